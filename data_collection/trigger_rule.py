@@ -1,0 +1,174 @@
+"""A trigger as the engine sees it. Making one validates it, so every way in refuses the same things."""
+
+import hashlib
+import keyword
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from data_collection.requested_data import RequestedDataRule
+from telemetry.errors import InputError, suggestion
+from telemetry.expressions import Expression, parse_expression
+from telemetry.fields import FieldRef, parse_field_ref
+from telemetry.times import parse_duration
+
+EVERY = "every"
+ONCE = "once"
+DURATIONS = ("hold", "clear_hold", "cooldown", "silence", "within", "max_age")
+HIGHEST_COUNT = 10_000
+_KEY = re.compile(r"[\w][\w.-]{0,99}")
+_NOT_WITH = {
+    "silence": ("hold", "clear", "clear_hold", "cooldown", "count", "max_age"),
+    "count": ("hold",),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class TriggerRule:
+    key: str
+    variables: dict[str, FieldRef]
+    condition: Expression | None
+    event_type: str
+    fire: str = EVERY
+    clear: Expression | None = None
+    hold: int = 0
+    clear_hold: int = 0
+    cooldown: int = 0
+    silence: int = 0
+    count: int = 0
+    within: int = 0
+    max_age: int = 0
+    creates_event: bool = True
+    requested_data: tuple[RequestedDataRule, ...] = ()
+    version: int = field(default=0, compare=False)
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return [expression for expression in (self.condition, self.clear) if expression]
+
+    @property
+    def logic(self) -> str:
+        """Differs between two rules if they could fire at different times."""
+        sources = sorted((name, ref.topic_key, ref.field) for name, ref in self.variables.items())
+        expressions = [expression and expression.canonical for expression in (self.condition, self.clear)]
+        settings = [getattr(self, name) for name in ("fire", "count", *DURATIONS)]
+        return hashlib.sha256(repr((sources, expressions, settings)).encode()).hexdigest()[:16]
+
+    def check_zones(self, zones: Collection[str]) -> None:
+        for setting, expression in (("condition", self.condition), ("clear", self.clear)):
+            for zone in sorted(expression.zones) if expression else ():
+                if zone not in zones:
+                    raise InputError(
+                        f'trigger "{self.key}" uses the zone "{zone}", which does not exist.'
+                        + suggestion(zone, zones),
+                        setting,
+                    )
+
+
+def parse_variable(text: str) -> tuple[str, FieldRef]:
+    """Reads `name : /topic.field`."""
+    name, colon, source = text.partition(":")
+    if not colon or source.startswith("//"):
+        raise InputError(f'"{text}" is not a variable. Write it as name : /topic.field.')
+    return check_variable_name(name.strip()), parse_field_ref(source)
+
+
+def check_variable_name(name: object) -> str:
+    if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name):
+        raise InputError(
+            f'"{name}" cannot name a variable. Use letters, digits and underscores, and no Python keyword.'
+        )
+    return name
+
+
+def build_trigger(
+    key: str,
+    variables: dict[str, Any],
+    *,
+    condition: str = "",
+    clear: str = "",
+    fire: str = "",
+    count: int | None = None,
+    event_type: str = "",
+    creates_event: bool = True,
+    requested_data: tuple[RequestedDataRule, ...] = (),
+    version: int = 0,
+    **durations: object,
+) -> TriggerRule:
+    """Takes settings as users write them: `variables` maps a name to `/topic.field`; "" or None is unset."""
+    if not isinstance(key, str) or not _KEY.fullmatch(key):
+        raise InputError(f'"{key}" cannot be a key. Use up to 100 letters, digits, "_", "-" and ".".', "key")
+    refs = _parse_variables(key, variables)
+    lengths = {name: _duration(key, name, text) for name, text in durations.items() if text not in ("", None)}
+    given = {name for name, value in {**lengths, "clear": clear, "count": count}.items() if value}
+    _check_combination(key, given, count)
+    if not condition and "silence" not in given:
+        raise InputError(f'trigger "{key}" needs a condition, or a silence.', "condition")
+    return TriggerRule(
+        key=key,
+        variables=refs,
+        condition=_expression(key, "condition", condition, refs),
+        clear=_expression(key, "clear", clear, refs),
+        fire=_mode(key, fire, given),
+        count=count or 0,
+        event_type=event_type or key,
+        creates_event=creates_event,
+        requested_data=requested_data,
+        version=version,
+        **lengths,
+    )
+
+
+def _parse_variables(key: str, variables: dict[str, Any]) -> dict[str, FieldRef]:
+    refs = {}
+    for name, source in variables.items():
+        try:
+            refs[check_variable_name(name)] = source if type(source) is FieldRef else parse_field_ref(source)
+        except InputError as mistake:
+            raise InputError(f'trigger "{key}": {mistake.message}', "variables", name) from None
+    if all(ref.is_attribute for ref in refs.values()):
+        raise InputError(f'trigger "{key}" needs a variable that reads a topic, or it never runs.', "variables")
+    return refs
+
+
+def _duration(key: str, setting: str, text: object) -> int:
+    try:
+        return parse_duration(text)
+    except InputError as mistake:
+        raise InputError(f'trigger "{key}", {setting}: {mistake.message}', setting) from None
+
+
+def _expression(key: str, setting: str, text: str, names: Collection[str]) -> Expression | None:
+    try:
+        return parse_expression(text, names) if text else None
+    except InputError as mistake:
+        raise InputError(f'trigger "{key}" {mistake.message}', setting) from None
+
+
+def _check_combination(key: str, given: set[str], count: object) -> None:
+    for setting, others in _NOT_WITH.items():
+        for other in others:
+            if {setting, other} <= given:
+                raise InputError(f'trigger "{key}" cannot have both {setting} and {other}. Remove one.', other)
+    if count is not None and (type(count) is not int or not 1 <= count <= HIGHEST_COUNT):
+        raise InputError(f'trigger "{key}": count is a whole number from 1 to {HIGHEST_COUNT:,}.', "count")
+    if ("count" in given) != ("within" in given):
+        raise InputError(
+            f'trigger "{key}" needs both count and within, such as count: 3 and within: 10m.',
+            "count" if "count" in given else "within",
+        )
+
+
+def _mode(key: str, fire: str, given: set[str]) -> str:
+    needs_once = sorted(given & {"hold", "clear", "clear_hold", "silence"})
+    mode = str(fire or (ONCE if needs_once else EVERY)).lower()
+    if mode not in (EVERY, ONCE):
+        hint = suggestion(mode, [EVERY, ONCE])
+        raise InputError(f'trigger "{key}": fire is "every" or "once", not "{fire}".{hint}', "fire")
+    if mode == EVERY and needs_once:
+        raise InputError(
+            f'trigger "{key}" has {needs_once[0]}, which makes one event per episode. Remove "fire: every".',
+            "fire",
+        )
+    return mode

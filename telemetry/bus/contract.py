@@ -1,0 +1,77 @@
+"""What the embedded log and Pulsar both promise."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from telemetry.messages import Origin
+
+# json: an array of messages, or one message. lines: line protocol.
+# pulse: proof that Tidegate can receive. outage: an OutageMark as JSON.
+Kind = Literal["json", "lines", "pulse", "outage"]
+
+# Where the cacher stands in each partition. A key names the bus and the partition; the rest is the bus's own.
+Positions = dict[str, str]
+
+
+class BusUnavailableError(Exception):
+    """The bus is away or full. The caller may try again, with the same keys."""
+
+
+class BusMismatchError(Exception):
+    """The stored positions belong to another bus, or lie past this one's end."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One batch, as it was accepted."""
+
+    topic: str
+    body: bytes
+    kind: Kind = "json"
+    key: str | None = None  # an entry that repeats a key is dropped by the cacher
+    origin: Origin | None = None
+    options: dict[str, str] = field(default_factory=dict)  # what its kind needs, such as a precision
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    entry: Entry
+    received: int
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    arrivals: list[Arrival]  # in order of `received`, none of them at or before the positions given at the start
+    positions: Positions  # all of them, after these arrivals
+    caught_up_at: int | None  # a wall-clock time before which nothing is left unread, if one is known
+
+
+class Reader(Protocol):
+    """The one active cacher's hold on the bus."""
+
+    def follow(self, topics: Collection[str]) -> None:
+        """Names the topics that rules watch, for buses where outside producers write to them."""
+
+    def read(self, wait: float) -> Reading:
+        """What is waiting, up to a few megabytes. If nothing is, waits up to `wait` seconds for it."""
+
+    def acknowledge(self) -> None:
+        """All that was read is committed; the bus may forget it."""
+
+    def close(self) -> None: ...
+
+
+class Bus(Protocol):
+    has_outside_producers: bool
+
+    def publish(self, entries: Sequence[Entry]) -> None:
+        """Returns once all are durable, or raises BusUnavailableError."""
+
+    def backlog(self) -> int:
+        """Bytes that are not acknowledged yet, for back-pressure. It may be an estimate."""
+
+    def reader(self, positions: Positions) -> Reader:
+        """Reads on from `positions`, or raises BusMismatchError. Empty positions mean all that it holds."""
+
+    def close(self) -> None: ...

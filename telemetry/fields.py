@@ -1,0 +1,86 @@
+"""Finding a field in a payload, and the `/topic.field` notation."""
+
+import re
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import lru_cache
+from typing import Any, Final
+
+from telemetry.errors import InputError
+from telemetry.topic_names import is_pulsar_spelling, pulsar_name, topic_name
+
+DEVICE = "$DEVICE$"
+LONGEST_FIELD = 200
+
+
+class Absent(Enum):
+    """The message does not carry the field. That differs from carrying a null."""
+
+    ABSENT = "absent"
+
+
+ABSENT: Final = Absent.ABSENT
+_INDEXED = re.compile(r"(.+?)((?:\[-?[0-9]{1,9}\])+)")
+
+
+@lru_cache(maxsize=4096)
+def path_steps(path: str) -> tuple[str | int, ...]:
+    """`cells[0].volts` as `("cells", 0, "volts")`."""
+    steps: list[str | int] = []
+    for part in path.split("."):
+        if indexed := _INDEXED.fullmatch(part):
+            steps += [indexed[1], *map(int, indexed[2][1:-1].split("]["))]
+        else:
+            steps.append(part)
+    return tuple(steps)
+
+
+def read_field(payload: dict[str, Any], path: str) -> Any:
+    """The value at `path`, or ABSENT. A key that itself holds the dots wins over the path."""
+    if path in payload:
+        return payload[path]
+    value: Any = payload
+    for step in path_steps(path):
+        if isinstance(step, str):
+            if type(value) is not dict or step not in value:
+                return ABSENT
+        elif type(value) is not list or not -len(value) <= step < len(value):
+            return ABSENT
+        value = value[step]
+    return value
+
+
+@dataclass(frozen=True, slots=True)
+class FieldRef:
+    """A field of a topic, or (with the topic `$DEVICE$`) an attribute of the device."""
+
+    topic: str  # with its leading slash, or a Pulsar name such as `_node_status`
+    field: str
+    topic_key: str = field(init=False, compare=False, repr=False)  # the same for each spelling of the topic
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "topic_key", DEVICE if self.is_attribute else pulsar_name(self.topic))
+
+    def __str__(self) -> str:
+        return f"{self.topic}.{self.field}"
+
+    @property
+    def is_attribute(self) -> bool:
+        return self.topic == DEVICE
+
+
+def parse_field_ref(text: object) -> FieldRef:
+    """Reads `/topic.field`. The topic ends at the first dot after its last slash."""
+    spelled = text.strip() if isinstance(text, str) else ""
+    dot = spelled.find(".", spelled.rfind("/") + 1)
+    if dot < 0:  # the last slash is in the field, as in `/car.speed km/h`
+        dot = spelled.find(".")
+    topic, path = spelled[:dot], spelled[dot + 1 :].strip()
+    if dot <= 0 or not path or not path.isprintable():
+        raise InputError(f'"{text}" names no field. Write it as /topic.field, such as /robot/status.volts.')
+    if len(path) > LONGEST_FIELD:
+        raise InputError(f"A field's name has at most {LONGEST_FIELD} characters.")
+    if topic == DEVICE:
+        return FieldRef(DEVICE, path)
+    name = topic_name(topic)
+    return FieldRef(pulsar_name(name) if is_pulsar_spelling(topic) else name, path)

@@ -1,0 +1,71 @@
+"""What flows through the engine."""
+
+from dataclasses import dataclass
+from typing import Any
+
+Payload = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The generator run that made a message."""
+
+    generator: str
+    version: int
+    run: int
+    simulated: bool = True
+    deliver: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    """The tags of a line-protocol point or of a stream's row."""
+
+    tags: dict[str, str]
+    device: str | None  # unless the topic names a device field: `cpu=cpu0,host=a`, or None with no tags
+
+
+@dataclass(slots=True)
+class Batch:
+    """Messages of one topic, in order and by column, so that the hot path makes no object for each."""
+
+    topic: str
+    payloads: list[Any]  # one that is no dict is rejected
+    received: int | list[int]  # one time for all, or one each
+    times: list[int] | None = None  # given where the source has already read them
+    series: list[Series] | None = None  # for points and rows, whose payloads hold tags and fields alike
+    origin: Origin | None = None
+
+    def received_each(self) -> list[int]:
+        return self.received if isinstance(self.received, list) else [self.received] * len(self.payloads)
+
+
+@dataclass(slots=True)
+class Message:
+    """One accepted message."""
+
+    topic: str
+    payload: Payload
+    received: int
+    time: int  # as sent, even if ahead of `received`
+    device: str | None  # None on a shared topic
+    series: Series | None = None
+    origin: Origin | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Rejection:
+    topic: str
+    received: int
+    reason: str
+    payload: Any  # bytes if it was no JSON
+
+
+@dataclass(frozen=True, slots=True)
+class OutageMark:
+    """From `at` on, Tidegate cannot receive from `source`; or, with `ended`, it can again."""
+
+    at: int
+    source: str
+    ended: bool = False
+    topics: tuple[str, ...] = ()  # names or fnmatch patterns; none means every topic

@@ -1,0 +1,3 @@
+from telemetry.models.counters import Counter
+
+__all__ = ["Counter"]

@@ -1,0 +1,121 @@
+"""Moments and durations. Both are whole nanoseconds, so that sums and comparisons are exact."""
+
+import re
+from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import Decimal
+
+from telemetry.errors import InputError
+
+MICROSECOND = 1_000
+MILLISECOND = 1_000_000
+SECOND = 1_000_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+# What 64 bits hold: the years 1678 to 2262.
+EARLIEST = -(2**63) + 1
+NEVER = 2**63 - 1
+YEAR_2000 = 946_684_800 * SECOND
+LONGEST_DURATION = 36_500 * DAY
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NUMBER = re.compile(r"-?[0-9]{1,19}(\.[0-9]{1,12})?")
+_UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "ms": MILLISECOND, "min": MINUTE, "m": MINUTE, "s": SECOND}
+_DURATION_PART = re.compile(rf"([0-9]{{1,15}}(?:\.[0-9]{{1,9}})?) *({'|'.join(_UNITS)}) *")
+
+
+def read_time(value: object, zone: tzinfo = UTC) -> int | None:
+    """The moment in ISO 8601 text, an epoch number or a ROS stamp; None if it holds none."""
+    if type(value) is int or type(value) is float:
+        moment = _from_epoch(value)
+    elif isinstance(value, str):
+        moment = _from_text(value.strip(), zone)
+    elif isinstance(value, dict):
+        moment = _from_ros(value)
+    elif isinstance(value, datetime):
+        moment = from_datetime(value if value.tzinfo else value.replace(tzinfo=zone))
+    else:
+        return None
+    return moment if moment is not None and EARLIEST <= moment < NEVER else None
+
+
+def parse_time(value: object, zone: tzinfo = UTC) -> int:
+    """As `read_time`, for a time that a user typed."""
+    moment = read_time(value, zone)
+    if moment is None:
+        raise InputError(f'"{value}" is not a time. Write it as 2026-01-05T10:00:00Z, or in epoch seconds.')
+    return moment
+
+
+def _from_epoch(number: float) -> int | None:
+    size = abs(number)
+    if not size < 1e19:
+        return None
+    unit = SECOND if size < 1e11 else MILLISECOND if size < 1e14 else MICROSECOND if size < 1e17 else 1
+    if type(number) is int:
+        return number * unit
+    # A float holds today's time to about a microsecond; the digits past that are noise.
+    return round(number * (unit / MICROSECOND)) * MICROSECOND
+
+
+def _from_text(text: str, zone: tzinfo) -> int | None:
+    if len(text) != 8 and _NUMBER.fullmatch(text):  # eight digits are a date, such as 20260105
+        return _from_epoch(float(text) if "." in text else int(text))
+    try:
+        moment = datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
+    except ValueError:
+        return None
+    return from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=zone))
+
+
+def _from_ros(stamp: dict[str, object]) -> int | None:
+    seconds = stamp.get("sec", stamp.get("secs"))
+    nanoseconds = stamp.get("nanosec", stamp.get("nsecs", 0))
+    if type(seconds) is int and type(nanoseconds) is int:
+        return seconds * SECOND + nanoseconds
+    return None
+
+
+def from_datetime(moment: datetime) -> int:
+    since = moment - _EPOCH
+    return since.days * DAY + since.seconds * SECOND + since.microseconds * MICROSECOND
+
+
+def to_datetime(moment: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=moment // MICROSECOND)
+
+
+def to_iso(moment: int) -> str:
+    """RFC 3339 in UTC, with only as many decimals as it needs."""
+    seconds, fraction = divmod(moment, SECOND)
+    whole = to_datetime(seconds * SECOND).isoformat()[:19]
+    return f"{whole}.{fraction:09d}".rstrip("0") + "Z" if fraction else f"{whole}Z"
+
+
+def parse_duration(value: object) -> int:
+    """Reads `500ms`, `30s`, `1h30m`, `2d`, a number of seconds, or a timedelta."""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    text = f"{value:.9f}" if isinstance(value, float) else str(value).strip().lower()
+    if _NUMBER.fullmatch(text):
+        length = int(Decimal(text) * SECOND)
+    elif text and not _DURATION_PART.sub("", text):
+        length = sum(int(Decimal(count) * _UNITS[unit]) for count, unit in _DURATION_PART.findall(text))
+    else:
+        raise InputError(f'"{value}" is not a duration. Write it as 500ms, 30s, 5m, 1h30m or 2d.')
+    if not 0 <= length <= LONGEST_DURATION:
+        raise InputError(f'"{value}" is out of range: a duration is between 0 and 100 years.')
+    return length
+
+
+def format_duration(length: int) -> str:
+    """The shortest spelling that `parse_duration` reads back."""
+    parts = []
+    for unit in ("d", "h", "m", "s"):
+        count, length = divmod(length, _UNITS[unit])
+        if count:
+            parts.append(f"{count}{unit}")
+    if length:
+        parts.append(f"{Decimal(length) / MILLISECOND:f}ms")
+    return "".join(parts) or "0s"
