@@ -4,19 +4,7 @@ from dataclasses import dataclass, field
 
 from data_collection.effects import TriggerEffects
 from telemetry.messages import Batch, OutageMark, Rejection
-from telemetry.topics import TopicSettings
-
-
-@dataclass(slots=True)
-class TopicCounts:
-    """Counts since the effects were last taken."""
-
-    messages: int = 0  # accepted, late ones included
-    late: int = 0
-    ahead: int = 0  # by more than five minutes
-    rejected: int = 0
-    last_received: int = 0
-    longest_lag: int = 0  # of `received` behind a message's time, sampled
+from telemetry.topics import TopicCounts, TopicSettings
 
 
 @dataclass(slots=True)

@@ -30,7 +30,9 @@ class RequestedDataRule:
     def __post_init__(self) -> None:
         _check_destination(self.destination_url)
         if not isinstance(self.payload, dict):
-            raise InputError('The payload must be an object, such as {"who": "/node/status.name"}.', "payload")
+            raise InputError(
+                'The payload must be an object, such as {"who": "/node/status.name"}.', "payload"
+            )
         object.__setattr__(self, "template", _parse(self.payload, ("payload",)))
 
     def fields(self) -> Iterator[FieldRef]:
@@ -97,7 +99,9 @@ def _fill(template: Any, value_of: Callable[[FieldRef | Placeholder], Any]) -> A
     if isinstance(template, FieldRef | Placeholder):
         return value_of(template)
     if isinstance(template, dict):
-        return {key: value for key, item in template.items() if (value := _fill(item, value_of)) is not ABSENT}
+        return {
+            key: value for key, item in template.items() if (value := _fill(item, value_of)) is not ABSENT
+        }
     if isinstance(template, list):
         return [None if (value := _fill(item, value_of)) is ABSENT else value for item in template]
     return template

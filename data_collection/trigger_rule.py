@@ -128,7 +128,9 @@ def _parse_variables(key: str, variables: dict[str, Any]) -> dict[str, FieldRef]
         except InputError as mistake:
             raise InputError(f'trigger "{key}": {mistake.message}', "variables", name) from None
     if all(ref.is_attribute for ref in refs.values()):
-        raise InputError(f'trigger "{key}" needs a variable that reads a topic, or it never runs.', "variables")
+        raise InputError(
+            f'trigger "{key}" needs a variable that reads a topic, or it never runs.', "variables"
+        )
     return refs
 
 
@@ -150,7 +152,9 @@ def _check_combination(key: str, given: set[str], count: object) -> None:
     for setting, others in _NOT_WITH.items():
         for other in others:
             if {setting, other} <= given:
-                raise InputError(f'trigger "{key}" cannot have both {setting} and {other}. Remove one.', other)
+                raise InputError(
+                    f'trigger "{key}" cannot have both {setting} and {other}. Remove one.', other
+                )
     if count is not None and (type(count) is not int or not 1 <= count <= HIGHEST_COUNT):
         raise InputError(f'trigger "{key}": count is a whole number from 1 to {HIGHEST_COUNT:,}.', "count")
     if ("count" in given) != ("within" in given):

@@ -35,6 +35,8 @@ class Batch:
     times: list[int] | None = None  # given where the source has already read them
     series: list[Series] | None = None  # for points and rows, whose payloads hold tags and fields alike
     origin: Origin | None = None
+    body: bytes | None = None  # the payloads as a JSON array, where that is at hand already
+    span: tuple[int, int] | None = None  # set by the engine: no message's time lies outside it
 
     def received_each(self) -> list[int]:
         return self.received if isinstance(self.received, list) else [self.received] * len(self.payloads)

@@ -50,6 +50,18 @@ class TopicSettings:
         )
 
 
+@dataclass(slots=True)
+class TopicCounts:
+    """Counts since the effects were last taken."""
+
+    messages: int = 0  # accepted, late ones included
+    late: int = 0
+    ahead: int = 0  # by more than five minutes
+    rejected: int = 0
+    last_received: int = 0
+    longest_lag: int = 0  # of `received` behind a message's time, sampled
+
+
 def device_name(value: object) -> str | None:
     """A device field's value as text, so that 7, 7.0 and "7" are one device; None if it can name none."""
     if type(value) is str:

@@ -42,7 +42,9 @@ class Arrival:
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    arrivals: list[Arrival]  # in order of `received`, none of them at or before the positions given at the start
+    arrivals: list[
+        Arrival
+    ]  # in order of `received`, none of them at or before the positions given at the start
     positions: Positions  # all of them, after these arrivals
     caught_up_at: int | None  # a wall-clock time before which nothing is left unread, if one is known
 

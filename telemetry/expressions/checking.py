@@ -1,0 +1,188 @@
+"""Checks an expression against the language, and rewrites it into the few forms that the evaluators know.
+
+In a checked tree `prev(x)` and its kin are plain names, a method is a function, an attribute is a key, each
+comparison has two sides, and every node has its `source`.
+"""
+
+import ast
+import warnings
+from collections.abc import Collection
+from typing import Any, NoReturn
+
+from telemetry.errors import InputError, suggestion
+from telemetry.expressions.functions import ARITHMETIC, FUNCTIONS, STRING_METHODS, is_null
+from telemetry.expressions.reference import Unknown, evaluate
+
+LONGEST_EXPRESSION = 4000
+DEEPEST_EXPRESSION = 50
+HISTORY_FUNCTIONS = ("prev", "changed", "age", "rate")
+ZONES = "zones()"
+_OTHER_SPELLINGS = {"true": "True", "false": "False", "null": "None", "none": "None"}
+_SYNTAX_HINTS = {"&&": "and", "||": "or", " AND ": "and", " OR ": "or", "NOT ": "not", "=>": ">=", "<>": "!="}
+
+
+class Checker:
+    def __init__(self, text: str, names: Collection[str]) -> None:
+        # Brackets let an expression run over several lines.
+        self.text = f"({text}\n)" if "\n" in text else text
+        self.names = names
+        self.zones: set[str] = set()
+        self._lines = [line.encode() for line in self.text.split("\n")]
+
+    def checked_tree(self) -> ast.expr:
+        if len(self.text) > LONGEST_EXPRESSION:
+            raise InputError(f"has an expression of more than {LONGEST_EXPRESSION:,} characters.")
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                tree = ast.parse(self.text, mode="eval").body
+        except SyntaxError as error:
+            self._refuse_syntax(error)
+        except (ValueError, RecursionError, MemoryError):
+            raise InputError("has an expression that cannot be read.") from None
+        return self._check(tree, 0)
+
+    def _refuse_syntax(self, error: SyntaxError) -> NoReturn:
+        lines = self.text.split("\n")
+        line = lines[min(error.lineno or 1, len(lines)) - 1]
+        column = (error.offset or len(line) + 1) - 1
+        hints = [f' Write "{new}" for "{old.strip()}".' for old, new in _SYNTAX_HINTS.items() if old in line]
+        if line[column : column + 1] == "=":
+            hints.append(' To compare, write "==".')
+        spot = f"{line[:column]}»{line[column : column + 1]}«{line[column + 1 :]}"
+        raise InputError(
+            f"has a syntax error: {error.msg}.{''.join(hints[:1])} See column {column + 1}: {spot}"
+        )
+
+    def _refuse(self, node: ast.expr, problem: str) -> NoReturn:
+        line = self._lines[node.lineno - 1]
+        end = node.end_col_offset if node.end_lineno == node.lineno else len(line)
+        before, spot, after = (
+            part.decode() for part in (line[: node.col_offset], line[node.col_offset : end], line[end:])
+        )
+        raise InputError(f"{problem} See column {len(before) + 1}: {before}»{spot}«{after}")
+
+    def _check(self, node: ast.expr, depth: int) -> ast.expr:
+        if depth > DEEPEST_EXPRESSION:
+            self._refuse(node, f"has an expression that nests more than {DEEPEST_EXPRESSION} deep.")
+        checked = self._rewrite(node, depth + 1)
+        on_one_line = node.lineno == node.end_lineno
+        line = self._lines[node.lineno - 1]
+        source = line[node.col_offset : node.end_col_offset].decode() if on_one_line else ast.unparse(node)
+        _set_source(checked, source)
+        if isinstance(checked, ast.BinOp | ast.UnaryOp | ast.Call) and not inputs_of(checked):
+            return self._folded(node, checked, source)
+        return checked
+
+    def _folded(self, node: ast.expr, checked: ast.expr, source: str) -> ast.expr:
+        value = evaluate(checked, {})
+        if isinstance(value, Unknown):
+            self._refuse(node, f"has a part that cannot be computed ({value.reason}).")
+        return _set_source(ast.Constant(value), source) if isinstance(value, int | float) else checked
+
+    def _rewrite(self, node: ast.expr, depth: int) -> ast.expr:
+        def check(child: Any) -> Any:
+            return child and self._check(child, depth)
+
+        match node:
+            case ast.Constant(value=None):
+                return ast.Constant(None)
+            case ast.Constant(value=str() | int() | float() as value) if not is_null(value):
+                return ast.Constant(value)
+            case ast.Name():
+                return ast.Name(self._variable(node))
+            case ast.BoolOp():
+                return ast.BoolOp(node.op, [check(value) for value in node.values])
+            case ast.UnaryOp():
+                return ast.UnaryOp(node.op, check(node.operand))
+            case ast.BinOp() if type(node.op) in ARITHMETIC:
+                return ast.BinOp(check(node.left), node.op, check(node.right))
+            case ast.Compare():
+                return self._comparison(node, [check(side) for side in (node.left, *node.comparators)])
+            case ast.IfExp():
+                return ast.IfExp(check(node.test), check(node.body), check(node.orelse))
+            case ast.List() | ast.Tuple() | ast.Set() if depth > 1:
+                return ast.List([check(item) for item in node.elts])
+            case ast.Tuple():
+                self._refuse(
+                    node, 'has a comma. Write decimals with a point, and join conditions with "and".'
+                )
+            case ast.List():
+                return ast.List([check(item) for item in node.elts])
+            case ast.Subscript():
+                return ast.Subscript(check(node.value), check(node.slice))
+            case ast.Slice():
+                return ast.Slice(check(node.lower), check(node.upper), check(node.step))
+            case ast.Attribute() if node.attr in STRING_METHODS and node.attr not in (
+                "count",
+                "index",
+                "title",
+            ):
+                self._refuse(node, f"must call the method: {node.attr}().")
+            case ast.Attribute() if not node.attr.startswith("_"):
+                return ast.Subscript(check(node.value), _set_source(ast.Constant(node.attr), node.attr))
+            case ast.Call(func=ast.Attribute() as method, keywords=[]):
+                if method.attr not in STRING_METHODS:
+                    hint = suggestion(method.attr, STRING_METHODS)
+                    self._refuse(method, f'calls "{method.attr}", which is not a string method here.{hint}')
+                arguments = [check(argument) for argument in (method.value, *node.args)]
+                return ast.Call(ast.Name(f".{method.attr}"), arguments, [])
+            case ast.Call(func=ast.Name() as function, keywords=[]):
+                return self._call(node, function, [check(argument) for argument in node.args])
+        self._refuse(node, "uses something that conditions do not have.")
+
+    def _variable(self, node: ast.Name) -> str:
+        if node.id in self.names:
+            return node.id
+        spelling = _OTHER_SPELLINGS.get(node.id.lower())
+        hint = f' Did you mean "{spelling}"?' if spelling else suggestion(node.id, self.names)
+        hint = hint or f" It has {', '.join(sorted(self.names)) or 'none'}; text needs quotes."
+        self._refuse(node, f'uses "{node.id}", which is not one of its variables.{hint}')
+
+    def _comparison(self, node: ast.Compare, sides: list[Any]) -> ast.expr:
+        pairs: list[ast.expr] = []
+        for left, op, right in zip(sides, node.ops, sides[1:], strict=False):
+            constants = [side.value for side in (left, right) if isinstance(side, ast.Constant)]
+            if isinstance(op, ast.Is | ast.IsNot):
+                if not isinstance(right, ast.Constant) or type(right.value) not in (bool, type(None)):
+                    self._refuse(node, 'uses "is" with a value. Write "==".')
+            elif None in constants:
+                self._refuse(node, 'compares with None, which is always unknown. Write "is None".')
+            pairs.append(ast.Compare(left, [op], [right]))
+        if len(pairs) == 1:
+            return pairs[0]
+        if any(isinstance(part, ast.BoolOp) for side in sides[1:-1] for part in ast.walk(side)):
+            self._refuse(node, 'has a condition in the middle of a comparison. Split it with "and".')
+        for pair, left, op, right in zip(pairs, sides, node.ops, sides[1:], strict=False):
+            _set_source(pair, ast.unparse(ast.Compare(ast.Name(left.source), [op], [ast.Name(right.source)])))
+        return ast.BoolOp(ast.And(), pairs)
+
+    def _call(self, node: ast.Call, function: ast.Name, arguments: list[ast.expr]) -> ast.expr:
+        name = function.id
+        if name in HISTORY_FUNCTIONS:
+            if len(node.args) != 1 or not isinstance(node.args[0], ast.Name):
+                self._refuse(node, f"must give {name}() one variable, as in {name}(x).")
+            return ast.Name(f"{name}({node.args[0].id})")
+        if name != "default" and name not in FUNCTIONS:
+            hint = suggestion(name, [*FUNCTIONS, *HISTORY_FUNCTIONS, "default"])
+            self._refuse(function, f'calls "{name}", which is not a function.{hint}')
+        fewest, most = (2, 2) if name == "default" else FUNCTIONS[name][1:]
+        if not fewest <= len(arguments) <= most:
+            takes = fewest if fewest == most else f"{fewest} to {most}"
+            self._refuse(node, f"gives {name}() {len(arguments)} values, but it takes {takes}.")
+        if name == "inside":
+            if isinstance(arguments[2], ast.Constant):
+                self.zones.add(str(arguments[2].value))
+            arguments.append(_set_source(ast.Name(ZONES), ZONES))
+        return ast.Call(ast.Name(name), arguments, [])
+
+
+def _set_source(node: ast.expr, source: str) -> ast.expr:
+    node.source = source  # type: ignore[attr-defined]
+    return node
+
+
+def inputs_of(tree: ast.expr) -> set[str]:
+    """The names that a checked tree reads."""
+    nodes = list(ast.walk(tree))
+    called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+    return {node.id for node in nodes if isinstance(node, ast.Name) and id(node) not in called}

@@ -1,0 +1,77 @@
+import ast
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from telemetry.expressions import reference
+from telemetry.expressions.checking import Checker, inputs_of
+from telemetry.expressions.compiled import compile_tree
+
+
+class Expression:
+    """A checked expression."""
+
+    def __init__(self, text: str, tree: ast.expr, zones: Collection[str] = ()) -> None:
+        self.text = text
+        self.tree = tree
+        self.zones = frozenset(zones)  # those named outright in `inside`
+        self.inputs = frozenset(inputs_of(tree))  # such as `volts`, `prev(volts)` and `zones()`
+
+    def __repr__(self) -> str:
+        return f"Expression({self.text!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expression) and self.text == other.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def evaluate(self, values: Mapping[str, Any], errors: list[str] | None = None) -> Any:
+        """The value, or Unknown. `values` holds the inputs; one that is left out has no value yet."""
+        try:
+            return self._fast(values)
+        except Exception:
+            return reference.evaluate(self.tree, values, errors)
+
+    def parts(self) -> Iterator["Expression"]:
+        """The pieces that `and`, `or` and `not` join."""
+        for node in _joined(self.tree):
+            yield Expression(node.source, node)  # type: ignore[attr-defined]
+
+    @cached_property
+    def canonical(self) -> str:
+        """The same however the text is spaced or quoted, and in every version of Python."""
+        words = []
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Load):
+                continue
+            detail = node.value if isinstance(node, ast.Constant) else getattr(node, "id", "")
+            words.append(f"{type(node).__name__}:{detail!r}:{_branches(node)}")
+        return " ".join(words)
+
+    @cached_property
+    def _fast(self) -> Callable[[Mapping[str, Any]], Any]:
+        return compile_tree(self.tree)
+
+
+def _branches(node: ast.AST) -> list[str]:
+    """Which of its fields a node uses, and how long its lists are."""
+    used = [(name, value) for name, value in ast.iter_fields(node) if value and name not in ("ctx", "kind")]
+    return [f"{name}{len(value) if isinstance(value, list) else ''}" for name, value in used]
+
+
+def _joined(node: ast.expr) -> Iterator[ast.expr]:
+    if isinstance(node, ast.BoolOp):
+        for operand in node.values:
+            yield from _joined(operand)
+    elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        yield from _joined(node.operand)
+    else:
+        yield node
+
+
+def parse_expression(text: object, names: Collection[str]) -> Expression:
+    """Raises InputError with a message that follows its subject, as in `trigger "hot" uses "tmep", ...`."""
+    tidy = str(text).strip().replace("\r\n", "\n").replace("\r", "\n")
+    checker = Checker(tidy, names)
+    return Expression(tidy, checker.checked_tree(), checker.zones)
