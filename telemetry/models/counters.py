@@ -2,6 +2,7 @@ from django.db import models, transaction
 from django.db.models import F
 
 RULES_REVISION = "rules"
+LAST_EVENT_ID = "event"
 
 
 class Counter(models.Model):
@@ -25,3 +26,9 @@ class Counter(models.Model):
                 cls.objects.get_or_create(name=name)
                 cls.objects.filter(name=name).update(value=F("value") + amount)
             return cls.read(name)
+
+    @classmethod
+    def lock(cls, name: str) -> None:
+        """Nobody else adds to it until the caller's transaction ends."""
+        if transaction.get_connection().features.has_select_for_update:  # SQLite has one writer anyway
+            cls.objects.select_for_update().get_or_create(name=name)

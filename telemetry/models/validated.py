@@ -1,44 +1,174 @@
 """Validation that the admin, the API, rules files, factories and the ORM all pass through."""
 
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models, transaction
+from django.db.models import signals
+from django.dispatch import receiver
 
 from telemetry.errors import InputError
 from telemetry.models.counters import RULES_REVISION, Counter
+from telemetry.storable import check_storable
 
 
 class ValidatedModel(models.Model):
-    """Refuses to save what `validate` refuses."""
+    """Refuses, with a ValidationError, what `validate` or `validate_delete` refuses."""
+
+    # Fields that the running system writes with `update`. `save` never overwrites them.
+    status_fields: ClassVar[tuple[str, ...]] = ()
 
     class Meta:
         abstract = True
 
-    def save(self, *args: Any, **kwargs: Any) -> None:
+    def save(self, **kwargs: Any) -> None:  # type: ignore[override]
         with transaction.atomic():
             self.full_clean()
-            super().save(*args, **kwargs)
+            is_stored = not self._state.adding and self.pk is not None
+            if is_stored and self.status_fields and kwargs.get("update_fields") is None:
+                settings = (field for field in self._meta.concrete_fields if not field.primary_key)
+                kwargs["update_fields"] = {field.name for field in settings} - set(self.status_fields)
+            super().save(**kwargs)
+            self.after_save()
+
+    def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
+        with transaction.atomic():
+            self.clean_delete()
+            return super().delete(*args, **kwargs)
 
     def validate(self) -> None:
         """Raises InputError, usually by building the model's plain dataclass. It may also tidy fields."""
 
+    def validate_delete(self) -> None:
+        """Raises InputError if something still needs this row."""
+
+    def after_save(self) -> None:
+        """Runs in the transaction of the save."""
+
+    def full_clean(
+        self,
+        exclude: Iterable[str] | None = None,
+        validate_unique: bool = True,
+        validate_constraints: bool = True,
+    ) -> None:
+        """Unlike Django's, stops at the first step that fails, so that `validate` sees well-formed fields."""
+        skipped = set(exclude or ())
+        self.clean_fields(skipped)
+        self.clean()
+        if validate_unique:
+            self.validate_unique(skipped)
+        if validate_constraints:
+            self.validate_constraints(skipped)
+
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
+        for field in self._meta.concrete_fields:
+            value = getattr(self, field.attname)
+            if value is None and field.blank and not field.null:
+                setattr(self, field.attname, field.get_default())  # as an emptied JSON box gives
+            with self._refusing(field.name):
+                check_storable(value)
+        super().clean_fields(exclude)
+
     def clean(self) -> None:
-        try:
+        with self._refusing():
             self.validate()
+
+    def clean_delete(self) -> None:
+        with self._refusing():
+            self.validate_delete()
+
+    @contextmanager
+    def _refusing(self, name: str = "") -> Iterator[None]:
+        try:
+            yield
         except InputError as mistake:
-            fields = {field.name for field in self._meta.get_fields()}
-            field = str(mistake.path[0]) if mistake.path and mistake.path[0] in fields else NON_FIELD_ERRORS
-            raise ValidationError({field: mistake.message}) from None
+            name = name or str(mistake.path[0] if mistake.path else "")
+            is_field = any(field.name == name for field in self._meta.get_fields())
+            raise ValidationError({name if is_field else NON_FIELD_ERRORS: mistake.message}) from mistake
+
+
+@contextmanager
+def changing_rules() -> Iterator[None]:
+    """A transaction that raises the rules revision.
+
+    It does so first, since that is also the lock that keeps rule changes and the cacher's commits in line.
+    """
+    with transaction.atomic():
+        Counter.add(RULES_REVISION)
+        yield
+
+
+class RuleQuerySet(models.QuerySet):
+    """Changes in bulk are validated too. `bulk_update` goes through `update`."""
+
+    def update(self, **changes: Any) -> int:
+        if set(changes) <= set(self.model.status_fields):
+            return super().update(**changes)
+        with changing_rules():
+            keys = list(self.values_list("pk", flat=True))
+            count = super().update(**changes)
+            for row in self.model._base_manager.in_bulk(keys).values():
+                row.save()
+            return count
+
+    def bulk_update(self, objs: Iterable[Any], fields: Iterable[str], batch_size: int | None = None) -> int:
+        with (
+            transaction.atomic()
+        ):  # Django sets no savepoint, so a refusal would spoil the caller's transaction
+            return super().bulk_update(objs, fields, batch_size)
+
+    def bulk_create(self, objs: Iterable[Any], *args: Any, **kwargs: Any) -> list[Any]:
+        rows = list(objs)
+        with changing_rules():
+            for row in rows:
+                row.full_clean(validate_unique=False, validate_constraints=False)
+            super().bulk_create(rows, *args, **kwargs)
+            for row in rows:
+                if row.pk is not None:
+                    row.after_save()
+            return rows
+
+    def delete(self) -> tuple[int, dict[str, int]]:
+        with changing_rules():
+            for row in self.all():
+                row.clean_delete()
+            return super().delete()
+
+    delete.queryset_only = True  # type: ignore[attr-defined]  # so that there is no `objects.delete()`
 
 
 class RuleModel(ValidatedModel):
     """Something that the engine is configured with. A change makes the cacher load the rules again."""
 
+    objects = RuleQuerySet.as_manager()
+
     class Meta:
         abstract = True
 
-    def save(self, *args: Any, **kwargs: Any) -> None:
-        with transaction.atomic():
-            super().save(*args, **kwargs)
-            Counter.add(RULES_REVISION)
+    def save(self, **kwargs: Any) -> None:  # type: ignore[override]
+        with changing_rules():
+            super().save(**kwargs)
+
+    def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
+        with changing_rules():
+            return super().delete(*args, **kwargs)
+
+
+@receiver(signals.class_prepared)
+def _watch_deletes(sender: type, **_: Any) -> None:
+    # Model by model, since a receiver for all would make every bulk delete load its rows.
+    if issubclass(sender, RuleModel):
+        signals.pre_delete.connect(_deleted_in_cascade, sender)
+
+
+def _deleted_in_cascade(origin: object, **_: Any) -> None:
+    if not isinstance(origin, RuleModel | RuleQuerySet):
+        Counter.add(RULES_REVISION)
+
+
+@receiver(signals.m2m_changed)
+def _members_changed(instance: object, model: type, action: str, **_: Any) -> None:
+    if action.startswith("pre_") and (isinstance(instance, RuleModel) or issubclass(model, RuleModel)):
+        Counter.add(RULES_REVISION)

@@ -1,0 +1,154 @@
+"""factory-boy factories. Each makes a valid row with no arguments, and validates as the admin does."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import factory
+from django.db import transaction
+from factory.django import DjangoModelFactory
+
+from data_collection import models
+from telemetry.models import Device, Topic, Zone
+
+
+class ValidatedFactory(DjangoModelFactory):
+    """A refused row takes with it the rows that were made for it."""
+
+    class Meta:
+        abstract = True
+
+    @classmethod
+    def _generate(cls, strategy: str, params: dict[str, Any]) -> Any:
+        if strategy != factory.CREATE_STRATEGY:
+            return super()._generate(strategy, params)
+        with transaction.atomic():
+            return super()._generate(strategy, params)
+
+
+class TopicFactory(ValidatedFactory):
+    class Meta:
+        model = Topic
+
+    name = factory.Sequence(lambda n: f"/topic/{n}")
+
+
+class DeviceFactory(ValidatedFactory):
+    class Meta:
+        model = Device
+
+    name = factory.Sequence(lambda n: f"device-{n}")
+
+
+class ZoneFactory(ValidatedFactory):
+    """By default a square, `radius` degrees each way from `lat` and `lon`."""
+
+    class Meta:
+        model = Zone
+
+    class Params:
+        lat = 0.0
+        lon = 0.0
+        radius = 0.001
+
+    name = factory.Sequence(lambda n: f"zone-{n}")
+
+    @factory.lazy_attribute
+    def geojson(self: Any) -> dict[str, Any]:
+        corners = [(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]
+        ring = [
+            [round(self.lon + x * self.radius, 7), round(self.lat + y * self.radius, 7)] for x, y in corners
+        ]
+        return {"type": "Polygon", "coordinates": [ring]}
+
+
+class ConditionVariableFactory(ValidatedFactory):
+    class Meta:
+        model = models.ConditionVariable
+
+    variable = factory.Sequence(lambda n: f"value_{n} : /sensor/status.value_{n}")
+
+
+class RequestedDataFactory(ValidatedFactory):
+    class Meta:
+        model = models.RequestedData
+
+    name = factory.Sequence(lambda n: f"Requested data {n}")
+    destination_url = "$EVENT$"
+    payload = factory.LazyFunction(lambda: {"cached_timestamp": "$TIME$"})
+
+
+class EventTypeFactory(ValidatedFactory):
+    class Meta:
+        model = models.EventType
+
+    name = factory.Sequence(lambda n: f"Event type {n}")
+
+
+class TriggerFactory(ValidatedFactory):
+    """`variables={"volts": "/robot/status.volts"}` makes the condition variables, as in a rules file."""
+
+    class Meta:
+        model = models.Trigger
+
+    class Params:
+        variables = {"value": "/sensor/status.value"}
+
+    key = factory.Sequence(lambda n: f"trigger_{n}")
+
+    @factory.lazy_attribute
+    def condition_variables(self: Any) -> list[models.ConditionVariable]:
+        return [
+            models.ConditionVariable(variable=f"{name} : {source}") for name, source in self.variables.items()
+        ]
+
+    @factory.lazy_attribute
+    def condition(self: Any) -> str:
+        if getattr(self, "silence", "") or not self.condition_variables:
+            return ""
+        return f"{self.condition_variables[0].to_variable()[0]} > 0"
+
+    @classmethod
+    def _create(cls, model_class: Any, *args: Any, **kwargs: Any) -> Any:
+        for part in (*kwargs["condition_variables"], *kwargs.get("requested_dataset", ())):
+            if getattr(part, "pk", True) is None:
+                part.save()
+        return super()._create(model_class, *args, **_with_named_type(kwargs))
+
+
+class EventFactory(ValidatedFactory):
+    class Meta:
+        model = models.Event
+
+    trigger = None
+    event_type = factory.Maybe(
+        "trigger", factory.SelfAttribute("trigger.event_type"), factory.SubFactory(EventTypeFactory)
+    )
+
+    @classmethod
+    def _create(cls, model_class: Any, *args: Any, **kwargs: Any) -> Any:
+        return super()._create(model_class, *args, **_with_named_type(kwargs))
+
+
+class PoseSourceFactory(ValidatedFactory):
+    class Meta:
+        model = models.PoseSource
+
+    name = factory.Sequence(lambda n: f"Pose source {n}")
+
+
+class PoseFactory(ValidatedFactory):
+    class Meta:
+        model = models.Pose
+
+    lat = factory.Faker("pyfloat", min_value=-80, max_value=80, right_digits=6)
+    lon = factory.Faker("pyfloat", min_value=-179, max_value=179, right_digits=6)
+    entity = factory.Sequence(lambda n: f"device-{n}")
+    pose_source = factory.SubFactory(PoseSourceFactory)
+    timestamp = factory.LazyFunction(lambda: datetime.now(UTC))
+
+
+def _with_named_type(fields: dict[str, Any]) -> dict[str, Any]:
+    """An event type may be given by name, and is then created if it is missing."""
+    if isinstance(name := fields.get("event_type"), str):
+        return fields | {"event_type": models.EventType.objects.get_or_create(name=name)[0]}
+    return fields

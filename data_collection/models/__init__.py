@@ -1,0 +1,18 @@
+from data_collection.models.condition_variables import ConditionVariable
+from data_collection.models.event_types import EventType
+from data_collection.models.events import Event
+from data_collection.models.poses import Pose, PoseSource
+from data_collection.models.requested_data import RequestedData
+from data_collection.models.trigger_versions import TriggerVersion
+from data_collection.models.triggers import Trigger
+
+__all__ = [
+    "ConditionVariable",
+    "Event",
+    "EventType",
+    "Pose",
+    "PoseSource",
+    "RequestedData",
+    "Trigger",
+    "TriggerVersion",
+]

@@ -1,0 +1,125 @@
+from collections.abc import Iterable
+from copy import deepcopy
+from typing import Any, Self
+
+from django.db import models, transaction
+from django.utils import timezone
+
+from data_collection.models.event_types import EventType
+from data_collection.models.triggers import Trigger
+from telemetry.errors import InputError
+from telemetry.models.authors import LONGEST_AUTHOR
+from telemetry.models.counters import LAST_EVENT_ID, Counter
+from telemetry.models.validated import ValidatedModel
+from telemetry.topics import LONGEST_DEVICE
+
+
+class EventQuerySet(models.QuerySet["Event"]):
+    def bulk_create(self, objs: Iterable["Event"], *args: Any, **kwargs: Any) -> list["Event"]:
+        events = list(objs)
+        with transaction.atomic():
+            _give_ids(events)
+            for event in events:
+                event.fill_defaults()
+            return super().bulk_create(events, *args, **kwargs)
+
+
+class Event(ValidatedModel):
+    # Given by the engine, so that `$EVENT$` and chained triggers can name an event before it is stored.
+    id = models.BigIntegerField(primary_key=True, editable=False, blank=True)
+    event_type = models.ForeignKey(EventType, models.PROTECT, related_name="events", db_index=False)
+    trigger = models.ForeignKey(Trigger, models.SET_NULL, null=True, blank=True, related_name="events")
+    trigger_key = models.CharField(max_length=100, blank=True, editable=False)
+    rule_version = models.PositiveIntegerField(null=True, blank=True, editable=False)
+    device = models.CharField(max_length=LONGEST_DEVICE, blank=True)  # empty if all its topics are shared
+
+    start_datetime = models.DateTimeField("start", blank=True, help_text="Empty: when it fired.")
+    fired_datetime = models.DateTimeField("fired", blank=True, help_text="Empty: the start, or now.")
+    end_datetime = models.DateTimeField("end", null=True, blank=True)
+    received_datetime = models.DateTimeField("arrived", default=timezone.now, editable=False)
+    is_open = models.BooleanField(
+        "open", default=False, help_text="It is going on. Giving it an end closes it."
+    )
+    retracted = models.BooleanField(default=False, editable=False)
+
+    metadata = models.JSONField(default=dict, blank=True)
+    values = models.JSONField(default=dict, blank=True, editable=False)
+
+    simulated = models.BooleanField(default=False, editable=False)
+    origin_generator = models.CharField(max_length=200, blank=True, editable=False)
+    origin_version = models.BigIntegerField(null=True, blank=True, editable=False)
+    origin_run = models.BigIntegerField(null=True, blank=True, editable=False)
+
+    acknowledged_by = models.CharField(max_length=LONGEST_AUTHOR, blank=True, editable=False)
+    acknowledged_at = models.DateTimeField(null=True, blank=True, editable=False)
+    note = models.TextField(blank=True)
+
+    objects = EventQuerySet.as_manager()
+    _as_stored: dict[str, Any] = {}
+
+    class Meta:
+        ordering = ["-id"]
+        indexes = [
+            models.Index(fields=["trigger_key", "id"], name="event_by_trigger_key"),
+            models.Index(fields=["device", "id"], name="event_by_device"),
+            models.Index(fields=["event_type", "id"], name="event_by_type"),
+            models.Index(fields=["fired_datetime"], name="event_by_fired"),
+            models.Index(fields=["id"], condition=models.Q(is_open=True), name="event_open"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.event_type} on {self.device}" if self.device else str(self.event_type)
+
+    def save(self, **kwargs: Any) -> None:  # type: ignore[override]
+        with transaction.atomic():
+            if self._state.adding or self.pk is None:
+                _give_ids([self])
+                self._state.adding = True
+            elif self._as_stored and kwargs.get("update_fields") is None:
+                # Only what changed: adding a note must not undo an end that the cacher has just written.
+                self.full_clean()
+                now = self._snapshot()
+                kwargs["update_fields"] = [
+                    name for name in now if now[name] != self._as_stored.get(name, ...)
+                ]
+            super().save(**kwargs)
+        self._as_stored = self._snapshot()
+
+    @classmethod
+    def from_db(cls, *args: Any, **kwargs: Any) -> Self:
+        event = super().from_db(*args, **kwargs)
+        event._as_stored = event._snapshot()
+        return event
+
+    def refresh_from_db(self, using: Any = None, fields: Any = None, *args: Any, **kwargs: Any) -> None:
+        super().refresh_from_db(using, fields, *args, **kwargs)
+        fresh = {name: value for name, value in self._snapshot().items() if not fields or name in fields}
+        self._as_stored = self._as_stored | fresh
+
+    def validate(self) -> None:
+        self.fill_defaults()
+        if not isinstance(self.metadata, dict):
+            raise InputError('Metadata is an object, such as {"where": "dock"}.', "metadata")
+        if self.end_datetime and self.end_datetime < self.fired_datetime:
+            raise InputError("An event cannot end before it fired.", "end_datetime")
+
+    def fill_defaults(self) -> None:
+        self.fired_datetime = self.fired_datetime or self.start_datetime or timezone.now()
+        self.start_datetime = self.start_datetime or self.fired_datetime
+        self.is_open = self.is_open and not self.end_datetime
+        if not self.trigger_key and self.trigger:
+            self.trigger_key, self.rule_version = self.trigger.key, self.trigger.version
+
+    def _snapshot(self) -> dict[str, Any]:
+        names = (field.attname for field in self._meta.concrete_fields)
+        loaded = {name: self.__dict__[name] for name in names if name in self.__dict__}
+        return {name: deepcopy(value) if type(value) is dict else value for name, value in loaded.items()}
+
+
+def _give_ids(events: list[Event]) -> None:
+    last = Counter.add(LAST_EVENT_ID, 0)
+    highest = max([last, *(event.id for event in events if event.id is not None)])
+    for event in events:
+        if event.id is None:
+            event.id = highest = highest + 1
+    Counter.add(LAST_EVENT_ID, highest - last)

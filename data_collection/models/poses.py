@@ -1,0 +1,47 @@
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.utils import timezone
+
+from telemetry.errors import InputError
+from telemetry.models.validated import ValidatedModel
+from telemetry.topics import LONGEST_DEVICE
+
+
+class PoseSource(ValidatedModel):
+    """Where positions come from, such as a GPS receiver or odometry."""
+
+    name = models.CharField(max_length=200, unique=True)
+    description = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def validate_delete(self) -> None:
+        if self.poses.exists():
+            raise InputError(f'There are poses from "{self}". Delete them first, or keep the source.')
+
+
+class Pose(ValidatedModel):
+    lat = models.FloatField("latitude", validators=[MinValueValidator(-90), MaxValueValidator(90)])
+    lon = models.FloatField("longitude", validators=[MinValueValidator(-180), MaxValueValidator(180)])
+    elevation = models.FloatField(null=True, blank=True)
+    heading = models.FloatField(null=True, blank=True)
+    speed = models.FloatField(null=True, blank=True)
+    entity = models.CharField(
+        max_length=LONGEST_DEVICE,
+        blank=True,
+        help_text="What was there. From a trigger, its device by default.",
+    )
+    pose_source = models.ForeignKey(PoseSource, models.PROTECT, null=True, blank=True, related_name="poses")
+    timestamp = models.DateTimeField(default=timezone.now)
+    simulated = models.BooleanField(default=False, editable=False)
+
+    class Meta:
+        ordering = ["-id"]
+        indexes = [models.Index(fields=["entity", "timestamp"], name="pose_by_entity")]
+
+    def __str__(self) -> str:
+        return f"{self.entity or 'Pose'} at {self.lat:.5f}, {self.lon:.5f}"

@@ -1,0 +1,105 @@
+"""The rows that a trigger lists. However a list or one of its rows changes, the trigger is checked again."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+from django.db.models.fields.related_descriptors import ManyToManyDescriptor
+
+from telemetry.errors import InputError
+from telemetry.models.validated import RuleModel, changing_rules
+
+if TYPE_CHECKING:
+    from data_collection.models.triggers import Trigger
+
+
+class TriggerPart(RuleModel):
+    triggers: Any  # the reverse side of the trigger's list
+
+    class Meta:
+        abstract = True
+
+    def after_save(self) -> None:
+        for trigger in self._users():
+            trigger.keep_version()
+
+    def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
+        with _saving_afterwards(self._users):
+            return super().delete(*args, **kwargs)
+
+    def check_triggers(self, setting: str, *, deleted: bool = False) -> None:
+        """Refuses a change that would break a trigger. One that is broken already stands in nobody's way."""
+        for trigger in self._users():
+            was_valid = not trigger.mistake()
+            others = [part for part in trigger.parts(setting) if part.pk != self.pk]
+            setattr(trigger, setting, others if deleted else [*others, self])
+            if was_valid and (mistake := trigger.mistake()):
+                raise InputError(f"A trigger needs this as it is. Otherwise, {mistake}")
+
+    def _users(self) -> list["Trigger"]:
+        return list(self.triggers.all().all()) if self.pk else []
+
+
+class TriggerPartsField(models.ManyToManyField):
+    """May also be given to the constructor, or assigned. Such a list is written by the next `save`."""
+
+    def contribute_to_class(self, cls: Any, name: str, *args: Any, **kwargs: Any) -> None:
+        super().contribute_to_class(cls, name, *args, **kwargs)
+        setattr(cls, name, _CheckedList(self.remote_field, reverse=False))
+
+    def contribute_to_related_class(self, cls: Any, related: Any) -> None:
+        super().contribute_to_related_class(cls, related)
+        setattr(cls, related.accessor_name, _CheckedList(self.remote_field, reverse=True))
+
+    def deconstruct(self) -> Any:
+        name, _, args, kwargs = super().deconstruct()
+        return name, "django.db.models.ManyToManyField", args, kwargs
+
+    def save_form_data(self, instance: Any, data: Any) -> None:
+        """The form has assigned the list, so saving the trigger wrote it."""
+
+
+class _CheckedList(ManyToManyDescriptor):
+    def __set__(self, instance: Any, parts: Iterable[Any]) -> None:
+        if self.reverse:
+            raise TypeError("Use triggers.set().")
+        instance.assigned_parts = {**instance.assigned_parts, self.field.name: list(parts)}
+
+    @cached_property
+    def related_manager_cls(self) -> Any:
+        plain: Any = super().related_manager_cls
+        changes = {name: _checked(plain, name) for name in ("add", "remove", "clear", "set", "create")}
+        return type(plain.__name__, (plain,), changes)
+
+
+def _checked(plain: Any, name: str) -> Callable[..., Any]:
+    change = getattr(plain, name)
+
+    @wraps(change)
+    def checked(self: Any, *args: Any, **kwargs: Any) -> Any:
+        owner = self.instance
+
+        def triggers() -> list["Trigger"]:
+            return owner._users() if self.reverse else [owner]
+
+        # On a plain manager, because `set` removes and then adds, and only its outcome need be valid.
+        with _saving_afterwards(triggers, triggers):
+            outcome = change(plain(owner), *args, **kwargs)
+        if not self.reverse:
+            owner.refresh_from_db(fields=["version"])
+        return outcome
+
+    return checked
+
+
+@contextmanager
+def _saving_afterwards(
+    before: Callable[[], list["Trigger"]], after: Callable[[], list["Trigger"]] = list
+) -> Iterator[None]:
+    with changing_rules():
+        triggers = set(before())
+        yield
+        for trigger in triggers.union(after()):
+            type(trigger).objects.get(pk=trigger.pk).save()

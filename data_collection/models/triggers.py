@@ -1,0 +1,231 @@
+from collections.abc import Collection
+from typing import Any
+
+from django.db import models
+from django.db.models import Max, Q
+from django.dispatch import receiver
+
+from data_collection.models.condition_variables import ConditionVariable
+from data_collection.models.event_types import EventType
+from data_collection.models.requested_data import RequestedData
+from data_collection.models.trigger_parts import TriggerPartsField
+from data_collection.models.trigger_versions import TriggerVersion
+from data_collection.trigger_rule import DURATIONS, EVERY, ONCE, TriggerRule, build_trigger
+from telemetry.errors import InputError
+from telemetry.fields import FieldRef
+from telemetry.models.authors import current_author
+from telemetry.models.durations import DurationTextField
+from telemetry.models.validated import RuleModel
+from telemetry.models.zones import Zone, zone_needed_by
+
+SETTINGS = ("condition", "clear", "fire", "count", *DURATIONS)
+
+
+class Trigger(RuleModel):
+    key = models.CharField(max_length=100, unique=True, help_text="Names it in events, files and the API.")
+    name = models.CharField(max_length=200, blank=True, help_text="Empty: the key.")
+    description = models.TextField(blank=True)
+    is_active = models.BooleanField(default=True, help_text="Switching it off ends its open events.")
+
+    condition_variables = TriggerPartsField(ConditionVariable, related_name="triggers", blank=True)
+    condition = models.TextField(blank=True, help_text="A Python expression, such as volts < 11.2")
+    fire = models.CharField(
+        max_length=10,
+        blank=True,
+        choices=[(EVERY, "every: at each true evaluation"), (ONCE, "once: one event per episode")],
+        help_text="Unset: once if it has a hold, clear, clear hold or silence, and otherwise every.",
+    )
+    hold = DurationTextField(help_text="The condition must stay true this long, such as 30s.")
+    clear = models.TextField(blank=True, help_text="Ends the event when true, such as volts > 12")
+    clear_hold = DurationTextField(help_text="The event ends only once it has been clear this long.")
+    cooldown = DurationTextField(help_text="The least time between two firings for one device.")
+    silence = DurationTextField(help_text="Fires when a device is not heard for more than this.")
+    count = models.IntegerField(null=True, blank=True, help_text="Fires on this many true evaluations...")
+    within = DurationTextField(help_text="...within this long, such as 10m.")
+    max_age = DurationTextField(help_text="A value older than this is unknown.")
+
+    creates_event = models.BooleanField(default=True)
+    event_type = models.ForeignKey(
+        EventType,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="triggers",
+        help_text="Empty: one named after the key.",
+    )
+    requested_dataset = TriggerPartsField(RequestedData, related_name="triggers", blank=True)
+
+    version = models.PositiveIntegerField(default=0, editable=False)
+    fired_count = models.BigIntegerField("times fired", default=0, editable=False)
+    error_count = models.BigIntegerField("errors", default=0, editable=False)
+    unknown_count = models.BigIntegerField("unknown results", default=0, editable=False)
+    unknown_event_type_count = models.BigIntegerField("unknown event types", default=0, editable=False)
+    last_unknown = models.TextField("last reason for unknown", blank=True, editable=False)
+    last_error = models.TextField(blank=True, editable=False)
+    last_error_at = models.DateTimeField(null=True, blank=True, editable=False)
+    load_error = models.TextField("not running because", blank=True, editable=False)
+    status_fields = (
+        "version",
+        "fired_count",
+        "error_count",
+        "unknown_count",
+        "unknown_event_type_count",
+        "last_unknown",
+        "last_error",
+        "last_error_at",
+        "load_error",
+    )
+
+    assigned_parts: dict[str, list[Any]] = {}  # lists that the next save will write; replaced, never altered
+
+    class Meta:
+        ordering = ["key"]
+
+    def __str__(self) -> str:
+        return self.name or self.key
+
+    def refresh_from_db(self, using: Any = None, fields: Any = None, *args: Any, **kwargs: Any) -> None:
+        super().refresh_from_db(using, fields, *args, **kwargs)
+        if fields is None:
+            self.assigned_parts = {}
+
+    def parts(self, setting: str) -> list[Any]:
+        """`condition_variables` or `requested_dataset`, as they will be once saved."""
+        if setting in self.assigned_parts:
+            return self.assigned_parts[setting]
+        return list(getattr(self, setting).all()) if self.pk else []
+
+    def to_rule(self, zones: Collection[str] | None = None) -> TriggerRule:
+        """Raises InputError. `zones` are the names that exist, if the caller has read them already."""
+        try:
+            rule = build_trigger(
+                self.key,
+                self._variables(),
+                **{name: getattr(self, name) for name in SETTINGS},
+                event_type=self.event_type.name if self.event_type else "",
+                creates_event=self.creates_event,
+                requested_data=tuple(part.to_rule() for part in self._requested_data()),
+                version=self.version,
+            )
+        except InputError as mistake:
+            raise (
+                mistake.under("condition_variables") if mistake.path[:1] == ("variables",) else mistake
+            ) from None
+        rule.check_zones(Zone.objects.values_list("name", flat=True) if zones is None else zones)
+        return rule
+
+    def mistake(self) -> str:
+        """Why it would be refused; empty if it is valid."""
+        try:
+            self.to_rule()
+        except InputError as mistake:
+            return mistake.message
+        return ""
+
+    def definition(self) -> dict[str, Any]:
+        """All that a user set, but for secrets."""
+        return {
+            "key": self.key,
+            "name": self.name,
+            "description": self.description,
+            "is_active": self.is_active,
+            "variables": {name: str(source) for name, source in self._variables().items()},
+            **{name: value for name in SETTINGS if (value := getattr(self, name))},
+            "creates_event": self.creates_event,
+            "event_type": self.event_type.name if self.event_type else None,
+            "requested_data": [
+                {"name": part.name, "destination_url": part.destination_url, "payload": part.payload}
+                for part in self._requested_data()
+            ],
+        }
+
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
+        super().clean_fields({*(exclude or ()), "fire"})  # build_trigger checks it, with a suggestion
+
+    def validate(self) -> None:
+        for setting, parts in self.assigned_parts.items():
+            setattr(self, setting, self._stored(setting, parts))
+        self.to_rule()
+        self.name = self.name or self.key
+        self.fire = self.fire.lower()
+
+    def after_save(self) -> None:
+        for setting, parts in self.assigned_parts.items():
+            links = getattr(Trigger, setting).through
+            column = f"{getattr(self, setting).target_field_name}_id"
+            links.objects.filter(trigger=self).delete()
+            links.objects.bulk_create(links(trigger=self, **{column: part.pk}) for part in parts)
+        self.assigned_parts = {}
+        self._prefetched_objects_cache: dict[str, Any] = {}
+        if self.creates_event and not self.event_type:
+            self.event_type, _ = EventType.objects.get_or_create(name=self.key)
+            Trigger._base_manager.filter(pk=self.pk).update(event_type=self.event_type)
+        # Read again, since a save with `update_fields` leaves a mixture of the new and the stored.
+        stored = Trigger.with_parts().get(pk=self.pk)
+        stored.clean()
+        stored.keep_version()
+        self.version, self.load_error = stored.version, ""
+
+    def keep_version(self) -> None:
+        """Raises the version, if the definition differs from the last one kept."""
+        definition = self.definition()
+        if self.versions.values_list("definition", flat=True).first() == definition:
+            return
+        # Counting on from a deleted namesake keeps the key and version on an old event unambiguous.
+        highest = TriggerVersion.objects.filter(trigger_key=self.key).aggregate(it=Max("version"))["it"]
+        self.version = max(self.version, highest or 0) + 1
+        self.versions.create(
+            trigger_key=self.key, version=self.version, definition=definition, changed_by=current_author.get()
+        )
+        Trigger.objects.filter(pk=self.pk).update(version=self.version, load_error="")
+
+    @classmethod
+    def with_parts(cls) -> "models.QuerySet[Trigger]":
+        return cls.objects.select_related("event_type").prefetch_related(
+            "condition_variables", "requested_dataset"
+        )
+
+    def _stored(self, setting: str, parts: list[Any]) -> list[Any]:
+        """The rows as the database has them, given as objects or as ids."""
+        model = getattr(Trigger, setting).field.related_model
+        keys = [part.pk if isinstance(part, model) else part for part in parts]
+        rows = model.objects.in_bulk([key for key in keys if type(key) is int])
+        for part, key in zip(parts, keys, strict=True):
+            if type(key) is not int or key not in rows:
+                raise InputError(f'"{part}" is not a saved {model.__name__}. Create it first.', setting)
+        return list(rows.values())
+
+    def _variables(self) -> dict[str, FieldRef]:
+        variables: dict[str, FieldRef] = {}
+        for part in self.parts("condition_variables"):
+            name, source = part.to_variable()
+            if variables.setdefault(name, source) != source:
+                raise InputError(
+                    f'trigger "{self.key}" has two variables named "{name}": {variables[name]} and {source}.',
+                    "variables",
+                )
+        return variables
+
+    def _requested_data(self) -> list[RequestedData]:
+        by_name: dict[str, RequestedData] = {}
+        for part in sorted(self.parts("requested_dataset"), key=lambda part: part.pk):
+            if by_name.setdefault(part.name, part) is not part:
+                raise InputError(
+                    f'trigger "{self.key}" has two requested data named "{part.name}". Rename one.',
+                    "requested_dataset",
+                )
+        return list(by_name.values())
+
+
+@receiver(zone_needed_by)
+def _triggers_using_zone(name: str, **_: Any) -> list[str]:
+    users = []
+    zones = {name, *Zone.objects.values_list("name", flat=True)}
+    for trigger in Trigger.with_parts().filter(Q(condition__contains="inside") | Q(clear__contains="inside")):
+        try:
+            expressions = trigger.to_rule(zones).expressions
+        except InputError:
+            continue
+        if any(name in expression.zones for expression in expressions):
+            users.append(f'trigger "{trigger.key}"')
+    return users

@@ -1,0 +1,44 @@
+from django.db import models
+
+from telemetry.devices import DeviceSettings
+from telemetry.errors import InputError
+from telemetry.models.validated import RuleModel
+from telemetry.topic_names import topic_name
+from telemetry.topics import LONGEST_DEVICE, device_name
+
+
+class Device(RuleModel):
+    """A device needs a row only to have attributes, to be expected, or to be retired."""
+
+    name = models.CharField(max_length=LONGEST_DEVICE, unique=True, help_text="As its messages spell it.")
+    attributes = models.JSONField(
+        default=dict,
+        blank=True,
+        help_text='Such as {"max_temp": 4}, which a variable reads as $DEVICE$.max_temp.',
+    )
+    expected_on = models.JSONField(
+        default=list, blank=True, help_text="Topics on which it counts as silent even if it was never heard."
+    )
+    retired = models.BooleanField(default=False, help_text="Ends its open events and drops its state.")
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def validate(self) -> None:
+        if device_name(self.name) is None:
+            raise InputError(f"{self.name!r} cannot name a device. Use printable characters.", "name")
+        if not isinstance(self.attributes, dict):
+            raise InputError('Attributes are an object, such as {"max_temp": 4}.', "attributes")
+        topics = [self.expected_on] if isinstance(self.expected_on, str) else self.expected_on
+        if not isinstance(topics, list | tuple) or not all(isinstance(topic, str) for topic in topics):
+            raise InputError('This is a list of topics, such as ["/robot/status"].', "expected_on")
+        try:
+            self.expected_on = list(dict.fromkeys(map(topic_name, topics)))
+        except InputError as mistake:
+            raise mistake.under("expected_on") from None
+
+    def to_settings(self) -> DeviceSettings:
+        return DeviceSettings(self.name, self.attributes, tuple(self.expected_on), self.retired)

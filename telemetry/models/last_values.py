@@ -1,0 +1,25 @@
+from django.db import models
+
+from telemetry.topic_names import LONGEST_TOPIC
+from telemetry.topics import LONGEST_DEVICE
+
+
+class LastValues(models.Model):
+    """What a device last said on a topic. Only the cacher writes these."""
+
+    topic = models.CharField(max_length=LONGEST_TOPIC)
+    device = models.CharField(max_length=LONGEST_DEVICE, blank=True)  # empty on a shared topic
+    received = models.BigIntegerField()
+    time = models.BigIntegerField()
+    values = models.TextField()  # JSON, as text because PostgreSQL's JSON types refuse an escaped NUL
+    readings = models.TextField(blank=True)  # private to the engine
+    simulated = models.BooleanField(default=False, db_default=False)  # only generators have said it
+
+    class Meta:
+        verbose_name_plural = "last values"
+        constraints = [
+            models.UniqueConstraint(fields=["topic", "device"], name="one_row_per_topic_and_device")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.topic} {self.device}".rstrip()
