@@ -1,0 +1,83 @@
+"""Envelopes: JSON Lines that hold each message with its topic and the time it was received."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from telemetry.errors import InputError, suggestion
+from telemetry.files.rows import Label
+from telemetry.messages import Batch, Origin, OutageMark, Series
+from telemetry.times import parse_time, to_iso
+from telemetry.topic_names import topic_name
+
+_KEYS = ("topic", "received", "payload", "time", "series", "origin", "outage")
+
+
+def envelope_lines(item: Batch | OutageMark) -> bytes:
+    return b"".join(orjson.dumps(envelope) + b"\n" for envelope in _envelopes(item))
+
+
+def _envelopes(item: Batch | OutageMark) -> Iterator[dict[str, Any]]:
+    if isinstance(item, OutageMark):
+        outage = {"source": item.source, "ended": item.ended, "topics": item.topics}
+        yield {"received": to_iso(item.at), "outage": outage}
+        return
+    for index, (payload, received) in enumerate(zip(item.payloads, item.received_each(), strict=True)):
+        envelope = {"topic": item.topic, "received": to_iso(received), "payload": payload}
+        if item.times is not None:
+            envelope["time"] = to_iso(item.times[index])
+        if item.series is not None:
+            envelope["series"] = item.series[index]
+        if item.origin is not None:
+            envelope["origin"] = item.origin
+        yield envelope
+
+
+def is_envelope(row: object) -> bool:
+    return (
+        isinstance(row, dict) and "received" in row and ("outage" in row or {"topic", "payload"} <= set(row))
+    )
+
+
+def read_envelope(row: Any) -> tuple[int, Any, Label]:
+    """Its `received`, its payload or outage mark, and the rest."""
+    if not is_envelope(row):
+        missing = [key for key in _KEYS[:3] if not isinstance(row, dict) or key not in row]
+        hint = suggestion(missing[0], set(row) - set(_KEYS)) if isinstance(row, dict) else ""
+        raise InputError(f'An envelope needs "topic", "received" and "payload".{hint}')
+    received = parse_time(row["received"])
+    match row:
+        case {"outage": {"source": str(source), **rest}} if _texts(topics := rest.get("topics", [])):
+            return received, OutageMark(received, source, rest.get("ended") is True, tuple(topics)), Label("")
+        case {"outage": _}:
+            raise InputError('"outage" needs a "source", and its "topics" are a list of names.')
+    if not isinstance(row["topic"], str):
+        raise InputError('"topic" must be text, such as "/robot/status".')
+    time = None if row.get("time") is None else parse_time(row["time"])
+    label = Label(topic_name(row["topic"]), _series(row.get("series")), time, _origin(row.get("origin")))
+    return received, row["payload"], label
+
+
+def _texts(values: object) -> bool:
+    return isinstance(values, list) and all(isinstance(value, str) for value in values)
+
+
+def _series(given: object) -> Series | None:
+    match given:
+        case None:
+            return None
+        case {"tags": dict(tags), "device": str() | None as device} if _texts(list(tags.values())):
+            return Series(tags, device)
+    raise InputError('"series" needs "tags", whose values are text, and "device".')
+
+
+def _origin(given: object) -> Origin | None:
+    match given:
+        case None:
+            return None
+        case {"generator": str(generator), "version": int(version), "run": int(run), **rest}:
+            return Origin(
+                generator, version, run, rest.get("simulated") is not False, rest.get("deliver") is True
+            )
+    raise InputError('"origin" needs "generator", "version" and "run".')

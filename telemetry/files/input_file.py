@@ -1,0 +1,105 @@
+"""A user's file, which can be read again from its start even if it is gzipped, a pipe or an upload."""
+
+import gzip
+import os
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from telemetry.errors import InputError
+
+STANDARD_INPUT = "-"
+LONGEST_LINE = 16 * 2**20
+BLOCK = 2**17  # characters read at a time; the rows of one block fit in the processor's cache
+PROBLEMS_KEPT = 5
+
+
+class InputFile:
+    def __init__(self, path: str | Path, name: str = "") -> None:
+        self.path = Path(path)
+        self.name = name or str(path)  # as errors give it
+        self.size = self.path.stat().st_size
+        self.position = 0  # bytes of `size` that the latest reading has taken
+        self.skipped = 0  # rows that it left out
+        self.problems: list[str] = []  # where the first of them are, and why
+
+    @property
+    def suffix(self) -> str:
+        return Path(self.name.lower().removesuffix(".gz")).suffix
+
+    def error(self, message: str, line: int | None = None) -> InputError:
+        return InputError(message, place=self.name if line is None else f"{self.name}:{line}")
+
+    def skip(self, line: int, reason: str) -> None:
+        self.skipped += 1
+        if len(self.problems) < PROBLEMS_KEPT:
+            self.problems.append(str(self.error(reason, line)))
+
+    def forget_skipped(self) -> None:
+        self.skipped, self.problems = 0, []
+
+    @property
+    def is_gzipped(self) -> bool:
+        with self.path.open("rb") as file:
+            return file.read(2) == b"\x1f\x8b"
+
+    @contextmanager
+    def open(self, mode: str = "rb", **options: Any) -> Iterator[IO[Any]]:
+        opener: Any = gzip.open if self.is_gzipped else open
+        try:
+            with opener(self.path, mode, **options) as stream:
+                yield stream
+        except (gzip.BadGzipFile, EOFError, zlib.error) as fault:
+            raise self.error(f"This gzip file is damaged or cut short ({fault}). Copy it again.") from None
+        except UnicodeDecodeError as fault:
+            near = bytes(fault.object[max(0, fault.start - 20) : fault.end + 10])
+            raise self.error(f"This is not UTF-8 text, near {near!r}. Save it as UTF-8.") from None
+
+    def pieces(self, whole_lines: bool = False) -> Iterator[str]:
+        """The text, a block at a time. Every line ends in a line feed, whatever the file has."""
+        with self.open("rt", encoding="utf-8-sig") as text:
+            while piece := text.read(BLOCK):
+                rest = text.readline(LONGEST_LINE) if whole_lines else ""
+                if len(rest) == LONGEST_LINE:
+                    raise self.error(f"A line has at most {LONGEST_LINE >> 20} MB. Put each row on its own.")
+                self.position = os.lseek(text.fileno(), 0, os.SEEK_CUR)
+                yield piece + rest
+
+    def line_blocks(self) -> Iterator[tuple[int, list[str]]]:
+        """The lines, a block at a time, with the number of each block's first line."""
+        number = 1
+        for piece in self.pieces(whole_lines=True):
+            lines = piece.split("\n")
+            if not lines[-1]:
+                lines.pop()
+            yield number, lines
+            number += len(lines)
+
+
+@contextmanager
+def open_input(source: str | Path | IO[bytes], name: str = "") -> Iterator[InputFile]:
+    """Takes a path, `-` for standard input, or an open file such as an upload."""
+    if source == STANDARD_INPUT:
+        source, name = sys.stdin.buffer, name or "standard input"
+    name = name or str(source if isinstance(source, str | Path) else getattr(source, "name", "the file"))
+    with ExitStack() as stack:
+        try:
+            stream = stack.enter_context(open(source, "rb")) if isinstance(source, str | Path) else source
+            if isinstance(source, str | Path) and os.path.isfile(source):
+                file = InputFile(source, name)
+            else:
+                copy = stack.enter_context(tempfile.NamedTemporaryFile())
+                shutil.copyfileobj(stream, copy)
+                copy.flush()
+                file = InputFile(copy.name, name)
+        except OSError as failure:
+            raise InputError(f"Cannot read this file: {failure.strerror}.", place=name) from None
+        with file.open() as content:
+            if content.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+                raise file.error("This is a workbook or a zip archive. Save the sheet as CSV, or unpack it.")
+        yield file
