@@ -1,41 +1,60 @@
-import secrets
+"""Reading this module touches no file. docs/deployment.md lists the environment variables."""
+
+import os
 from pathlib import Path
 
-import environ
 import platformdirs
+from django.utils.functional import SimpleLazyObject
 
-env = environ.Env()
+from config import apps, environment
+from telemetry.home import secret_key
+
 BASE_DIR = Path(__file__).resolve().parent.parent
 
-TIDEGATE_HOME = Path(env.str("TIDEGATE_HOME", "") or platformdirs.user_data_dir("tidegate"))
-TIDEGATE_URL = env.str("TIDEGATE_URL", "http://localhost:8000").rstrip("/")
-PULSAR_URL = env.str("PULSAR_URL", "")
-REDIS_URL = env.str("REDIS_URL", "")
+TIDEGATE_HOME = Path(os.getenv("TIDEGATE_HOME") or platformdirs.user_data_dir("tidegate"))
+TIDEGATE_HOME = TIDEGATE_HOME.expanduser().absolute()
+# `up` and `web` hand --host and --port to their processes in these two.
+_HOST = os.getenv("TIDEGATE_LISTEN_HOST") or "127.0.0.1"
+_PORT = int(os.getenv("TIDEGATE_LISTEN_PORT") or 8000)
+TIDEGATE_URL = environment.public_url(os.getenv("TIDEGATE_URL", ""), _HOST, _PORT)
+PULSAR_URL = os.getenv("PULSAR_URL", "")
+REDIS_URL = os.getenv("REDIS_URL", "")
+DATABASES = {"default": environment.database(os.getenv("DATABASE_URL", ""), TIDEGATE_HOME)}
 
-SECRET_KEY = secrets.token_urlsafe(50)
 DEBUG = False
-ALLOWED_HOSTS = ["localhost", "127.0.0.1"]
+SECRET_KEY = os.getenv("DJANGO_SECRET_KEY") or SimpleLazyObject(lambda: secret_key(TIDEGATE_HOME))
+ALLOWED_HOSTS = environment.allowed_hosts(
+    TIDEGATE_URL, _HOST, os.getenv("TIDEGATE_ALLOWED_HOSTS", "").replace(",", " ").split()
+)
+CSRF_TRUSTED_ORIGINS = [TIDEGATE_URL]
+# Cookies are shared by all ports of a host, so Django's usual names would clash with other local apps.
+SESSION_COOKIE_NAME = "tidegate_session"
+if TIDEGATE_URL.startswith("https:"):
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_SSL_HOST = TIDEGATE_URL.removeprefix("https://")
+    SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)$"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    # These two ask for promises about subdomains and browsers' lists, which are the domain owner's to make.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "admin:index"
+
 ROOT_URLCONF = "config.urls"
+WSGI_APPLICATION = "config.wsgi.application"
+USE_I18N = False
 USE_TZ = True
 TIME_ZONE = "UTC"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-STATIC_URL = "/static/"
 
-TIDEGATE_APPS = [
-    "workbench",
-    "cacher",
-    "data_collection",
-    "data_collection.notifications",
-    "streams",
-    "streams.influx",
-    "generators",
-    "generators.assets",
-    "telemetry",
-    "telemetry.access",
-    "telemetry.history",
-    "telemetry.mqtt",
-    "telemetry.outbox",
-]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # straight from the installed packages, with no collectstatic
+
+TIDEGATE_APPS = apps.TIDEGATE_APPS
 INSTALLED_APPS = [
     *TIDEGATE_APPS,
     "unfold",
@@ -49,9 +68,12 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "rest_framework",
     "django_filters",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -73,5 +95,47 @@ TEMPLATES = [
         },
     }
 ]
-DATABASES = {"default": env.db_url("DATABASE_URL", f"sqlite:///{TIDEGATE_HOME / 'tidegate.sqlite3'}")}
-REST_FRAMEWORK = {"DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"]}
+UNFOLD = {"SITE_TITLE": "Tidegate", "SITE_HEADER": "Tidegate", "SITE_SYMBOL": "waves", "SITE_URL": None}
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "telemetry.access.api.TokenAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["telemetry.access.api.ScopeOrModelPermission"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_PAGINATION_CLASS": "config.api_pages.Pages",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "config.api_errors.as_response",
+    "TEST_REQUEST_DEFAULT_FORMAT": "json",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Tidegate",
+    "DESCRIPTION": "Turns telemetry from robots and device fleets into events.",
+    "VERSION": "1",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_PERMISSIONS": REST_FRAMEWORK["DEFAULT_PERMISSION_CLASSES"],
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {
+        "redacted": {
+            "()": "config.logs.RedactingFormatter",
+            "fmt": "%(asctime)s %(levelname)s %(name)s: %(message)s",
+            "datefmt": "%Y-%m-%dT%H:%M:%SZ",
+        }
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "redacted"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        **{app: {"level": "INFO"} for app in TIDEGATE_APPS},
+    },
+}

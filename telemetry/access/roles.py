@@ -1,0 +1,33 @@
+"""The groups viewer, operator and editor. Every migration brings them up to date with the models."""
+
+from typing import Any
+
+from django.apps import apps
+from django.conf import settings
+from django.contrib.auth.management import create_permissions
+from django.contrib.auth.models import Group, Permission
+
+# Besides looking, an operator deals with what happens; only an editor changes what is watched for.
+_OPERATING = {
+    "publish_messages",
+    "add_event",
+    "change_event",
+    "add_pose",
+    "change_pose",
+    "change_delivery",
+    "delete_rejectedmessage",
+}
+# Whoever manages tokens could make one with more rights than their own.
+_SUPERUSERS_ONLY = ("_token", "_loginattempt")
+
+
+def update_roles(using: str = "default", **signal: Any) -> None:
+    configs = [config for config in apps.get_app_configs() if config.name in settings.TIDEGATE_APPS]
+    for config in configs:
+        create_permissions(config, verbosity=0, using=using)
+    ours = Permission.objects.filter(content_type__app_label__in=[config.label for config in configs])
+    editor = [each for each in ours if not each.codename.endswith(_SUPERUSERS_ONLY)]
+    viewer = [each for each in editor if each.codename.startswith(("view_", "read_"))]
+    operator = viewer + [each for each in editor if each.codename in _OPERATING]
+    for name, permissions in {"viewer": viewer, "operator": operator, "editor": editor}.items():
+        Group.objects.get_or_create(name=name)[0].permissions.set(permissions)

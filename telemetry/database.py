@@ -1,0 +1,87 @@
+"""Getting the database ready, for the commands that need one."""
+
+import fcntl
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.conf import settings
+from django.core.management import call_command
+from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from telemetry.commands import TidegateCommand
+from telemetry.errors import InputError
+from telemetry.home import prepare_home
+
+_ADVISORY_LOCK = int.from_bytes(b"tidegate")
+
+
+class DatabaseCommand(TidegateCommand):
+    """A command that finds the database migrated, however new or old it was."""
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        if getattr(self, "_called_from_command_line", False):  # code that calls a command has a database
+            prepare_database()
+        return super().execute(*args, **options)
+
+
+def prepare_database() -> None:
+    prepare_home(settings.TIDEGATE_HOME)
+    with _one_at_a_time():
+        executor = MigrationExecutor(connection)
+        _refuse_newer(executor)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            if executor.loader.applied_migrations:
+                print("Updating the database...", file=sys.stderr)
+            else:
+                allow_shrinking()
+            call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+
+
+def allow_shrinking() -> None:
+    """Lets retention give disk space back. SQLite takes the setting only when it rewrites the file."""
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA auto_vacuum=INCREMENTAL")
+            cursor.execute("VACUUM")
+
+
+@contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    """Both locks die with their process."""
+    if connection.vendor == "postgresql":
+        _connect()
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK])
+            try:
+                yield
+            finally:
+                cursor.execute("SELECT pg_advisory_unlock(%s)", [_ADVISORY_LOCK])
+    else:
+        with open(settings.TIDEGATE_HOME / "migrate.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            _connect()  # under the lock: SQLite does not wait for another process's switch to WAL
+            yield
+
+
+def _connect() -> None:
+    try:
+        connection.ensure_connection()
+    except DatabaseError as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(
+            f"Cannot open the database {connection.settings_dict['NAME']}: {reason}. "
+            "Check DATABASE_URL and TIDEGATE_HOME."
+        ) from None
+
+
+def _refuse_newer(executor: MigrationExecutor) -> None:
+    loader = executor.loader
+    for app, name in loader.applied_migrations:
+        if app in loader.migrated_apps and (app, name) not in loader.disk_migrations:
+            raise InputError(
+                f"A newer Tidegate wrote this database (it has the migration {app}.{name}). "
+                "Upgrade Tidegate, or restore a backup made by this version."
+            )

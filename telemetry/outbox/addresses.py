@@ -1,0 +1,55 @@
+"""Where a delivery may go."""
+
+import ipaddress
+import socket
+from urllib.parse import urlsplit
+
+from telemetry.errors import InputError
+
+LONGEST_URL = 2000
+
+# Cloud hosts hand out their credentials at link-local addresses, and at these few others.
+_METADATA_SERVICES = {
+    ipaddress.ip_address(address) for address in ("fd00:ec2::254", "fd20:ce::254", "100.100.100.200")
+}
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+
+
+def is_forbidden(address: str) -> bool:
+    found = ipaddress.ip_address(address.partition("%")[0])
+    if isinstance(found, ipaddress.IPv6Address) and (found.ipv4_mapped or found in _NAT64):
+        found = ipaddress.IPv4Address(found.packed[-4:])
+    return found.is_link_local or found in _METADATA_SERVICES
+
+
+def check_url(url: str) -> None:
+    """For when a rule is saved. It looks no name up: the address behind one is checked at each connection."""
+    if len(url) > LONGEST_URL:
+        raise InputError(f"A destination's URL may have at most {LONGEST_URL:,} characters.")
+    try:
+        parts = urlsplit(url)
+        usable = (
+            parts.scheme in ("http", "https") and parts.port != 0 and url.isprintable() and " " not in url
+        )
+        host = (parts.hostname or "").encode("idna")
+    except ValueError:
+        usable = False
+    if not usable or not host:
+        raise InputError(f'"{url}" is not a web address. Write it as https://example.org/path.')
+    if parts.username or parts.password:
+        raise InputError(
+            "Everyone who can see the rule can see its URL. Put the password in a secret header."
+        )
+    if any(map(is_forbidden, _spelled_addresses(host))):
+        raise InputError(
+            f"{parts.hostname} is a link-local or cloud metadata address, and those are refused."
+        )
+
+
+def _spelled_addresses(host: bytes) -> list[str]:
+    """The address, if the host is one in any spelling that the system reads, such as 0xA9FE0001."""
+    try:
+        found = socket.getaddrinfo(host.partition(b"%")[0], None, flags=socket.AI_NUMERICHOST)
+    except socket.gaierror:
+        return []
+    return [str(address[0]) for *_, address in found]

@@ -1,0 +1,82 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from tests.support.system import System
+
+pytest_plugins = ["tests.support.browser"]
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile(os.getenv("HYPOTHESIS_PROFILE", "seeded"))
+
+
+@pytest.fixture(autouse=True)
+def home(settings, tmp_path_factory, monkeypatch):
+    """Each test has an empty TIDEGATE_HOME of its own."""
+    settings.TIDEGATE_HOME = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("TIDEGATE_HOME", str(settings.TIDEGATE_HOME))
+    return settings.TIDEGATE_HOME
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup, django_db_blocker):
+    from telemetry.database import allow_shrinking
+
+    with django_db_blocker.unblock():
+        allow_shrinking()
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public data, reference pages and cases that lies beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs ../shared")
+    return folder
+
+
+@pytest.fixture
+def make_token(db):
+    from telemetry.access.models import Token
+
+    return lambda scope="admin": Token(name=f"{scope} test", scope=scope).issue()
+
+
+@pytest.fixture
+def api_with(make_token):
+    """`api_with("read")` is an API client whose token has that scope."""
+    from rest_framework.test import APIClient
+
+    def connect(scope):
+        client = APIClient()
+        client.credentials(HTTP_AUTHORIZATION=f"Token {make_token(scope)}")
+        return client
+
+    return connect
+
+
+@pytest.fixture
+def api(api_with):
+    return api_with("admin")
+
+
+@pytest.fixture
+def user_with(db, django_user_model):
+    """`user_with("viewer")` is a user in that role."""
+    from django.contrib.auth.models import Group
+
+    def create(role):
+        user = django_user_model.objects.create_user(role, password="password", is_staff=True)
+        user.groups.add(Group.objects.get(name=role))
+        return user
+
+    return create
+
+
+@pytest.fixture
+def system(tmp_path):
+    """A real Tidegate that has yet to be started."""
+    with System(tmp_path / "system") as system:
+        yield system

@@ -1,0 +1,37 @@
+"""Tests that need a server or a program skip without it, but fail in CI."""
+
+import os
+import shutil
+import socket
+import time
+
+import pytest
+
+
+def needs(available, what):
+    """Returns `available` if it is true."""
+    if available:
+        return available
+    if os.getenv("CI", "").lower() in ("true", "1"):
+        pytest.fail(f"CI must provide {what}")
+    pytest.skip(f"needs {what}")
+
+
+def needs_program(*names):
+    """The path of the first of these programs that is installed."""
+    search = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
+    return needs(next(filter(None, (shutil.which(name, path=search) for name in names)), None), names[0])
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_until(condition, what="the condition", timeout=60):
+    """Returns the first true value of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
+        time.sleep(0.05)
+    return value

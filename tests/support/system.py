@@ -1,0 +1,135 @@
+"""A real Tidegate, as processes, on a free port with a data folder of its own."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import httpx
+
+from tests.support.services import free_port, wait_until
+
+PROGRAM = [sys.executable, str(Path(__file__).resolve().parents[2] / "manage.py")]
+_NOT_INHERITED = ("TIDEGATE_", "DJANGO_", "DATABASE_URL", "PULSAR_URL", "REDIS_URL")
+
+
+class System:
+    """Embedded, unless `environment` names services. As a context manager, it ends what it started."""
+
+    def __init__(self, folder, **environment):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.home = self.folder / "home"
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.environment = {
+            name: os.environ[name] for name in os.environ if not name.startswith(_NOT_INHERITED)
+        }
+        self.environment |= {"TIDEGATE_HOME": str(self.home), "TIDEGATE_LISTEN_PORT": str(self.port)}
+        self.environment |= environment
+        self.program = PROGRAM
+        self._log = self.folder / "output.log"
+        self._log.touch()
+        self._started = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        self.kill_all()
+        if "http" in vars(self):
+            self.http.close()
+        print(self.output[-10_000:])  # pytest shows it if the test failed
+
+    def run(self, *arguments, check=True, input=None):
+        """Runs a command to its end."""
+        command = [*self.program, *map(str, arguments)]
+        done = subprocess.run(
+            command, env=self.environment, cwd=self.folder, input=input, capture_output=True, text=True
+        )
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    def start(self, *arguments):
+        """Starts a command, such as "message_cacher" or "worker", and returns its Popen."""
+        with self._log.open("a") as log:
+            process = subprocess.Popen(
+                [*self.program, *map(str, arguments)],
+                env=self.environment,
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self._started.append(process)
+        return process
+
+    def up(self, *options):
+        return self._serve("up", *options)
+
+    def web(self, *options):
+        return self._serve("web", *options)
+
+    def _serve(self, *arguments):
+        process = self.start(*arguments, "--port", self.port)
+        wait_until(lambda: process.poll() is not None or self.answers(), "the web server", timeout=120)
+        assert process.poll() is None, self.output
+        return process
+
+    def answers(self):
+        try:
+            return httpx.get(f"{self.url}/healthz", trust_env=False, verify=False).is_success
+        except httpx.TransportError:
+            return False
+
+    @cached_property
+    def token(self):
+        return self.run("token").stdout.strip()
+
+    @cached_property
+    def http(self):
+        """A client with an admin token: `system.http.get("/api/events/")`."""
+        headers = {"Authorization": f"Token {self.token}"}
+        return httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
+
+    @property
+    def output(self):
+        """All that the started processes have written."""
+        return self._log.read_text()
+
+    def pid_of(self, name):
+        """The newest process that `up` started as "web", "message_cacher", "worker" and so on."""
+        pattern = re.compile(rf"Started {name} \(process (\d+)\)")
+        return int(wait_until(lambda: pattern.findall(self.output), f"{name} to start")[-1])
+
+    def kill(self, name):
+        """kill -9 of one of `up`'s processes."""
+        pid = self.pid_of(name)
+        if pid in self.pids():
+            os.kill(pid, signal.SIGKILL)
+
+    def pids(self):
+        """The living processes that this system started, and theirs. Each start began a session."""
+        sessions = {process.pid for process in self._started}
+        table = subprocess.run(["ps", "-A", "-o", "pid=,stat="], capture_output=True, text=True, check=True)
+        found = set()
+        for pid, state in map(str.split, table.stdout.splitlines()):
+            with suppress(OSError):
+                if not state.startswith("Z") and os.getsid(int(pid)) in sessions:
+                    found.add(int(pid))
+        return found
+
+    def kill_all(self):
+        """kill -9 of every one of them."""
+        while pids := self.pids():
+            for pid in sorted(pids):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+        for process in self._started:
+            process.wait()
+        self._started.clear()
