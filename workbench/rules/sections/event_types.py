@@ -1,0 +1,57 @@
+"""`event_types:` gives types their level. A type that only a trigger names needs no entry."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from cacher.rules import Rules
+from data_collection.notifications.levels import LEVELS
+from workbench.rules.nodes import Node
+from workbench.rules.section import Section, delete_unused, save_changes, without_defaults
+
+if TYPE_CHECKING:
+    from workbench.rules.reader import RulesFile
+
+
+@dataclass(frozen=True, slots=True)
+class EventTypeEntry:
+    name: str
+    level: str = LEVELS[0]
+    description: str = ""
+
+
+class EventTypes(Section[EventTypeEntry]):
+    key = "event_types"
+    noun = "event type"
+    order = 40
+
+    def read_entry(self, node: Node) -> Iterator[tuple[str, EventTypeEntry]]:
+        given = node.settings("an event type", ("name", "level", "description"), required=["name"])
+        settings = {name: setting.text() for name, setting in given.items()}
+        if "level" in given:
+            settings["level"] = given["level"].choice(LEVELS)
+        yield settings["name"], EventTypeEntry(**settings)
+
+    def add_to(self, rules: Rules, file: "RulesFile") -> Rules:
+        return replace(
+            rules, event_types=rules.event_types | {entry.name for entry in file.entries(self.key)}
+        )
+
+    def stored(self) -> dict[str, Any]:
+        from data_collection.models import EventType
+
+        rows = EventType.objects.values("name", "level", "description")
+        return {row["name"]: without_defaults(dict(row), level=LEVELS[0]) for row in rows}
+
+    def save(self, item: EventTypeEntry) -> None:
+        from data_collection.models import EventType
+
+        save_changes(EventType.objects.filter(name=item.name).first() or EventType(), **asdict(item))
+
+    def prune(self, names: list[str], file: "RulesFile") -> None:
+        from data_collection.models import EventType
+
+        delete_unused(EventType.objects.get(name=name) for name in names)
+
+
+SECTION = EventTypes()

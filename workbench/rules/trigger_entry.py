@@ -1,0 +1,107 @@
+"""One trigger as a file writes it, with its variables and requested data inside it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from data_collection.requested_data import RequestedDataRule
+from data_collection.trigger_rule import DURATIONS, TriggerRule, build_trigger
+from telemetry.storable import check_storable
+from workbench.rules.nodes import Node
+
+_LOGIC = ("condition", "fire", "clear", *DURATIONS)
+SETTINGS = (
+    *("key", "name", "description", "is_active", "variables"),
+    *_LOGIC,
+    *("count", "creates_event", "event_type", "requested_data"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class VariableEntry:
+    name: str
+    field: str
+    label: str
+    description: str
+
+
+@dataclass(frozen=True, slots=True)
+class RequestedDataEntry:
+    rule: RequestedDataRule
+    description: str
+    node: Node  # holds the secret headers
+
+
+@dataclass(frozen=True, slots=True)
+class TriggerEntry:
+    rule: TriggerRule
+    columns: dict[str, Any]  # of its row
+    event_type: str  # empty if it has none
+    variables: list[VariableEntry]
+    requested_data: list[RequestedDataEntry]
+
+
+def read_trigger(node: Node) -> TriggerEntry:
+    given = node.settings("a trigger", SETTINGS, required=["key", "variables"])
+
+    def text(setting: str) -> str:
+        return given[setting].text() if setting in given else ""
+
+    key = text("key")
+    settings: dict[str, Any] = {
+        **{setting: text(setting) for setting in _LOGIC},
+        "fire": text("fire").lower(),
+        "count": given["count"].whole_number() if "count" in given else None,
+        "creates_event": "creates_event" not in given or given["creates_event"].flag(),
+    }
+    variables = _read_variables(given["variables"])
+    requested = given["requested_data"].items() if "requested_data" in given else []
+    requested_data = _read_requested_data(key, requested)
+    rule = build_trigger(
+        key,
+        {variable.name: variable.field for variable in variables},
+        event_type=text("event_type"),
+        requested_data=tuple(entry.rule for entry in requested_data),
+        **settings,
+    )
+    columns = settings | {
+        "name": text("name") or key,
+        "description": text("description"),
+        "is_active": "is_active" not in given or given["is_active"].flag(),
+    }
+    event_type = rule.event_type if rule.creates_event else text("event_type")
+    return TriggerEntry(rule, columns, event_type, variables, requested_data)
+
+
+def _read_variables(parent: Node) -> list[VariableEntry]:
+    variables = []
+    for name, node in parent.mapping().items():
+        if node.is_mapping:
+            given = node.settings("a variable", ("field", "name", "description"), required=["field"])
+        else:
+            given = {"field": node}
+        texts = {setting: value.text() for setting, value in given.items()}
+        label = texts.get("name") or name
+        variables.append(VariableEntry(name, texts["field"], label, texts.get("description", "")))
+    return variables
+
+
+def _read_requested_data(trigger: str, nodes: list[Node]) -> list[RequestedDataEntry]:
+    entries: dict[str, RequestedDataEntry] = {}
+    for number, node in enumerate(nodes, 1):
+        known = ("name", "description", "destination_url", "payload", "secret_headers")
+        given = node.settings("requested data", known, required=["destination_url"])
+        texts = {setting: given[setting].text() for setting in known[:3] if setting in given}
+        name = texts.get("name") or requested_data_name(trigger, number)
+        if name in entries:
+            raise node.error(f'trigger "{trigger}" has two requested data named "{name}". Rename one.')
+        payload = given["payload"].value if "payload" in given else {}
+        with node.at("payload").locating(f'trigger "{trigger}"'):
+            check_storable(payload)
+        with node.locating(f'trigger "{trigger}"'):
+            rule = RequestedDataRule(name, texts["destination_url"], payload)
+        entries[name] = RequestedDataEntry(rule, texts.get("description", ""), node)
+    return list(entries.values())
+
+
+def requested_data_name(trigger: str, number: int) -> str:
+    return f"{trigger} {number}"
