@@ -23,6 +23,11 @@ class EventQuerySet(models.QuerySet["Event"]):
                 event.fill_defaults()
             return super().bulk_create(events, *args, **kwargs)
 
+    def acknowledge(self, by: object) -> int:
+        """Returns how many were not acknowledged before."""
+        waiting = self.filter(acknowledged_at=None)
+        return waiting.update(acknowledged_by=str(by)[:LONGEST_AUTHOR], acknowledged_at=timezone.now())
+
 
 class Event(ValidatedModel):
     # Given by the engine, so that `$EVENT$` and chained triggers can name an event before it is stored.

@@ -1,15 +1,12 @@
-import re
 from typing import Any, Self
-from urllib.parse import urlsplit
 
 from django.db import models
 
 from data_collection.models.trigger_parts import TriggerPart
 from data_collection.requested_data import RequestedDataRule
 from telemetry.errors import InputError
-
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
+from telemetry.outbox.addresses import check_url
+from telemetry.outbox.secret_headers import check_headers
 
 
 class RequestedData(TriggerPart):
@@ -45,27 +42,34 @@ class RequestedData(TriggerPart):
 
     def validate(self) -> None:
         self.to_rule()
+        self._check_address()
         self._check_headers()
         self.check_triggers("requested_dataset")
 
     def to_rule(self) -> RequestedDataRule:
         return RequestedDataRule(self.name, self.destination_url, self.payload)
 
+    @property
+    def secret_header_names(self) -> list[str]:
+        return list(self.secret_headers)
+
+    def _check_address(self) -> None:
+        try:
+            if "://" in self.destination_url:
+                check_url(self.destination_url)
+        except InputError as mistake:
+            raise mistake.under("destination_url") from None
+
     def _check_headers(self) -> None:
-        headers = self.secret_headers
-        if not isinstance(headers, dict) or not all(
-            _HEADER_NAME.fullmatch(str(name)) and isinstance(value, str) and _HEADER_VALUE.fullmatch(value)
-            for name, value in headers.items()
-        ):
-            raise InputError(
-                'Each header has a name and one line of ASCII text, such as "Authorization": "Bearer abc".',
-                "secret_headers",
-            )
-        if headers and headers is self._stored_headers:
+        try:
+            check_headers(self.secret_headers)
+        except InputError as mistake:
+            raise mistake.under("secret_headers") from None
+        if self.secret_headers and self.secret_headers is self._stored_headers:
             # Or else whoever may edit the destination could have the secrets sent to themselves.
-            stored_url = RequestedData.objects.values_list("destination_url", flat=True).get(pk=self.pk)
-            if urlsplit(stored_url)[:2] != urlsplit(self.destination_url)[:2]:
+            stored = RequestedData.objects.filter(pk=self.pk)
+            if stored.exclude(destination_url=self.destination_url).exists():
                 raise InputError(
-                    "The secret headers were given for another server. Enter them again, or remove them.",
+                    "The secret headers were given for another URL. Enter them again, or remove them.",
                     "secret_headers",
                 )

@@ -1,0 +1,14 @@
+from data_collection.models import EventType
+from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
+
+
+class EventTypeSerializer(ValidatedSerializer):
+    class Meta:
+        model = EventType
+        fields = ["id", "url", "name", "level", "description"]
+
+
+class EventTypeViewSet(ValidatedViewSet):
+    queryset = EventType.objects.all()
+    serializer_class = EventTypeSerializer
+    filterset_fields = ["name", "level"]

@@ -1,0 +1,82 @@
+from typing import Any
+
+from django_filters import rest_framework as filters
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.filters import OrderingFilter
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from data_collection.models import Event
+from data_collection.models.event_types import Level
+from telemetry.api.fields import DeviceField, MomentField
+from telemetry.api.filters import MomentFilter, YesNoFilter
+from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
+
+
+class OriginSerializer(serializers.Serializer):
+    generator = serializers.CharField(source="origin_generator")
+    version = serializers.IntegerField(source="origin_version")
+    run = serializers.IntegerField(source="origin_run")
+
+    def get_attribute(self, event: Event) -> Event | None:
+        return event if event.origin_generator else None
+
+
+class EventSerializer(ValidatedSerializer):
+    event_type_name = serializers.CharField(source="event_type.name", read_only=True)
+    level = serializers.ChoiceField(Level.choices, source="event_type.level", read_only=True)
+    device = DeviceField()
+    start_datetime = MomentField(required=False)
+    fired_datetime = MomentField(required=False)
+    end_datetime = MomentField(required=False, allow_null=True)
+    origin = OriginSerializer(read_only=True, allow_null=True)
+
+    class Meta:
+        model = Event
+        fields = [
+            *(
+                "id",
+                "url",
+                "event_type",
+                "event_type_name",
+                "level",
+                "trigger",
+                "trigger_key",
+                "rule_version",
+            ),
+            *("device", "start_datetime", "fired_datetime", "end_datetime", "received_datetime"),
+            *("is_open", "retracted", "metadata", "values", "simulated", "origin"),
+            *("acknowledged_by", "acknowledged_at", "note"),
+        ]
+
+
+class EventFilter(filters.FilterSet):
+    trigger = filters.CharFilter("trigger_key", label="A trigger's key.")
+    device = filters.CharFilter(strip=False)
+    event_type = filters.CharFilter("event_type__name", label="A type's name.")
+    level = filters.ChoiceFilter("event_type__level", choices=Level.choices)
+    since = MomentFilter("fired_datetime", "gte", label="Fired at or after this time.")
+    until = MomentFilter("fired_datetime", "lt", label="Fired before this time.")
+    after = filters.NumberFilter("id", "gt", label="Recorded after the event with this id.")
+    open = YesNoFilter("is_open")
+    simulated = YesNoFilter()
+    acknowledged = YesNoFilter("acknowledged_at", "isnull", exclude=True)
+
+
+class EventViewSet(ValidatedViewSet):
+    queryset = Event.objects.select_related("event_type")
+    serializer_class = EventSerializer
+    filter_backends = [filters.DjangoFilterBackend, OrderingFilter]
+    filterset_class = EventFilter
+    # Ids only: a cursor needs an order without ties, and a burst gives thousands of events one time.
+    ordering_fields = ["id"]
+    ordering = "-id"
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def acknowledge(self, request: Request, pk: Any) -> Response:
+        """Records that you have seen it. The first to do so stays on record."""
+        Event.objects.filter(pk=self.get_object().pk).acknowledge(request.user)
+        return Response(self.get_serializer(self.get_object()).data)

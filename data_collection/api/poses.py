@@ -1,0 +1,45 @@
+from django_filters import rest_framework as filters
+
+from data_collection.models import Pose, PoseSource
+from telemetry.api.fields import MomentField
+from telemetry.api.filters import MomentFilter, YesNoFilter
+from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
+
+
+class PoseSourceSerializer(ValidatedSerializer):
+    class Meta:
+        model = PoseSource
+        fields = ["id", "url", "name", "description"]
+
+
+class PoseSourceViewSet(ValidatedViewSet):
+    queryset = PoseSource.objects.all()
+    serializer_class = PoseSourceSerializer
+    filterset_fields = ["name"]
+
+
+class PoseSerializer(ValidatedSerializer):
+    timestamp = MomentField(required=False)
+
+    class Meta:
+        model = Pose
+        fields = [
+            *("id", "url", "lat", "lon", "elevation", "heading", "speed"),
+            *("entity", "pose_source", "timestamp", "simulated"),
+        ]
+
+
+class PoseFilter(filters.FilterSet):
+    since = MomentFilter("timestamp", "gte")
+    until = MomentFilter("timestamp", "lt")
+    simulated = YesNoFilter()
+
+    class Meta:
+        model = Pose
+        fields = ["entity", "pose_source"]
+
+
+class PoseViewSet(ValidatedViewSet):
+    queryset = Pose.objects.all()
+    serializer_class = PoseSerializer
+    filterset_class = PoseFilter

@@ -1,0 +1,22 @@
+from rest_framework import serializers
+
+from data_collection.models import RequestedData
+from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
+
+
+class RequestedDataSerializer(ValidatedSerializer):
+    secret_header_names = serializers.ListField(child=serializers.CharField(), read_only=True)
+
+    class Meta:
+        model = RequestedData
+        fields = [
+            *("id", "url", "name", "description", "destination_url", "payload"),
+            *("secret_headers", "secret_header_names"),
+        ]
+        extra_kwargs = {"secret_headers": {"write_only": True}}
+
+
+class RequestedDataViewSet(ValidatedViewSet):
+    queryset = RequestedData.objects.all()
+    serializer_class = RequestedDataSerializer
+    filterset_fields = ["name"]

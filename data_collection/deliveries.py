@@ -1,0 +1,32 @@
+"""What the outbox needs from triggers."""
+
+from django.db import transaction
+
+from data_collection.models import RequestedData
+from data_collection.recording.poses import PoseReader
+from data_collection.recording.posts import POSE
+from telemetry.errors import InputError
+from telemetry.outbox.kind import Kind, Refused
+from telemetry.outbox.models import Delivery
+
+
+def webhook_headers(delivery: Delivery) -> dict[str, str]:
+    """The secret headers as they are now, so that a corrected key also serves what is waiting."""
+    rows = RequestedData.objects.filter(
+        pk=delivery.options.get("requested_data"), destination_url=delivery.destination
+    )
+    return rows.values_list("secret_headers", flat=True).first() or {}
+
+
+def _write_refused_poses(deliveries: list[Delivery]) -> None:
+    """For a pose that is sent again, such as after its source was created."""
+    with transaction.atomic():
+        reader = PoseReader()
+        for delivery in deliveries:
+            try:
+                reader.read(delivery.payload, simulated=delivery.options["simulated"]).save()
+            except InputError as mistake:
+                raise Refused(mistake.message) from None
+
+
+KINDS = [Kind(POSE, _write_refused_poses)]

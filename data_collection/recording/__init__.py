@@ -1,0 +1,26 @@
+"""Storing what triggers did. It runs in the cacher's transaction, which nothing in a message may fail."""
+
+from django.dispatch import Signal
+
+from data_collection.effects import TriggerEffects
+from data_collection.recording.events import add_metadata, end_events, insert_events
+from data_collection.recording.health import add_health
+from data_collection.recording.posts import send_posts
+from telemetry.models.counters import RULES_REVISION, Counter
+
+# Sent with `effects` once they are stored, still inside the transaction.
+effects_recorded = Signal()
+
+
+def record(effects: TriggerEffects) -> None:
+    if not (effects.opened or effects.ended or effects.metadata or effects.posts or effects.health):
+        return
+    # No trigger or event type can then vanish between being looked up and the commit.
+    Counter.lock(RULES_REVISION)
+    insert_events(effects.opened)
+    end_events(effects.ended)
+    mistakes = add_metadata(effects.metadata)
+    send_posts(effects.posts)
+    add_health(effects.health)
+    add_health(mistakes)
+    effects_recorded.send(TriggerEffects, effects=effects)

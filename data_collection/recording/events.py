@@ -1,0 +1,128 @@
+"""Writing events in bulk. Model instances would cost several times what the database does."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from django.db import connection
+
+from data_collection.effects import EventEnded, EventOpened, MetadataAdded, TriggerHealth
+from data_collection.models import Event, EventType, Trigger
+from telemetry.storable import storable_json, storable_text
+from telemetry.times import to_datetime
+from telemetry.topics import LONGEST_DEVICE
+
+_TABLE = Event._meta.db_table
+_COLUMNS = (
+    *("id", "event_type_id", "trigger_id", "trigger_key", "rule_version", "device"),
+    *("start_datetime", "fired_datetime", "received_datetime", "is_open", "metadata", '"values"'),
+    *(
+        "simulated",
+        "origin_generator",
+        "origin_version",
+        "origin_run",
+        "retracted",
+        "acknowledged_by",
+        "note",
+    ),
+)
+_INTO = f"{_TABLE} ({', '.join(_COLUMNS)})"
+_END = f"UPDATE {_TABLE} SET end_datetime = %s, retracted = %s, is_open = FALSE WHERE id = %s"
+_SET_METADATA = f"UPDATE {_TABLE} SET metadata = %s WHERE id = %s"
+_NO_ORIGIN = (False, "", None, None)
+_EVENT_ID = re.compile(r"(?:.*/api/events/)?([0-9]{1,18})(?:\.0|/)?")
+
+
+def insert_events(events: Sequence[EventOpened]) -> None:
+    if not events:
+        return
+    types = _type_ids({event.event_type for event in events})
+    triggers = _ids(Trigger, "key", {event.trigger for event in events})
+    rows = _rows(events, types, triggers)
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            with connection.wrap_database_errors, cursor.copy(f"COPY {_INTO} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+        else:
+            cursor.executemany(
+                f"INSERT INTO {_INTO} VALUES ({', '.join(['%s'] * len(_COLUMNS))})", list(rows)
+            )
+
+
+def end_events(ends: Sequence[EventEnded]) -> None:
+    if ends:
+        with connection.cursor() as cursor:
+            cursor.executemany(_END, [(_stamp(end.end), end.retracted, end.id) for end in ends])
+
+
+def add_metadata(additions: Sequence[MetadataAdded]) -> dict[str, TriggerHealth]:
+    """Returns the errors, by trigger: each `provided_pk` that names no event of its message's device."""
+    ids = [_event_id(addition.id) for addition in additions]
+    events = Event.objects.select_for_update().only("device", "metadata").in_bulk(set(filter(None, ids)))
+    mistakes: dict[str, TriggerHealth] = defaultdict(TriggerHealth)
+    merged: dict[int, dict[str, Any]] = {}
+    for event_id, addition in zip(ids, additions, strict=True):
+        event = events.get(event_id)
+        if event and event.device == (addition.device or ""):
+            merged.setdefault(event.id, event.metadata).update(json.loads(storable_json(addition.metadata)))
+        else:
+            whose = f'of the device "{addition.device}"' if addition.device else "without a device"
+            health = mistakes[addition.trigger]
+            health.errors += 1
+            health.last_error = f"provided_pk {storable_json(addition.id)[:80]} is not an event {whose}."
+    if merged:
+        with connection.cursor() as cursor:
+            cursor.executemany(_SET_METADATA, [(storable_json(data), key) for key, data in merged.items()])
+    return mistakes
+
+
+def _event_id(provided: object) -> int | None:
+    """Given as a number, as its digits, or as the event's URL."""
+    found = _EVENT_ID.fullmatch(provided.strip() if isinstance(provided, str) else storable_json(provided))
+    return int(found[1]) if found else None
+
+
+def _rows(events: Sequence[EventOpened], types: dict[str, int], triggers: dict[str, int]) -> Iterator[Any]:
+    for event in events:
+        origin = event.origin
+        yield (
+            event.id,
+            types[event.event_type],
+            triggers.get(event.trigger),
+            event.trigger,
+            event.rule_version,
+            storable_text(event.device[:LONGEST_DEVICE]) if event.device else "",
+            _stamp(event.start),
+            _stamp(event.fired),
+            _stamp(event.received),
+            event.stays_open,
+            storable_json(event.metadata) if event.metadata else "{}",
+            storable_json(event.values),
+            *((origin.simulated, origin.generator, origin.version, origin.run) if origin else _NO_ORIGIN),
+            False,
+            "",
+            "",
+        )
+
+
+@lru_cache(maxsize=16)
+def _stamp(moment: int) -> str:
+    """As Django spells it for SQLite, which compares the text. PostgreSQL reads it as UTC, Django's zone."""
+    return to_datetime(moment).isoformat(" ")[:-6]
+
+
+def _type_ids(names: set[str]) -> dict[str, int]:
+    """A type that was deleted or renamed a moment ago comes back, since the event needs one."""
+    ids = _ids(EventType, "name", names)
+    if missing := names - set(ids):
+        EventType._base_manager.bulk_create(EventType(name=name) for name in sorted(missing))
+        ids |= _ids(EventType, "name", missing)
+    return ids
+
+
+def _ids(model: Any, field: str, names: Collection[str]) -> dict[str, int]:
+    return dict(model.objects.filter(**{f"{field}__in": names}).order_by().values_list(field, "id"))

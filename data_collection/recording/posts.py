@@ -1,0 +1,75 @@
+"""Requested data for a URL: a pose is written at once, and the rest goes to the outbox."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from django.conf import settings
+
+from data_collection.effects import PostRequested
+from data_collection.models import Pose, RequestedData
+from data_collection.recording.poses import PoseReader
+from data_collection.requested_data import POSES_PATH
+from telemetry.errors import InputError
+from telemetry.outbox.models import Delivery
+from telemetry.outbox.queue import enqueue
+from telemetry.storable import storable_json
+from telemetry.times import to_iso
+
+POSE = "pose"
+WEBHOOK = "webhook"
+
+
+def send_posts(posts: Sequence[PostRequested]) -> None:
+    own_url = settings.TIDEGATE_URL
+    to_poses, to_others = [], []
+    for post in posts:
+        if post.url.removeprefix(own_url).rstrip("/") == POSES_PATH.rstrip("/"):
+            to_poses.append(post)
+        elif not post.origin or not post.origin.simulated or post.origin.deliver:
+            to_others.append(post)
+    if to_poses:
+        _write_poses(to_poses)
+    if to_others:
+        _queue_webhooks(to_others)
+
+
+def _write_poses(posts: list[PostRequested]) -> None:
+    reader = PoseReader()
+    poses, failures = [], []
+    for post in posts:
+        defaults = {"entity": post.device or "", "timestamp": to_iso(post.fired)}
+        payload = defaults | json.loads(storable_json(post.payload))
+        simulated = bool(post.origin and post.origin.simulated)
+        try:
+            poses.append(reader.read(payload, simulated=simulated))
+        except InputError as mistake:
+            failure = _delivery(POSE, post, payload, {"simulated": simulated})
+            failure.state, failure.last_error, failure.attempts = Delivery.State.FAILED, mistake.message, 1
+            failures.append(failure)
+    Pose.objects.bulk_create(poses, batch_size=1000)
+    enqueue(failures)
+
+
+def _queue_webhooks(posts: list[PostRequested]) -> None:
+    """A delivery only points at its secret headers, so that they are stored in one place."""
+    rows = RequestedData.objects.filter(triggers__key__in={post.trigger for post in posts})
+    ids = {(trigger, name): pk for trigger, name, pk in rows.values_list("triggers__key", "name", "pk")}
+    enqueue(
+        _delivery(
+            WEBHOOK, post, post.payload, {"requested_data": ids.get((post.trigger, post.requested_data))}
+        )
+        for post in posts
+    )
+
+
+def _delivery(kind: str, post: PostRequested, payload: dict[str, Any], options: dict[str, Any]) -> Delivery:
+    return Delivery(
+        kind=kind,
+        destination=post.url,
+        body=storable_json(payload),
+        options=options,
+        source=post.trigger,
+        device=post.device,
+        event_id=post.event_id,
+    )

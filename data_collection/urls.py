@@ -1,0 +1,20 @@
+from rest_framework.routers import SimpleRouter
+
+from data_collection.api.condition_variables import ConditionVariableViewSet
+from data_collection.api.event_types import EventTypeViewSet
+from data_collection.api.events import EventViewSet
+from data_collection.api.poses import PoseSourceViewSet, PoseViewSet
+from data_collection.api.requested_data import RequestedDataViewSet
+from data_collection.api.triggers import TriggerVersionViewSet, TriggerViewSet
+
+router = SimpleRouter()
+router.register("api/condition_variables", ConditionVariableViewSet)
+router.register("api/requested_data", RequestedDataViewSet)
+router.register("api/triggers", TriggerViewSet)
+router.register("api/trigger_versions", TriggerVersionViewSet)
+router.register("api/event_types", EventTypeViewSet)
+router.register("api/events", EventViewSet)
+router.register("api/pose_sources", PoseSourceViewSet)
+router.register("api/poses", PoseViewSet)
+
+urlpatterns = router.urls

@@ -1,0 +1,89 @@
+"""Storing what the engine found out about topics. These run in the cacher's transaction."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from django.db import connection
+
+from telemetry.messages import Rejection
+from telemetry.models import Counter, RejectedMessage, Topic
+from telemetry.models.counters import RULES_REVISION
+from telemetry.models.rejected_messages import LONGEST_EXCERPT, REJECTIONS_KEPT
+from telemetry.storable import storable_json, storable_text
+from telemetry.times import NEVER, to_datetime
+from telemetry.topic_names import LONGEST_TOPIC, pulsar_name
+from telemetry.topics import TopicCounts, TopicSettings
+
+_ADD_COUNTS = f"""
+    UPDATE {Topic._meta.db_table} SET
+        messages = messages + %(messages)s, late = late + %(late)s,
+        ahead = ahead + %(ahead)s, rejected = rejected + %(rejected)s,
+        last_received = CASE WHEN last_received < %(received)s THEN %(received)s ELSE last_received END,
+        longest_lag = CASE WHEN longest_lag < %(lag)s THEN %(lag)s ELSE longest_lag END
+    WHERE pulsar_name = %(key)s
+"""
+
+
+def record_topics(
+    learned: Mapping[str, TopicSettings], counts: Mapping[str, TopicCounts], rejections: Sequence[Rejection]
+) -> None:
+    """Leaves the rules revision alone, since the engine knows all this already."""
+    if learned or counts:
+        Counter.lock(RULES_REVISION)
+    if learned:
+        _store_learned(learned.values())
+    if counts:
+        _add_counts(counts)
+    if rejections:
+        _list_rejections(rejections[-REJECTIONS_KEPT:])
+
+
+def _store_learned(topics: Collection[TopicSettings]) -> None:
+    """Fills in only what is still unset, so that a user who got there first keeps the last word."""
+    rows = Topic._base_manager
+    rows.bulk_create(
+        (Topic(name=topic.name, pulsar_name=pulsar_name(topic.name)) for topic in topics),
+        ignore_conflicts=True,
+    )
+    for topic in topics:
+        for setting in ("device_field", "time_field"):
+            if found := getattr(topic, setting):
+                rows.filter(name=topic.name, **{setting: ""}).update(**{setting: found})
+
+
+def _add_counts(counts: Mapping[str, TopicCounts]) -> None:
+    additions = [
+        {
+            "key": pulsar_name(storable_text(name)),
+            "messages": count.messages,
+            "late": count.late,
+            "ahead": count.ahead,
+            "rejected": count.rejected,
+            "received": count.last_received,
+            "lag": min(count.longest_lag, NEVER),
+        }
+        for name, count in counts.items()
+    ]
+    with connection.cursor() as cursor:
+        cursor.executemany(_ADD_COUNTS, additions)  # type: ignore[arg-type]
+
+
+def _list_rejections(rejections: Iterable[Rejection]) -> None:
+    RejectedMessage.objects.bulk_create(
+        RejectedMessage(
+            topic=storable_text(rejection.topic[:LONGEST_TOPIC]),
+            received=to_datetime(rejection.received),
+            reason=storable_text(rejection.reason[:LONGEST_EXCERPT]),
+            payload=_excerpt(rejection.payload),
+        )
+        for rejection in rejections
+    )
+    newest_surplus = RejectedMessage.objects.values("id")[REJECTIONS_KEPT : REJECTIONS_KEPT + 1]
+    RejectedMessage.objects.filter(id__lte=newest_surplus).delete()
+
+
+def _excerpt(payload: object) -> str:
+    if isinstance(payload, bytes):
+        text = storable_text(payload[: LONGEST_EXCERPT + 1].decode(errors="backslashreplace"))
+    else:
+        text = storable_json(payload)
+    return text if len(text) <= LONGEST_EXCERPT else text[:LONGEST_EXCERPT] + "…"
