@@ -125,10 +125,12 @@ class _Composer:
 
     def _mapping(self, start: Any, depth: int) -> dict[str, Node]:
         pairs: dict[str, Node] = {}
+        merges = False
         for event in self._until(yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._error(event, 'A key must be text. Put text that starts with "{" in quotes.')
             key = self._text(event)
+            merges |= key == _MERGE and not event.style
             if key in pairs:
                 raise self._error(
                     event, f'"{key}" is given twice, first on line {pairs[key].line}. Keep one.'
@@ -141,7 +143,8 @@ class _Composer:
                     "A key inside { } has no value. Put text that holds a comma in quotes, write decimals "
                     "with a point, and leave a space after each colon."
                 )
-        if merge := pairs.pop(_MERGE, None):
+        if merges:
+            merge = pairs.pop(_MERGE)
             for source in merge.items() if merge.is_list else [merge]:
                 pairs = source.mapping() | pairs
         return pairs
