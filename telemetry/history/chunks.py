@@ -1,0 +1,144 @@
+"""A chunk: messages of one topic, by column, and the bytes that they are stored as."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import orjson
+import zstandard
+from numpy.typing import NDArray
+
+from telemetry.errors import InputError
+from telemetry.history.field_types import FieldTypes, field_types, merge_field_types
+from telemetry.line_protocol.series import series_text
+from telemetry.messages import Batch, Origin, Payload
+
+FORMAT = 1
+
+Numbers = NDArray[np.int64]
+# The rows of `Chunk.columns`. A sequence number is a message's place in all of history.
+SEQUENCE, RECEIVED, TIME, SERIES, ORIGIN = range(5)
+COLUMNS = 5
+NONE = -1  # in SERIES and ORIGIN, which index the chunk's tables
+
+
+@dataclass(slots=True)
+class Summary:
+    """What a chunk holds, readable without its payloads."""
+
+    topic: str
+    fields: FieldTypes
+    series: list[bytes] = field(default_factory=list)  # each as JSON, for `read_series`
+    origins: list[Origin] = field(default_factory=list)
+    wide_integers: bool = False  # past 64 bits, which orjson would read as floats
+
+
+@dataclass(slots=True)
+class Chunk:
+    summary: Summary
+    columns: Numbers
+    body: bytes  # the payloads, as a JSON array
+
+    def payloads(self) -> list[Payload]:
+        return json.loads(self.body) if self.summary.wide_integers else orjson.loads(self.body)
+
+
+def chunk_of(batch: Batch, first_sequence: int) -> Chunk:
+    count = len(batch.payloads)
+    summary = Summary(batch.topic, field_types(batch.payloads))
+    columns = np.full((COLUMNS, count), NONE, np.int64)
+    columns[SEQUENCE] = np.arange(first_sequence, first_sequence + count)
+    columns[RECEIVED] = batch.received
+    columns[TIME] = columns[RECEIVED] if batch.times is None else batch.times
+    if batch.series is not None:
+        identities = np.fromiter(map(id, batch.series), np.int64, count)
+        _, firsts, columns[SERIES] = np.unique(identities, return_index=True, return_inverse=True)
+        distinct = map(batch.series.__getitem__, firsts.tolist())
+        summary.series = list(map(series_text, distinct))
+    if batch.origin is not None:
+        summary.origins = [batch.origin]
+        columns[ORIGIN] = 0
+    try:
+        body = batch.body.strip() if batch.body else orjson.dumps(batch.payloads)
+    except orjson.JSONEncodeError:
+        body, summary.wide_integers = json.dumps(batch.payloads).encode(), True
+    return Chunk(summary, columns, body if body.startswith(b"[") else b"[%b]" % body)
+
+
+def join_chunks(chunks: Sequence[Chunk]) -> Chunk:
+    """One chunk with the messages of all, in order. No payload is parsed."""
+    if len(chunks) == 1:
+        return chunks[0]
+    summaries = [chunk.summary for chunk in chunks]
+    columns = np.concatenate([chunk.columns for chunk in chunks], axis=1)
+    counts = [chunk.columns.shape[1] for chunk in chunks]
+    summary = Summary(
+        summaries[-1].topic,
+        merge_field_types(summary.fields for summary in summaries),
+        _join_tables([summary.series for summary in summaries], counts, columns[SERIES]),
+        _join_tables([summary.origins for summary in summaries], counts, columns[ORIGIN]),
+        any(summary.wide_integers for summary in summaries),
+    )
+    return Chunk(summary, columns, b"[%b]" % b",".join(memoryview(chunk.body)[1:-1] for chunk in chunks))
+
+
+def _join_tables(tables: list[list[Any]], counts: list[int], indexes: Numbers) -> list[Any]:
+    """One table without repeats. `indexes`, which point into the separate tables, are changed to fit it."""
+    places: dict[Any, int] = {}
+    moved = [places.setdefault(item, len(places)) for item in chain.from_iterable(tables)]
+    if moved:
+        offsets = np.repeat(np.cumsum([0, *map(len, tables[:-1])]), counts)
+        used = indexes != NONE
+        indexes[used] = np.array(moved)[(indexes + offsets)[used]]
+    return list(places)
+
+
+def pack(chunk: Chunk) -> tuple[bytes, bytes]:
+    """The stored summary, and the stored messages."""
+    summary = chunk.summary
+    head = {
+        "topic": summary.topic,
+        "fields": summary.fields,
+        "origins": summary.origins,
+        "wide_integers": summary.wide_integers,
+    }
+    # Differences, with their bytes grouped by weight, are mostly runs of zeros.
+    steps = chunk.columns.astype("<i8")
+    steps[:, 1:] -= chunk.columns[:, :-1]
+    numbers = steps.view(np.uint8).reshape(-1, 8).T.tobytes()
+    return compress(b"\n".join([orjson.dumps(head), *summary.series])), compress(numbers + chunk.body)
+
+
+def unpack_summary(version: int, stored: bytes) -> Summary:
+    head, *series = decompress(version, stored).split(b"\n")
+    values = orjson.loads(head)
+    values["origins"] = [Origin(**origin) for origin in values["origins"]]
+    return Summary(series=series, **values)
+
+
+def unpack(summary: Summary, count: int, stored: bytes) -> Chunk:
+    plain = zstandard.decompress(stored)
+    size = COLUMNS * count * 8
+    steps = np.frombuffer(plain, np.uint8, size).reshape(8, -1).T.copy().view("<i8").reshape(COLUMNS, count)
+    return Chunk(summary, np.cumsum(steps, axis=1), plain[size:])
+
+
+def compress(plain: bytes) -> bytes:
+    return zstandard.compress(plain, level=1)
+
+
+def decompress(version: int, stored: bytes) -> bytes:
+    if version > FORMAT:
+        raise InputError(
+            f"History is in format {version}, and this Tidegate reads up to {FORMAT}. Upgrade Tidegate."
+        )
+    return zstandard.decompress(stored)
+
+
+def runs(changes: NDArray[np.bool_]) -> Iterable[tuple[int, int]]:
+    """The [start, end) of each run in a list, given whether each item differs from the one before it."""
+    edges = [0, *(np.flatnonzero(changes) + 1).tolist(), len(changes) + 1]
+    return zip(edges, edges[1:], strict=False)
