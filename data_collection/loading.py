@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import F
 
 from data_collection.models import EventType, Trigger
+from data_collection.models.triggers import PART_LISTS
 from data_collection.trigger_rule import TriggerRule
 from telemetry.errors import InputError
 from telemetry.models import Zone
@@ -17,7 +18,7 @@ logger = logging.getLogger(__name__)
 def load_triggers() -> tuple[TriggerRule, ...]:
     """The active ones, oldest first. One that no longer validates is left out, and shows why."""
     triggers = Trigger.objects.filter(is_active=True).select_related("event_type").order_by("id")
-    parts = {setting: _parts_by_trigger(setting) for setting in ("condition_variables", "requested_dataset")}
+    parts = {setting: _parts_by_trigger(setting) for setting in PART_LISTS}
     zones = set(Zone.objects.values_list("name", flat=True))
     rules = []
     for trigger in triggers:

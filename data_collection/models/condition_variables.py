@@ -1,9 +1,14 @@
+from contextlib import suppress
+from typing import Any
+
 from django.db import models
+from django.dispatch import receiver
 
 from data_collection.models.trigger_parts import TriggerPart
 from data_collection.trigger_rule import parse_variable
 from telemetry.errors import InputError
-from telemetry.fields import FieldRef
+from telemetry.fields import DEVICE, FieldRef
+from telemetry.models.devices import attributes_in_use
 
 
 class ConditionVariable(TriggerPart):
@@ -32,3 +37,12 @@ class ConditionVariable(TriggerPart):
             return parse_variable(self.variable)
         except InputError as mistake:
             raise mistake.under("variable") from None
+
+
+@receiver(attributes_in_use)
+def _attributes_read(**_: Any) -> list[str]:
+    attributes = []
+    for row in ConditionVariable.objects.filter(variable__contains=DEVICE):
+        with suppress(InputError):
+            attributes.append(row.to_variable()[1].field)
+    return attributes

@@ -19,6 +19,7 @@ from telemetry.models.validated import RuleModel
 from telemetry.models.zones import Zone, zone_needed_by
 
 SETTINGS = ("condition", "clear", "fire", "count", *DURATIONS)
+PART_LISTS = ("condition_variables", "requested_dataset")
 
 
 class Trigger(RuleModel):

@@ -11,9 +11,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from unfold.admin import ModelAdmin
 from unfold.widgets import UnfoldAdminTextareaWidget
 
+from telemetry.admin.display import CODE_STYLE
 from telemetry.models.authors import changes_by
-
-CODE_STYLE = "font-family: ui-monospace, monospace"
 
 
 class ValidatedForm(forms.ModelForm):

@@ -1,10 +1,14 @@
 from django.db import models
+from django.dispatch import Signal
 
 from telemetry.devices import DeviceSettings
 from telemetry.errors import InputError
 from telemetry.models.validated import RuleModel
 from telemetry.topic_names import topic_name
 from telemetry.topics import LONGEST_DEVICE, device_name
+
+# Each receiver returns the attributes that its rules read, so that a column may spell one in another case.
+attributes_in_use = Signal()
 
 
 class Device(RuleModel):

@@ -1,0 +1,60 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest
+from unfold.widgets import UnfoldAdminTextareaWidget, UnfoldBooleanSwitchWidget
+
+from data_collection.admin.trigger_parts import TriggerPartAdmin
+from data_collection.models import RequestedData
+from telemetry.admin.display import CODE_STYLE, brief
+from telemetry.admin.validated import ValidatedForm
+
+
+class RequestedDataForm(ValidatedForm):
+    new_headers = forms.CharField(
+        label="Replace them with",
+        required=False,
+        widget=UnfoldAdminTextareaWidget(attrs={"rows": 2, "style": CODE_STYLE, "autocomplete": "off"}),
+        help_text="One on each line, as Authorization: Bearer abc. They are never shown again or exported. "
+        "${TIDEGATE_SECRET_NAME} stands for that environment variable.",
+    )
+    remove_headers = forms.BooleanField(label="Remove them", required=False, widget=UnfoldBooleanSwitchWidget)
+
+    def clean_new_headers(self) -> dict[str, str]:
+        lines = [
+            line.partition(":") for line in self.cleaned_data["new_headers"].splitlines() if line.strip()
+        ]
+        if not all(colon for _, colon, _ in lines):
+            raise forms.ValidationError("Write each header as Name: value.")
+        return {name.strip(): value.strip() for name, _, value in lines}
+
+    def clean(self) -> None:
+        super().clean()
+        if self.cleaned_data.get("new_headers") or self.cleaned_data.get("remove_headers"):
+            self.instance.secret_headers = self.cleaned_data.get("new_headers", {})
+
+
+@admin.register(RequestedData)
+class RequestedDataAdmin(TriggerPartAdmin):
+    form = RequestedDataForm
+    list_display = ["name", "destination_url", "some_payload", "used_by"]
+    search_fields = ["name", "destination_url"]
+    readonly_fields = ["header_names", "used_by"]
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        secrets = ["header_names"]
+        if obj is None or self.has_change_permission(request, obj):
+            secrets += ["new_headers", "remove_headers"] if obj and obj.secret_headers else ["new_headers"]
+        return [
+            (None, {"fields": ["name", "description", "destination_url", "payload", "used_by"]}),
+            ("Secret headers", {"fields": secrets}),
+        ]
+
+    @admin.display(description="Payload")
+    def some_payload(self, requested: RequestedData) -> str:
+        return brief(requested.payload)
+
+    @admin.display(description="Sent now")
+    def header_names(self, requested: RequestedData) -> str:
+        return ", ".join(requested.secret_header_names) or "None"

@@ -1,0 +1,78 @@
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from unfold.decorators import action
+from unfold.widgets import UnfoldAdminFileFieldWidget
+
+from telemetry.admin.display import brief, link_to_list
+from telemetry.admin.validated import ValidatedAdmin
+from telemetry.device_import import LARGEST_FILE, import_devices
+from telemetry.errors import InputError
+from telemetry.models import Device
+
+
+class DeviceFileForm(forms.Form):
+    file = forms.FileField(widget=UnfoldAdminFileFieldWidget)
+
+    def clean_file(self) -> object:
+        if self.cleaned_data["file"].size > LARGEST_FILE:
+            raise forms.ValidationError(f"A file may have at most {LARGEST_FILE // 2**20} MB. Split it.")
+        return self.cleaned_data["file"]
+
+
+@admin.register(Device)
+class DeviceAdmin(ValidatedAdmin):
+    list_display = ["name", "some_attributes", "topics", "in_service"]
+    list_filter = ["retired"]
+    search_fields = ["name"]
+    actions = ["retire", "put_back"]
+    actions_list = ["import_csv"]
+    readonly_fields = ["events", "last_values"]
+    add_fieldsets = [(None, {"fields": ["name", "attributes", "expected_on", "retired"]})]
+    fieldsets = [*add_fieldsets, ("Activity", {"fields": readonly_fields})]
+
+    @admin.display(description="Attributes")
+    def some_attributes(self, device: Device) -> str:
+        return brief(device.attributes)
+
+    @admin.display(description="Expected on")
+    def topics(self, device: Device) -> str:
+        return ", ".join(device.expected_on)
+
+    @admin.display(boolean=True, ordering="retired")
+    def in_service(self, device: Device) -> bool:
+        return not device.retired
+
+    def events(self, device: Device) -> str:
+        return link_to_list("data_collection_event", "Show them", device=device.name)
+
+    def last_values(self, device: Device) -> str:
+        return link_to_list("telemetry_lastvalues", "Show them", device=device.name)
+
+    @admin.action(description="Retire selected devices", permissions=["change"])
+    def retire(self, request: HttpRequest, devices: QuerySet[Device]) -> None:
+        self.message_user(request, f"Retired: {devices.update(retired=True)}.")
+
+    @admin.action(description="Put selected devices back in service", permissions=["change"])
+    def put_back(self, request: HttpRequest, devices: QuerySet[Device]) -> None:
+        self.message_user(request, f"Back in service: {devices.update(retired=False)}.")
+
+    @action(description="Import CSV", url_path="import", permissions=["add", "change"], icon="upload")
+    def import_csv(self, request: HttpRequest) -> HttpResponse:
+        form = DeviceFileForm(request.POST, request.FILES) if request.method == "POST" else DeviceFileForm()
+        if form.is_valid():
+            upload = form.cleaned_data["file"]
+            try:
+                done = import_devices(upload, upload.name)
+            except InputError as mistake:
+                form.add_error("file", str(mistake))
+            else:
+                self.message_user(
+                    request,
+                    f"Devices: {done.added} added, {done.changed} changed, {done.unchanged} unchanged.",
+                )
+                return redirect("admin:telemetry_device_changelist")
+        context = {**self.admin_site.each_context(request), "title": "Import devices", "form": form}
+        return render(request, "telemetry/import_devices.html", context)

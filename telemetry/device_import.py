@@ -1,0 +1,87 @@
+"""Adding and changing devices from a table."""
+
+import re
+from dataclasses import dataclass
+from typing import IO, Any
+
+from django.core.exceptions import ValidationError
+
+from telemetry.errors import InputError
+from telemetry.files.table import TableRow, read_table
+from telemetry.models.devices import Device, attributes_in_use
+from telemetry.models.validated import changing_rules
+
+LARGEST_FILE = 20 * 2**20
+MOST_ROWS = 200_000
+_ANSWERS = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
+_NEXT_TOPIC = re.compile(r"\s*[,;\n]\s*|\s+(?=/)")
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    added: int
+    changed: int
+    unchanged: int
+
+
+def import_devices(file: IO[bytes], name: str) -> Imported:
+    """All or nothing. Any column but name, expected_on and retired is an attribute.
+
+    An empty cell changes nothing, and neither does leaving a device out.
+    """
+    known = {attribute for _, found in attributes_in_use.send(Device) for attribute in found}
+    rows = read_table(
+        file, name, required=["name"], text=["name", "expected_on", "retired"], columns=sorted(known)
+    )
+    if not rows:
+        raise InputError("There is no device below the header.", place=name)
+    if len(rows) > MOST_ROWS:
+        raise InputError(f"A file may list at most {MOST_ROWS:,} devices. Split it.", place=name)
+    _check_names(rows)
+    with changing_rules():
+        stored = {device.name: device for device in Device.objects.all()}
+        merged = [_merged(row, stored.get(row.values["name"]) or Device()) for row in rows]
+        added = [device for device in merged if device.name not in stored]
+        changed = [
+            device
+            for device in merged
+            if device.name in stored and device.to_settings() != stored[device.name].to_settings()
+        ]
+        Device._base_manager.bulk_create(
+            added + changed,
+            batch_size=1000,
+            update_conflicts=True,
+            unique_fields=["name"],
+            update_fields=["attributes", "expected_on", "retired"],
+        )
+    return Imported(len(added), len(changed), len(rows) - len(added) - len(changed))
+
+
+def _check_names(rows: list[TableRow]) -> None:
+    places: dict[str, str] = {}
+    for row in rows:
+        if not (name := row.values.get("name")):
+            raise InputError("This row has no name. Fill it in, or remove the row.", place=row.place)
+        if name in places:
+            raise InputError(f'"{name}" is also at {places[name]}. List each device once.', place=row.place)
+        places[name] = row.place
+
+
+def _merged(row: TableRow, before: Device) -> Device:
+    cells: dict[str, Any] = dict(row.values)
+    name, topics, retired = cells.pop("name"), cells.pop("expected_on", ""), cells.pop("retired", "")
+    if retired and retired.lower() not in _ANSWERS:
+        raise InputError(f'In "retired", write true or false, not "{retired}".', place=row.place)
+    listed = [topic.strip("\"' ") for topic in _NEXT_TOPIC.split(topics.strip("[]")) if topic]
+    device = Device(
+        name=name,
+        attributes=before.attributes | cells,
+        expected_on=listed if topics else before.expected_on,
+        retired=_ANSWERS.get(retired.lower(), before.retired),
+    )
+    try:
+        device.full_clean(validate_unique=False, validate_constraints=False)
+    except ValidationError as refusal:
+        field, (message, *_) = next(iter(refusal.message_dict.items()))
+        raise InputError(f'In "{field}": {message}', place=row.place) from None
+    return device
