@@ -1,5 +1,6 @@
 """The `tidegate` program."""
 
+import argparse
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from config.apps import TIDEGATE_APPS
 from telemetry.errors import InputError, suggestion
+from workbench.processes.lifeline import follow_supervisor
 
 # These need no database, so they run without Django's apps, which take longer to load than a small backtest.
 STANDALONE = ("backtest", "generate", "test")
@@ -18,6 +20,7 @@ LISTED_FIRST = ("up", "token", "apply", "export", "publish", "backtest", "test",
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+    follow_supervisor()
     try:
         _run(sys.argv[1:])
         sys.stdout.flush()
@@ -44,8 +47,20 @@ def _run(arguments: list[str]) -> None:
             _run([name, "--help"])
         case [name, *_] if name in STANDALONE and name in ours:
             import_module(ours[name][0]).Command().run_from_argv(["tidegate", *arguments])
+        case ["up" | "web", *options]:
+            _export_address(options)
+            _run_with_apps(arguments)
         case _:
             _run_with_apps(arguments)
+
+
+def _export_address(options: list[str]) -> None:
+    """The settings, here and in every process started from here, follow --host and --port."""
+    parser = argparse.ArgumentParser("tidegate", add_help=False)
+    parser.add_argument("--host", dest="TIDEGATE_LISTEN_HOST")
+    parser.add_argument("--port", dest="TIDEGATE_LISTEN_PORT")
+    given = vars(parser.parse_known_args(options)[0])
+    os.environ.update({name: value for name, value in given.items() if value})
 
 
 def _run_with_apps(arguments: list[str]) -> None:

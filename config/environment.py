@@ -17,6 +17,12 @@ def bracketed(host: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
+def port(given: str) -> int:
+    if not (given.isdecimal() and 0 < int(given) < 65536):
+        raise InputError(f'"{given}" is not a port. Use a number from 1 to 65535.')
+    return int(given)
+
+
 def public_url(given: str, host: str, port: int) -> str:
     if not given:
         local = host in (*EVERY_INTERFACE, "127.0.0.1")

@@ -13,10 +13,9 @@ BASE_DIR = Path(__file__).resolve().parent.parent
 
 TIDEGATE_HOME = Path(os.getenv("TIDEGATE_HOME") or platformdirs.user_data_dir("tidegate"))
 TIDEGATE_HOME = TIDEGATE_HOME.expanduser().absolute()
-# `up` and `web` hand --host and --port to their processes in these two.
-_HOST = os.getenv("TIDEGATE_LISTEN_HOST") or "127.0.0.1"
-_PORT = int(os.getenv("TIDEGATE_LISTEN_PORT") or 8000)
-TIDEGATE_URL = environment.public_url(os.getenv("TIDEGATE_URL", ""), _HOST, _PORT)
+LISTEN_HOST = os.getenv("TIDEGATE_LISTEN_HOST", "").strip("[]") or "127.0.0.1"
+LISTEN_PORT = environment.port(os.getenv("TIDEGATE_LISTEN_PORT") or "8000")
+TIDEGATE_URL = environment.public_url(os.getenv("TIDEGATE_URL", ""), LISTEN_HOST, LISTEN_PORT)
 PULSAR_URL = os.getenv("PULSAR_URL", "")
 REDIS_URL = os.getenv("REDIS_URL", "")
 DATABASES = {"default": environment.database(os.getenv("DATABASE_URL", ""), TIDEGATE_HOME)}
@@ -24,7 +23,7 @@ DATABASES = {"default": environment.database(os.getenv("DATABASE_URL", ""), TIDE
 DEBUG = False
 SECRET_KEY = os.getenv("DJANGO_SECRET_KEY") or SimpleLazyObject(lambda: secret_key(TIDEGATE_HOME))
 ALLOWED_HOSTS = environment.allowed_hosts(
-    TIDEGATE_URL, _HOST, os.getenv("TIDEGATE_ALLOWED_HOSTS", "").replace(",", " ").split()
+    TIDEGATE_URL, LISTEN_HOST, os.getenv("TIDEGATE_ALLOWED_HOSTS", "").replace(",", " ").split()
 )
 CSRF_TRUSTED_ORIGINS = [TIDEGATE_URL]
 # Cookies are shared by all ports of a host, so Django's usual names would clash with other local apps.
@@ -41,6 +40,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+AUTHENTICATION_BACKENDS = ["telemetry.access.logins.ThrottledBackend"]
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
 
@@ -105,7 +105,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PERMISSION_CLASSES": ["telemetry.access.api.ScopeOrModelPermission"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
-    "DEFAULT_PAGINATION_CLASS": "config.api_pages.Pages",
+    "DEFAULT_PAGINATION_CLASS": "telemetry.api.pages.ByCursor",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "EXCEPTION_HANDLER": "config.api_errors.as_response",
     "TEST_REQUEST_DEFAULT_FORMAT": "json",

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.system import System
 
-pytest_plugins = ["tests.support.browser"]
+pytest_plugins = ["tests.servers.fixtures", "tests.support.browser"]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile(os.getenv("HYPOTHESIS_PROFILE", "seeded"))

@@ -47,3 +47,17 @@ class Token(ValidatedModel):
         self.digest = digest_of(secret)
         self.save()
         return secret
+
+
+class LoginAttempt(models.Model):
+    """A login that is being checked, or that failed."""
+
+    username = models.CharField(max_length=150)
+    address = models.CharField(max_length=64)
+    time = models.DateTimeField(auto_now_add=True, db_index=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.username} from {self.address}"

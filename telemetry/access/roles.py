@@ -18,7 +18,7 @@ _OPERATING = {
     "delete_rejectedmessage",
 }
 # Whoever manages tokens could make one with more rights than their own.
-_SUPERUSERS_ONLY = ("_token", "_loginattempt")
+_SUPERUSERS_ONLY = "_token"
 
 
 def update_roles(using: str = "default", **signal: Any) -> None:

@@ -5,7 +5,8 @@ from typing import Any
 
 import orjson
 from django.db import models
-from django.db.models import Q
+from django.db.models import Case, F, OuterRef, Q, Subquery, When
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 
@@ -40,11 +41,19 @@ class Delivery(models.Model):
         verbose_name_plural = "deliveries"
         indexes = [
             models.Index(fields=["state", "lane", "setbacks", "id"], name="delivery_queue"),
+            models.Index(fields=["state", "id"], name="delivery_state"),
             models.Index(fields=["event_id"], condition=Q(event_id__isnull=False), name="delivery_event"),
         ]
 
     def __str__(self) -> str:
         return f"{self.kind} delivery {self.pk}"
+
+    @classmethod
+    def with_problems(cls) -> models.QuerySet["Delivery"]:
+        """Each has a `problem`: its own last error or, if it has not had its turn, that of its destination."""
+        ahead = Lane.objects.filter(id=OuterRef("lane"), failures__gt=0).values("last_error")
+        waits = When(state=cls.State.PENDING, last_error="", then=Coalesce(Subquery(ahead), F("last_error")))
+        return cls.objects.annotate(problem=Case(waits, default=F("last_error")))
 
     @property
     def payload(self) -> Any:

@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from telemetry.outbox.models import Delivery, Lane
+from telemetry.storable import storable_text
 
 LONGEST_ERROR = 500
 
@@ -21,9 +22,9 @@ def enqueue(deliveries: Iterable[Delivery]) -> None:
         return
     lanes: dict[tuple[str, str], Lane] = {}
     for row in rows:
-        row.destination = storable(row.destination)
-        row.device = row.device and storable(row.device)
-        row.last_error = storable(row.last_error[:LONGEST_ERROR])
+        row.destination = storable_text(row.destination)
+        row.device = row.device and storable_text(row.device)
+        row.last_error = storable_text(row.last_error[:LONGEST_ERROR])
         if row.state != Delivery.State.PENDING:
             row.finished = row.created
         route = row.kind, row.destination
@@ -41,7 +42,3 @@ def send_again(deliveries: QuerySet[Delivery]) -> int:
     with transaction.atomic():
         Lane.objects.filter(id__in=deliveries.values("lane")).update(paused_until=now, failures=0)
         return deliveries.update(state=Delivery.State.PENDING, queued=now, due=now, setbacks=0, finished=None)
-
-
-def storable(text: str) -> str:
-    return text.encode(errors="replace").decode().replace("\0", "\ufffd")

@@ -50,7 +50,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 'verbose_name_plural': 'deliveries',
-                'indexes': [models.Index(fields=['state', 'lane', 'setbacks', 'id'], name='delivery_queue'), models.Index(condition=models.Q(('event_id__isnull', False)), fields=['event_id'], name='delivery_event')],
+                'indexes': [models.Index(fields=['state', 'lane', 'setbacks', 'id'], name='delivery_queue'), models.Index(fields=['state', 'id'], name='delivery_state'), models.Index(condition=models.Q(('event_id__isnull', False)), fields=['event_id'], name='delivery_event')],
             },
         ),
     ]

@@ -3,7 +3,7 @@
 from rest_framework.pagination import CursorPagination
 
 
-class Pages(CursorPagination):
+class ByCursor(CursorPagination):
     """By cursor: a late page costs no more than the first, and rows that arrive meanwhile shift nothing."""
 
     ordering = "pk"

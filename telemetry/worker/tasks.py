@@ -1,0 +1,90 @@
+"""The jobs on Celery. A task's message only says "look now", so a lost one costs the wait for the next."""
+
+import logging
+import threading
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+import redis
+from celery import Celery, signals
+from celery.beat import Scheduler
+from django.db import connections
+
+from telemetry.times import SECOND
+from telemetry.worker.job import Job
+from telemetry.worker.runner import Runner
+
+log = logging.getLogger(__name__)
+
+QUEUE = "tidegate:jobs"
+LONGEST_QUEUE = 200
+SHORTEST_INTERVAL = 0.5  # seconds; a look costs a round trip through Redis here
+
+
+def make_app(jobs: list[Job], redis_url: str) -> Celery:
+    app = Celery("tidegate", broker=redis_url, fixups=[])  # Django's fixup would reconnect for every task
+    stopping = threading.Event()
+    runners = {job.name: Runner(job, stopping) for job in jobs}
+
+    @app.task(name="tidegate.look", shared=False)
+    def look(name: str) -> None:
+        for key in runners[name].due_keys():
+            work.delay(name, key)
+
+    @app.task(name="tidegate.work", shared=False)
+    def work(name: str, key: str | None = None) -> None:
+        if runners[name].take_place(key) and runners[name].take_turn(key) and not stopping.is_set():
+            work.delay(name, key)
+        if key is not None:
+            connections.close_all()  # or a burst of keys would leave every thread holding one
+
+    signals.worker_shutting_down.connect(lambda **signal: stopping.set(), weak=False)
+    signals.setup_logging.connect(
+        lambda **signal: None, weak=False
+    )  # keeps Django's, which hides credentials
+    app.conf.update(
+        task_default_queue=QUEUE,
+        task_ignore_result=True,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options={"socket_connect_timeout": 5, "socket_timeout": 10},
+        worker_enable_remote_control=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        # The work mostly waits on networks. There is a thread for every place of every job, and for its look.
+        worker_pool="threads",
+        worker_concurrency=sum(job.concurrency + 1 for job in jobs),
+        beat_scheduler=f"{__name__}:BoundedScheduler",
+        beat_schedule={
+            job.name: {
+                "task": look.name if job.due else work.name,
+                "args": [job.name],
+                "schedule": max(job.every / SECOND, SHORTEST_INTERVAL),
+                "last_run_at": datetime(2000, 1, 1, tzinfo=UTC),  # so that each runs at the start
+            }
+            for job in jobs
+        },
+    )
+    return app
+
+
+class BoundedScheduler(Scheduler):
+    """Sends nothing while no worker is taking messages, which would otherwise fill Redis."""
+
+    _away = False
+
+    @cached_property
+    def _redis(self) -> redis.Redis:
+        return redis.Redis.from_url(self.app.conf.broker_url, socket_timeout=5, socket_connect_timeout=5)
+
+    def apply_entry(self, entry: Any, producer: Any = None) -> None:
+        try:
+            waiting: Any = self._redis.llen(QUEUE)
+        except redis.RedisError as error:
+            if not self._away:
+                log.warning("Background work waits for Redis: %s", error)
+            self._away = True
+            return
+        self._away = False
+        if waiting < LONGEST_QUEUE:
+            super().apply_entry(entry, producer)

@@ -1,0 +1,38 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+from django.db import connections
+
+from telemetry.commands import TidegateCommand
+from telemetry.database import prepare_database
+from telemetry.home import prepare_home
+from workbench.processes import web_server
+from workbench.processes.folder_lock import lock_folder
+from workbench.processes.supervisor import Process, Supervisor
+
+
+class Command(TidegateCommand):
+    help = "Runs everything: the web server, the message cacher and the worker. One that dies is restarted."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--demo", action="store_true", help="add a small robot fleet, and feed it")
+        web_server.add_arguments(parser)
+
+    def handle(self, *, demo: bool, workers: int, threads: int, **options: Any) -> None:
+        from telemetry.access.first_user import create_first_user
+
+        processes = [
+            Process("web", (f"--workers={workers}", f"--threads={threads}")),
+            Process("message_cacher"),
+            Process("worker"),
+            Process("beat", wanted=bool(settings.REDIS_URL)),
+            Process("demo", wanted=demo, may_finish=True),
+        ]
+        prepare_home(settings.TIDEGATE_HOME)
+        with lock_folder(settings.TIDEGATE_HOME) as held_by_processes:
+            web_server.check_address(settings.LISTEN_HOST, settings.LISTEN_PORT)
+            prepare_database()
+            create_first_user()
+            connections.close_all()
+            Supervisor(processes, held_by_processes).run()

@@ -1,0 +1,30 @@
+import signal
+import threading
+from typing import Any
+
+from django.conf import settings
+
+from telemetry.database import DatabaseCommand
+from telemetry.worker.loop import Loop
+from telemetry.worker.runner import declared_jobs
+
+
+class Command(DatabaseCommand):
+    help = "Runs the background work alone, such as deliveries. With REDIS_URL it is a Celery worker."
+
+    def handle(self, **options: Any) -> None:
+        if settings.REDIS_URL:
+            from telemetry.worker.tasks import make_app
+
+            app = make_app(declared_jobs(), settings.REDIS_URL)
+            app.worker_main(
+                ["--quiet", "worker", "--without-gossip", "--without-mingle", "--without-heartbeat"]
+            )
+            return
+        stop = threading.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *frame: stop.set())
+        loop = Loop(declared_jobs())
+        loop.start()
+        stop.wait()
+        loop.stop()
