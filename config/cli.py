@@ -7,6 +7,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from config import __version__
 from config.apps import TIDEGATE_APPS
 from telemetry.errors import InputError, suggestion
 from workbench.processes.lifeline import follow_supervisor
@@ -40,9 +41,7 @@ def _run(arguments: list[str]) -> None:
         case [] | ["help" | "--help" | "-h"]:
             print(_overview(ours))
         case ["version" | "--version"]:
-            from importlib.metadata import version
-
-            print(version("tidegate"))
+            print(__version__)
         case ["help", name] if not name.startswith("-"):
             _run([name, "--help"])
         case [name, *_] if name in STANDALONE and name in ours:

@@ -6,7 +6,7 @@ from pathlib import Path
 import platformdirs
 from django.utils.functional import SimpleLazyObject
 
-from config import apps, environment
+from config import __version__, apps, environment
 from telemetry.home import secret_key
 
 BASE_DIR = Path(__file__).resolve().parent.parent
@@ -113,7 +113,7 @@ REST_FRAMEWORK = {
 SPECTACULAR_SETTINGS = {
     "TITLE": "Tidegate",
     "DESCRIPTION": "Turns telemetry from robots and device fleets into events.",
-    "VERSION": "1",
+    "VERSION": __version__,
     "COMPONENT_SPLIT_REQUEST": True,
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": REST_FRAMEWORK["DEFAULT_PERMISSION_CLASSES"],

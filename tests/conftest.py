@@ -4,6 +4,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from tests.support.receiver import Receiver
 from tests.support.system import System
 
 pytest_plugins = ["tests.servers.fixtures", "tests.support.browser"]
@@ -80,3 +81,9 @@ def system(tmp_path):
     """A real Tidegate that has yet to be started."""
     with System(tmp_path / "system") as system:
         yield system
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as receiver:
+        yield receiver

@@ -50,7 +50,7 @@ class Delivery(models.Model):
 
     @classmethod
     def with_problems(cls) -> models.QuerySet["Delivery"]:
-        """Each has a `problem`: its own last error or, if it has not had its turn, that of its destination."""
+        """Each has a `problem`: its own last error or, until it has had a turn, its destination's."""
         ahead = Lane.objects.filter(id=OuterRef("lane"), failures__gt=0).values("last_error")
         waits = When(state=cls.State.PENDING, last_error="", then=Coalesce(Subquery(ahead), F("last_error")))
         return cls.objects.annotate(problem=Case(waits, default=F("last_error")))

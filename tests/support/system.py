@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 import httpx
+import psutil
 
 from tests.support.services import free_port, wait_until
 
@@ -116,12 +117,11 @@ class System:
     def pids(self):
         """The living processes that this system started, and theirs. Each start began a session."""
         sessions = {process.pid for process in self._started}
-        table = subprocess.run(["ps", "-A", "-o", "pid=,stat="], capture_output=True, text=True, check=True)
         found = set()
-        for pid, state in map(str.split, table.stdout.splitlines()):
-            with suppress(OSError):
-                if not state.startswith("Z") and os.getsid(int(pid)) in sessions:
-                    found.add(int(pid))
+        for pid in psutil.pids():
+            with suppress(OSError, psutil.Error):
+                if os.getsid(pid) in sessions and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                    found.add(pid)
         return found
 
     def kill_all(self):
