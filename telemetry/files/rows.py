@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 from telemetry.messages import Batch, Origin, OutageMark, Series
 
+# Payloads as they stand in a file, with the line of each.
+Block = tuple[Sequence[int], list[Any]]
+
 
 class Label(NamedTuple):
     """What a row has beside its payload. With no topic, the payload is an OutageMark."""

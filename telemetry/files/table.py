@@ -13,6 +13,7 @@ from telemetry.files.cells import AmbiguousNumberError, find_styles, read_name
 from telemetry.files.input_file import InputFile, open_input
 from telemetry.files.layout import Row, find_layout, unreadable
 from telemetry.files.names import find_column, folded, list_columns
+from telemetry.files.rows import Block
 
 CELLS_PER_BLOCK = 20_000
 ROWS_SAMPLED = 500
@@ -68,7 +69,7 @@ class Table:
     def rename(self, column: str, name: str) -> None:
         self.columns = {name if old == column else old: index for old, index in self.columns.items()}
 
-    def blocks(self, strict: bool = False) -> Iterator[tuple[Sequence[int], list[dict[str, Any]]]]:
+    def blocks(self, strict: bool = False) -> Iterator[Block]:
         """Rows with their lines. One with too many cells is skipped, or with `strict` is an error."""
         self.file.forget_skipped()
         names = list(self.columns)

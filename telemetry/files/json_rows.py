@@ -1,0 +1,107 @@
+"""JSON Lines, a JSON array, or indented objects one after another."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from telemetry.files.input_file import BLOCK, LONGEST_LINE, InputFile
+from telemetry.files.rows import Block
+
+_BETWEEN_ROWS = re.compile(r"[\s,]*")
+_NO_OBJECT = 'This row is not a JSON object, such as {"time": "2026-01-05T10:00:00Z", "volts": 12.1}.'
+
+
+def _whole_number(digits: str) -> int | float | None:
+    return orjson.loads(digits) if len(digits) < 300 else None  # past 64 bits it is a float, as in a message
+
+
+# Python writes NaN and Infinity, which JSON lacks. To a rule they are unknown, as null is.
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None, parse_int=_whole_number, strict=False)
+
+
+def json_blocks(file: InputFile) -> Iterator[Block]:
+    file.forget_skipped()
+    for lines, rows in _line_rows(file) if _has_a_row_a_line(file) else _streamed_rows(file):
+        if set(map(type, rows)) != {dict}:
+            for line, row in zip(lines, rows, strict=True):
+                if type(row) is not dict:
+                    file.skip(line, _NO_OBJECT)
+            lines = [line for line, row in zip(lines, rows, strict=True) if type(row) is dict]
+            rows = [row for row in rows if type(row) is dict]
+        if rows:
+            yield lines, rows
+
+
+def _has_a_row_a_line(file: InputFile) -> bool:
+    first, *others = next(file.pieces(), "").lstrip().split("\n")
+    if first.startswith("["):
+        return False
+    return not first.startswith("{") or any(
+        line.startswith("{") and line.rstrip().endswith("}") for line in islice([first, *others], 10)
+    )
+
+
+def _line_rows(file: InputFile) -> Iterator[Block]:
+    for first, lines in file.line_blocks():
+        try:
+            block: Block = range(first, first + len(lines)), list(map(orjson.loads, lines))
+        except orjson.JSONDecodeError:
+            rows = dict(_readable_lines(file, first, lines))
+            block = list(rows), list(rows.values())
+        yield block
+
+
+def _readable_lines(file: InputFile, first: int, lines: list[str]) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(lines, first):
+        if not line.strip():
+            continue
+        try:
+            yield number, orjson.loads(line)
+        except orjson.JSONDecodeError as fault:
+            try:
+                yield number, _DECODER.decode(line)
+            except (ValueError, RecursionError):
+                file.skip(number, f"This line is not JSON: {fault.msg}, at column {fault.colno}.")
+
+
+def _streamed_rows(file: InputFile) -> Iterator[Block]:
+    pieces = file.pieces()
+    text, line, in_array = "", 1, False
+    ended = False
+    while not ended:
+        # A row that is longer than a block is tried again with twice the text, so the work stays linear.
+        more = "".join(islice(pieces, 1 + len(text) // BLOCK))
+        text, ended = text + more, not more
+        lines, rows, at, counted = [], [], 0, 0
+        while (at := _BETWEEN_ROWS.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+            line += text.count("\n", counted, at)
+            counted = at
+            if text[at] == ("]" if in_array else "["):
+                in_array, at = not in_array, at + 1
+                continue
+            try:
+                row, end = _DECODER.raw_decode(text, at)
+            except RecursionError:
+                raise file.error("This row is nested too deep to read.", line) from None
+            except json.JSONDecodeError as fault:
+                if ended or len(text) - at > LONGEST_LINE:
+                    limit = "" if ended else f" A row has at most {LONGEST_LINE >> 20} MB."
+                    problem = f"This is not JSON: {fault.msg.removesuffix(' at')}.{limit}"
+                    raise file.error(problem, line + text.count("\n", at, fault.pos)) from None
+                break
+            if (
+                end == len(text) and not ended and type(row) is not dict
+            ):  # a number may go on in the next piece
+                break
+            lines.append(line)
+            rows.append(row)
+            at = end
+        line += text.count("\n", counted, at)
+        text = text[at:]
+        yield lines, rows
+    if in_array:
+        raise file.error('The array has no closing "]". The file may be cut short.', line)

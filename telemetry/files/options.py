@@ -1,0 +1,31 @@
+"""What a reader is told about a file."""
+
+from dataclasses import dataclass
+
+from telemetry.errors import InputError, suggestion
+from telemetry.files.dates import NAMED_FORMATS
+from telemetry.topics import TopicSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """The topic that a file's rows are for."""
+
+    settings: TopicSettings
+    fields: frozenset[str] = frozenset()  # that rules read; a column takes their spelling
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOptions:
+    time_format: str = ""  # one of NAMED_FORMATS, or a strptime pattern
+    decimal: str = ""  # "." or ","
+    db: str = ""  # for line protocol
+    precision: str = ""
+    needs_time: bool = True  # if not, a file with no time is taken in file order
+
+    def __post_init__(self) -> None:
+        if self.time_format and self.time_format not in NAMED_FORMATS and "%" not in self.time_format:
+            raise InputError(
+                f'"{self.time_format}" is not a time format. Use {", ".join(NAMED_FORMATS)}, or a pattern '
+                f'such as "%d/%m/%Y %H:%M".{suggestion(self.time_format, NAMED_FORMATS)}'
+            )

@@ -1,0 +1,87 @@
+from datetime import UTC
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from telemetry.errors import InputError
+from telemetry.files.time_column import TimeColumn
+from telemetry.times import HOUR, MINUTE, parse_time, read_time
+from tests.telemetry.files.support import TEN, read, times
+
+
+@pytest.mark.parametrize(
+    ("cell", "time_format"),
+    [
+        ("2026-01-25 11:00:00", ""),
+        ("2026-01-25T10:00:00Z", ""),
+        ("1769335200000", ""),
+        ("25/01/2026 11:00", ""),
+        ("1/25/26 11:00:00 AM", ""),
+        ("25.01.2026 11:00:00,000", ""),
+        ("2026/01/25 11:00", ""),
+        ("25-Jan-2026 11:00", ""),
+        ("January 25, 2026 11:00", ""),
+        ("Sun, 25 Jan 2026 10:00:00 GMT", ""),
+        ("25/Jan/2026:15:30:00 +0530", ""),
+        ("46047.4583333333", "serial"),
+        ("202601251100", "%Y%m%d%H%M"),
+    ],
+)
+def test_a_spelling_gives_the_moment_and_one_that_the_live_engine_reads(cell, time_format):
+    ((time, payload),) = read(
+        f"time;v\n{cell};1\n", topic={"timezone": "Europe/Oslo"}, time_format=time_format
+    )
+    assert time == read_time(payload["time"], ZoneInfo("Europe/Oslo")) == TEN
+
+
+@pytest.mark.parametrize("topic", [{}, {"time_field": "date"}, {"time_field": "time"}])
+def test_a_date_and_a_time_of_day_in_two_columns_are_joined(topic):
+    assert times("Date,Time,v\n25/01/2026,10:00:00,1\n25/01/2026,1:30 PM,1\n", topic=topic) == [
+        TEN,
+        TEN + 210 * MINUTE,
+    ]
+
+
+def test_a_date_far_down_the_file_tells_day_from_month():
+    early = "time,v\n" + "01/02/2026 10:00,1\n" * 15_000
+    assert times(early + "13/02/2026 10:00,1\n")[0] == parse_time("2026-02-01T10:00Z")
+    assert times(early + "01/13/2026 10:00,1\n")[0] == parse_time("2026-01-02T10:00Z")
+
+
+def test_an_order_that_no_date_tells_is_asked_for():
+    content = "time,v\n01/02/2026 10:00,1\n"
+    with pytest.raises(InputError, match='log.csv:2: "01/02/2026 10:00" may .* --time-format day-first'):
+        times(content)
+    assert times(content, time_format="month-first") == [parse_time("2026-01-02T10:00Z")]
+
+
+def test_spreadsheet_serials_are_not_taken_for_seconds():
+    with pytest.raises(InputError, match="--time-format serial"):
+        times("t,v\n46047.25,1\n", topic={"time_field": "t"})
+
+
+def test_the_hour_that_comes_twice_keeps_its_order():
+    clock = ["01:40", "02:00", "02:20", "02:40", "02:00", "02:20", "02:40", "03:00"]
+    rows = read("time\n" + "".join(f"2025-10-26 {at}\n" for at in clock), topic={"timezone": "Europe/Oslo"})
+    first = parse_time("2025-10-26T01:40Z") - 2 * HOUR
+    assert [time for time, _ in rows] == [first + 20 * MINUTE * n for n in range(8)]
+    assert all(time == read_time(row["time"], ZoneInfo("Europe/Oslo")) for time, row in rows)
+
+
+NEAR_UNITS = st.sampled_from([0, 1.7e9, 1e11, 1.7e12, 1e14, 1.7e15, 1e17, 1.7e18, 1e19])
+NUMBERS = NEAR_UNITS.flatmap(
+    lambda base: st.lists(
+        st.integers(-2, 9).map(int(base).__add__) | st.floats(base - 2, base + 9), min_size=1
+    )
+)
+TEXTS = st.sampled_from([st.none(), st.just(UTC), st.none() | st.timezones()]).flatmap(
+    lambda zones: st.lists(st.datetimes(timezones=zones).map(lambda moment: moment.isoformat()), min_size=1)
+)
+
+
+@given(NUMBERS | TEXTS | st.lists(st.booleans() | st.none() | st.integers(0, 9), min_size=1))
+def test_the_fast_reading_of_a_column_equals_the_plain_one(values):
+    found, _ = TimeColumn("t", UTC).read_all([{"t": value} for value in values])
+    assert found == [read_time(value) for value in values]
