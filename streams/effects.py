@@ -1,0 +1,60 @@
+"""What streams ask the world to do. The live cacher commits these, and a backtest prints the rows."""
+
+from dataclasses import dataclass, field
+
+from telemetry.messages import Origin, Payload, Series
+
+# Names a group: the values of a stream's keys. With `*`, names and values in turn.
+Key = tuple[str, ...]
+
+
+@dataclass(slots=True)
+class Row:
+    stream: str
+    topic: str
+    time: int
+    series: Series
+    fields: Payload
+    received: int
+    origin: Origin | None = None
+    position: int = 0  # among the messages given to `Windows.add`, of the one that brought it about
+    replaces: bool = True  # an earlier row of its series and time; not so where a filter passed JSON on
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return self.series.tags
+
+    @property
+    def payload(self) -> Payload:
+        return self.series.tags | self.fields
+
+
+@dataclass(slots=True)
+class Correction:
+    """Rows of one window that have to be computed again from history."""
+
+    stream: str
+    start: int
+    keys: set[Key] | None  # None means every group
+    received_by: int | None = None  # under DELAY, what arrived after this was late
+
+
+@dataclass(slots=True)
+class StreamCounts:
+    """Counts since the effects were last taken, and where the stream stands."""
+
+    points: int = 0  # that met the condition, late ones included
+    rows: int = 0
+    late: int = 0
+    skipped: int = 0  # values that were no number
+    over_limit: int = 0  # points and columns that were left out
+    last_error: str = ""
+    lag: int | None = None  # of the last point's arrival behind its time
+    open_windows: int = 0
+
+
+@dataclass(slots=True)
+class StreamEffects:
+    rows: list[Row] = field(default_factory=list)
+    corrections: list[Correction] = field(default_factory=list)  # a stream's before those of its readers
+    counts: dict[str, StreamCounts] = field(default_factory=dict)  # by stream name

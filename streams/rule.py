@@ -1,0 +1,177 @@
+"""A stream as the engine runs it. All that a statement may and may not say is decided here."""
+
+from dataclasses import dataclass
+
+from streams.aggregates import AGGREGATES
+from streams.language import syntax
+from streams.language.conditions import compile_condition
+from streams.language.spelling import quote, spell
+from streams.language.syntax import Call, Constant, CreateStream, Expression, Name, Select, Wildcard
+from telemetry.errors import InputError, suggestion
+from telemetry.fields import LONGEST_FIELD
+from telemetry.times import LONGEST_DURATION, MILLISECOND
+from telemetry.topic_names import is_reserved
+
+LONGEST_NAME = 100
+MOST_COLUMNS = 200
+MOST_KEYS = 32
+SHORTEST_INTERVAL = MILLISECOND
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    field: str
+    function: str = ""  # none in a filter
+    argument: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StreamRule:
+    name: str
+    source: str
+    target: str
+    columns: tuple[Column, ...]
+    all_fields: bool = False  # a filter's `SELECT *`
+    condition: Expression | None = None
+    interval: int = 0  # 0 makes it a filter
+    offset: int = 0
+    keys: tuple[str, ...] = ()
+    all_tags: bool = False  # `GROUP BY *`
+    delay: int | None = None
+    serial: int = 0  # tells a stream from a dropped one of the same name
+
+    def window_start(self, time: int) -> int:
+        return time - (time - self.offset) % self.interval if self.interval else time
+
+    def window_end(self, start: int) -> int:
+        return start + (self.interval or 1)
+
+
+def parse_stream(text: str) -> StreamRule:
+    return stream_rule(parse_create_stream(text))
+
+
+def parse_create_stream(text: str) -> CreateStream:
+    from streams.language.parser import parse_statements  # slow to import, and many rules have no streams
+
+    statements = parse_statements(text)
+    if not statements or not isinstance(statements[0], CreateStream):
+        example = 'CREATE STREAM name INTO "/target" ON SELECT mean(v) FROM "/source" GROUP BY time(1m)'
+        raise InputError(f"A stream is a statement such as: {example}")
+    if len(statements) > 1:
+        raise statements[1].at.error("found a second statement", "Give each stream by itself.")
+    return statements[0]
+
+
+def stream_rule(statement: CreateStream) -> StreamRule:
+    select, name = statement.select, statement.name
+    if len(name) > LONGEST_NAME or not name.isprintable() or name != name.strip():
+        raise InputError(f"A stream's name is up to {LONGEST_NAME} characters, with no space at either end.")
+    _check_clauses(statement)
+    source, target = select.sources[0].topic(), statement.target.topic()
+    if is_reserved(target):
+        raise statement.target.at.error("found a target under /tidegate/", "Only Tidegate publishes there.")
+    if source == target:
+        raise statement.target.at.error(f"the stream would read its own rows from {source}")
+    if select.condition:
+        compile_condition(select.condition)
+    keys = _keys(select)
+    return StreamRule(
+        name,
+        source,
+        target,
+        _columns(select, keys),
+        all_fields=any(isinstance(column.expression, Wildcard) for column in select.columns),
+        condition=select.condition,
+        interval=select.interval.length if select.interval else 0,
+        offset=select.interval.offset if select.interval else 0,
+        keys=keys,
+        all_tags=any(isinstance(key, Wildcard) for key in select.keys),
+        delay=statement.delay.length if statement.delay else None,
+    )
+
+
+def _check_clauses(statement: CreateStream) -> None:
+    select, delay = statement.select, statement.delay
+    for keyword, place in select.clauses.items():
+        if keyword == "fill":
+            if select.fill and select.fill.value != "none":
+                raise place.error("a stream takes only fill(none)", "A window with no value gives no row.")
+        elif keyword not in ("SELECT", "FROM", "WHERE", "GROUP BY"):
+            raise place.error(f"a stream takes no {keyword}")
+    if len(select.sources) > 1:
+        raise select.sources[1].at.error("a stream reads one source", "Several streams may share a target.")
+    if select.interval and not SHORTEST_INTERVAL <= select.interval.length <= LONGEST_DURATION:
+        raise select.interval.at.error("a stream's interval is between 1ms and 100 years")
+    if select.keys and not select.interval:
+        raise select.clauses["GROUP BY"].error("GROUP BY needs time()", "Write it as time(1m), host.")
+    if delay and not select.interval:
+        raise delay.at.error("DELAY needs GROUP BY time()", "A filter has no windows to wait for.")
+    if delay and delay.length > LONGEST_DURATION:
+        raise delay.at.error("DELAY is at most 100 years")
+
+
+def _keys(select: Select) -> tuple[str, ...]:
+    names = []
+    for key in select.keys:
+        if isinstance(key, Name):
+            names.append(_field(key))
+        elif key not in (Wildcard(), Wildcard("tag")):
+            raise key.at.error(f"found {spell(key)[:60]}, expected a key or *")
+        if len(names) > MOST_KEYS:
+            raise key.at.error(f"a stream has at most {MOST_KEYS} keys")
+    return tuple(sorted(set(names)))
+
+
+def _columns(select: Select, keys: tuple[str, ...]) -> tuple[Column, ...]:
+    columns: dict[str, Column] = {}
+    for written in select.columns:
+        if not select.interval and written in (syntax.Column(Wildcard()), syntax.Column(Wildcard("field"))):
+            continue
+        column = _call(written) if select.interval else _plain_column(written)
+        if column.name in (*columns, *keys, "time"):
+            raise written.at.error(f"the name {quote(column.name)} is taken", "Give it another with AS.")
+        if len(columns) == MOST_COLUMNS:
+            raise written.at.error(f"a stream has at most {MOST_COLUMNS} columns")
+        columns[column.name] = column
+    return tuple(columns.values())
+
+
+def _plain_column(written: syntax.Column) -> Column:
+    if isinstance(written.expression, Call):
+        raise written.at.error("a call needs windows", "Add GROUP BY time(1m), or another interval.")
+    field = _field(written.expression)
+    return Column(written.alias or field, field)
+
+
+def _call(written: syntax.Column) -> Column:
+    call = written.expression
+    if not isinstance(call, Call):
+        raise written.at.error(f"found {spell(call)[:60]}, expected one call such as mean(v)")
+    if call.function not in AGGREGATES:
+        advice = f"The calls are {', '.join(AGGREGATES)}.{suggestion(call.function[:60], AGGREGATES)}"
+        raise call.at.error(f"undefined function {call.function[:60]}()", advice)
+    percent = None
+    if call.function == "percentile":
+        match call.arguments:
+            case (_, Constant(int() | float() as percent)) if (
+                type(percent) is not bool and 0 < percent <= 100
+            ):
+                pass
+            case _:
+                raise call.at.error("percentile() takes a field and a number above 0, up to 100")
+    elif len(call.arguments) != 1:
+        raise call.at.error(f"{call.function}() takes one field")
+    field = _field(call.arguments[0])
+    return Column(written.alias or f"{call.function}_{field}", field, call.function, percent)
+
+
+def _field(expression: Expression) -> str:
+    if not isinstance(expression, Name) or expression.is_time:
+        is_text = isinstance(expression, Constant) and isinstance(expression.value, str)
+        advice = "A name goes in double quotes." if is_text else ""
+        raise expression.at.error(f"found {spell(expression)[:60]}, expected a field's name", advice)
+    if len(expression.name) > LONGEST_FIELD:
+        raise expression.at.error(f"a field's name has at most {LONGEST_FIELD} characters")
+    return expression.name

@@ -1,0 +1,162 @@
+"""All streams, as the one object that the engine drives. It has no I/O and no clock of its own."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from heapq import heappop
+from typing import Any
+
+from streams.chains import in_order
+from streams.effects import Row, StreamEffects
+from streams.rule import StreamRule
+from streams.windows.filtering import FilterStream
+from streams.windows.grouping import groupings
+from streams.windows.journal import state_name
+from streams.windows.outlet import Outlet
+from streams.windows.windowed import WindowedStream
+from telemetry.messages import Message
+from telemetry.outages import Outages
+from telemetry.times import NEVER
+from telemetry.topics import TopicSettings
+
+SPARE_TIMERS = 10_000
+
+
+class Windows:
+    """Rows go to the streams that read them in here. The caller passes them to triggers and history."""
+
+    def __init__(self, outages: Outages) -> None:
+        self._outlet = Outlet(outages)
+        self._streams: list[WindowedStream | FilterStream] = []  # each after those that it reads
+        self._windowed: dict[int, WindowedStream] = {}  # by place in that list
+        self._readers: dict[str, list[WindowedStream | FilterStream]] = {}  # by topic
+        self._settings: list[tuple[StreamRule, TopicSettings | None]] = []
+        self._stale_keys: list[str] = []
+
+    def configure(self, streams: Iterable[StreamRule], topics: Mapping[str, TopicSettings]) -> None:
+        """A stream keeps its open windows unless what they hold has changed. Its target and delay may."""
+        settings = [(rule, topics.get(rule.source)) for rule in streams]
+        if settings == self._settings:
+            return
+        rules = in_order(rule for rule, _ in settings)
+        grouping_of = groupings(rules, topics)
+        earlier = {state_name(stream.rule): stream for stream in self._windowed.values()}
+        self._settings, self._streams, self._windowed, self._readers = settings, [], {}, {}
+        feeding: dict[str, set[str]] = defaultdict(set)  # by topic, those that its rows come from
+        filtered_delays: dict[str, int] = defaultdict(int)  # a filter passes its source's lateness on
+        for rank, rule in enumerate(rules):
+            roots = feeding[rule.source] | {rule.source}
+            feeding[rule.target] |= roots
+            own_delay = topics[rule.source].max_delay if rule.source in topics else 0
+            max_delay = max(own_delay, filtered_delays[rule.source])
+            stream: WindowedStream | FilterStream
+            if rule.interval:
+                stream = earlier.pop(state_name(rule), None) or WindowedStream(rule, self._outlet)
+                stream.configure(rule, grouping_of[rule.name], rank, max_delay, roots)
+                self._windowed[rank] = stream
+            else:
+                stream = FilterStream(rule, grouping_of[rule.name], self._outlet)
+                filtered_delays[rule.target] = max(filtered_delays[rule.target], max_delay)
+            self._streams.append(stream)
+            self._readers.setdefault(rule.source, []).append(stream)
+        for stream in self._streams:
+            stream.readers = list(self._readers.get(stream.rule.target, ()))
+        for dropped in earlier.values():
+            self._stale_keys += dropped.journal.keys()
+        self._resume()
+
+    def watches(self, topic: str) -> bool:
+        return topic in self._readers
+
+    @property
+    def next_due(self) -> int:
+        """No window closes by idling before this time on the arrival clock."""
+        timers = self._outlet.timers
+        return min(timers[0][0], NEVER) if timers else NEVER
+
+    def add(self, messages: Sequence[Message], start: int = 0) -> tuple[int, list[Row]]:
+        """Takes one topic's messages from `start` on, and returns where it stopped and the rows so far.
+
+        It stops before a message at or after `next_due`, so that the caller can run all its timers in order.
+        """
+        outlet, timers = self._outlet, self._outlet.timers
+        given, stop = len(outlet.rows), len(messages)
+        takers = (
+            [stream.take for stream in self._readers.get(messages[start].topic, ())] if start < stop else []
+        )
+        for position in range(start, stop):
+            message = messages[position]
+            now = message.received
+            if timers and timers[0][0] <= now and position > start:
+                stop = position
+                break
+            outlet.now, outlet.position = now, position
+            for take in takers:
+                take(message, False)
+            if timers and timers[0][0] <= now:  # a window that had waited for these rows
+                self._run_timers(now)
+        self._sweep_timers()
+        return stop, outlet.rows[given:]
+
+    def run_due(self, now: int) -> list[Row]:
+        given = len(self._outlet.rows)
+        self._run_timers(now)
+        return self._outlet.rows[given:]
+
+    def close_all(self, now: int) -> list[Row]:
+        given, self._outlet.now = len(self._outlet.rows), now
+        for stream in self._windowed.values():
+            stream.close_all()
+        self._set_timers()
+        return self._outlet.rows[given:]
+
+    def take_effects(self) -> StreamEffects:
+        outlet = self._outlet
+        effects = StreamEffects(outlet.rows)
+        for stream in self._streams:
+            if counts := stream.take_counts():
+                effects.counts[stream.rule.name] = counts
+        if outlet.corrections:
+            ranks = {stream.rule.name: rank for rank, stream in enumerate(self._streams)}
+            owed = [correction for correction in outlet.corrections.values() if correction.stream in ranks]
+            effects.corrections = sorted(owed, key=lambda correction: ranks[correction.stream])
+        outlet.rows, outlet.corrections = [], {}
+        return effects
+
+    def take_changes(self) -> dict[str, Any]:
+        """JSON data by key, or None for a key to delete. Serialise it before the next message."""
+        changes = dict.fromkeys(self._stale_keys)
+        self._stale_keys = []
+        for stream in self._windowed.values():
+            changes |= stream.journal.take_changes()
+        return changes
+
+    def restore(self, stored: Mapping[str, Any]) -> None:
+        """Once, after `configure` and before any message."""
+        used = set()
+        for stream in self._windowed.values():
+            stream.journal.restore(stored)
+            used.update(stream.journal.keys())
+        self._stale_keys += stored.keys() - used
+        self._resume()
+
+    def _resume(self) -> None:
+        for stream in self._windowed.values():
+            stream.hold_readers()
+        self._set_timers()
+
+    def _run_timers(self, now: int) -> None:
+        timers, self._outlet.now = self._outlet.timers, now
+        while timers and timers[0][0] <= now:
+            due, rank, key = heappop(timers)
+            self._windowed[rank].run_timer(key, due)
+
+    def _sweep_timers(self) -> None:
+        """A timer that moves earlier leaves its old entry behind."""
+        count = len(self._outlet.timers) - SPARE_TIMERS
+        if count > 0 and count > 2 * sum(stream.state.window_count for stream in self._windowed.values()):
+            self._set_timers()
+
+    def _set_timers(self) -> None:
+        self._outlet.timers.clear()
+        for stream in self._windowed.values():
+            stream.set_timers()

@@ -1,0 +1,79 @@
+"""A stream without windows."""
+
+import math
+from collections.abc import Mapping
+from typing import Protocol
+
+from streams.effects import Row, StreamCounts
+from streams.language.conditions import compile_condition
+from streams.rule import StreamRule
+from streams.windows.grouping import Grouping
+from streams.windows.outlet import Outlet
+from telemetry.fields import ABSENT, read_field
+from telemetry.messages import Message
+
+
+class Reader(Protocol):
+    """A stream, as the one whose rows it reads sees it."""
+
+    def take(self, message: Message, chained: bool) -> None: ...
+
+    def doubt(self, tags: Mapping[str, str] | None, time: int) -> None:
+        """The row with these tags (None for any) and this time is going to be corrected."""
+
+    def hold(self, time: int, change: int) -> None:
+        """One more row of this time is to come (1), or one less (-1)."""
+
+
+class FilterStream:
+    def __init__(self, rule: StreamRule, grouping: Grouping, outlet: Outlet) -> None:
+        self.rule = rule
+        self.readers: list[Reader] = []
+        self.grouping = grouping
+        self._outlet = outlet
+        self._test = compile_condition(rule.condition) if rule.condition else None
+        self._counts = StreamCounts()
+
+    def take(self, message: Message, chained: bool) -> None:
+        if row := self.row_of(message):
+            self._outlet.rows.append(row)
+            for reader in self.readers:
+                series = row.series if row.replaces else None
+                passed = Message(row.topic, row.payload, row.received, row.time, None, series, row.origin)
+                reader.take(passed, True)
+
+    def row_of(self, message: Message) -> Row | None:
+        payload, rule = message.payload, self.rule
+        if self._test and not self._test(payload):
+            return None
+        self._counts.points += 1
+        self._counts.lag = message.received - message.time
+        series = self.grouping.series(self.grouping.key(payload, message.series))
+        chosen = {column.name: read_field(payload, column.field) for column in rule.columns}
+        fields = {
+            name: value
+            for name, value in (payload | chosen if rule.all_fields else chosen).items()
+            if value is not ABSENT and value is not None and name not in series.tags
+            if type(value) is not float or math.isfinite(value)
+        }
+        if not fields:
+            return None
+        self._counts.rows += 1
+        row = Row(rule.name, rule.target, message.time, series, fields, message.received, message.origin)
+        row.position, row.replaces = self._outlet.position, message.series is not None
+        return row
+
+    def doubt(self, tags: Mapping[str, str] | None, time: int) -> None:
+        if self._outlet.owe(self.rule.name, time, None if tags is None else self.grouping.key_of_row(tags)):
+            for reader in self.readers:
+                reader.doubt(tags, time)
+
+    def hold(self, time: int, change: int) -> None:
+        for reader in self.readers:
+            reader.hold(time, change)
+
+    def take_counts(self) -> StreamCounts | None:
+        if not self._counts.points:
+            return None
+        counts, self._counts = self._counts, StreamCounts()
+        return counts

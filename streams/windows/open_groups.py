@@ -1,0 +1,102 @@
+"""What a stream holds in memory, kept within its limits."""
+
+from streams.effects import Key
+from streams.windows.calculation import Calculation, Point
+from streams.windows.group import Group
+from streams.windows.window import Window
+from telemetry.times import EARLIEST
+
+MOST_OPEN_WINDOWS = 200_000
+MOST_GROUPS = 300_000  # idle ones too, which are remembered so that their late points are known as such
+MOST_SERIES = 300_000  # over all open windows; repeats in further ones are found from history
+RECENT_POINTS = 20_000  # held as they are, besides a few for each series
+LONGEST_KEY = 2_000
+
+
+class OpenGroups:
+    def __init__(self, calculation: Calculation) -> None:
+        self.groups: dict[Key, Group] = {}
+        self.forgotten_to = EARLIEST  # where the groups that were forgotten had closed to
+        self.window_count = 0
+        self._series_count = 0
+        self._held = 0
+        self._calculation = calculation
+        # Since the last save.
+        self.changed_groups: dict[Group, None] = {}
+        self.changed_windows: dict[Window, Group] = {}
+        self.has_forgotten = False
+
+    @property
+    def kept_values(self) -> int:
+        return self._calculation.kept_values
+
+    def new_group(self, key: Key) -> Group | None:
+        if sum(map(len, key)) > LONGEST_KEY:
+            self._calculation.leave_out(f"A point was left out: its keys pass {LONGEST_KEY:,} characters.")
+            return None
+        if len(self.groups) >= MOST_GROUPS:
+            self._forget_idle_groups()
+        group = self.groups[key] = Group(key, self.forgotten_to)
+        return group
+
+    def has_room(self, ahead: bool) -> bool:
+        """Windows in the future stay open for long, so they get only half of the room."""
+        if self.window_count < MOST_OPEN_WINDOWS // (2 if ahead else 1):
+            return True
+        self._calculation.leave_out(
+            f"A point was left out: a stream has at most {MOST_OPEN_WINDOWS:,} open windows. "
+            "Group by fewer keys, or shorten the delay."
+        )
+        return False
+
+    def put(self, group: Group, window: Window, series: str | None, time: int, point: Point) -> None:
+        self.changed_windows[window] = group
+        if series is None:
+            window.by_arrival = True
+        elif series not in window.recent:
+            if self._series_count < MOST_SERIES:
+                self._series_count += 1
+            else:
+                window.doubtful, series = True, None
+                if not self._calculation.passes(point):
+                    return
+        self._held += window.put(series, time, point)
+        if self._held > RECENT_POINTS and self._held > RECENT_POINTS + self._allowance():
+            self._fold_older_points()
+
+    def close(self, group: Group, window: Window) -> None:
+        self.window_count -= 1
+        self._series_count -= len(window.recent)
+        self._held -= window.held
+        self.changed_windows.pop(window, None)
+        self.changed_groups[group] = None
+
+    def recount(self) -> None:
+        """After groups were loaded."""
+        windows = [window for group in self.groups.values() for window in group.windows.values()]
+        self.window_count = len(windows)
+        self._series_count = sum(len(window.recent) for window in windows)
+        self._held = sum(window.held for window in windows)
+        self._calculation.kept_values = sum(self._calculation.values_in(w.summaries) for w in windows)
+        for group in self.groups.values():
+            group.starts = sorted(group.windows)
+
+    def _allowance(self) -> int:
+        """Grows with what a fold visits and has saved again, so that its cost for each point is constant."""
+        return 4 * self._series_count + len(self.groups) + self.window_count + self.kept_values // 8
+
+    def _fold_older_points(self) -> None:
+        for group in self.groups.values():
+            for window in group.windows.values():
+                if count := window.fold_older(self._calculation):
+                    self._held -= count
+                    self.changed_windows[window] = group
+
+    def _forget_idle_groups(self) -> None:
+        idle = [group for group in self.groups.values() if not group.windows]
+        idle.sort(key=lambda group: (group.heard, group.key))
+        for group in idle[: len(idle) // 2 + 1]:
+            self.forgotten_to = max(self.forgotten_to, group.closed_to)
+            del self.groups[group.key]
+            self.changed_groups.pop(group, None)
+        self.has_forgotten = True

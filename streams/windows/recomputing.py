@@ -1,0 +1,83 @@
+"""A stream's rows from messages that were stored, for corrections and rebuilds."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from streams.effects import Correction, Key, Row
+from streams.rule import StreamRule
+from streams.windows.calculation import Calculation
+from streams.windows.filtering import FilterStream
+from streams.windows.grouping import Grouping
+from streams.windows.open_groups import LONGEST_KEY, MOST_OPEN_WINDOWS, RECENT_POINTS
+from streams.windows.outlet import Outlet
+from streams.windows.window import Window
+from telemetry.errors import InputError
+from telemetry.messages import Message
+from telemetry.outages import Outages
+
+
+@dataclass(slots=True)
+class Stretch:
+    """Windows in a row that are corrected from one reading of history."""
+
+    start: int
+    end: int
+    received_by: int | None
+    keys: dict[int, set[Key] | None]  # by window start
+
+    def covers(self, start: int, key: Key) -> bool:
+        keys = self.keys.get(start, ())
+        return keys is None or key in keys
+
+
+def stretches(rule: StreamRule, corrections: Iterable[Correction]) -> list[Stretch]:
+    found: list[Stretch] = []
+    # Those with a `received_by` go first, so that a correction which takes everything has the last word.
+    for owed in sorted(corrections, key=lambda c: (c.received_by is None, c.received_by or 0, c.start)):
+        if not found or found[-1].received_by != owed.received_by or found[-1].end < owed.start:
+            found.append(Stretch(owed.start, owed.start, owed.received_by, {}))
+        stretch = found[-1]
+        stretch.end = rule.window_end(owed.start)
+        keys = stretch.keys.setdefault(owed.start, set())
+        if keys is None or owed.keys is None:
+            stretch.keys[owed.start] = None
+        else:
+            keys |= owed.keys
+    return found
+
+
+def recompute(
+    rule: StreamRule, grouping: Grouping, messages: Iterable[Message], wanted: Callable[[int, Key], bool]
+) -> Iterator[Row]:
+    """`messages` are in order of time, with no repeats. `wanted` chooses by window start and key."""
+    if not rule.interval:
+        passed = map(FilterStream(rule, grouping, Outlet(Outages())).row_of, messages)
+        yield from (row for row in passed if row and wanted(row.time, grouping.key_of_row(row.tags)))
+        return
+    calculation = Calculation(rule)
+    for start, within in groupby(messages, lambda message: rule.window_start(message.time)):
+        windows: dict[Key, Window] = {}
+        held = received = 0
+        for message in within:
+            key = grouping.key(message.payload, message.series)
+            if not wanted(start, key) or (calculation.test and not calculation.test(message.payload)):
+                continue
+            if key not in windows:
+                if sum(map(len, key)) > LONGEST_KEY:
+                    continue
+                if len(windows) == MOST_OPEN_WINDOWS:
+                    raise InputError(f'A window of "{rule.name}" has more than {MOST_OPEN_WINDOWS:,} groups.')
+                windows[key] = Window(start, calculation.empty(), message.origin)
+            window = windows[key]
+            window.origin = message.origin and window.origin
+            window.by_arrival |= message.series is None
+            received = max(received, message.received)
+            held += window.put(None, message.time, calculation.read(message.payload))
+            if held > RECENT_POINTS + len(windows):
+                held -= sum(window.fold_older(calculation) for window in windows.values())
+        for key, window in sorted(windows.items()):
+            if fields := window.finish(calculation):
+                yield Row(
+                    rule.name, rule.target, start, grouping.series(key), fields, received, window.origin
+                )
