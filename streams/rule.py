@@ -1,6 +1,7 @@
 """A stream as the engine runs it. All that a statement may and may not say is decided here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from streams.aggregates import AGGREGATES
 from streams.language import syntax
@@ -48,11 +49,16 @@ class StreamRule:
         return start + (self.interval or 1)
 
 
-def parse_stream(text: str) -> StreamRule:
-    return stream_rule(parse_create_stream(text))
+def parse_stream(text: str, serial: int = 0) -> StreamRule:
+    return replace(_parsed(text), serial=serial)
 
 
-def parse_create_stream(text: str) -> CreateStream:
+@lru_cache(maxsize=1024)  # the cacher loads every stream again whenever any rule changes
+def _parsed(text: str) -> StreamRule:
+    return stream_rule(_create_stream(text))
+
+
+def _create_stream(text: str) -> CreateStream:
     from streams.language.parser import parse_statements  # slow to import, and many rules have no streams
 
     statements = parse_statements(text)
@@ -64,12 +70,12 @@ def parse_create_stream(text: str) -> CreateStream:
     return statements[0]
 
 
-def stream_rule(statement: CreateStream) -> StreamRule:
+def stream_rule(statement: CreateStream, database: str = "", retention: str = "") -> StreamRule:
     select, name = statement.select, statement.name
     if len(name) > LONGEST_NAME or not name.isprintable() or name != name.strip():
         raise InputError(f"A stream's name is up to {LONGEST_NAME} characters, with no space at either end.")
     _check_clauses(statement)
-    source, target = select.sources[0].topic(), statement.target.topic()
+    source, target = (end.topic(database, retention) for end in (select.sources[0], statement.target))
     if is_reserved(target):
         raise statement.target.at.error("found a target under /tidegate/", "Only Tidegate publishes there.")
     if source == target:

@@ -36,7 +36,7 @@ def compile_condition(condition: Expression) -> Callable[[Payload], bool]:
             tests, combine = [compile_condition(part) for part in parts], all if word == "AND" else any
             return lambda payload: combine(test(payload) for test in tests)
         case Comparison(sign, left, Regex(pattern)):
-            text, matches, wanted = _value(left, beside_text=True), matcher(pattern), sign == "=~"
+            text, matches, wanted = compile_value(left, beside_text=True), matcher(pattern), sign == "=~"
             return lambda payload: type(found := text(payload)) is str and matches(found) == wanted
         case Comparison():
             return _comparison(condition)
@@ -48,7 +48,7 @@ def compile_condition(condition: Expression) -> Callable[[Payload], bool]:
 def _comparison(comparison: Comparison) -> Callable[[Payload], bool]:
     sides = (comparison.left, comparison.right)
     beside_text = any(isinstance(side, Constant) and isinstance(side.value, str) for side in sides)
-    left, right = (_value(side, beside_text) for side in sides)
+    left, right = (compile_value(side, beside_text) for side in sides)
     compare = _COMPARISONS[comparison.operator]
 
     def test(payload: Payload) -> bool:
@@ -58,7 +58,7 @@ def _comparison(comparison: Comparison) -> Callable[[Payload], bool]:
     return test
 
 
-def _value(expression: Expression, beside_text: bool = False) -> Callable[[Payload], Any]:
+def compile_value(expression: Expression, beside_text: bool = False) -> Callable[[Payload], Any]:
     match expression:
         case Constant(value):
             return lambda payload: value
@@ -71,7 +71,11 @@ def _value(expression: Expression, beside_text: bool = False) -> Callable[[Paylo
 
 
 def _arithmetic(expression: Arithmetic) -> Callable[[Payload], Any]:
-    left, right, apply = _value(expression.left), _value(expression.right), _ARITHMETIC[expression.operator]
+    left, right, apply = (
+        compile_value(expression.left),
+        compile_value(expression.right),
+        _ARITHMETIC[expression.operator],
+    )
 
     def compute(payload: Payload) -> Any:
         a, b = left(payload), right(payload)

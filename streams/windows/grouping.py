@@ -25,13 +25,15 @@ class Grouping:
         return bool(self.device_key) and (self.all_tags or self.device_key in self.names)
 
     def key(self, payload: Payload, series: Series | None) -> Key:
-        values = [_text(read_field(payload, name)) for name in self.names]
+        values = [key_text(read_field(payload, name)) for name in self.names]
         if not self.all_tags:
             return tuple(values)
         if series:
             tags = series.tags
         else:
-            tags = {self.device_key: _text(read_field(payload, self.device_key))} if self.device_key else {}
+            tags = (
+                {self.device_key: key_text(read_field(payload, self.device_key))} if self.device_key else {}
+            )
         return self.key_of_row(tags | dict(zip(self.names, values, strict=True)))
 
     def is_settled_by(self, tags: Mapping[str, str]) -> bool:
@@ -68,7 +70,7 @@ def groupings(streams: Iterable[StreamRule], topics: Mapping[str, TopicSettings]
     return found
 
 
-def _text(value: object) -> str:
+def key_text(value: object) -> str:
     """As with devices, 7, 7.0 and "7" are one key."""
     if type(value) is str:
         return value

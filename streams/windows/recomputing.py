@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, repeat
 
 from streams.effects import Correction, Key, Row
 from streams.rule import StreamRule
@@ -13,7 +13,7 @@ from streams.windows.open_groups import LONGEST_KEY, MOST_OPEN_WINDOWS, RECENT_P
 from streams.windows.outlet import Outlet
 from streams.windows.window import Window
 from telemetry.errors import InputError
-from telemetry.messages import Message
+from telemetry.messages import Batch, Message
 from telemetry.outages import Outages
 
 
@@ -45,6 +45,16 @@ def stretches(rule: StreamRule, corrections: Iterable[Correction]) -> list[Stret
         else:
             keys |= owed.keys
     return found
+
+
+def messages_in(batches: Iterable[Batch]) -> Iterator[Message]:
+    """For batches that hold their times. A stream finds the device by itself."""
+    for batch in batches:
+        all_series = batch.series or repeat(None)
+        for payload, received, time, series in zip(
+            batch.payloads, batch.received_each(), batch.times or (), all_series, strict=False
+        ):
+            yield Message(batch.topic, payload, received, time, None, series, batch.origin)
 
 
 def recompute(

@@ -1,0 +1,53 @@
+"""Working off the corrections that the cacher has recorded."""
+
+import json
+from contextlib import suppress
+
+from django.db.models import Min
+
+from streams.effects import Correction
+from streams.models import OwedCorrection, Stream
+from streams.rewriting import Rewriter, StreamBusyError
+from streams.windows.recomputing import stretches
+from telemetry.errors import InputError
+from telemetry.times import NEVER
+
+MOST_AT_ONCE = 500
+
+
+def correct(stream_id: str) -> bool:
+    """Returns whether more may be waiting. Doing a correction twice changes nothing."""
+    stream = Stream.objects.filter(pk=stream_id).first()
+    if stream is None:
+        return False
+    owed = list(stream.owed_corrections.order_by("pk")[:MOST_AT_ONCE])
+    # What its source's own streams owed before this has to be in history first.
+    upstream = OwedCorrection.objects.filter(stream__target=stream.source, stream__is_active=True)
+    if (first_upstream := upstream.aggregate(first=Min("pk"))["first"]) is not None:
+        owed = [each for each in owed if each.pk < first_upstream]
+    if not owed:
+        return False
+    with suppress(StreamBusyError):
+        try:
+            _rewrite(stream, owed)
+        except InputError as mistake:
+            Stream.objects.filter(pk=stream.pk).update(
+                last_error=f"A row was not corrected. {mistake.message}"
+            )
+        OwedCorrection.objects.filter(pk__in=[each.pk for each in owed]).delete()
+        return len(owed) == MOST_AT_ONCE
+    return False
+
+
+def _rewrite(stream: Stream, owed: list[OwedCorrection]) -> None:
+    rewriter = Rewriter(stream)
+    corrections = [
+        Correction(stream.name, each.start, None if keys is None else set(map(tuple, keys)), each.received_by)
+        for each in owed
+        for keys in [json.loads(each.keys)]
+        if rewriter.rule.window_start(each.start) == each.start  # unless the interval was changed since
+    ]
+    with rewriter.claimed():
+        for stretch in stretches(rewriter.rule, corrections):
+            received_by = NEVER if stretch.received_by is None else stretch.received_by
+            rewriter.rewrite(stretch.start, stretch.end, stretch.covers, received_by)

@@ -1,0 +1,17 @@
+from streams.models import OwedCorrection
+from telemetry.times import SECOND
+from telemetry.worker.job import Job
+
+
+def _streams_that_owe() -> list[str]:
+    owed = OwedCorrection.objects.filter(stream__is_active=True)
+    return [str(stream) for stream in owed.values_list("stream", flat=True).distinct()]
+
+
+def _correct(stream_id: str) -> bool:
+    from streams.correcting import correct
+
+    return correct(stream_id)
+
+
+JOBS = [Job("streams.correct", _correct, every=SECOND, due=_streams_that_owe)]

@@ -1,0 +1,65 @@
+"""Committing what streams did. Their rows reach history with the other messages."""
+
+import json
+
+from django.db import connection
+
+from streams.effects import Correction, StreamCounts, StreamEffects
+from streams.forwarding import forward
+from streams.models import OwedCorrection, Stream
+
+_ADD_COUNTS = f"""
+    UPDATE {Stream._meta.db_table} SET
+        points = points + %s, "rows" = "rows" + %s, late_points = late_points + %s,
+        skipped_values = skipped_values + %s, over_limit = over_limit + %s, open_windows = %s,
+        lag = COALESCE(%s, lag), last_error = COALESCE(%s, last_error)
+    WHERE name = %s
+"""
+_LONGEST_LAG = 2**62
+
+
+def record(effects: StreamEffects) -> None:
+    """In the cacher's transaction."""
+    if effects.counts:
+        _add_counts(effects.counts)
+    if effects.corrections:
+        _owe(effects.corrections)
+    if effects.rows:
+        for stream in Stream.objects.exclude(forward_url=""):
+            forward(stream, (row for row in effects.rows if row.stream == stream.name))
+
+
+def _add_counts(by_stream: dict[str, StreamCounts]) -> None:
+    additions = [
+        (
+            *(
+                counts.points,
+                counts.rows,
+                counts.late,
+                counts.skipped,
+                counts.over_limit,
+                counts.open_windows,
+            ),
+            None if counts.lag is None else min(max(counts.lag, 0), _LONGEST_LAG),
+            counts.last_error or None,
+            name,
+        )
+        for name, counts in by_stream.items()
+    ]
+    with connection.cursor() as cursor:
+        cursor.executemany(_ADD_COUNTS, additions)
+
+
+def _owe(corrections: list[Correction]) -> None:
+    ids = dict(Stream.objects.values_list("name", "pk"))
+    owed = [
+        OwedCorrection(
+            stream_id=ids[correction.stream],
+            start=correction.start,
+            keys=json.dumps(None if correction.keys is None else list(correction.keys)),
+            received_by=correction.received_by,
+        )
+        for correction in corrections
+        if correction.stream in ids
+    ]
+    OwedCorrection.objects.bulk_create(owed, batch_size=1000)

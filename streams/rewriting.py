@@ -1,0 +1,167 @@
+"""Making a stream's stored rows agree with its source's history."""
+
+import heapq
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
+from operator import attrgetter
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+
+from streams.effects import Key, Row
+from streams.forwarding import forward
+from streams.loading import load_streams
+from streams.models import Stream
+from streams.windows.grouping import groupings
+from streams.windows.recomputing import messages_in, recompute
+from streams.windows.windowed import DEFAULT_WAIT
+from telemetry.history.reading import read_batches
+from telemetry.history.writing import correct_rows
+from telemetry.messages import Batch, Message
+from telemetry.models import Topic
+from telemetry.times import EARLIEST, NEVER, SECOND
+
+CLAIM = 15 * SECOND
+ROWS_IN_A_COMMIT = 2_000
+EXPIRED = "A row was not computed again, because some of its points have expired from history."
+
+
+class StreamBusyError(Exception):
+    """Another process is rewriting this stream's rows, or the stream was dropped."""
+
+
+@dataclass(slots=True)
+class Outcome:
+    changed: int = 0
+    expired: int = 0  # rows that were left as they are
+
+
+class Rewriter:
+    """Holds a claim on the stream, so that an older result is never written over a newer one."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._claimed_until = stream.claimed_until
+        self.rule = rule = stream.to_rule()
+        streams = [other for other in load_streams() if other.name != rule.name] + [rule]
+        topics = {topic.name: topic for topic in Topic.objects.filter(name__in={s.source for s in streams})}
+        settings = {name: topic.to_settings() for name, topic in topics.items()}
+        self._grouping = groupings(streams, settings)[rule.name]
+        self._shares_target = sum(other.target == rule.target for other in streams) > 1
+        source = topics.get(rule.source)
+        self.wait = (DEFAULT_WAIT if rule.delay is None else rule.delay) if rule.interval else 0
+        self.wait += settings[rule.source].max_delay if source and rule.interval else 0
+        reads_rows = any(other.target == rule.source for other in streams)  # which never expire
+        kept_for = source.kept_for if source and not reads_rows else None
+        self._expired_before = EARLIEST if kept_for is None else time.time_ns() - kept_for
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        if self._claimed_until > time.time_ns():
+            raise StreamBusyError
+        self._renew_claim()
+        try:
+            yield
+        finally:
+            self._while_claimed().update(claimed_until=0)
+
+    def rewrite(
+        self, start: int, end: int, wanted: Callable[[int, Key], bool] | None = None, received_by: int = NEVER
+    ) -> Outcome:
+        """`wanted` chooses rows by window start and key. Without it, all in the range are meant."""
+        outcome = Outcome()
+        changes = self._changes(start, end, wanted, received_by, outcome)
+        while some := list(islice(changes, ROWS_IN_A_COMMIT)):
+            self._commit(some)
+            outcome.changed += len(some)
+        if outcome.expired:
+            self._while_claimed().update(last_error=EXPIRED)
+        return outcome
+
+    def _changes(
+        self,
+        start: int,
+        end: int,
+        wanted: Callable[[int, Key], bool] | None,
+        received_by: int,
+        outcome: Outcome,
+    ) -> Iterator[Row]:
+        rule, grouping = self.rule, self._grouping
+        chosen = wanted or (lambda start, key: True)
+        sources = self._read(rule.source, start, end, received_by)
+        fresh = recompute(rule, grouping, sources, chosen)
+        stored = self._read(rule.target, start, end, NEVER)
+        for moment, together in groupby(
+            heapq.merge(fresh, stored, key=attrgetter("time")), attrgetter("time")
+        ):
+            rows: dict[Key, Row] = {}
+            old_rows: dict[Key, Row] = {}
+            for item in together:
+                if isinstance(item, Row):
+                    earlier = rows.get(key := grouping.key_of_row(item.tags))
+                    rows[key] = replace(item, fields=earlier.fields | item.fields) if earlier else item
+                elif (
+                    item.series
+                    and grouping.tags(key := grouping.key_of_row(item.series.tags)) == item.series.tags
+                ):
+                    old_rows[key] = self._own_part(item)
+            # Unless a row was asked for by its key, it may be another writer's.
+            may_remove = wanted is not None or not self._shares_target
+            for key in rows | old_rows if may_remove else rows:
+                row, old = rows.get(key), old_rows.get(key)
+                if not chosen(moment, key) or (row.fields if row else {}) == (old.fields if old else {}):
+                    continue
+                if old and self._may_have_expired(old):
+                    outcome.expired += 1
+                elif old and (row or wanted or self._has_source(moment)):
+                    fields = dict.fromkeys(old.fields) | (row.fields if row else {})
+                    yield replace(row or old, fields=fields, received=old.received)
+                elif row:
+                    yield row
+
+    def _read(self, topic: str, start: int, end: int, received_by: int) -> Iterator[Message]:
+        return messages_in(self._keeping_claim(read_batches(topic, start, end, received_by)))
+
+    def _keeping_claim(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            if self._claimed_until - time.time_ns() < CLAIM * 2 // 3:
+                self._renew_claim()
+            yield batch
+
+    def _own_part(self, stored: Message) -> Row:
+        assert stored.series is not None
+        rule, tags = self.rule, stored.series.tags
+        is_all_its_own = rule.all_fields and not self._shares_target
+        names = stored.payload if is_all_its_own else [column.name for column in rule.columns]
+        fields = {name: stored.payload[name] for name in names if name in stored.payload and name not in tags}
+        return Row(rule.name, rule.target, stored.time, stored.series, fields, stored.received, stored.origin)
+
+    def _has_source(self, start: int) -> bool:
+        return next(read_batches(self.rule.source, start, self.rule.window_end(start)), None) is not None
+
+    def _may_have_expired(self, row: Row) -> bool:
+        first_arrival = max(row.time, row.received - self.rule.interval - self.wait)
+        return bool(row.fields) and first_arrival < self._expired_before
+
+    def _commit(self, rows: list[Row]) -> None:
+        with transaction.atomic():
+            for origin, group in groupby(rows, attrgetter("origin")):
+                alike = list(group)
+                received, times = [row.received for row in alike], [row.time for row in alike]
+                payloads, series = [row.payload for row in alike], [row.series for row in alike]
+                correct_rows(Batch(self.rule.target, payloads, received, times, series, origin))
+            self._renew_claim()
+            self._while_claimed().update(corrected_rows=F("corrected_rows") + len(rows))
+            forward(self._stream, rows)
+
+    def _renew_claim(self) -> None:
+        until = time.time_ns() + CLAIM
+        if not self._while_claimed().update(claimed_until=until):
+            raise StreamBusyError
+        self._claimed_until = until
+
+    def _while_claimed(self) -> QuerySet[Stream]:
+        return Stream.objects.filter(pk=self._stream.pk, claimed_until=self._claimed_until)
