@@ -1,6 +1,5 @@
 """factory-boy factories. Each makes a valid row with no arguments, and validates as the admin does."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 import factory
@@ -16,6 +15,12 @@ class ValidatedFactory(DjangoModelFactory):
 
     class Meta:
         abstract = True
+
+    @classmethod
+    def ensure(cls, **fields: Any) -> Any:
+        """The row with this key, or else this name, just as it is; it is created only if it is missing."""
+        identity = "key" if "key" in fields else "name"
+        return cls._meta.model.objects.filter(**{identity: fields[identity]}).first() or cls.create(**fields)
 
     @classmethod
     def _generate(cls, strategy: str, params: dict[str, Any]) -> Any:
@@ -144,7 +149,6 @@ class PoseFactory(ValidatedFactory):
     lon = factory.Faker("pyfloat", min_value=-179, max_value=179, right_digits=6)
     entity = factory.Sequence(lambda n: f"device-{n}")
     pose_source = factory.SubFactory(PoseSourceFactory)
-    timestamp = factory.LazyFunction(lambda: datetime.now(UTC))
 
 
 def _with_named_type(fields: dict[str, Any]) -> dict[str, Any]:

@@ -77,12 +77,12 @@ class Event(ValidatedModel):
 
     def save(self, **kwargs: Any) -> None:  # type: ignore[override]
         with transaction.atomic():
+            self.full_clean()  # first, so that a refused event takes no id
             if self._state.adding or self.pk is None:
                 _give_ids([self])
                 self._state.adding = True
             elif self._as_stored and kwargs.get("update_fields") is None:
                 # Only what changed: adding a note must not undo an end that the cacher has just written.
-                self.full_clean()
                 now = self._snapshot()
                 kwargs["update_fields"] = [
                     name for name in now if now[name] != self._as_stored.get(name, ...)
@@ -112,7 +112,8 @@ class Event(ValidatedModel):
         self.fired_datetime = self.fired_datetime or self.start_datetime or timezone.now()
         self.start_datetime = self.start_datetime or self.fired_datetime
         self.is_open = self.is_open and not self.end_datetime
-        if not self.trigger_key and self.trigger:
+        moved = self._as_stored.get("trigger_id", self.trigger_id) != self.trigger_id
+        if (moved or not self.trigger_key) and self.trigger:
             self.trigger_key, self.rule_version = self.trigger.key, self.trigger.version
 
     def _snapshot(self) -> dict[str, Any]:

@@ -67,8 +67,8 @@ class RequestedData(TriggerPart):
             raise mistake.under("secret_headers") from None
         if self.secret_headers and self.secret_headers is self._stored_headers:
             # Or else whoever may edit the destination could have the secrets sent to themselves.
-            stored = RequestedData.objects.filter(pk=self.pk)
-            if stored.exclude(destination_url=self.destination_url).exists():
+            stored = RequestedData.objects.filter(pk=self.pk).exclude(destination_url=self.destination_url)
+            if self.secret_headers in stored.values_list("secret_headers", flat=True):
                 raise InputError(
                     "The secret headers were given for another URL. Enter them again, or remove them.",
                     "secret_headers",

@@ -9,14 +9,26 @@ from django.db import models
 from django.db.models.fields.related_descriptors import ManyToManyDescriptor
 
 from telemetry.errors import InputError
-from telemetry.models.validated import RuleModel, changing_rules
+from telemetry.models.validated import RuleModel, RuleQuerySet, changing_rules
 
 if TYPE_CHECKING:
     from data_collection.models.triggers import Trigger
 
 
+class TriggerPartQuerySet(RuleQuerySet):
+    def delete(self) -> tuple[int, dict[str, int]]:
+        """A trigger may be able to spare each of these, and yet not all of them."""
+        link = self.model._meta.get_field("triggers")
+        with _rechecking(link.related_model.objects.filter(**{f"{link.field.name}__in": self}).distinct()):
+            return super().delete()
+
+    delete.queryset_only = True  # type: ignore[attr-defined]
+
+
 class TriggerPart(RuleModel):
     triggers: Any  # the reverse side of the trigger's list
+
+    objects = TriggerPartQuerySet.as_manager()
 
     class Meta:
         abstract = True
@@ -26,8 +38,12 @@ class TriggerPart(RuleModel):
             trigger.keep_version()
 
     def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
-        with _saving_afterwards(self._users):
-            return super().delete(*args, **kwargs)
+        with changing_rules():
+            users = self._users()
+            outcome = super().delete(*args, **kwargs)
+            for trigger in users:
+                trigger.keep_version()
+            return outcome
 
     def check_triggers(self, setting: str, *, deleted: bool = False) -> None:
         """Refuses a change that would break a trigger. One that is broken already stands in nobody's way."""
@@ -39,7 +55,8 @@ class TriggerPart(RuleModel):
                 raise InputError(f"A trigger needs this as it is. Otherwise, {mistake}")
 
     def _users(self) -> list["Trigger"]:
-        return list(self.triggers.all().all()) if self.pk else []
+        """Read afresh, even if they were prefetched."""
+        return list(self.triggers.filter()) if self.pk else []
 
 
 class TriggerPartsField(models.ManyToManyField):
@@ -80,12 +97,9 @@ def _checked(plain: Any, name: str) -> Callable[..., Any]:
     @wraps(change)
     def checked(self: Any, *args: Any, **kwargs: Any) -> Any:
         owner = self.instance
-
-        def triggers() -> list["Trigger"]:
-            return owner._users() if self.reverse else [owner]
-
+        triggers = owner.triggers.filter() if self.reverse else type(owner).objects.filter(pk=owner.pk)
         # On a plain manager, because `set` removes and then adds, and only its outcome need be valid.
-        with _saving_afterwards(triggers, triggers):
+        with _rechecking(triggers):
             outcome = change(plain(owner), *args, **kwargs)
         if not self.reverse:
             owner.refresh_from_db(fields=["version"])
@@ -95,11 +109,13 @@ def _checked(plain: Any, name: str) -> Callable[..., Any]:
 
 
 @contextmanager
-def _saving_afterwards(
-    before: Callable[[], list["Trigger"]], after: Callable[[], list["Trigger"]] = list
-) -> Iterator[None]:
+def _rechecking(triggers: "models.QuerySet[Trigger]") -> Iterator[None]:
+    """Covers what `triggers` selects before the change and after it."""
     with changing_rules():
-        triggers = set(before())
+        was_broken = {trigger.pk: bool(trigger.mistake()) for trigger in triggers.all()}
         yield
-        for trigger in triggers.union(after()):
-            type(trigger).objects.get(pk=trigger.pk).save()
+        keys = {*was_broken, *triggers.values_list("pk", flat=True)}
+        for trigger in triggers.model.objects.in_bulk(keys).values():
+            if not was_broken.get(trigger.pk):
+                trigger.clean()
+            trigger.keep_version()

@@ -169,6 +169,8 @@ class Trigger(RuleModel):
 
     def keep_version(self) -> None:
         """Raises the version, if the definition differs from the last one kept."""
+        if self.mistake():  # it is not running, and gets its next version once it is mended
+            return
         definition = self.definition()
         if self.versions.values_list("definition", flat=True).first() == definition:
             return

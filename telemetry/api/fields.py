@@ -1,4 +1,4 @@
-"""Serializer fields for times and devices."""
+"""Serializer fields for times, devices and links."""
 
 from datetime import datetime
 from typing import Any
@@ -40,3 +40,13 @@ class DeviceField(serializers.CharField):
 
     def to_representation(self, value: Any) -> Any:
         return value or None
+
+
+class LinkField(serializers.HyperlinkedRelatedField):
+    """DRF's own lets the error for a malformed URL, such as `http://[`, through as a crash."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        try:
+            return super().to_internal_value(data)
+        except ValueError:
+            self.fail("no_match")

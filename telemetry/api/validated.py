@@ -4,7 +4,9 @@ from typing import Any
 
 from django.db import transaction
 from rest_framework import serializers, viewsets
+from rest_framework.fields import empty
 
+from telemetry.api.fields import LinkField
 from telemetry.errors import suggestion
 from telemetry.models.authors import changes_by
 
@@ -12,8 +14,20 @@ from telemetry.models.authors import changes_by
 class ValidatedSerializer(serializers.HyperlinkedModelSerializer):
     """Leaves the rules to the model, whose refusal becomes a 400. Refuses a key that it does not know."""
 
+    serializer_related_field = LinkField
+
+    def get_fields(self) -> dict[str, serializers.Field]:
+        fields = super().get_fields()
+        for field in fields.values():
+            if isinstance(field, serializers.BooleanField):
+                field.default_empty_html = (
+                    empty  # or a form post that leaves `is_active` out would turn it off
+                )
+        return fields
+
     def to_internal_value(self, data: Any) -> Any:
-        if type(data) is dict and (unknown := [key for key in data if key not in self.fields]):
+        keys = data if isinstance(data, dict) else ()
+        if unknown := [key for key in keys if key not in self.fields and key != "csrfmiddlewaretoken"]:
             known = [name for name, field in self.fields.items() if not field.read_only]
             raise serializers.ValidationError(
                 {key: [f"There is no such field.{suggestion(key, known)}"] for key in unknown[:10]}

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import models
 
 from telemetry.errors import InputError
@@ -53,6 +55,11 @@ class Topic(RuleModel):
 
     def __str__(self) -> str:
         return self.name
+
+    def save(self, **kwargs: Any) -> None:  # type: ignore[override]
+        if "name" in (kwargs.get("update_fields") or ()):
+            kwargs["update_fields"] = {*kwargs["update_fields"], "pulsar_name"}
+        super().save(**kwargs)
 
     def validate(self) -> None:
         try:

@@ -104,14 +104,21 @@ class RuleQuerySet(models.QuerySet):
     """Changes in bulk are validated too. `bulk_update` goes through `update`."""
 
     def update(self, **changes: Any) -> int:
-        if set(changes) <= set(self.model.status_fields):
+        status = {name: value for name, value in changes.items() if name in self.model.status_fields}
+        if len(status) == len(changes):
             return super().update(**changes)
         with changing_rules():
             keys = list(self.values_list("pk", flat=True))
-            count = super().update(**changes)
-            for row in self.model._base_manager.in_bulk(keys).values():
+            # A trial, to learn the new values. Each row is then saved, and so judged against what it was.
+            with transaction.atomic():
+                super().update(**changes)
+                rows = self.model._base_manager.in_bulk(keys).values()
+                transaction.set_rollback(True)
+            if status:
+                super().update(**status)
+            for row in rows:
                 row.save()
-            return count
+            return len(rows)
 
     def bulk_update(self, objs: Iterable[Any], fields: Iterable[str], batch_size: int | None = None) -> int:
         with (

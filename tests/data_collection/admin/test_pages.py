@@ -1,0 +1,136 @@
+import re
+
+import pytest
+from django.contrib import admin
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.urls import reverse
+from django.utils import timezone
+
+from data_collection.factories import factories
+from data_collection.models import ConditionVariable, Event, RequestedData, Trigger
+from telemetry.models import LastValues, RejectedMessage, Topic
+
+MARKUP = "<img src=x>"
+BASE = "/admin/data_collection"
+
+
+@pytest.fixture
+def one_of_each(db):
+    data = factories.RequestedDataFactory(
+        name=MARKUP,
+        destination_url="https://example.org/",
+        payload={MARKUP: f"[{MARKUP}]"},
+        secret_headers={"X-Key": "hush"},
+    )
+    trigger = factories.TriggerFactory(
+        name=MARKUP,
+        variables={"a": f"/t.{MARKUP}"},
+        condition=f"a == '{MARKUP}'",
+        event_type=MARKUP,
+        requested_dataset=[data],
+    )
+    Trigger.objects.update(last_error=MARKUP, load_error=MARKUP)
+    factories.EventFactory(
+        trigger=trigger, device=MARKUP, values={"a": MARKUP}, metadata={MARKUP: 1}, origin_generator=MARKUP
+    )
+    factories.PoseFactory(entity=MARKUP, pose_source__name=MARKUP)
+    factories.TopicFactory(name=MARKUP)
+    factories.DeviceFactory(name=MARKUP, attributes={MARKUP: MARKUP}, expected_on=[MARKUP])
+    factories.ZoneFactory(name=MARKUP)
+    RejectedMessage.objects.create(topic=MARKUP, received=timezone.now(), reason=MARKUP, payload=MARKUP)
+    LastValues.objects.create(topic=MARKUP, device=MARKUP, received=1, time=1, values=f'{{"a": "{MARKUP}"}}')
+
+
+@pytest.mark.parametrize("role", ["editor", "viewer"])
+def test_every_page_opens_with_markup_as_text_and_no_secret(client, user_with, one_of_each, role):
+    client.force_login(user_with(role))
+    models = [
+        model for model in admin.site._registry if model._meta.app_label in ("data_collection", "telemetry")
+    ]
+    assert len(models) >= 13
+    for model in models:
+        name = f"admin:{model._meta.app_label}_{model._meta.model_name}"
+        for url in (reverse(f"{name}_changelist"), reverse(f"{name}_change", args=[model.objects.get().pk])):
+            response = client.get(url)
+            assert response.status_code == 200, url
+            assert MARKUP not in response.text and "hush" not in response.text, url
+
+
+def test_the_event_list_never_counts(admin_client, one_of_each):
+    with CaptureQueriesContext(connection) as queries:
+        assert admin_client.get(f"{BASE}/event/", {"device": MARKUP}).context["cl"].result_list
+        assert not admin_client.get(f"{BASE}/event/", {"trigger_key": "other"}).context["cl"].result_list
+    assert not [query for query in queries if re.search(r'COUNT\(.*"data_collection_event"', query["sql"])]
+
+
+def test_a_trigger_is_refused_at_its_field_and_then_saved_as_one_version(admin_client):
+    volts = factories.ConditionVariableFactory(variable="volts : /robot/status.volts")
+    form = {"key": "low", "condition_variables": [volts.pk], "is_active": "on", "creates_event": "on"}
+    refused = admin_client.post(f"{BASE}/trigger/add/", form | {"condition": "vlots < 11"})
+    assert 'Did you mean "volts"?' in refused.context["adminform"].form.errors["condition"][0]
+    assert not Trigger.objects.exists()
+
+    admin_client.post(f"{BASE}/trigger/add/", form | {"condition": "volts < 11"})
+    trigger = Trigger.objects.get()
+    assert list(trigger.condition_variables.all()) == [volts]
+    assert list(trigger.versions.values_list("version", "changed_by")) == [(1, "admin")]
+
+    admin_client.post(f"{BASE}/trigger/", {"action": "switch_off", "_selected_action": [trigger.pk]})
+    latest = trigger.versions.first()
+    assert (latest.version, latest.changed_by) == (2, "admin")
+    assert "is_active: true → false" in admin_client.get(f"{BASE}/triggerversion/{latest.pk}/change/").text
+
+
+def test_deleting_a_variable_in_use_says_which_trigger_needs_it(admin_client):
+    variable = factories.TriggerFactory(key="hot").condition_variables.get()
+    response = admin_client.post(f"{BASE}/conditionvariable/{variable.pk}/delete/", {"post": "yes"})
+    assert "trigger &quot;hot&quot;" in response.text
+    assert ConditionVariable.objects.exists()
+
+
+def test_secret_headers_are_kept_replaced_and_removed(admin_client):
+    form = {"name": "hook", "destination_url": "https://example.org/", "payload": ""}
+    admin_client.post(f"{BASE}/requesteddata/add/", form | {"new_headers": "Authorization: Bearer a:b\r\n"})
+    url = f"{BASE}/requesteddata/{RequestedData.objects.get().pk}/change/"
+
+    def headers_after(change):
+        admin_client.post(url, form | change)
+        return RequestedData.objects.get().secret_headers
+
+    assert headers_after({"name": "renamed"}) == {"Authorization": "Bearer a:b"}
+    assert (
+        "Enter them again" in admin_client.post(url, form | {"destination_url": "https://example.net/"}).text
+    )
+    assert headers_after({"new_headers": "X-Key: new"}) == {"X-Key": "new"}
+    assert headers_after({"remove_headers": "on"}) == {}
+
+
+def test_a_topics_page_suggests_a_max_delay(admin_client):
+    topic = factories.TopicFactory()
+    Topic.objects.update(longest_lag=50 * 60 * 10**9)
+    assert "set max delay to 55m" in admin_client.get(f"/admin/telemetry/topic/{topic.pk}/change/").text
+
+
+def test_in_a_browser_a_trigger_is_made_and_its_event_acknowledged(admin_page, live_server):
+    factories.ConditionVariableFactory(variable="volts : /robot/status.volts")
+    page = admin_page
+    page.goto(f"{live_server.url}{BASE}/trigger/add/")
+    page.fill("#id_key", "low")
+    page.locator("#id_condition_variables + .select2").click()
+    page.get_by_role("option", name="volts :").click()
+    page.fill("#id_condition", "vlots < 11")
+    page.locator("[name=_save]").click()
+    page.get_by_text('Did you mean "volts"?').wait_for()
+    page.fill("#id_condition", "volts < 11")
+    page.locator("[name=_save]").click()
+    page.get_by_text("was added successfully").wait_for()
+
+    event = factories.EventFactory(trigger=Trigger.objects.get(), device="r1", is_open=True)
+    page.goto(f"{live_server.url}{BASE}/event/{event.pk}/change/")
+    page.fill("#id_note", "Swapped the battery.")
+    page.get_by_role("button", name="Acknowledge and save").click()
+    page.get_by_text("was changed successfully").wait_for()
+    assert list(Event.objects.values_list("note", "acknowledged_by", "is_open")) == [
+        ("Swapped the battery.", "admin", True)
+    ]

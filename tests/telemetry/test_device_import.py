@@ -1,0 +1,77 @@
+import io
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from data_collection.factories.factories import ConditionVariableFactory, DeviceFactory
+from telemetry.device_import import Imported, import_devices
+from telemetry.devices import DeviceSettings
+from telemetry.errors import InputError
+from telemetry.models import Counter, Device
+from telemetry.models.counters import RULES_REVISION
+
+pytestmark = pytest.mark.django_db
+PAGE = "/admin/telemetry/device/import/"
+
+
+def load(text):
+    return import_devices(io.BytesIO(text.encode()), "devices.csv")
+
+
+def stored():
+    return [device.to_settings() for device in Device.objects.all()]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,max_temp,expected_on,retired\n007,4.5,/temp /door,\ntruck8,-18,,true\n",
+        "\ufeffOur fleet\r\n\r\nName;MAX_TEMP;Expected_On;Retired\r\n"
+        '007;4,5;"/temp; /door";No\r\n;;;\r\ntruck8;-18;;YES\r\n',
+    ],
+    ids=["clean", "spreadsheet"],
+)
+def test_a_table_becomes_devices(text):
+    ConditionVariableFactory(variable="limit : $DEVICE$.max_temp")
+    before = Counter.read(RULES_REVISION)
+    assert load(text) == Imported(added=2, changed=0, unchanged=0)
+    assert stored() == [
+        DeviceSettings("007", {"max_temp": 4.5}, ("/temp", "/door")),
+        DeviceSettings("truck8", {"max_temp": -18}, retired=True),
+    ]
+    assert Counter.read(RULES_REVISION) > before
+
+
+def test_an_import_changes_only_the_cells_that_it_fills():
+    DeviceFactory(name="a", attributes={"max_temp": 4, "depot": "north"}, expected_on=["/temp"], retired=True)
+    DeviceFactory(name="b", attributes={"max_temp": 4})
+    assert load("name,max_temp,depot\na,5,\nb,4,\n") == Imported(added=0, changed=1, unchanged=1)
+    assert stored()[0] == DeviceSettings("a", {"max_temp": 5, "depot": "north"}, ("/temp",), retired=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("truck,max_temp\na,4\n", 'devices.csv:1: There is no column "name"'),
+        ("name,max_temp\na,4\n,5\n", "devices.csv:3: This row has no name"),
+        ("name,max_temp\na,4\na,5\n", 'devices.csv:3: "a" is also at devices.csv:2'),
+        ("name,retired\na,no\nb,soon\n", 'devices.csv:3: In "retired"'),
+        ("name,expected_on\na,/t\nb,ftp://t\n", 'devices.csv:3: In "expected_on"'),
+    ],
+)
+def test_a_mistake_names_its_line_and_imports_nothing(text, message):
+    with pytest.raises(InputError) as mistake:
+        load(text)
+    assert str(mistake.value).startswith(message)
+    assert stored() == []
+
+
+def test_the_admin_imports_for_an_editor_only(client, user_with):
+    def upload(text):
+        return client.post(PAGE, {"file": SimpleUploadedFile("devices.csv", text)}, follow=True)
+
+    client.force_login(user_with("viewer"))
+    assert upload(b"name,n\na,1\n").status_code == 403
+    client.force_login(user_with("editor"))
+    assert "devices.csv:3" in upload(b"name,n\na,1\na,2\n").text
+    assert "1 added" in upload(b"name,n\na,1\n").text
