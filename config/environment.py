@@ -4,12 +4,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import environ
-
 from telemetry.errors import InputError
 
 LOOPBACK = ["localhost", "127.0.0.1", "[::1]"]
 EVERY_INTERFACE = ("0.0.0.0", "::")
+_ENCODING = "In a password, write # as %23, / as %2F, ? as %3F and @ as %40."
 
 
 def bracketed(host: str) -> str:
@@ -46,23 +45,37 @@ def allowed_hosts(url: str, host: str, others: list[str]) -> list[str]:
     return list(dict.fromkeys([bracketed(urlsplit(url).hostname or ""), bracketed(host), *LOOPBACK, *others]))
 
 
+def redis_url(given: str) -> str:
+    if given and not _has_scheme(given, "redis", "rediss"):
+        raise InputError(f"REDIS_URL must look like redis://:password@host:6379/0. {_ENCODING}")
+    return given
+
+
 def database(url: str, home: Path) -> dict[str, Any]:
-    scheme = url.partition(":")[0].lower()
-    if scheme in ("postgres", "postgresql"):
-        chosen = environ.Env.db_url_config(url)
-        # The keep-alives find a server that vanished without closing the connection.
-        patience = {
-            "connect_timeout": 5,
-            "keepalives_idle": 15,
-            "keepalives_interval": 5,
-            "keepalives_count": 3,
-        }
-        options = patience | chosen.get("OPTIONS", {})
-        return chosen | {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True, "OPTIONS": options}
-    if url:
-        raise InputError(
-            "DATABASE_URL must look like postgres://user:password@host:5432/name. Unset it to use SQLite."
-        )
+    return _postgresql(url) if url else _sqlite(home)
+
+
+def _has_scheme(url: str, *schemes: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in schemes and parts.port != 0
+    except ValueError:
+        return False
+
+
+def _postgresql(url: str) -> dict[str, Any]:
+    import environ
+
+    chosen = environ.Env.db_url_config(url) if _has_scheme(url, "postgres", "postgresql") else {}
+    if not chosen.get("NAME"):
+        raise InputError(f"DATABASE_URL must look like postgres://user:password@host:5432/name. {_ENCODING}")
+    # The keep-alives find a server that vanished without closing the connection.
+    patience = {"connect_timeout": 5, "keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
+    options = patience | chosen.get("OPTIONS", {})
+    return chosen | {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True, "OPTIONS": options}
+
+
+def _sqlite(home: Path) -> dict[str, Any]:
     return {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": home / "tidegate.sqlite3",

@@ -17,7 +17,7 @@ LISTEN_HOST = os.getenv("TIDEGATE_LISTEN_HOST", "").strip("[]") or "127.0.0.1"
 LISTEN_PORT = environment.port(os.getenv("TIDEGATE_LISTEN_PORT") or "8000")
 TIDEGATE_URL = environment.public_url(os.getenv("TIDEGATE_URL", ""), LISTEN_HOST, LISTEN_PORT)
 PULSAR_URL = os.getenv("PULSAR_URL", "")
-REDIS_URL = os.getenv("REDIS_URL", "")
+REDIS_URL = environment.redis_url(os.getenv("REDIS_URL", ""))
 DATABASES = {"default": environment.database(os.getenv("DATABASE_URL", ""), TIDEGATE_HOME)}
 
 DEBUG = False
@@ -75,7 +75,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "django.middleware.common.CommonMiddleware",
+    "config.middleware.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
@@ -136,6 +136,7 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
+        "django.security.DisallowedHost": {"level": "CRITICAL"},  # the answer itself says what is wrong
         **{app: {"level": "INFO"} for app in TIDEGATE_APPS},
     },
 }

@@ -2,20 +2,18 @@ from importlib.util import find_spec
 
 from django.conf import settings
 from django.contrib import admin
-from django.http import HttpRequest, JsonResponse
 from django.urls import include, path
 from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
 
+from config import views
 
-def healthz(request: HttpRequest) -> JsonResponse:
-    """The web server is alive. It asks nothing of any other part."""
-    return JsonResponse({"status": "ok"})
-
+handler400 = views.bad_request
+handler404 = views.not_found
 
 urlpatterns = [
     *(path("", include(f"{app}.urls")) for app in settings.TIDEGATE_APPS if find_spec(f"{app}.urls")),
-    path("healthz", healthz, name="healthz"),
+    path("healthz", views.healthz, name="healthz"),
     path("api/schema/", SpectacularAPIView.as_view(), name="schema"),
     path("api/docs/", SpectacularSwaggerView.as_view(url_name="schema"), name="api-docs"),
     path("admin/", admin.site.urls),

@@ -15,6 +15,9 @@ _OPERATING = {
     "add_pose",
     "change_pose",
     "change_delivery",
+    "add_mute",
+    "change_mute",
+    "delete_mute",
     "delete_rejectedmessage",
 }
 # Whoever manages tokens could make one with more rights than their own.

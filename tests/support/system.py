@@ -124,6 +124,10 @@ class System:
                     found.add(pid)
         return found
 
+    def listening(self):
+        sockets = [each for pid in self.pids() for each in psutil.Process(pid).net_connections()]
+        return {tuple(each.laddr) for each in sockets if each.status == psutil.CONN_LISTEN}
+
     def kill_all(self):
         """kill -9 of every one of them."""
         while pids := self.pids():

@@ -3,6 +3,7 @@
 import errno
 import logging
 import multiprocessing
+import signal
 import socket
 from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
@@ -84,6 +85,7 @@ def _granian_logging() -> dict[str, Any]:
 
 def _load_application() -> Any:
     """Runs in each of granian's workers, which would otherwise outlive it."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the handler inherited from granian does nothing here
     if parent := multiprocessing.parent_process():
         stop_when_closed(parent.sentinel)
     application = get_internal_wsgi_application()

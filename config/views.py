@@ -1,0 +1,23 @@
+from django.core.exceptions import DisallowedHost
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views import defaults
+from django.views.decorators.http import require_safe
+
+
+@require_safe
+def healthz(request: HttpRequest) -> JsonResponse:
+    """The web server is alive. It asks nothing of any other part."""
+    return JsonResponse({"status": "ok"})
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if isinstance(exception, DisallowedHost):
+        advice = "Tidegate does not know this host name. Put it in TIDEGATE_URL or TIDEGATE_ALLOWED_HOSTS."
+        return JsonResponse({"detail": advice}, status=400)
+    return defaults.bad_request(request, exception)
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        return JsonResponse({"detail": "There is no such endpoint. /api/docs/ lists them."}, status=404)
+    return defaults.page_not_found(request, exception)

@@ -1,0 +1,54 @@
+import pytest
+from django.contrib.auth.models import Group
+from django.core.exceptions import ValidationError
+from django.db import OperationalError
+from django.db.models import ProtectedError
+
+from config.api_errors import as_response
+from telemetry.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "body"),
+    [
+        (ValidationError({"hold": "Too long."}), 400, {"hold": ["Too long."]}),
+        (ValidationError({"__all__": "They clash."}), 400, {"non_field_errors": ["They clash."]}),
+        (InputError("Too long.", "hold"), 400, {"hold": ["Too long."]}),
+        (InputError("No."), 400, {"detail": "No."}),
+        (
+            ProtectedError("", {Group(pk=1), Group(pk=2)}),
+            409,
+            {"detail": "This is still used by groups (2). Change or delete those first."},
+        ),
+        (
+            OperationalError("at db:5432"),
+            503,
+            {"detail": "The database is not available. Try again shortly."},
+        ),
+    ],
+)
+def test_a_refusal_from_below_becomes_json(error, status, body):
+    response = as_response(error, {})
+    assert (response.status_code, response.data) == (status, body)
+
+
+def test_a_bug_is_not_passed_off_as_the_users_mistake():
+    assert as_response(KeyError("x"), {}) is None
+
+
+def test_an_oversized_or_overdeep_body_is_refused(api):
+    def post(body):
+        return api.post("/api/topics/", body, content_type="application/json").status_code
+
+    assert post("[" * 100_000) == 400
+    assert post('{"name": "' + "a" * 20_000_000 + '"}') == 413
+
+
+def test_an_unknown_api_address_is_answered_in_json(api):
+    response = api.get("/api/trigers/")
+    assert response.status_code == 404 and "/api/docs/" in response.json()["detail"]
+
+
+def test_a_post_without_the_final_slash_is_not_turned_into_a_get(api):
+    response = api.post("/api/topics", {"name": "/a"})
+    assert (response.status_code, response["Location"]) == (308, "/api/topics/")

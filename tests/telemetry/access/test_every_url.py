@@ -1,0 +1,88 @@
+"""Walks the real URL table, so that a new view is covered without anyone remembering to."""
+
+import re
+
+import pytest
+from django.urls import URLResolver, get_resolver
+from django.utils.regex_helper import normalize
+
+PUBLIC = {"/healthz", "/readyz", "/admin/login/"}
+PUBLIC |= {"/ping"}  # InfluxDB's health check, which its clients call with no credentials
+METHODS = ["get", "post", "put", "patch", "delete"]
+
+
+def every_url(patterns=None, prefix="/"):
+    for entry in get_resolver().url_patterns if patterns is None else patterns:
+        template, names = normalize(entry.pattern.regex.pattern)[0]
+        path = prefix + template % dict.fromkeys(names, "1")
+        if isinstance(entry, URLResolver):
+            yield from every_url(entry.url_patterns, path)
+        elif "app_label" not in names:
+            yield path
+
+
+def reached(client, methods, under="/"):
+    """The requests that got past the check of access."""
+    found = set()
+    for url in every_url():
+        for method in methods if url.startswith(under) else ():
+            response = getattr(client, method)(url)
+            to_login = response.status_code == 302 and re.match(r"/admin/(login/|$)", response["Location"])
+            if not (to_login or response.status_code in (401, 403, 405)):
+                found.add((method, url))
+    return found
+
+
+def test_without_a_login_only_the_health_checks_answer(client, db):
+    answered = {url for method, url in reached(client, METHODS)}
+    assert "/healthz" in answered and answered <= PUBLIC
+    assert len(list(every_url())) > 100
+
+
+def test_a_publish_token_reads_nothing(api_with):
+    assert {url for method, url in reached(api_with("publish"), ["get"])} <= PUBLIC
+
+
+def test_no_token_opens_the_admin(api):
+    assert reached(api, ["get"], "/admin/") == {("get", "/admin/login/")}
+
+
+@pytest.mark.parametrize("reader", ["token", "viewer"])
+def test_a_reader_sees_the_api_and_changes_nothing(reader, api_with, client, user_with):
+    if reader == "token":
+        client = api_with("read")
+    else:
+        client.force_login(user_with("viewer"))
+    assert client.get("/api/triggers/").status_code == 200
+    assert reached(client, METHODS[1:], "/api/") == set()
+
+
+def test_an_operator_handles_events_and_deliveries_but_no_rules(client, user_with):
+    client.force_login(user_with("operator"))
+    changed = {url.split("/")[2] for method, url in reached(client, METHODS[1:], "/api/")}
+    assert (
+        {"events", "deliveries"}
+        <= changed
+        <= {"events", "deliveries", "poses", "publish", "v2", "rejected_messages"}
+    )
+
+
+def test_an_editor_changes_rules_but_no_users_or_tokens(client, user_with):
+    client.force_login(user_with("editor"))
+    assert client.post("/api/topics/", {"name": "/a"}, content_type="application/json").status_code == 201
+    assert client.get("/admin/data_collection/trigger/add/").status_code == 200
+    for page in ("auth/user", "auth/group", "access/token", "access/token/add"):
+        assert client.get(f"/admin/{page}/").status_code == 403
+
+
+def test_a_login_without_a_role_reads_nothing(client, django_user_model):
+    client.force_login(django_user_model.objects.create_user("nobody", is_staff=True))
+    assert reached(client, ["get"], "/api/") == set()
+
+
+def test_the_api_page_works_with_no_internet(admin_page, live_server):
+    admin_page.goto(f"{live_server.url}/api/docs/")
+    admin_page.click(".opblock-get [data-path='/api/deliveries/']")
+    admin_page.click("text=Try it out")
+    admin_page.click("button.execute")
+    assert '"results"' in admin_page.inner_text(".live-responses-table")

@@ -1,0 +1,87 @@
+import re
+import signal
+import socket
+import stat
+
+import pytest
+
+from tests.support.services import free_port, wait_until
+from tests.support.system import System
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with System(tmp_path_factory.mktemp("up")) as system:
+        system.up()
+        yield system
+
+
+def test_the_first_run_prints_a_password_that_opens_a_styled_admin(running, page):
+    page.goto(running.url)
+    page.fill("[name=username]", "admin")
+    page.fill("[name=password]", re.search(r"password: (\w+)", running.output)[1])
+    page.click("button[type=submit]")
+    page.wait_for_url(f"{running.url}/admin/")
+    assert "Inter" in page.evaluate("getComputedStyle(document.body).fontFamily")
+
+
+def test_it_listens_on_loopback_and_only_under_its_own_names(running):
+    assert running.listening() == {("127.0.0.1", running.port)}
+    assert running.http.get("/api/topics/").status_code == 200
+    refused = running.http.get("/api/topics/", headers={"Host": "other.example"})
+    assert refused.status_code == 400 and "TIDEGATE_URL" in refused.text
+    assert running.http.get("/healthz", headers={"Host": "other.example"}).status_code == 200
+
+
+def test_the_data_folder_is_private(running):
+    modes = {
+        path.name: stat.S_IMODE(path.stat().st_mode) for path in [running.home, *running.home.rglob("*")]
+    }
+    assert len(modes) > 3 and not [name for name, mode in modes.items() if mode & 0o077]
+
+
+def test_no_token_reaches_the_log(running):
+    running.http.get(f"/api/{running.token}/?p={running.token}")
+    wait_until(lambda: "/api/tg_***" in running.output)
+    assert running.token not in running.output
+
+
+def test_a_second_up_on_the_folder_is_refused(running):
+    refused = running.run("up", "--port", free_port(), check=False)
+    assert refused.returncode == 2 and refused.stderr.startswith("Tidegate is already running")
+
+
+def test_a_port_in_use_is_explained_even_if_its_owner_would_share_it(system):
+    with socket.create_server(("127.0.0.1", system.port), reuse_port=True):
+        refused = system.run("up", "--port", system.port, check=False)
+    assert refused.returncode == 2 and refused.stderr.startswith(f"Port {system.port} is already in use")
+    assert refused.stdout == ""  # the password is kept for the run that works
+
+
+@pytest.mark.faults
+def test_each_process_that_dies_is_restarted(running):
+    running.answers()
+    count = len(running.pids())
+    before = {name: running.pid_of(name) for name in ("web", "message_cacher", "worker")}
+    for name in before:
+        running.kill(name)
+    wait_until(lambda: all(running.pid_of(name) != pid for name, pid in before.items()))
+    wait_until(lambda: running.answers() and len(running.pids()) == count)
+
+
+@pytest.mark.faults
+def test_however_it_is_ended_it_leaves_nothing_running_and_starts_again(system):
+    for ending, status in [(signal.SIGKILL, -9), (signal.SIGTERM, 0), (signal.SIGINT, 0)]:
+        up = system.up()
+        up.send_signal(ending)
+        assert up.wait(30) == status
+        if ending == signal.SIGKILL:
+            wait_until(lambda: not system.pids(), "the orphans to stop")
+        assert not system.pids()
+    assert system.output.count("password:") == 1 and "Traceback" not in system.output
+
+
+@pytest.mark.faults
+def test_the_web_server_alone_leaves_no_worker_behind(system):
+    system.web("--workers", 2).kill()
+    wait_until(lambda: not system.pids(), "its workers to stop")
