@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from data_collection.trigger_rule import TriggerRule
+from streams.rule import StreamRule
 from telemetry.devices import DeviceSettings
 from telemetry.topics import TopicSettings
 from telemetry.zones import ZoneShape
@@ -15,3 +16,4 @@ class Rules:
     event_types: frozenset[str] = frozenset()  # names that a message's `event_type` may choose
     devices: tuple[DeviceSettings, ...] = ()
     zones: tuple[ZoneShape, ...] = ()
+    streams: tuple[StreamRule, ...] = ()

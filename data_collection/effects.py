@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from telemetry.messages import Origin
+from telemetry.times import to_iso
 
 
 @dataclass(slots=True)
@@ -21,6 +22,19 @@ class EventOpened:
     metadata: dict[str, Any]
     values: dict[str, Any]  # by variable; one with no value yet is left out
     origin: Origin | None
+    depth: int = 1  # 2 for an event caused by an event, and so on
+
+    def as_message(self) -> dict[str, Any]:
+        """What is published on /tidegate/events."""
+        return {
+            "provided_pk": self.id,
+            "trigger": self.trigger,
+            "type": self.event_type,
+            "device": self.device,
+            "start": to_iso(self.start),
+            "fired": to_iso(self.fired),
+            "depth": self.depth,
+        }
 
 
 @dataclass(slots=True)

@@ -1,5 +1,6 @@
 """What flows through the engine."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,11 +36,23 @@ class Batch:
     times: list[int] | None = None  # given where the source has already read them
     series: list[Series] | None = None  # for points and rows, whose payloads hold tags and fields alike
     origin: Origin | None = None
-    body: bytes | None = None  # the payloads as a JSON array, where that is at hand already
-    span: tuple[int, int] | None = None  # set by the engine: no message's time lies outside it
+    body: bytes | None = None  # the payloads as JSON (an array, or one object), where that is at hand
+    derived: bool = False  # stream rows and events, which a replay makes again
 
     def received_each(self) -> list[int]:
         return self.received if isinstance(self.received, list) else [self.received] * len(self.payloads)
+
+    def part(self, start: int, stop: int) -> "Batch":
+        whole = stop - start == len(self.payloads)
+        return self if whole else self._picked(lambda column: column[start:stop])
+
+    def only(self, places: list[int]) -> "Batch":
+        return self._picked(lambda column: [column[place] for place in places])
+
+    def _picked(self, pick: Callable[[list[Any]], list[Any]]) -> "Batch":
+        received = pick(self.received) if isinstance(self.received, list) else self.received
+        times, series = self.times and pick(self.times), self.series and pick(self.series)
+        return Batch(self.topic, pick(self.payloads), received, times, series, self.origin, None, self.derived)
 
 
 @dataclass(slots=True)

@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
+from math import floor
 
 from telemetry.errors import InputError
 
@@ -56,7 +57,7 @@ def _from_epoch(number: float) -> int | None:
     if type(number) is int:
         return number * unit
     # A float holds today's time to about a microsecond; the digits past that are noise.
-    return round(number * (unit / MICROSECOND)) * MICROSECOND
+    return floor(number * (unit / MICROSECOND) + 0.5) * MICROSECOND
 
 
 def _from_text(text: str, zone: tzinfo) -> int | None:

@@ -7,7 +7,7 @@ comparison has two sides, and every node has its `source`.
 import ast
 import warnings
 from collections.abc import Collection
-from typing import Any, NoReturn
+from typing import Any
 
 from telemetry.errors import InputError, suggestion
 from telemetry.expressions.functions import ARITHMETIC, FUNCTIONS, STRING_METHODS, is_null
@@ -17,6 +17,7 @@ LONGEST_EXPRESSION = 4000
 DEEPEST_EXPRESSION = 50
 HISTORY_FUNCTIONS = ("prev", "changed", "age", "rate")
 ZONES = "zones()"
+_ALSO_KEYS = {"count", "index", "title"}  # string methods that are likely keys of an object
 _OTHER_SPELLINGS = {"true": "True", "false": "False", "null": "None", "none": "None"}
 _SYNTAX_HINTS = {"&&": "and", "||": "or", " AND ": "and", " OR ": "or", "NOT ": "not", "=>": ">=", "<>": "!="}
 
@@ -36,12 +37,12 @@ class Checker:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(self.text, mode="eval").body
         except SyntaxError as error:
-            self._refuse_syntax(error)
+            raise self._syntax_mistake(error) from None
         except (ValueError, RecursionError, MemoryError):
             raise InputError("has an expression that cannot be read.") from None
         return self._check(tree, 0)
 
-    def _refuse_syntax(self, error: SyntaxError) -> NoReturn:
+    def _syntax_mistake(self, error: SyntaxError) -> InputError:
         lines = self.text.split("\n")
         line = lines[min(error.lineno or 1, len(lines)) - 1]
         column = (error.offset or len(line) + 1) - 1
@@ -49,21 +50,21 @@ class Checker:
         if line[column : column + 1] == "=":
             hints.append(' To compare, write "==".')
         spot = f"{line[:column]}»{line[column : column + 1]}«{line[column + 1 :]}"
-        raise InputError(
+        return InputError(
             f"has a syntax error: {error.msg}.{''.join(hints[:1])} See column {column + 1}: {spot}"
         )
 
-    def _refuse(self, node: ast.expr, problem: str) -> NoReturn:
+    def _mistake(self, node: ast.expr, problem: str) -> InputError:
         line = self._lines[node.lineno - 1]
         end = node.end_col_offset if node.end_lineno == node.lineno else len(line)
         before, spot, after = (
             part.decode() for part in (line[: node.col_offset], line[node.col_offset : end], line[end:])
         )
-        raise InputError(f"{problem} See column {len(before) + 1}: {before}»{spot}«{after}")
+        return InputError(f"{problem} See column {len(before) + 1}: {before}»{spot}«{after}")
 
     def _check(self, node: ast.expr, depth: int) -> ast.expr:
         if depth > DEEPEST_EXPRESSION:
-            self._refuse(node, f"has an expression that nests more than {DEEPEST_EXPRESSION} deep.")
+            raise self._mistake(node, f"has an expression that nests more than {DEEPEST_EXPRESSION} deep.")
         checked = self._rewrite(node, depth + 1)
         on_one_line = node.lineno == node.end_lineno
         line = self._lines[node.lineno - 1]
@@ -76,7 +77,7 @@ class Checker:
     def _folded(self, node: ast.expr, checked: ast.expr, source: str) -> ast.expr:
         value = evaluate(checked, {})
         if isinstance(value, Unknown):
-            self._refuse(node, f"has a part that cannot be computed ({value.reason}).")
+            raise self._mistake(node, f"has a part that cannot be computed ({value.reason}).")
         return _set_source(ast.Constant(value), source) if isinstance(value, int | float) else checked
 
     def _rewrite(self, node: ast.expr, depth: int) -> ast.expr:
@@ -103,7 +104,7 @@ class Checker:
             case ast.List() | ast.Tuple() | ast.Set() if depth > 1:
                 return ast.List([check(item) for item in node.elts])
             case ast.Tuple():
-                self._refuse(
+                raise self._mistake(
                     node, 'has a comma. Write decimals with a point, and join conditions with "and".'
                 )
             case ast.List():
@@ -112,23 +113,19 @@ class Checker:
                 return ast.Subscript(check(node.value), check(node.slice))
             case ast.Slice():
                 return ast.Slice(check(node.lower), check(node.upper), check(node.step))
-            case ast.Attribute() if node.attr in STRING_METHODS and node.attr not in (
-                "count",
-                "index",
-                "title",
-            ):
-                self._refuse(node, f"must call the method: {node.attr}().")
+            case ast.Attribute() if node.attr in STRING_METHODS.keys() - _ALSO_KEYS:
+                raise self._mistake(node, f"must call the method: {node.attr}().")
             case ast.Attribute() if not node.attr.startswith("_"):
                 return ast.Subscript(check(node.value), _set_source(ast.Constant(node.attr), node.attr))
             case ast.Call(func=ast.Attribute() as method, keywords=[]):
                 if method.attr not in STRING_METHODS:
                     hint = suggestion(method.attr, STRING_METHODS)
-                    self._refuse(method, f'calls "{method.attr}", which is not a string method here.{hint}')
+                    raise self._mistake(method, f'calls "{method.attr}", which is not a string method here.{hint}')
                 arguments = [check(argument) for argument in (method.value, *node.args)]
                 return ast.Call(ast.Name(f".{method.attr}"), arguments, [])
             case ast.Call(func=ast.Name() as function, keywords=[]):
                 return self._call(node, function, [check(argument) for argument in node.args])
-        self._refuse(node, "uses something that conditions do not have.")
+        raise self._mistake(node, "uses something that conditions do not have.")
 
     def _variable(self, node: ast.Name) -> str:
         if node.id in self.names:
@@ -136,7 +133,7 @@ class Checker:
         spelling = _OTHER_SPELLINGS.get(node.id.lower())
         hint = f' Did you mean "{spelling}"?' if spelling else suggestion(node.id, self.names)
         hint = hint or f" It has {', '.join(sorted(self.names)) or 'none'}; text needs quotes."
-        self._refuse(node, f'uses "{node.id}", which is not one of its variables.{hint}')
+        raise self._mistake(node, f'uses "{node.id}", which is not one of its variables.{hint}')
 
     def _comparison(self, node: ast.Compare, sides: list[Any]) -> ast.expr:
         pairs: list[ast.expr] = []
@@ -144,14 +141,14 @@ class Checker:
             constants = [side.value for side in (left, right) if isinstance(side, ast.Constant)]
             if isinstance(op, ast.Is | ast.IsNot):
                 if not isinstance(right, ast.Constant) or type(right.value) not in (bool, type(None)):
-                    self._refuse(node, 'uses "is" with a value. Write "==".')
+                    raise self._mistake(node, 'uses "is" with a value. Write "==".')
             elif None in constants:
-                self._refuse(node, 'compares with None, which is always unknown. Write "is None".')
+                raise self._mistake(node, 'compares with None, which is always unknown. Write "is None".')
             pairs.append(ast.Compare(left, [op], [right]))
         if len(pairs) == 1:
             return pairs[0]
         if any(isinstance(part, ast.BoolOp) for side in sides[1:-1] for part in ast.walk(side)):
-            self._refuse(node, 'has a condition in the middle of a comparison. Split it with "and".')
+            raise self._mistake(node, 'has a condition in the middle of a comparison. Split it with "and".')
         for pair, left, op, right in zip(pairs, sides, node.ops, sides[1:], strict=False):
             _set_source(pair, ast.unparse(ast.Compare(ast.Name(left.source), [op], [ast.Name(right.source)])))
         return ast.BoolOp(ast.And(), pairs)
@@ -160,15 +157,15 @@ class Checker:
         name = function.id
         if name in HISTORY_FUNCTIONS:
             if len(node.args) != 1 or not isinstance(node.args[0], ast.Name):
-                self._refuse(node, f"must give {name}() one variable, as in {name}(x).")
+                raise self._mistake(node, f"must give {name}() one variable, as in {name}(x).")
             return ast.Name(f"{name}({node.args[0].id})")
         if name != "default" and name not in FUNCTIONS:
             hint = suggestion(name, [*FUNCTIONS, *HISTORY_FUNCTIONS, "default"])
-            self._refuse(function, f'calls "{name}", which is not a function.{hint}')
+            raise self._mistake(function, f'calls "{name}", which is not a function.{hint}')
         fewest, most = (2, 2) if name == "default" else FUNCTIONS[name][1:]
         if not fewest <= len(arguments) <= most:
             takes = fewest if fewest == most else f"{fewest} to {most}"
-            self._refuse(node, f"gives {name}() {len(arguments)} values, but it takes {takes}.")
+            raise self._mistake(node, f"gives {name}() {len(arguments)} values, but it takes {takes}.")
         if name == "inside":
             if isinstance(arguments[2], ast.Constant):
                 self.zones.add(str(arguments[2].value))

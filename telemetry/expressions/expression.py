@@ -26,12 +26,12 @@ class Expression:
     def __hash__(self) -> int:
         return hash(self.text)
 
-    def evaluate(self, values: Mapping[str, Any], errors: list[str] | None = None) -> Any:
+    def evaluate(self, values: Mapping[str, Any]) -> Any:
         """The value, or Unknown. `values` holds the inputs; one that is left out has no value yet."""
         try:
             return self._fast(values)
         except Exception:
-            return reference.evaluate(self.tree, values, errors)
+            return reference.evaluate(self.tree, values)
 
     def parts(self) -> Iterator["Expression"]:
         """The pieces that `and`, `or` and `not` join."""

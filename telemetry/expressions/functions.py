@@ -111,8 +111,8 @@ FUNCTIONS = {
 }
 
 _PLAIN_METHODS = """capitalize casefold count endswith find index isalnum isalpha isascii isdecimal isdigit
-    islower isnumeric isspace istitle isupper lower lstrip removeprefix removesuffix rfind rindex rsplit rstrip
-    split splitlines startswith strip swapcase title upper"""
+    islower isnumeric isspace istitle isupper lower lstrip removeprefix removesuffix rfind rindex rsplit
+    rstrip split splitlines startswith strip swapcase title upper"""
 STRING_METHODS: dict[str, Callable[..., Any]] = {
     **{name: getattr(str, name) for name in _PLAIN_METHODS.split()},
     "startswith": lambda text, start: str.startswith(text, tuple(start) if type(start) is list else start),

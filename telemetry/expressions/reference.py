@@ -24,10 +24,10 @@ class _NotKnownError(Exception):
         self.is_null = is_null
 
 
-def evaluate(tree: ast.expr, values: Mapping[str, Any], errors: list[str] | None = None) -> Any:
-    """The value of a checked tree, or Unknown. Each part that cannot be computed is added to `errors`."""
+def evaluate(tree: ast.expr, values: Mapping[str, Any]) -> Any:
+    """The value of a checked tree, or Unknown."""
     try:
-        return _ThreeValued(values, [] if errors is None else errors)._eval(tree)
+        return _ThreeValued(values)._eval(tree)
     except _NotKnownError as stopped:
         return stopped.unknown
 
@@ -36,17 +36,15 @@ class _ThreeValued(simpleeval.SimpleEval):
     operators = {**simpleeval.DEFAULT_OPERATORS, **ARITHMETIC}
     functions = CALLABLES
 
-    def __init__(self, values: Mapping[str, Any], errors: list[str]) -> None:
+    def __init__(self, values: Mapping[str, Any]) -> None:
         # SimpleEval's own set-up takes longer than most evaluations, and a checked tree needs none of it.
         self.values = values
-        self.errors = errors
 
     def _eval(self, node: ast.AST) -> Any:
         try:
             result = getattr(self, f"_eval_{type(node).__name__.lower()}")(node)
         except (ArithmeticError, LookupError, TypeError, ValueError, simpleeval.InvalidExpression) as error:
             reason = f"{getattr(node, 'source', 'a part')}: {_cause(error)}"
-            self.errors.append(reason)
             raise _NotKnownError(Unknown(reason, is_error=True)) from None
         if is_null(result):
             raise _NotKnownError(Unknown(f"{getattr(node, 'source', 'a part')} is null"), is_null=True)
@@ -55,8 +53,6 @@ class _ThreeValued(simpleeval.SimpleEval):
     def _eval_name(self, node: ast.Name) -> Any:
         value = self.values.get(node.id, Unknown(f"{node.id} has no value yet"))
         if type(value) is Unknown:
-            if value.is_error:
-                self.errors.append(value.reason)
             raise _NotKnownError(value)
         return value
 

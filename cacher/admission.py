@@ -1,0 +1,112 @@
+"""Takes messages into the last values and on to the triggers, with trigger timers in between."""
+
+from collections.abc import Callable
+from typing import Any
+
+from cacher.effects import Effects
+from cacher.screen import FAR_AHEAD, Screen, Shape, build_screen, rows_of, shape_of
+from cacher.topics import EVENTS_SETTINGS, read_device, read_sent_time
+from data_collection.firing.calm import CalmPlan
+from data_collection.firing.triggers import Triggers
+from data_collection.firing.watch import Cause
+from telemetry.errors import InputError
+from telemetry.messages import Batch, Rejection
+from telemetry.times import EARLIEST
+from telemetry.topics import TopicCounts
+from telemetry.tracks import Stamp, TopicTracks, Track
+
+MOST_DEVICES = 1_000_000  # on one topic
+
+
+class Admission:
+    def __init__(self, triggers: Triggers, publish_events: Callable[[], None]) -> None:
+        self.triggers = triggers
+        self.publish_events = publish_events
+        self.effects = Effects()
+        self.clock = EARLIEST
+        self._screens: dict[tuple[str, Shape], tuple[CalmPlan, int, Screen]] = {}
+
+    def counts(self, topic: str) -> TopicCounts:
+        counts = self.effects.counts
+        return counts.get(topic) or counts.setdefault(topic, TopicCounts())
+
+    def reject(self, topic: str, received: int, reason: str, payload: Any) -> None:
+        self.counts(topic).rejected += 1
+        self.effects.rejections.append(Rejection(topic, received, reason, payload))
+
+    def run_timers(self, until: int) -> None:
+        timers = self.triggers.timers
+        while timers.next_due <= until:
+            self.clock = max(self.clock, timers.next_due)
+            self.triggers.run_next_timer(self.clock)
+            self.publish_events()
+        self.clock = max(self.clock, until)
+
+    def take(self, topic: TopicTracks, batch: Batch, depth: int = 0) -> tuple[list[int], list[int]]:
+        """Returns each message's time as sent, and the places of those that were rejected."""
+        times: list[int] = []
+        rejected: list[int] = []
+        each = batch.received if isinstance(batch.received, list) else None
+        received = each[0] if each else batch.received
+        assert isinstance(received, int)
+        rows, shape, count = rows_of(batch), shape_of(batch), len(batch.payloads)
+        screened = self.triggers.shortcuts and topic.settings is not EVENTS_SETTINGS
+        while len(times) < count:
+            # An event is taken as part of what caused it, so no timer comes between the two.
+            if not depth:
+                self.run_timers(each[len(times)] if each else received)
+            if screened:
+                due = self.triggers.timers.next_due
+                self._screen(topic, shape)(rows, times.append, received, batch.origin, due)
+                if len(times) == count:
+                    break
+            index = len(times)
+            received = each[index] if each else received
+            if not depth:
+                self.run_timers(received)
+            try:
+                times.append(self._take_one(topic, batch, index, received, depth))
+            except InputError as mistake:
+                self.reject(batch.topic, received, mistake.message, batch.payloads[index])
+                rejected.append(index)
+                times.append(received)
+            self.publish_events()
+        self.clock = max(self.clock, each[-1] if each else received)
+        return times, rejected
+
+    def _take_one(self, topic: TopicTracks, batch: Batch, index: int, received: int, depth: int) -> int:
+        payload = batch.payloads[index]
+        device = read_device(topic, payload, batch.series[index] if batch.series else None)
+        sent = batch.times[index] if batch.times else read_sent_time(topic, payload, received)
+        if (known := self.triggers.surroundings.devices.get(device or "")) and known.retired:
+            return sent
+        time = min(sent, received)
+        track = topic.tracks.get(device)
+        if track is None:
+            if len(topic.tracks) >= MOST_DEVICES:
+                raise InputError(f'The topic has {MOST_DEVICES:,} devices already. Is "{topic.keyed_by}" a device?')
+            track = topic.tracks[device] = Track(device, Stamp(time, received, received, batch.origin))
+        topic.touched.add(track)
+        if sent - received > FAR_AHEAD:
+            self.counts(batch.topic).ahead += 1
+        cause = Cause(topic, payload, topic.carried(payload), batch.origin, depth)
+        newest = track.stamp
+        if time < newest.time:
+            # Events come in the order in which they fired, whichever clock each ran on.
+            track.trusts_next |= topic.settings is EVENTS_SETTINGS
+            if not track.is_set_back(time, received):
+                self.counts(batch.topic).late += 1
+                cause.late = True
+                self.triggers.take_late(topic, track, time, received, cause)
+                return sent
+            self.triggers.set_back(topic, track, time - (newest.time + received - newest.anchor), received)
+        anchor = newest.anchor if time == newest.time else received
+        self.triggers.take(topic, track, Stamp(time, anchor, received, batch.origin), cause)
+        return sent
+
+    def _screen(self, topic: TopicTracks, shape: Shape) -> Screen:
+        plan = self.triggers.plan(topic)
+        built = self._screens.get((topic.settings.name, shape))
+        if built is None or built[0] is not plan or built[1] != len(plan.optional):
+            built = self._screens[topic.settings.name, shape] = (plan, len(plan.optional), build_screen(plan, shape))
+        return built[2]

@@ -1,0 +1,57 @@
+"""POST /api/publish/<topic>. A plain view, since it is on the hot path."""
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+
+from telemetry.access.guard import refusal
+from telemetry.access.scopes import Scope
+from telemetry.bus.contract import BusUnavailableError
+from telemetry.bus.intake import publish
+from telemetry.errors import InputError
+from telemetry.payloads import parse_json
+from telemetry.request_body import BodyTooLargeError, read_body
+
+LINES_TYPES = ("application/x-ndjson", "application/jsonl")
+
+
+@csrf_exempt
+def publish_messages(request: HttpRequest, topic: str) -> HttpResponse:
+    if refused := refusal(request, Scope.PUBLISH):
+        return refused
+    if request.method != "POST":
+        return JsonResponse({"detail": "Send messages with POST."}, status=405, headers={"Allow": "POST"})
+    try:
+        body = read_body(request)
+        count, body = _lines(body) if request.content_type in LINES_TYPES else _document(body)
+        if count:
+            publish(topic, body, key=request.META.get("HTTP_IDEMPOTENCY_KEY"))
+    except InputError as mistake:
+        status = 413 if isinstance(mistake, BodyTooLargeError) else 400
+        return JsonResponse({"detail": mistake.message}, status=status)
+    except BusUnavailableError as error:
+        return JsonResponse({"detail": str(error)}, status=503, headers={"Retry-After": "2"})
+    return HttpResponse(b'{"accepted": %d}' % count, content_type="application/json", status=202)
+
+
+def _document(body: bytes) -> tuple[int, bytes]:
+    try:
+        value, strict = parse_json(body)
+    except InputError as mistake:
+        hint = f" For one message a line, set Content-Type: {LINES_TYPES[0]}." if "Extra data" in mistake.message else ""
+        raise InputError(mistake.message + hint) from None
+    if not isinstance(value, dict | list):
+        raise InputError('Send an object, such as {"volts": 11.9}, or an array of objects.')
+    return len(value) if isinstance(value, list) else 1, strict
+
+
+def _lines(body: bytes) -> tuple[int, bytes]:
+    messages = []
+    for number, line in enumerate(body.splitlines(), 1):
+        try:
+            if line.strip():
+                messages.append(parse_json(line)[1])
+        except InputError as mistake:
+            raise InputError(f"Line {number}: {mistake.message.replace('line 1, ', '')}") from None
+    if not messages:
+        raise InputError("The body is empty.")
+    return len(messages), b"[" + b",".join(messages) + b"]"

@@ -1,0 +1,159 @@
+"""The hot loop. It passes over messages that cannot change anything, and only stores their values.
+
+It is written out as Python for each topic. The plain version is `Admission._take_one`, which gets every
+message that the loop stops at, and a property test holds the two equal.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from cacher.topics import SERIES
+from data_collection.firing.calm import CalmPlan, Computed
+from telemetry.expressions.compiled import NAMESPACE, python_source
+from telemetry.fields import ABSENT, path_steps, read_field
+from telemetry.messages import Batch, Origin
+from telemetry.times import MINUTE, SECOND, read_time
+from telemetry.topics import NO_FIELD, device_name
+
+FAR_AHEAD = 5 * MINUTE
+
+# Takes rows until one needs more than storing, and passes the time of each one that it has stored to `note`.
+# The arguments: rows, note, received, origin, and when the next timer is due.
+Screen = Callable[[Iterator[Any], Callable[[int], None], int, Origin | None, int], None]
+Shape = tuple[bool, bool, bool]  # whether the batch has a `received`, a time and a series for each message
+
+
+def shape_of(batch: Batch) -> Shape:
+    return isinstance(batch.received, list), batch.times is not None, batch.series is not None
+
+
+def rows_of(batch: Batch) -> Iterator[Any]:
+    columns = [column for column in (batch.received, batch.times, batch.series) if isinstance(column, list)]
+    return zip(batch.payloads, *columns, strict=False) if columns else iter(batch.payloads)
+
+
+def build_screen(plan: CalmPlan, shape: Shape) -> Screen:
+    topic = plan.topic
+    columns = [name for name, given in zip(("received", "sent", "series"), shape, strict=True) if given]
+    unpacked, checks, stores = ["stamp"], [], []
+    for index, field in enumerate(plan.fields):
+        unpacked += [f"r{index}", f"low{index}", f"high{index}"] if field in plan.ranged else [f"r{index}"]
+        checks += _field_checks(plan, index, field)
+        stores += _field_stores(plan, index, field)
+    for index, computed in enumerate(plan.computed):
+        unpacked += [f"false{index}", *(f"piece{index}_{n}" for n in range(len(computed.pieces)))]
+        checks += _computed_checks(plan, index, computed)
+    tried = [
+        *(["if received >= due: return"] if shape[0] else []),
+        *_track_lines(topic.keyed_by, has_series=shape[2]),
+        f"{', '.join(unpacked)}, = track.calm",
+        *([] if shape[1] else _time_lines(topic.settings.time_field)),
+        "time = sent",
+        "if time > received:",
+        f"    if time - received > {FAR_AHEAD}: return",
+        "    time = received",
+        "if time < stamp.time: return",
+        *checks,
+    ]
+    done = [
+        *stores,
+        "if time > stamp.time:",
+        "    stamp.time = time",
+        "    stamp.anchor = received",
+        "stamp.received = received",
+        "stamp.origin = origin",
+        "track.values |= payload",
+        "touch(track)",
+        "note(sent)",
+    ]
+    lines = [
+        "def screen(rows, note, received, origin, due):",
+        f"    for {', '.join(['payload', *columns])} in rows:",
+        "        try:",
+        *(f"            {line}" for line in tried),
+        "        except Exception: return",
+        *(f"        {line}" for line in done),
+    ]
+    namespace = NAMESPACE | _TOOLS | {"tracks": topic.tracks, "touch": topic.touched.add, "zone": topic.settings.zone}
+    exec("\n".join(lines), namespace)
+    return namespace["screen"]
+
+
+_TOOLS = {"ABSENT": ABSENT} | {
+    tool.__name__: tool for tool in (Exception, dict, int, str, math.floor, device_name, read_field, read_time)
+}
+
+
+def _lookup(field: str, optional: bool = False) -> str:
+    """Source for the field's value. Unless it is `optional`, a missing one may raise."""
+    steps = path_steps(field)
+    if len(steps) == 1:
+        return f"payload.get({field!r}, ABSENT)" if optional else f"payload[{field!r}]"
+    if optional or not all(isinstance(step, str) for step in steps):
+        return f"read_field(payload, {field!r})"
+    return f"payload[{field!r}] if {field!r} in payload else payload{''.join(f'[{step!r}]' for step in steps)}"
+
+
+def _track_lines(device_field: str, has_series: bool) -> list[str]:
+    if device_field in (NO_FIELD, SERIES):
+        device = "series.device" if device_field == SERIES and has_series else "None"
+        return ["if type(payload) is not dict: return", f"track = tracks[{device}]"]
+    return [
+        f"device = {_lookup(device_field)}",
+        "track = tracks[device if type(device) is str else device_name(device) or '']",
+    ]
+
+
+def _time_lines(time_field: str) -> list[str]:
+    if time_field in ("", NO_FIELD):
+        return ["sent = received"]
+    return [
+        f"sent = {_lookup(time_field)}",
+        "if type(sent) is float and 0.0 < sent < 9e9: sent = floor(sent * 1e6 + 0.5) * 1000",
+        f"elif type(sent) is int and {10**11} <= sent < {9 * 10**12}: sent *= 1000000",
+        f"elif type(sent) is int and 0 <= sent < {9 * 10**9}: sent *= {SECOND}",
+        "elif (sent := read_time(sent, zone)) is None: sent = received",
+    ]
+
+
+def _field_checks(plan: CalmPlan, index: int, field: str) -> list[str]:
+    value, reading = f"v{index}", f"r{index}"
+    if field in plan.ranged:
+        differs = f"not low{index} <= {value} <= high{index}"
+    elif field in plan.pinned:
+        differs = f"{value} != {reading}.value or type({value}) is not type({reading}.value)"
+    else:
+        differs = f"{value} - {value} if type({value}) is float else {value} is ABSENT"
+    optional = field in plan.optional
+    if optional:
+        differs = f"{value} is not ABSENT if {reading} is None else ({differs})"
+    return [f"{value} = {_lookup(field, optional)}", f"if {differs}: return"]
+
+
+def _field_stores(plan: CalmPlan, index: int, field: str) -> list[str]:
+    reading = f"r{index}"
+    lines = [f"{reading}.value = v{index}"]
+    if plan.topic.watched[field]:
+        keep = f"{reading}.previous = {reading}.value; {reading}.previous_time = stamp.time"
+        lines.insert(0, f"if {reading}.value is not None: {keep}")
+    return [f"if {reading} is not None:", *(f"    {line}" for line in lines)] if field in plan.optional else lines
+
+
+def _computed_checks(plan: CalmPlan, index: int, computed: Computed) -> list[str]:
+    sources = {f"#{n}": f"piece{index}_{n}" for n in range(len(computed.pieces))}
+    needed = set()
+    for name, (function, field) in computed.inputs.items():
+        at = plan.fields.index(field)
+        value, before = f"v{at}", f"r{at}.value"
+        needed |= {value} if function in ("", "age") else {value, before}
+        sources[name] = {
+            "": value,
+            "prev": before,
+            "changed": f"({value} != {before})",
+            "age": "(0.0)",
+            "rate": f"known(({value} - {before}) / ((time - stamp.time) / {SECOND}))",
+        }[function]
+    differs = [f"{value} is None" for value in sorted(needed)]
+    differs.append(f"(not {python_source(computed.tree, sources)}) is not false{index}")
+    return [f"if false{index} is not None and ({' or '.join(differs)}): return"]

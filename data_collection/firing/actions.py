@@ -1,0 +1,143 @@
+"""What a firing does."""
+
+from collections import deque
+from typing import Any
+
+from data_collection.effects import (
+    EventEnded,
+    EventOpened,
+    MetadataAdded,
+    PostRequested,
+    TriggerEffects,
+    TriggerHealth,
+)
+from data_collection.firing.episodes import Episode
+from data_collection.firing.watch import Cause, Watch
+from data_collection.requested_data import EVENT, TIME, Placeholder
+from data_collection.trigger_rule import ONCE
+from telemetry.expressions import Unknown
+from telemetry.fields import ABSENT, FieldRef
+from telemetry.times import read_time, to_iso
+
+DEEPEST_CHAIN = 8
+MOST_CHAINED = 1000  # from one event; a few triggers that watch each other would otherwise make millions
+MOST_REASONS = 20
+OVERRIDES = ("event_type", "start_datetime", "provided_pk")
+
+
+class Actions:
+    def __init__(self, base_url: str, next_event_id: int) -> None:
+        self.base_url = base_url
+        self.next_event_id = next_event_id
+        self.event_types: frozenset[str] = frozenset()
+        self.effects = TriggerEffects()
+        self.unpublished: deque[EventOpened] = deque()
+        self.chained = 0
+
+    def health(self, key: str) -> TriggerHealth:
+        health = self.effects.health
+        return health.get(key) or health.setdefault(key, TriggerHealth())
+
+    def count_unknown(self, key: str, unknown: Unknown) -> None:
+        reasons = self.health(key).unknown
+        reasons[unknown.reason if unknown.reason in reasons or len(reasons) < MOST_REASONS else "other"] += 1
+        if unknown.is_error:
+            self.count_error(key, unknown.reason)
+
+    def count_error(self, key: str, error: str) -> None:
+        health = self.health(key)
+        health.errors += 1
+        health.last_error = error
+
+    def fire(self, watch: Watch, device: str | None, start: int, fired: int, now: int, cause: Cause) -> int | None:
+        """Returns the id of the event, if one is made."""
+        rule = watch.rule
+        if cause.depth:
+            self.chained += 1
+            if cause.depth >= DEEPEST_CHAIN or self.chained > MOST_CHAINED:
+                self.count_error(
+                    rule.key,
+                    f"Not fired: a chain of events is at most {DEEPEST_CHAIN} deep and {MOST_CHAINED:,} long. "
+                    "Does the trigger fire on its own events?",
+                )
+                return None
+        self.health(rule.key).fired += 1
+        # One made-up value makes the event made-up.
+        origins = [origin for stamp in watch.stamps(device) if (origin := stamp.origin)]
+        origins = [cause.origin, *origins] if cause.origin else origins
+        origin = next((origin for origin in origins if origin.simulated), origins[0] if origins else None)
+        event = None
+        if rule.creates_event:
+            event = EventOpened(
+                id=self.next_event_id,
+                trigger=rule.key,
+                rule_version=rule.version,
+                event_type=self._event_type(watch, cause),
+                device=device,
+                start=_start(watch, start, cause),
+                fired=fired,
+                received=now,
+                stays_open=rule.fire == ONCE,
+                metadata={},
+                values={
+                    name: value
+                    for name, ref in rule.variables.items()
+                    if (value := _value(watch, ref, device, cause)) is not ABSENT
+                },
+                origin=origin,
+                depth=cause.depth + 1,
+            )
+            self.next_event_id += 1
+            self.effects.opened.append(event)
+            self.unpublished.append(event)
+        meant = event.id if event else _event_id(cause.payload.get("provided_pk"))
+
+        def value_of(ref: FieldRef | Placeholder) -> Any:
+            if isinstance(ref, FieldRef):
+                return _value(watch, ref, device, cause)
+            if ref.name == EVENT:
+                return ABSENT if meant is None else f"{self.base_url}/api/events/{meant}/"
+            return to_iso(now) if ref.name == TIME else device
+
+        for data in rule.requested_data:
+            payload = data.fill(value_of)
+            if data.destination_url != EVENT:
+                post = PostRequested(rule.key, data.name, data.destination_url, payload, device, fired, event.id if event else None, origin)
+                self.effects.posts.append(post)
+            elif event:
+                event.metadata |= payload
+            elif meant is None:
+                self.count_error(rule.key, f"It makes no event, and the message has no provided_pk for {EVENT}.")
+            else:
+                self.effects.metadata.append(MetadataAdded(meant, rule.key, device, payload))
+        return event.id if event else None
+
+    def end(self, episode: Episode, end: int, retracted: bool = False) -> None:
+        if episode.event_id is not None:
+            self.effects.ended.append(EventEnded(episode.event_id, max(end, episode.event_fired), retracted))
+
+    def _event_type(self, watch: Watch, cause: Cause) -> str:
+        chosen = cause.payload.get("event_type")
+        if isinstance(chosen, str) and chosen in self.event_types:
+            return chosen
+        if chosen is not None:
+            self.health(watch.key).unknown_event_types += 1
+        return watch.rule.event_type
+
+
+def _value(watch: Watch, ref: FieldRef, device: str | None, cause: Cause) -> Any:
+    if ref.field in cause.carried and watch.surroundings.topics.get(ref.topic_key) is cause.topic:
+        return cause.carried[ref.field]
+    return watch.surroundings.last_value(ref, device)
+
+
+def _start(watch: Watch, start: int, cause: Cause) -> int:
+    if "start_datetime" not in cause.payload:
+        return start
+    given = read_time(cause.payload["start_datetime"], (cause.topic or watch.sources[0].topic).settings.zone)
+    return start if given is None else given
+
+
+def _event_id(provided: object) -> int | None:
+    text = str(provided)
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None

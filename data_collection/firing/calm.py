@@ -1,0 +1,140 @@
+"""When a message cannot change anything, so that no trigger needs evaluating.
+
+A track is calm once a message has left every trigger with nothing to do. It stays so while its messages carry
+the same fields and no part of any condition changes its truth. `CalmPlan` says how to tell that for a topic:
+a number stays between two thresholds, any other value stays the same, or a computed part keeps its truth.
+`cacher.screen` turns the plan into a loop.
+"""
+
+import ast
+import copy
+import math
+import sys
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from typing import Any
+
+from data_collection.firing.gates import NUMBERS, Gates, comparison
+from data_collection.firing.watch import Cause, Source, Watch
+from telemetry.expressions import Expression, Unknown
+from telemetry.expressions.checking import inputs_of
+from telemetry.tracks import TopicTracks, Track
+
+MOST_COMPUTED = 64
+_LARGEST = sys.float_info.max
+
+
+@dataclass(slots=True)
+class Computed:
+    """A part of a condition that the loop works out for each message."""
+
+    watch: Watch
+    part: Expression
+    tree: ast.expr  # with each piece that does not depend on this topic replaced by a name, `#0` and so on
+    pieces: list[Expression]
+    inputs: dict[str, tuple[str, str]]  # by input: its function (or "") and its field
+    fields: set[str] = field(default_factory=set)
+
+
+class CalmPlan:
+    def __init__(self, topic: TopicTracks, gates: Gates) -> None:
+        self.topic = topic
+        self.gates = gates
+        self.fields = list(topic.watched)
+        self.optional: set[str] = set()  # fields that some calm message has lacked
+        self.pinned: set[str] = set()
+        self.computed: list[Computed] = []
+        self.supplies: set[str] = set()  # triggers with a part that another topic's loop computes from this one
+        self._thresholds: dict[str, list[tuple[str, float]]] = {}  # by trigger
+        for watch in gates.watches.values():
+            if not watch.rule.silence:
+                for expression in watch.rule.expressions:
+                    for part in expression.parts():
+                        self._add(watch, part)
+        self.ranged = {field for pairs in self._thresholds.values() for field, _ in pairs} - self.pinned
+
+    def _add(self, watch: Watch, part: Expression) -> None:
+        sources = {name: source for name in part.inputs if (source := _source(watch, name))}
+        own = {name: source for name, source in sources.items() if source.topic is self.topic}
+        if not own:
+            return
+        compared = comparison(part.tree, watch, self.topic)
+        if compared and type(compared.constant) in (int, float):
+            self._thresholds.setdefault(watch.key, []).append((compared.field, compared.constant))
+            return
+        fields = {source.field for source in own.values()}
+        has_history = any(name != source.name for name, source in own.items())
+        is_plain = compared is not None or (isinstance(part.tree, ast.Name) and not has_history)
+        # Of the topics that a part reads, the one with the first variable computes it.
+        computes = min(sources.values(), key=watch.sources.index).topic is self.topic
+        if not computes:
+            self.supplies.add(watch.key)
+        if is_plain or not computes or (len(self.computed) >= MOST_COMPUTED and not has_history):
+            self.pinned |= fields
+            return
+        pieces: list[Expression] = []
+        tree = _without_foreign_pieces(part.tree, set(own), pieces)
+        inputs = {name: (name.partition("(")[0] if name != s.name else "", s.field) for name, s in own.items()}
+        self.computed.append(Computed(watch, part, tree, pieces, inputs, fields))
+
+    def calm(self, track: Track, candidates: list[Watch], cause: Cause) -> tuple[Any, ...] | None:
+        """What the loop compares the track's next messages with, in the order in which it unpacks it."""
+        carried = cause.carried
+        for watch in candidates:
+            if _depends_on_time(watch) and not all(s.topic is self.topic and s.field in carried for s in watch.sources):
+                return None
+        calm: list[Any] = [track.stamp]
+        for name in self.fields:
+            value = carried.get(name)
+            calm.append(track.readings[name] if name in carried else None)
+            if name in self.ranged:
+                if name in carried and type(value) not in NUMBERS:
+                    return None
+                calm += self._range(name, value, candidates) if name in carried else (0, 0)
+        for computed in self.computed:
+            if computed.watch not in candidates or computed.fields.isdisjoint(carried):
+                calm += [None] * (1 + len(computed.pieces))
+                continue
+            values = computed.watch.values(track.device, track.stamp.time, cause)
+            results = [expression.evaluate(values) for expression in (computed.part, *computed.pieces)]
+            if not computed.fields <= carried.keys() or any(type(result) is Unknown for result in results):
+                return None
+            calm += [not results[0], *results[1:]]
+        self.optional |= self.topic.watched.keys() - carried.keys()
+        return tuple(calm)
+
+    def _range(self, name: str, value: Any, candidates: list[Watch]) -> tuple[float, float]:
+        """The closed range around `value` in which no comparison changes."""
+        nearby = [t for watch in candidates for field, t in self._thresholds.get(watch.key, ()) if field == name]
+        if gates := self.gates.by_field.get(name):
+            place = bisect_left(gates.numbers, value)
+            nearby += gates.numbers[max(0, place - 1) : place + 1]
+        if value in nearby:
+            return value, value
+        low = max((threshold for threshold in nearby if threshold < value), default=-_LARGEST)
+        high = min((threshold for threshold in nearby if threshold > value), default=_LARGEST)
+        return math.nextafter(low, math.inf), math.nextafter(high, -math.inf)
+
+
+def _source(watch: Watch, name: str) -> Source | None:
+    variable = name.partition("(")[2].removesuffix(")") or name
+    return next((source for source in watch.sources if source.name == variable), None)
+
+
+def _depends_on_time(watch: Watch) -> bool:
+    rule = watch.rule
+    return not rule.silence and (rule.max_age > 0 or any(source.has_history for source in watch.sources))
+
+
+def _without_foreign_pieces(node: ast.expr, own: set[str], pieces: list[Expression]) -> ast.expr:
+    inputs = inputs_of(node)
+    if inputs and inputs.isdisjoint(own) and not isinstance(node, ast.Slice):
+        pieces.append(Expression("", node))
+        return ast.Name(f"#{len(pieces) - 1}")
+    node = copy.copy(node)
+    for name, child in ast.iter_fields(node):
+        if isinstance(child, ast.expr) and name != "func":
+            setattr(node, name, _without_foreign_pieces(child, own, pieces))
+        elif isinstance(child, list) and name != "ops":
+            setattr(node, name, [_without_foreign_pieces(item, own, pieces) for item in child])
+    return node

@@ -1,0 +1,52 @@
+"""The way onto the bus for all that Tidegate itself accepts."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+
+from telemetry.bus.connection import get_bus
+from telemetry.bus.contract import Bus, BusUnavailableError, Entry
+from telemetry.errors import InputError
+from telemetry.messages import Origin, OutageMark
+from telemetry.topic_names import is_reserved, topic_name
+
+LONGEST_BACKLOG = 2**30  # bytes
+LONGEST_KEY = 255
+
+_backlog: tuple[Bus | None, float, int] = (None, 0.0, 0)  # of which bus, until when it stands, and its bytes
+
+
+def json_entry(topic: str, payloads: Any, key: str | None = None, origin: Origin | None = None) -> Entry:
+    """`payloads` is one message or a list of them, or the same as JSON bytes."""
+    body = payloads if isinstance(payloads, bytes) else orjson.dumps(payloads)
+    return Entry(topic_name(topic), body, "json", key, origin)
+
+
+def outage_entry(mark: OutageMark) -> Entry:
+    return Entry("", orjson.dumps(mark), "outage")
+
+
+def publish(topic: str, payloads: Any, key: str | None = None, origin: Origin | None = None) -> None:
+    publish_entries([json_entry(topic, payloads, key, origin)])
+
+
+def publish_entries(entries: Sequence[Entry]) -> None:
+    """Returns once they are durable. Raises InputError, or BusUnavailableError if it is worth trying again."""
+    for entry in entries:
+        if is_reserved(entry.topic):
+            raise InputError(f'Only Tidegate publishes on "{entry.topic}".')
+        if entry.key is not None and not 0 < len(entry.key) <= LONGEST_KEY:
+            raise InputError(f"An Idempotency-Key has 1 to {LONGEST_KEY} characters.")
+    bus = get_bus()
+    if _recent_backlog(bus) > LONGEST_BACKLOG:
+        raise BusUnavailableError(f"The message cacher is more than {LONGEST_BACKLOG >> 20} MB behind. Is it running?")
+    bus.publish(entries)
+
+
+def _recent_backlog(bus: Bus) -> int:
+    global _backlog
+    if _backlog[0] is not bus or time.monotonic() > _backlog[1]:
+        _backlog = (bus, time.monotonic() + 0.5, bus.backlog())
+    return _backlog[2]

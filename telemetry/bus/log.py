@@ -1,0 +1,234 @@
+"""The embedded bus: a durable log in a SQLite file of its own."""
+
+import fcntl
+import os
+import select
+import shutil
+import sqlite3
+import threading
+import time
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from telemetry.bus.contract import (
+    Arrival,
+    BusMismatchError,
+    BusUnavailableError,
+    Entry,
+    Positions,
+    Reading,
+    Run,
+)
+from telemetry.errors import InputError
+from telemetry.messages import Origin
+
+FORMAT = 1
+READ_BYTES = 4 * 2**20
+READ_ENTRIES = 10_000
+ENTRY_OVERHEAD = 100
+# Left for the cacher, which must be able to commit, and for retention, which must be able to delete.
+SPARE_DISK = 256 * 2**20
+KEPT_FREE_PAGES = 4096
+
+_SCHEMA = [
+    "CREATE TABLE identity (name TEXT NOT NULL)",
+    # `total` is the bytes written up to and including the entry, so that the backlog needs no scan.
+    """CREATE TABLE entries (id INTEGER PRIMARY KEY AUTOINCREMENT, received INTEGER NOT NULL,
+        total INTEGER NOT NULL, topic TEXT NOT NULL, kind TEXT NOT NULL, extras BLOB, body BLOB NOT NULL)""",
+    f"PRAGMA user_version = {FORMAT}",
+]
+
+
+@dataclass(slots=True)
+class _Write:
+    entries: Sequence[Entry]
+    done: bool = False
+    error: Exception | None = None
+
+
+class LogBus:
+    has_outside_producers = False
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.bell = path.with_suffix(".bell")
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if not path.exists():  # closing any handle on a file drops the locks that SQLite holds on it
+            path.touch(0o600)
+        with suppress(FileExistsError):
+            os.mkfifo(self.bell, 0o600)
+        self._turn = os.open(path.with_suffix(".lock"), os.O_CREAT | os.O_RDWR, 0o600)
+        self._lock = threading.Lock()
+        self._waiting: list[_Write] = []
+        with self._alone():
+            self._connection = self.connect()
+            self.name = self._prepare()
+
+    def connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
+        connection.executescript(
+            "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
+            "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 67108864"
+        )
+        return connection
+
+    def publish(self, entries: Sequence[Entry]) -> None:
+        """Whichever thread gets its turn writes for all that are waiting, with one sync to disk."""
+        write = _Write(entries)
+        self._waiting.append(write)
+        with self._lock:
+            if not write.done:
+                count = len(self._waiting)
+                writes, self._waiting[:count] = self._waiting[:count], []
+                error = None
+                try:
+                    self._append([entry for waiting in writes for entry in waiting.entries])
+                except Exception as failure:
+                    error = failure
+                for waiting in writes:
+                    waiting.done, waiting.error = True, error
+        if write.error:
+            raise BusUnavailableError(f"The message log cannot be written: {write.error}") from write.error
+
+    def backlog(self) -> int:
+        with self._lock:
+            first = "SELECT total - length(body) FROM entries ORDER BY id LIMIT 1"
+            last = "SELECT total FROM entries ORDER BY id DESC LIMIT 1"
+            return self._connection.execute(f"SELECT ({last}) - ({first})").fetchone()[0] or 0
+
+    def reader(self, positions: Positions) -> "LogReader":
+        return LogReader(self, positions)
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+            os.close(self._turn)
+
+    def forget(self, up_to: int) -> None:
+        with self._lock, self._alone(), self._transaction() as connection:
+            connection.execute("DELETE FROM entries WHERE id <= ?", [up_to])
+            spare = connection.execute("PRAGMA freelist_count").fetchone()[0] - KEPT_FREE_PAGES
+            for _ in range(min(spare, 1024)):  # Python steps this statement once, which frees one page
+                connection.execute("PRAGMA incremental_vacuum(1)")
+
+    def _prepare(self) -> str:
+        with self._transaction() as connection:
+            found = connection.execute("PRAGMA user_version").fetchone()[0]
+            if found > FORMAT:
+                raise InputError(f"{self.path} was written by a newer Tidegate (format {found}). Upgrade it.")
+            if not found:
+                for statement in _SCHEMA:
+                    connection.execute(statement)
+                connection.execute("INSERT INTO identity VALUES (?)", [f"log:{uuid.uuid4().hex}"])
+            return connection.execute("SELECT name FROM identity").fetchone()[0]
+
+    def _append(self, entries: list[Entry]) -> None:
+        if shutil.disk_usage(self.path.parent).free < SPARE_DISK:
+            raise OSError(f"its disk has less than {SPARE_DISK >> 20} MB free.")
+        with self._alone(), self._transaction() as connection:
+            last = connection.execute("SELECT total FROM entries ORDER BY id DESC LIMIT 1").fetchone()
+            total, received, rows = last[0] if last else 0, time.time_ns(), []
+            for entry in entries:
+                total += len(entry.body) + ENTRY_OVERHEAD
+                extras = [entry.key, entry.origin, entry.options]
+                rows.append((received, total, entry.topic, entry.kind, orjson.dumps(extras) if any(extras) else None, entry.body))
+            connection.executemany("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
+        with suppress(OSError):  # no cacher is listening, or it has been rung already
+            bell = os.open(self.bell, os.O_WRONLY | os.O_NONBLOCK)
+            try:
+                os.write(bell, b".")
+            finally:
+                os.close(bell)
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        # SQLite's own waiting polls with sleeps; this wakes the next process at once.
+        fcntl.flock(self._turn, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(self._turn, fcntl.LOCK_UN)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        self._connection.execute("BEGIN IMMEDIATE")
+        with self._connection:
+            yield self._connection
+
+
+class LogReader:
+    def __init__(self, bus: LogBus, positions: Positions) -> None:
+        self._bus = bus
+        self._connection = bus.connect()
+        try:
+            self._position = self._forgotten = self._start(positions)
+        except BusMismatchError:
+            self._connection.close()
+            raise
+        self._bell = os.open(bus.bell, os.O_RDWR | os.O_NONBLOCK)
+        self._forgotten_at = 0.0
+        self._unforgotten_bytes = 0
+
+    def follow(self, topics: Collection[str]) -> None:
+        """Every topic is in the one log."""
+
+    def read(self, wait: float) -> Reading:
+        reading = self._read_waiting()
+        if not reading.arrivals and wait > 0:
+            select.select([self._bell], [], [], wait)
+            reading = self._read_waiting()
+        return reading
+
+    def acknowledge(self) -> None:
+        is_time = time.monotonic() - self._forgotten_at > 1 or self._unforgotten_bytes > READ_BYTES
+        if self._position > self._forgotten and is_time:
+            with suppress(sqlite3.OperationalError):  # it is tried again with the next batch
+                self._bus.forget(self._position)
+                self._forgotten, self._forgotten_at, self._unforgotten_bytes = self._position, time.monotonic(), 0
+
+    def close(self) -> None:
+        self._connection.close()
+        os.close(self._bell)
+
+    def _start(self, positions: Positions) -> int:
+        first, last = self._connection.execute(
+            "SELECT (SELECT min(id) FROM entries), coalesce((SELECT seq FROM sqlite_sequence), 0)"
+        ).fetchone()
+        forgotten = last if first is None else first - 1
+        if not positions:
+            return forgotten
+        if self._bus.name not in positions:
+            raise BusMismatchError(f"The message log {self._bus.path} is not the bus that was read before.")
+        position = int(positions[self._bus.name])
+        if position > last:
+            raise BusMismatchError(f"The message log ends at entry {last}, but {position} has been read already.")
+        if position < forgotten:
+            raise BusMismatchError(
+                f"The database is older than the message log: entries {position + 1} to {forgotten} are in neither."
+            )
+        return position
+
+    def _read_waiting(self) -> Reading:
+        with suppress(BlockingIOError):
+            os.read(self._bell, 65536)
+        caught_up_at: int | None = time.time_ns()
+        arrivals: list[Arrival | Run] = []
+        size = 0
+        rows = self._connection.execute(
+            "SELECT id, received, topic, kind, extras, body FROM entries WHERE id > ? ORDER BY id", [self._position]
+        )
+        for self._position, received, topic, kind, extras, body in rows:
+            key, origin, options = orjson.loads(extras) if extras else (None, None, {})
+            arrivals.append(Arrival(Entry(topic, body, kind, key, origin and Origin(**origin), options), received))
+            size += len(body)
+            if size >= READ_BYTES or len(arrivals) >= READ_ENTRIES:
+                caught_up_at = None
+                break
+        rows.close()
+        self._unforgotten_bytes += size
+        return Reading(arrivals, {self._bus.name: str(self._position)}, caught_up_at)

@@ -1,0 +1,38 @@
+"""Proof, on the bus itself, that Tidegate can receive. A gap in it is an outage, not a silent fleet."""
+
+import logging
+import threading
+import time
+
+from telemetry.bus.connection import get_bus
+from telemetry.bus.contract import BusUnavailableError, Entry
+from telemetry.times import SECOND
+
+PULSE_EVERY = 2 * SECOND
+FIRST = b"first"  # since the process started, or since it could not publish
+
+logger = logging.getLogger(__name__)
+_pulsing: list[threading.Thread] = []
+
+
+def start_pulse() -> None:
+    if any(thread.is_alive() for thread in _pulsing):
+        return
+    tried = threading.Event()
+    _pulsing[:] = [threading.Thread(target=_pulse, args=[tried], name="pulse", daemon=True)]
+    _pulsing[0].start()
+    tried.wait(1)  # so that the first pulse comes before the first message
+
+
+def _pulse(tried: threading.Event) -> None:
+    body = FIRST
+    while True:
+        try:
+            get_bus().publish([Entry("", body, "pulse")])
+            body = b""
+        except BusUnavailableError as error:
+            if body != FIRST:
+                logger.warning("Cannot receive: %s", error)
+            body = FIRST
+        tried.set()
+        time.sleep(PULSE_EVERY / SECOND)

@@ -1,0 +1,46 @@
+"""Reading JSON messages."""
+
+import json
+from typing import Any
+
+import orjson
+
+from telemetry.errors import InputError
+
+DEEPEST = 100
+_PARSER_DEPTH = 1024  # orjson's own limit
+_PADDING = _PARSER_DEPTH - DEEPEST
+
+
+def parse_json(body: bytes) -> tuple[Any, bytes]:
+    """The value, and the same as strict JSON. NaN and Infinity, which Python and others write, become null."""
+    try:
+        return _parse_strict(body), body
+    except orjson.JSONDecodeError:
+        pass
+    try:
+        strict = orjson.dumps(json.loads(body, parse_int=_number))
+        return _parse_strict(strict), strict
+    except json.JSONDecodeError as error:
+        raise InputError(f"This is not JSON: {error.msg} at line {error.lineno}, column {error.colno}.") from None
+    except UnicodeError:
+        raise InputError("This is not JSON: it is not text in UTF-8.") from None
+    except (RecursionError, orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
+        problem = "is not valid UTF-8" if "UTF-8" in str(error) else f"nests more than {DEEPEST} deep"
+        raise InputError(f"The JSON {problem}.") from None
+
+
+def _parse_strict(body: bytes) -> Any:
+    if len(body) < 20_000 and body.count(b"[") + body.count(b"{") <= DEEPEST:
+        return orjson.loads(body)
+    # Brackets around the body use up the parser's spare depth, which is far quicker than a walk afterwards.
+    value = orjson.loads(b"".join((b"[" * _PADDING, body, b"]" * _PADDING)))
+    for _ in range(_PADDING):
+        if len(value) != 1:
+            raise orjson.JSONDecodeError("not one value", "", 0)
+        value = value[0]
+    return value
+
+
+def _number(digits: str) -> float:
+    return int(digits) if len(digits) < 21 and -(2**63) <= int(digits) < 2**64 else float(digits)
