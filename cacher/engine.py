@@ -53,7 +53,6 @@ class Engine:
         self._unsaved: dict[TopicTracks, set[Track]] = {}
         self._dropped: list[tuple[str, str | None]] = []
         self._notes: dict[str, dict[str, Any]] = {"engine": {}, "topic": {}}  # changed records
-        self._fed: set[TopicTracks] = set()
         self._publishing = False
         if saved:
             self._restore(saved)
@@ -81,7 +80,6 @@ class Engine:
         self._configure_windows()
         self._changes.apply([Watch(rule, order, surroundings) for order, rule in enumerate(rules.triggers)], self.clock, self._tidy_topics)
         self._notes["engine"]["rules"] = self._changes.saved()
-        self._fed.update(self.topics.by_key.values())
         self._publish_events()
         self.advance(self.clock)
 
@@ -188,7 +186,6 @@ class Engine:
     def _prepared_topic(self, batch: Batch) -> TopicTracks:
         """The batch's topic, with what its settings leave open decided by its first message."""
         topic = self.topics.named(batch.topic)
-        self._fed.add(topic)
         settings = topic.settings
         has_series = batch.series is not None or topic.keyed_by == SERIES
         if not has_series and not (settings.device_field and settings.time_field):
@@ -230,12 +227,11 @@ class Engine:
             self._dropped.append((topic.settings.name, device))
 
     def _gather_touched(self) -> None:
-        for topic in self._fed:
-            for track in topic.touched:
-                track.forget_oldest_fields()
-            self._unsaved.setdefault(topic, set()).update(topic.touched)
-            topic.touched.clear()
-        self._fed.clear()
+        for topic in self.topics.by_key.values():
+            if topic.touched:
+                topic.forget_oldest_fields()
+                self._unsaved.setdefault(topic, set()).update(topic.touched)
+                topic.touched.clear()
 
     def _accept(self, batch: Batch, times: list[int], rejected: list[int]) -> Batch:
         batch = replace(batch, times=times)
@@ -324,7 +320,6 @@ class Engine:
         if not (topic.watched or streamed):
             return
         self._publishing = True
-        self._fed.add(topic)
         self._settle(topic, EVENTS_SETTINGS.device_field)
         for first in firsts:
             actions.unpublished.append(first)

@@ -1,6 +1,7 @@
 """Reading JSON messages."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -44,3 +45,17 @@ def _parse_strict(body: bytes) -> Any:
 
 def _number(digits: str) -> float:
     return int(digits) if len(digits) < 21 and -(2**63) <= int(digits) < 2**64 else float(digits)
+
+
+def parse_each(bodies: list[bytes]) -> list[Any]:
+    """Each body's value, or its InputError."""
+    with suppress(orjson.JSONDecodeError):
+        if max(map(len, bodies), default=0) <= 2 * DEEPEST:  # too short to nest too deep
+            return list(map(orjson.loads, bodies))
+    values = []
+    for body in bodies:
+        try:
+            values.append(parse_json(body)[0])
+        except InputError as mistake:
+            values.append(mistake)
+    return values

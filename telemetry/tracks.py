@@ -68,11 +68,6 @@ class Track:
             reading.previous_time = max(EARLIEST, reading.previous_time + jump)
         self.behind = self.calm = None
 
-    def forget_oldest_fields(self) -> None:
-        """For messages whose keys are ever new, such as ids."""
-        if len(self.values) > MOST_FIELDS:
-            self.values = dict(islice(self.values.items(), len(self.values) - MOST_FIELDS, None))
-
     def saved(self) -> list[Any]:
         """All but `device` and `values`. Most readings came with the newest message, and are saved short."""
         newest = self.stamp
@@ -148,6 +143,12 @@ class TopicTracks:
         track.values |= payload
         track.behind = None
         track.trusts_next = False
+
+    def forget_oldest_fields(self) -> None:
+        """For messages whose keys are ever new, such as ids."""
+        for track in self.touched:
+            if len(track.values) > MOST_FIELDS:
+                track.values = dict(islice(track.values.items(), len(track.values) - MOST_FIELDS, None))
 
     def watch(self, watched: dict[str, bool]) -> None:
         """A field that is new to the rules starts from the last values."""

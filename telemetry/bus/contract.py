@@ -41,16 +41,27 @@ class Arrival:
 
 
 @dataclass(frozen=True, slots=True)
+class Run:
+    """Consecutive messages from outside producers on one topic. Each body is one message, or is malformed."""
+
+    topic: str
+    bodies: list[bytes]
+    received: list[int]
+
+
+@dataclass(frozen=True, slots=True)
 class Reading:
-    arrivals: list[
-        Arrival
-    ]  # in order of `received`, none of them at or before the positions given at the start
+    arrivals: list[Arrival | Run]  # in order of `received`, and all after the positions given at the start
     positions: Positions  # all of them, after these arrivals
     caught_up_at: int | None  # a wall-clock time before which nothing is left unread, if one is known
 
 
 class Reader(Protocol):
-    """The one active cacher's hold on the bus."""
+    """The one active cacher's hold on the bus.
+
+    `follow` and `read` may raise BusUnavailableError, and can be called again after it. `read` may also raise
+    BusMismatchError.
+    """
 
     def follow(self, topics: Collection[str]) -> None:
         """Names the topics that rules watch, for buses where outside producers write to them."""

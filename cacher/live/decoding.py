@@ -1,0 +1,76 @@
+"""What came off the bus, as what the engine takes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+import orjson
+
+from telemetry.bus.contract import Arrival, Run
+from telemetry.bus.pulse import FIRST
+from telemetry.errors import InputError
+from telemetry.line_protocol.entries import batch_of
+from telemetry.messages import Batch, OutageMark, Rejection
+from telemetry.payloads import parse_each, parse_json
+
+
+@dataclass(frozen=True, slots=True)
+class Pulse:
+    received: int
+    is_first: bool
+
+
+Input = Batch | Rejection | OutageMark | Pulse
+
+
+def decode(arrivals: list[Arrival | Run]) -> list[Input]:
+    """Neighbours on one topic become one batch, so that single publishes cost the engine little each."""
+    inputs: list[Input] = []
+    for joins, group in groupby((item for arrival in arrivals for item in _decode(arrival)), _joins):
+        items: list[Any] = list(group)
+        inputs += [_joined(items)] if joins and len(items) > 1 else items
+    return inputs
+
+
+def _joins(item: Input) -> Any:
+    is_small = isinstance(item, Batch) and item.series is None and len(item.payloads) < 100
+    return (item.topic, item.origin) if is_small and isinstance(item, Batch) else None
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    payloads = [payload for batch in batches for payload in batch.payloads]
+    received = [moment for batch in batches for moment in batch.received_each()]
+    return Batch(batches[0].topic, payloads, received, origin=batches[0].origin)
+
+
+def _decode(arrival: Arrival | Run) -> Iterator[Input]:
+    if isinstance(arrival, Run):
+        yield from _decode_run(arrival)
+        return
+    entry, received = arrival.entry, arrival.received
+    try:
+        if entry.kind == "pulse":
+            yield Pulse(received, entry.body == FIRST)
+        elif entry.kind == "outage":
+            mark = OutageMark(**orjson.loads(entry.body))
+            yield replace(mark, at=min(mark.at, received), topics=tuple(mark.topics))
+        elif entry.kind == "lines":
+            yield batch_of(entry, received)
+        else:
+            value, body = parse_json(entry.body)
+            yield Batch(entry.topic, value if type(value) is list else [value], received, origin=entry.origin, body=body)
+    except (InputError, ValueError, TypeError) as error:
+        yield Rejection(entry.topic, received, str(error), entry.body)
+
+
+def _decode_run(run: Run) -> Iterator[Input]:
+    parsed = parse_each(run.bodies)
+    start = 0
+    for place in [place for place, value in enumerate(parsed) if type(value) is InputError]:
+        if place > start:
+            yield Batch(run.topic, parsed[start:place], run.received[start:place])
+        yield Rejection(run.topic, run.received[place], parsed[place].message, run.bodies[place])
+        start = place + 1
+    if start < len(parsed):
+        yield Batch(run.topic, parsed[start:], run.received[start:])

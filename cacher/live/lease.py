@@ -1,0 +1,108 @@
+"""One cacher is active. Each new one raises a fencing number, and an old one's commit then fails."""
+
+import fcntl
+import time
+import uuid
+from contextlib import suppress
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models import F
+
+from cacher.models import Heartbeat, Lease
+from cacher.state import FORMAT
+from telemetry.bus.contract import Positions
+from telemetry.errors import InputError
+
+BEAT_EVERY = 2.0
+EXPIRES_AFTER = 10.0
+
+
+class LeaseLostError(Exception):
+    """Another cacher has taken over."""
+
+
+class LeaseHolder:
+    def __init__(self) -> None:
+        self.name = uuid.uuid4().hex
+        self.fence: int | None = None
+        self._last_seen: tuple[tuple[str, int], float] = (("", 0), 0.0)
+        self._folder = settings.TIDEGATE_HOME / "cachers"
+        self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        # The lock dies with the process, so a cacher that shares the folder need not wait for the lease to expire.
+        self._life = (self._folder / self.name).open("w")
+        fcntl.flock(self._life, fcntl.LOCK_EX)
+
+    def take(self) -> Lease | None:
+        """Returns None while another cacher is alive."""
+        before = Lease.objects.get_or_create(pk=1)[0]
+        if before.state_format > FORMAT:
+            raise InputError(f"A newer Tidegate wrote the stored state (format {before.state_format}). Upgrade.")
+        if before.holder not in ("", self.name):
+            if not self._is_gone(before.holder):
+                return None
+            _end_transactions_of(before.holder)
+        with transaction.atomic():
+            rows = Lease.objects.filter(pk=1, fence=before.fence)
+            if not rows.update(fence=F("fence") + 1, holder=self.name, state_format=FORMAT):
+                return None
+            Heartbeat.objects.update_or_create(pk=1, defaults={"holder": self.name, "beat": time.time_ns()})
+            lease = Lease.objects.get(pk=1)
+        if before.holder not in ("", self.name):
+            (self._folder / before.holder).unlink(missing_ok=True)
+        self.fence = lease.fence
+        return lease
+
+    def hold(self, positions: Positions) -> None:
+        """The first step of every commit. Nobody can take over until the transaction ends."""
+        if connection.vendor == "postgresql":
+            with connection.cursor() as cursor:
+                cursor.execute("SELECT set_config('application_name', %s, true)", [_session_name(self.name)])
+        if not Lease.objects.filter(pk=1, fence=self.fence).update(positions=positions):
+            self.fence = None
+            raise LeaseLostError
+
+    def beat(self, read_up_to: int, error: str) -> bool:
+        """Says whether this is still the holder."""
+        rows = Heartbeat.objects.filter(pk=1, holder=self.name)
+        known = {"read_up_to": read_up_to} if read_up_to else {}
+        return bool(rows.update(beat=time.time_ns(), error=error, **known))
+
+    def release(self) -> None:
+        try:
+            if self.fence is not None:
+                Lease.objects.filter(pk=1, fence=self.fence).update(holder="")
+                Heartbeat.objects.filter(pk=1, holder=self.name).update(holder="")
+                self.fence = None
+            (self._folder / self.name).unlink(missing_ok=True)
+        finally:
+            self._life.close()
+
+    def _is_gone(self, holder: str) -> bool:
+        with suppress(OSError), (self._folder / holder).open() as life:
+            fcntl.flock(life, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        # Timed on this machine's clock alone, so the two machines' clocks need not agree.
+        seen = (holder, Heartbeat.objects.filter(pk=1).values_list("beat", flat=True).first() or 0)
+        if seen != self._last_seen[0]:
+            self._last_seen = (seen, time.monotonic())
+        return time.monotonic() - self._last_seen[1] > EXPIRES_AFTER
+
+
+def forget_positions() -> None:
+    """Lets the cacher start on a new bus. One that is running is fenced off, and starts again."""
+    Lease.objects.update(positions={}, fence=F("fence") + 1)
+
+
+def _session_name(holder: str) -> str:
+    return f"tidegate cacher {holder}"
+
+
+def _end_transactions_of(holder: str) -> None:
+    """A cacher that froze in the middle of a commit would otherwise keep its locks."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = %s",
+                [_session_name(holder)],
+            )

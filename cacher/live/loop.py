@@ -1,0 +1,140 @@
+"""One step of the cacher: read what is waiting, run the engine, commit."""
+
+import time
+
+from django.conf import settings
+from django.db import transaction
+
+from cacher.engine import Engine
+from cacher.live.decoding import Input, Pulse, decode
+from cacher.live.lease import LeaseHolder
+from cacher.live.reception import Reception
+from cacher.live.repeats import remember, without_repeats
+from cacher.live.storage import load_rules, load_state, save_state
+from cacher.rules import Rules
+from data_collection import recording as event_recording
+from streams import recording as stream_recording
+from telemetry.bus.connection import get_bus
+from telemetry.bus.contract import Positions, Reader, Reading
+from telemetry.history.writing import write_history
+from telemetry.messages import Batch, Rejection
+from telemetry.models import Counter
+from telemetry.models.counters import LAST_EVENT_ID, RULES_REVISION
+from telemetry.recording import record_topics
+from telemetry.times import SECOND
+from telemetry.topic_names import is_reserved
+
+
+class Cacher:
+    """After any exception but BusUnavailableError, its memory is ahead of the database: `stop`, then `start`."""
+
+    engine: Engine
+
+    def __init__(self) -> None:
+        self.lease = LeaseHolder()
+        self.read_up_to = 0
+        self._reader: Reader | None = None
+        self._positions: Positions = {}
+        self._revision = 0
+        self._followed: Rules | None = None
+
+    def start(self) -> bool:
+        """Takes the lease and loads the state. Returns false while another cacher is active."""
+        lease = self.lease.take()
+        if lease is None:
+            return False
+        self._positions = lease.positions
+        saved = load_state()
+        with transaction.atomic():
+            self._lock_counters()
+            self._revision = Counter.read(RULES_REVISION)
+            first_id = Counter.read(LAST_EVENT_ID) + 1
+            self.engine = Engine(load_rules(), settings.TIDEGATE_URL, first_id, saved)
+            self._reception = Reception(self.engine, saved.records.get("cacher", {}).get("last_proof"))
+            self._record(first_id)
+        return True
+
+    def step(self, wait: float = 0) -> bool:
+        """Returns whether anything was on the bus. It waits up to `wait` seconds, but not past a timer."""
+        reader = self._following_reader()
+        reading = reader.read(max(0.0, min(wait, (self._reception.next_due() - time.time_ns()) / SECOND)))
+        is_due = reading.caught_up_at is not None and self._reception.next_due() <= reading.caught_up_at
+        if reading.arrivals or is_due or reading.positions != self._positions or Counter.read(RULES_REVISION) != self._revision:
+            self._commit(reading)
+            reader.acknowledge()
+        self.read_up_to = max(self.read_up_to, reading.caught_up_at or self.engine.clock)
+        return bool(reading.arrivals)
+
+    def stop(self) -> None:
+        reader, self._reader, self._followed = self._reader, None, None
+        if reader:
+            reader.close()
+
+    def close(self) -> None:
+        self.stop()
+        self.lease.release()
+
+    def _commit(self, reading: Reading) -> None:
+        # 1. Decoding needs no lock.
+        arrivals, keys = without_repeats(reading.arrivals)
+        inputs = decode(arrivals)
+        with transaction.atomic():
+            # 2. Check the fence and move the position. Lock the counters: the engine numbers the events.
+            self._lock_counters(reading.positions)
+            first_id = self.engine.actions.next_event_id = Counter.read(LAST_EVENT_ID) + 1
+            # 3. Rules are read after the bus, so a message sent after a change always meets that change.
+            if (revision := Counter.read(RULES_REVISION)) != self._revision:
+                if not inputs and reading.caught_up_at:
+                    self._reception.follow_wall_clock(reading.caught_up_at)
+                self.engine.configure(load_rules())
+                self._revision = revision
+            # 4. Run the engine.
+            for item in inputs:
+                self._feed(item)
+            if reading.caught_up_at:
+                self._reception.follow_wall_clock(reading.caught_up_at)
+            # 5. All that follows from the batch commits together.
+            remember(keys)
+            self._record(first_id)
+        self._positions = reading.positions
+
+    def _lock_counters(self, positions: Positions | None = None) -> None:
+        self.lease.hold(self._positions if positions is None else positions)
+        Counter.lock(RULES_REVISION)
+        Counter.lock(LAST_EVENT_ID)
+
+    def _feed(self, item: Input) -> None:
+        if isinstance(item, Batch):
+            each = item.received if isinstance(item.received, list) else [item.received]
+            self._reception.prove(each[0], each[-1])
+            self.engine.feed(item)
+        elif isinstance(item, Pulse):
+            self._reception.prove(item.received, item.received, is_pulse=True, is_restart=item.is_first)
+            self.engine.advance(item.received)
+        elif isinstance(item, Rejection):
+            self.engine.reject(item.topic, item.received, item.reason, item.payload)
+        else:
+            self._reception.prove(item.at, item.at)
+            self.engine.mark_outage(item)
+
+    def _record(self, first_id: int) -> None:
+        effects, changes = self.engine.take_effects(), self.engine.take_changes()
+        changes.records["cacher"] = {"last_proof": self._reception.last_proof}
+        if made := self.engine.actions.next_event_id - first_id:
+            Counter.add(LAST_EVENT_ID, made)
+        record_topics(effects.learned, effects.counts, effects.rejections)
+        event_recording.record(effects.triggers)
+        write_history(effects.accepted)
+        stream_recording.record(effects.streams)
+        save_state(changes)
+
+    def _following_reader(self) -> Reader:
+        if self._reader is None:
+            self._reader = get_bus().reader(self._positions)
+        if self._followed is not self.engine.rules:
+            known = {topic.settings.name for topic in self.engine.topics.by_key.values()}
+            sources = {stream.source for stream in self.engine.rules.streams}
+            targets = {stream.target for stream in self.engine.rules.streams}
+            self._reader.follow({name for name in (known | sources) - targets if not is_reserved(name)})
+            self._followed = self.engine.rules
+        return self._reader

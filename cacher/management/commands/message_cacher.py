@@ -1,0 +1,30 @@
+import signal
+import sys
+from argparse import ArgumentParser
+from typing import Any
+
+from telemetry.database import DatabaseCommand
+
+
+class Command(DatabaseCommand):
+    help = "Runs the message cacher alone. A second one stands by, and takes over if the first stops."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--new-bus",
+            action="store_true",
+            help="forget the stored position, so that a replaced or wiped bus is read from its start; then exit",
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        from cacher.live.lease import forget_positions
+        from cacher.live.process import CacherProcess
+
+        if options["new_bus"]:
+            forget_positions()
+            print("The message cacher will read the bus from the start of what it holds.", file=sys.stderr)
+            return
+        process = CacherProcess()
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda *_: process.stopping.set())
+        process.run()
