@@ -40,7 +40,9 @@ def main() -> None:
         for _ in range(ROUNDS)
     ]
     bare, engine = map(min, zip(*rounds, strict=True))
-    print(f"{MESSAGES:,} messages of {sum(map(len, lines)) // MESSAGES} bytes, {run_engine(rules, bodies)} events")
+    print(
+        f"{MESSAGES:,} messages of {sum(map(len, lines)) // MESSAGES} bytes, {run_engine(rules, bodies)} events"
+    )
     print(f"bare loop  {MESSAGES / bare:>10,.0f} messages/s")
     print(f"engine     {MESSAGES / engine:>10,.0f} messages/s  {bare / engine:.2f} of the bare loop")
 

@@ -84,7 +84,9 @@ class Admission:
         track = topic.tracks.get(device)
         if track is None:
             if len(topic.tracks) >= MOST_DEVICES:
-                raise InputError(f'The topic has {MOST_DEVICES:,} devices already. Is "{topic.keyed_by}" a device?')
+                raise InputError(
+                    f'The topic has {MOST_DEVICES:,} devices already. Is "{topic.keyed_by}" a device?'
+                )
             track = topic.tracks[device] = Track(device, Stamp(time, received, received, batch.origin))
         topic.touched.add(track)
         if sent - received > FAR_AHEAD:
@@ -108,5 +110,9 @@ class Admission:
         plan = self.triggers.plan(topic)
         built = self._screens.get((topic.settings.name, shape))
         if built is None or built[0] is not plan or built[1] != len(plan.optional):
-            built = self._screens[topic.settings.name, shape] = (plan, len(plan.optional), build_screen(plan, shape))
+            built = self._screens[topic.settings.name, shape] = (
+                plan,
+                len(plan.optional),
+                build_screen(plan, shape),
+            )
         return built[2]

@@ -78,7 +78,11 @@ class Engine:
             self._drop_tracks(topic, list(topic.tracks))
             self._notes["topic"][topic.settings.name] = None
         self._configure_windows()
-        self._changes.apply([Watch(rule, order, surroundings) for order, rule in enumerate(rules.triggers)], self.clock, self._tidy_topics)
+        self._changes.apply(
+            [Watch(rule, order, surroundings) for order, rule in enumerate(rules.triggers)],
+            self.clock,
+            self._tidy_topics,
+        )
         self._notes["engine"]["rules"] = self._changes.saved()
         self._publish_events()
         self.advance(self.clock)
@@ -327,7 +331,9 @@ class Engine:
                 event = actions.unpublished.popleft()
                 payload, now = event.as_message(), event.received
                 if streamed:
-                    message = Message(EVENTS_TOPIC, payload, now, event.fired, event.device, None, event.origin)
+                    message = Message(
+                        EVENTS_TOPIC, payload, now, event.fired, event.device, None, event.origin
+                    )
                     self._take_rows(self.windows.add([message])[1], event.depth)
                 batch = Batch(EVENTS_TOPIC, [payload], now, [event.fired], origin=event.origin)
                 self._admission.take(topic, batch, event.depth)

@@ -37,7 +37,11 @@ def _document(body: bytes) -> tuple[int, bytes]:
     try:
         value, strict = parse_json(body)
     except InputError as mistake:
-        hint = f" For one message a line, set Content-Type: {LINES_TYPES[0]}." if "Extra data" in mistake.message else ""
+        hint = (
+            f" For one message a line, set Content-Type: {LINES_TYPES[0]}."
+            if "Extra data" in mistake.message
+            else ""
+        )
         raise InputError(mistake.message + hint) from None
     if not isinstance(value, dict | list):
         raise InputError('Send an object, such as {"volts": 11.9}, or an array of objects.')

@@ -75,13 +75,16 @@ def build_screen(plan: CalmPlan, shape: Shape) -> Screen:
         "        except Exception: return",
         *(f"        {line}" for line in done),
     ]
-    namespace = NAMESPACE | _TOOLS | {"tracks": topic.tracks, "touch": topic.touched.add, "zone": topic.settings.zone}
+    namespace = (
+        NAMESPACE | _TOOLS | {"tracks": topic.tracks, "touch": topic.touched.add, "zone": topic.settings.zone}
+    )
     exec("\n".join(lines), namespace)
     return namespace["screen"]
 
 
 _TOOLS = {"ABSENT": ABSENT} | {
-    tool.__name__: tool for tool in (Exception, dict, int, str, math.floor, device_name, read_field, read_time)
+    tool.__name__: tool
+    for tool in (Exception, dict, int, str, math.floor, device_name, read_field, read_time)
 }
 
 
@@ -92,7 +95,9 @@ def _lookup(field: str, optional: bool = False) -> str:
         return f"payload.get({field!r}, ABSENT)" if optional else f"payload[{field!r}]"
     if optional or not all(isinstance(step, str) for step in steps):
         return f"read_field(payload, {field!r})"
-    return f"payload[{field!r}] if {field!r} in payload else payload{''.join(f'[{step!r}]' for step in steps)}"
+    return (
+        f"payload[{field!r}] if {field!r} in payload else payload{''.join(f'[{step!r}]' for step in steps)}"
+    )
 
 
 def _track_lines(device_field: str, has_series: bool) -> list[str]:
@@ -137,7 +142,11 @@ def _field_stores(plan: CalmPlan, index: int, field: str) -> list[str]:
     if plan.topic.watched[field]:
         keep = f"{reading}.previous = {reading}.value; {reading}.previous_time = stamp.time"
         lines.insert(0, f"if {reading}.value is not None: {keep}")
-    return [f"if {reading} is not None:", *(f"    {line}" for line in lines)] if field in plan.optional else lines
+    return (
+        [f"if {reading} is not None:", *(f"    {line}" for line in lines)]
+        if field in plan.optional
+        else lines
+    )
 
 
 def _computed_checks(plan: CalmPlan, index: int, computed: Computed) -> list[str]:

@@ -20,7 +20,9 @@ EVENTS_SETTINGS = TopicSettings(EVENTS_TOPIC, device_field="device", time_field=
 class Topics:
     def __init__(self) -> None:
         self.by_key: dict[str, TopicTracks] = {}
-        self.stored: set[str] = set()  # keys of those that the rules list, or that have been reported as learned
+        self.stored: set[str] = (
+            set()
+        )  # keys of those that the rules list, or that have been reported as learned
 
     def configure(self, rules: Rules) -> list[TopicTracks]:
         """Returns the topics that are gone: neither listed nor used by a trigger."""
@@ -34,7 +36,9 @@ class Topics:
                 names.setdefault(ref.topic_key, ref.topic)
         gone = [self.by_key.pop(key) for key in list(self.by_key) if key not in watched]
         for key, fields in watched.items():
-            topic = self.by_key.get(key) or self.by_key.setdefault(key, TopicTracks(TopicSettings(topic_name(key))))
+            topic = self.by_key.get(key) or self.by_key.setdefault(
+                key, TopicTracks(TopicSettings(topic_name(key)))
+            )
             name = topic.settings.name if topic.keyed_by else names.get(key, topic.settings.name)
             topic.settings = listed.get(key) or TopicSettings(name)
             topic.name_is_known = key in names or bool(topic.keyed_by)
@@ -48,7 +52,9 @@ class Topics:
         topic = self.by_key.get(key)
         if topic is None:
             if len(self.by_key) >= MOST_TOPICS:
-                raise InputError(f"There are {MOST_TOPICS:,} topics already. Name the device in a field instead.")
+                raise InputError(
+                    f"There are {MOST_TOPICS:,} topics already. Name the device in a field instead."
+                )
             topic = self.by_key[key] = TopicTracks(TopicSettings(name))
         elif not topic.name_is_known:
             topic.settings, topic.name_is_known = replace(topic.settings, name=name), True
@@ -62,7 +68,9 @@ def _references(rules: Rules) -> list[tuple[FieldRef, bool]]:
     for rule in rules.triggers:
         inputs = {name for expression in rule.expressions for name in expression.inputs}
         for name, ref in rule.variables.items():
-            references.append((ref, not inputs.isdisjoint((f"prev({name})", f"changed({name})", f"rate({name})"))))
+            references.append(
+                (ref, not inputs.isdisjoint((f"prev({name})", f"changed({name})", f"rate({name})")))
+            )
         references += [(ref, False) for data in rule.requested_data for ref in data.fields()]
     return [(ref, keeps_previous) for ref, keeps_previous in references if not ref.is_attribute]
 
@@ -79,7 +87,9 @@ def read_device(topic: TopicTracks, payload: Any, series: Series | None) -> str 
         return device
     if value is ABSENT:
         raise InputError(f'The message lacks "{field}", which is this topic\'s device field.')
-    raise InputError(f'"{field}" names no device: it must be a number, or 1 to {LONGEST_DEVICE} printable characters.')
+    raise InputError(
+        f'"{field}" names no device: it must be a number, or 1 to {LONGEST_DEVICE} printable characters.'
+    )
 
 
 def read_sent_time(topic: TopicTracks, payload: dict[str, Any], received: int) -> int:

@@ -9,7 +9,9 @@ from django.db.models import Model
 _POSTGRESQL_ROWS = 5000
 
 
-def insert_rows(model: type[Model], columns: Sequence[str], rows: Sequence[Sequence[Any]], tail: str = "") -> None:
+def insert_rows(
+    model: type[Model], columns: Sequence[str], rows: Sequence[Sequence[Any]], tail: str = ""
+) -> None:
     """`tail` is SQL that follows the values, such as an ON CONFLICT clause."""
     if not rows:
         return

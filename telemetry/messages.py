@@ -52,7 +52,9 @@ class Batch:
     def _picked(self, pick: Callable[[list[Any]], list[Any]]) -> "Batch":
         received = pick(self.received) if isinstance(self.received, list) else self.received
         times, series = self.times and pick(self.times), self.series and pick(self.series)
-        return Batch(self.topic, pick(self.payloads), received, times, series, self.origin, None, self.derived)
+        return Batch(
+            self.topic, pick(self.payloads), received, times, series, self.origin, None, self.derived
+        )
 
 
 @dataclass(slots=True)

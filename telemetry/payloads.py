@@ -22,13 +22,15 @@ def parse_json(body: bytes) -> tuple[Any, bytes]:
     try:
         strict = orjson.dumps(json.loads(body, parse_int=_number))
         return _parse_strict(strict), strict
-    except json.JSONDecodeError as error:
-        raise InputError(f"This is not JSON: {error.msg} at line {error.lineno}, column {error.colno}.") from None
     except UnicodeError:
         raise InputError("This is not JSON: it is not text in UTF-8.") from None
     except (RecursionError, orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
         problem = "is not valid UTF-8" if "UTF-8" in str(error) else f"nests more than {DEEPEST} deep"
         raise InputError(f"The JSON {problem}.") from None
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"This is not JSON: {error.msg} at line {error.lineno}, column {error.colno}."
+        ) from None
 
 
 def _parse_strict(body: bytes) -> Any:

@@ -77,7 +77,13 @@ class Track:
                 usual[field] = reading.value
             else:
                 stamp = reading.stamp and _saved_stamp(reading.stamp)
-                others[field] = [reading.value, stamp, reading.previous, reading.previous_time, reading.heard_late]
+                others[field] = [
+                    reading.value,
+                    stamp,
+                    reading.previous,
+                    reading.previous_time,
+                    reading.heard_late,
+                ]
         return [_saved_stamp(newest), usual, others, self.behind, self.trusts_next]
 
     @classmethod
@@ -156,7 +162,9 @@ class TopicTracks:
             return
         self.watched = watched
         for track in self.tracks.values():
-            known = {field: Reading(value, track.stamp) for field, value in self.carried(track.values).items()}
+            known = {
+                field: Reading(value, track.stamp) for field, value in self.carried(track.values).items()
+            }
             known |= {field: reading for field, reading in track.readings.items() if field in watched}
             for field, reading in known.items():
                 if not watched[field]:

@@ -59,7 +59,13 @@ def _decode(arrival: Arrival | Run) -> Iterator[Input]:
             yield batch_of(entry, received)
         else:
             value, body = parse_json(entry.body)
-            yield Batch(entry.topic, value if type(value) is list else [value], received, origin=entry.origin, body=body)
+            yield Batch(
+                entry.topic,
+                value if type(value) is list else [value],
+                received,
+                origin=entry.origin,
+                body=body,
+            )
     except (InputError, ValueError, TypeError) as error:
         yield Rejection(entry.topic, received, str(error), entry.body)
 

@@ -37,7 +37,9 @@ class LeaseHolder:
         """Returns None while another cacher is alive."""
         before = Lease.objects.get_or_create(pk=1)[0]
         if before.state_format > FORMAT:
-            raise InputError(f"A newer Tidegate wrote the stored state (format {before.state_format}). Upgrade.")
+            raise InputError(
+                f"A newer Tidegate wrote the stored state (format {before.state_format}). Upgrade."
+            )
         if before.holder not in ("", self.name):
             if not self._is_gone(before.holder):
                 return None

@@ -10,12 +10,13 @@ from cacher.live.decoding import Input, Pulse, decode
 from cacher.live.lease import LeaseHolder
 from cacher.live.reception import Reception
 from cacher.live.repeats import remember, without_repeats
-from cacher.live.storage import load_rules, load_state, save_state
+from cacher.live.storage import CacheUpdate, load_rules, load_state, save_state
 from cacher.rules import Rules
 from data_collection import recording as event_recording
 from streams import recording as stream_recording
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import Positions, Reader, Reading
+from telemetry.cache.writer import CacheWriter
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch, Rejection
 from telemetry.models import Counter
@@ -52,6 +53,7 @@ class Cacher:
             self.engine = Engine(load_rules(), settings.TIDEGATE_URL, first_id, saved)
             self._reception = Reception(self.engine, saved.records.get("cacher", {}).get("last_proof"))
             self._record(first_id)
+        self._cache = CacheWriter()
         return True
 
     def step(self, wait: float = 0) -> bool:
@@ -59,9 +61,16 @@ class Cacher:
         reader = self._following_reader()
         reading = reader.read(max(0.0, min(wait, (self._reception.next_due() - time.time_ns()) / SECOND)))
         is_due = reading.caught_up_at is not None and self._reception.next_due() <= reading.caught_up_at
-        if reading.arrivals or is_due or reading.positions != self._positions or Counter.read(RULES_REVISION) != self._revision:
+        if (
+            reading.arrivals
+            or is_due
+            or reading.positions != self._positions
+            or Counter.read(RULES_REVISION) != self._revision
+        ):
             self._commit(reading)
             reader.acknowledge()
+        else:
+            self._cache.write()
         self.read_up_to = max(self.read_up_to, reading.caught_up_at or self.engine.clock)
         return bool(reading.arrivals)
 
@@ -95,8 +104,10 @@ class Cacher:
                 self._reception.follow_wall_clock(reading.caught_up_at)
             # 5. All that follows from the batch commits together.
             remember(keys)
-            self._record(first_id)
+            cache_update = self._record(first_id)
+        # 6. Only now may the world outside hear of it.
         self._positions = reading.positions
+        self._cache.write(*cache_update)
 
     def _lock_counters(self, positions: Positions | None = None) -> None:
         self.lease.hold(self._positions if positions is None else positions)
@@ -117,7 +128,7 @@ class Cacher:
             self._reception.prove(item.at, item.at)
             self.engine.mark_outage(item)
 
-    def _record(self, first_id: int) -> None:
+    def _record(self, first_id: int) -> CacheUpdate:
         effects, changes = self.engine.take_effects(), self.engine.take_changes()
         changes.records["cacher"] = {"last_proof": self._reception.last_proof}
         if made := self.engine.actions.next_event_id - first_id:
@@ -126,7 +137,7 @@ class Cacher:
         event_recording.record(effects.triggers)
         write_history(effects.accepted)
         stream_recording.record(effects.streams)
-        save_state(changes)
+        return save_state(changes)
 
     def _following_reader(self) -> Reader:
         if self._reader is None:

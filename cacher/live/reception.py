@@ -39,7 +39,9 @@ class Reception:
         due = self.engine.next_due
         if self.last_proof is None or self.is_out:
             return due
-        return min(due if due <= self.last_proof + self._trusted_for else NEVER, self.last_proof + LONGEST_GAP + 1)
+        return min(
+            due if due <= self.last_proof + self._trusted_for else NEVER, self.last_proof + LONGEST_GAP + 1
+        )
 
     def follow_wall_clock(self, now: int) -> None:
         """While it is in doubt whether Tidegate can receive, the arrival clock waits."""

@@ -11,10 +11,13 @@ from cacher.state import Records, SavedState, StateChanges
 from data_collection.loading import load_event_types, load_triggers
 from streams.loading import load_streams
 from telemetry.bulk import insert_rows
+from telemetry.cache.layout import Row
 from telemetry.models import Device, LastValues, Topic, Zone
 from telemetry.tracks import Track
 
-_TRACK_COLUMNS = ("topic", "device", "received", "time", "values", "readings", "simulated")
+CacheUpdate = tuple[Iterator[Row], list[tuple[str, str]]]  # the last values written, and those removed
+
+_TRACK_COLUMNS = ("topic", "device", "received", "time", "values", "simulated", "readings")
 _REPLACE_TRACK = f"""ON CONFLICT (topic, device) DO UPDATE SET
     received = excluded.received, time = excluded.time, "values" = excluded."values",
     readings = excluded.readings, simulated = {LastValues._meta.db_table}.simulated AND excluded.simulated"""
@@ -34,7 +37,9 @@ def load_rules() -> Rules:
 
 def load_state() -> SavedState:
     records: Records = {}
-    for section, key, value in StateRecord.objects.order_by("id").values_list("section", "key", "value").iterator():
+    for section, key, value in (
+        StateRecord.objects.order_by("id").values_list("section", "key", "value").iterator()
+    ):
         records.setdefault(section, {})[key] = orjson.loads(value)
     return SavedState(records, _tracks())
 
@@ -45,8 +50,10 @@ def _tracks() -> Iterator[tuple[str, Track]]:
         yield topic, Track.restored(device or None, orjson.loads(values), orjson.loads(readings))
 
 
-def save_state(changes: StateChanges) -> None:
-    records = [(section, key, value) for section, some in changes.records.items() for key, value in some.items()]
+def save_state(changes: StateChanges) -> CacheUpdate:
+    records = [
+        (section, key, value) for section, some in changes.records.items() for key, value in some.items()
+    ]
     _delete(StateRecord._meta.db_table, "section = %s AND key = %s", [r[:2] for r in records if r[2] is None])
     kept = [(section, key, orjson.dumps(value)) for section, key, value in records if value is not None]
     insert_rows(StateRecord, ("section", "key", "value"), kept, _REPLACE_RECORD)
@@ -60,13 +67,14 @@ def save_state(changes: StateChanges) -> None:
             track.stamp.received,
             track.stamp.time,
             orjson.dumps(track.values).decode(),
-            orjson.dumps(track.saved()).decode(),
             track.stamp.origin is not None and track.stamp.origin.simulated,
+            orjson.dumps(track.saved()).decode(),
         )
         for topic, tracks in changes.tracks.items()
         for track in tracks
     ]
     insert_rows(LastValues, _TRACK_COLUMNS, rows, _REPLACE_TRACK)
+    return (Row(*row[:-1]) for row in rows), dropped
 
 
 def _delete(table: str, where: str, keys: list[tuple[str, str]]) -> None:

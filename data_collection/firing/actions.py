@@ -49,7 +49,9 @@ class Actions:
         health.errors += 1
         health.last_error = error
 
-    def fire(self, watch: Watch, device: str | None, start: int, fired: int, now: int, cause: Cause) -> int | None:
+    def fire(
+        self, watch: Watch, device: str | None, start: int, fired: int, now: int, cause: Cause
+    ) -> int | None:
         """Returns the id of the event, if one is made."""
         rule = watch.rule
         if cause.depth:
@@ -102,12 +104,23 @@ class Actions:
         for data in rule.requested_data:
             payload = data.fill(value_of)
             if data.destination_url != EVENT:
-                post = PostRequested(rule.key, data.name, data.destination_url, payload, device, fired, event.id if event else None, origin)
+                post = PostRequested(
+                    rule.key,
+                    data.name,
+                    data.destination_url,
+                    payload,
+                    device,
+                    fired,
+                    event.id if event else None,
+                    origin,
+                )
                 self.effects.posts.append(post)
             elif event:
                 event.metadata |= payload
             elif meant is None:
-                self.count_error(rule.key, f"It makes no event, and the message has no provided_pk for {EVENT}.")
+                self.count_error(
+                    rule.key, f"It makes no event, and the message has no provided_pk for {EVENT}."
+                )
             else:
                 self.effects.metadata.append(MetadataAdded(meant, rule.key, device, payload))
         return event.id if event else None

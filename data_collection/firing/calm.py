@@ -44,7 +44,9 @@ class CalmPlan:
         self.optional: set[str] = set()  # fields that some calm message has lacked
         self.pinned: set[str] = set()
         self.computed: list[Computed] = []
-        self.supplies: set[str] = set()  # triggers with a part that another topic's loop computes from this one
+        self.supplies: set[str] = (
+            set()
+        )  # triggers with a part that another topic's loop computes from this one
         self._thresholds: dict[str, list[tuple[str, float]]] = {}  # by trigger
         for watch in gates.watches.values():
             if not watch.rule.silence:
@@ -74,14 +76,18 @@ class CalmPlan:
             return
         pieces: list[Expression] = []
         tree = _without_foreign_pieces(part.tree, set(own), pieces)
-        inputs = {name: (name.partition("(")[0] if name != s.name else "", s.field) for name, s in own.items()}
+        inputs = {
+            name: (name.partition("(")[0] if name != s.name else "", s.field) for name, s in own.items()
+        }
         self.computed.append(Computed(watch, part, tree, pieces, inputs, fields))
 
     def calm(self, track: Track, candidates: list[Watch], cause: Cause) -> tuple[Any, ...] | None:
         """What the loop compares the track's next messages with, in the order in which it unpacks it."""
         carried = cause.carried
         for watch in candidates:
-            if _depends_on_time(watch) and not all(s.topic is self.topic and s.field in carried for s in watch.sources):
+            if _depends_on_time(watch) and not all(
+                s.topic is self.topic and s.field in carried for s in watch.sources
+            ):
                 return None
         calm: list[Any] = [track.stamp]
         for name in self.fields:
@@ -105,7 +111,9 @@ class CalmPlan:
 
     def _range(self, name: str, value: Any, candidates: list[Watch]) -> tuple[float, float]:
         """The closed range around `value` in which no comparison changes."""
-        nearby = [t for watch in candidates for field, t in self._thresholds.get(watch.key, ()) if field == name]
+        nearby = [
+            t for watch in candidates for field, t in self._thresholds.get(watch.key, ()) if field == name
+        ]
         if gates := self.gates.by_field.get(name):
             place = bisect_left(gates.numbers, value)
             nearby += gates.numbers[max(0, place - 1) : place + 1]

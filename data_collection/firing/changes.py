@@ -38,7 +38,9 @@ class RuleChanges:
         logic = {watch.key: [_kind(watch), _logic(watch, zones)] for watch in watches}
         attributes = {name: _digest(device.attributes) for name, device in surroundings.devices.items()}
         changed = {key for key in logic if logic[key] != self.logic.get(key)}
-        edited = sorted(n for n in {*attributes, *self.attributes} if attributes.get(n) != self.attributes.get(n))
+        edited = sorted(
+            n for n in {*attributes, *self.attributes} if attributes.get(n) != self.attributes.get(n)
+        )
 
         for key, device, _ in triggers.episodes.everything():
             retired = device in surroundings.devices and surroundings.devices[device].retired

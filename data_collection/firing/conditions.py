@@ -49,7 +49,9 @@ class ConditionTriggers:
 
     def run_due(self, watch: Watch, device: str | None, until: int, now: int) -> None:
         """Runs what is due by `until` on the device's clock."""
-        while (episode := self.episodes.of(device).get(watch.key)) and self.due(watch, device, episode) <= until:
+        while (episode := self.episodes.of(device).get(watch.key)) and self.due(
+            watch, device, episode
+        ) <= until:
             ends_at, stale_at = self._hold_ends(watch, episode), self._stale_at(watch, device, episode)
             self.episodes.edit(watch.key, device)
             if stale_at <= ends_at:
@@ -79,7 +81,9 @@ class ConditionTriggers:
         assert expression
         return expression
 
-    def _while_open(self, watch: Watch, device: str | None, episode: Episode, at: int, is_clear: bool) -> bool:
+    def _while_open(
+        self, watch: Watch, device: str | None, episode: Episode, at: int, is_clear: bool
+    ) -> bool:
         if not is_clear and episode.clearing is None:
             return False
         self.episodes.edit(watch.key, device)
@@ -93,7 +97,9 @@ class ConditionTriggers:
             episode.clearing = episode.checked = at
         return True
 
-    def _open(self, watch: Watch, device: str | None, episode: Episode, fired: int, now: int, cause: Cause) -> None:
+    def _open(
+        self, watch: Watch, device: str | None, episode: Episode, fired: int, now: int, cause: Cause
+    ) -> None:
         assert episode.since is not None
         episode.event_id = self.actions.fire(watch, device, episode.since, fired, now, cause)
         episode.is_open = True
@@ -126,7 +132,9 @@ class ConditionTriggers:
         if not cooldown:
             return True
         episode = self.episodes.edit(watch.key, device)
-        if any(last is not None and abs(at - last) < cooldown for last in (episode.fired, episode.fired_late)):
+        if any(
+            last is not None and abs(at - last) < cooldown for last in (episode.fired, episode.fired_late)
+        ):
             return False
         if late:
             episode.fired_late = at

@@ -40,7 +40,9 @@ def comparison(node: ast.expr, watch: Watch, topic: TopicTracks) -> Comparison |
         case _:
             return None
     field = next((s.field for s in watch.sources if s.name == name and s.topic is topic), None)
-    exact = isinstance(constant, str) or (isinstance(constant, int | float) and abs(constant) < EXACT_AS_FLOAT)
+    exact = isinstance(constant, str) or (
+        isinstance(constant, int | float) and abs(constant) < EXACT_AS_FLOAT
+    )
     return Comparison(field, kind, constant) if field and exact else None
 
 
@@ -94,7 +96,12 @@ class Gates:
 def _gate(watch: Watch, topic: TopicTracks) -> Comparison | None:
     rule = watch.rule
     # On a shared topic, a trigger with other topics answers for many devices at once.
-    if rule.condition is None or rule.silence or rule.max_age or (len(watch.fields) > 1 and not topic.has_devices):
+    if (
+        rule.condition is None
+        or rule.silence
+        or rule.max_age
+        or (len(watch.fields) > 1 and not topic.has_devices)
+    ):
         return None
     gates = [
         gate

@@ -48,7 +48,11 @@ class SilenceTriggers:
 
     def still_holds(self, watch: Watch, device: str | None, now: int) -> bool:
         since = self._quiet_since(watch, device)
-        return since is not None and now - since > watch.rule.silence and self._condition_allows(watch, device, now)
+        return (
+            since is not None
+            and now - since > watch.rule.silence
+            and self._condition_allows(watch, device, now)
+        )
 
     def devices(self, watch: Watch) -> list[str | None]:
         """Those heard, and those expected."""

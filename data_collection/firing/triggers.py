@@ -17,7 +17,9 @@ from telemetry.tracks import Reading, Stamp, TopicTracks, Track
 
 
 class Triggers:
-    def __init__(self, surroundings: Surroundings, actions: Actions, outages: Outages, shortcuts: bool) -> None:
+    def __init__(
+        self, surroundings: Surroundings, actions: Actions, outages: Outages, shortcuts: bool
+    ) -> None:
         self.surroundings = surroundings
         self.actions = actions
         self.shortcuts = shortcuts
@@ -96,7 +98,9 @@ class Triggers:
         """Follows a device's new clock, also on its other topics that have had no newer time since."""
         device = track.device
         since = track.behind[0] if track.behind and not track.trusts_next else EARLIEST
-        watches = [self.watches[key] for key in self.episodes.of(device) if not self.watches[key].rule.silence]
+        watches = [
+            self.watches[key] for key in self.episodes.of(device) if not self.watches[key].rule.silence
+        ]
         before = [watch.clock(device, now) for watch in watches]
         for other in self.surroundings.topics.values() if device else [topic]:
             moved = other.tracks.get(device)
@@ -113,7 +117,11 @@ class Triggers:
         if watch is None:
             return
         silence = watch.rule.silence
-        due = self.silences.arrival_due(watch, device, now) if silence else self.conditions.arrival_due(watch, device)
+        due = (
+            self.silences.arrival_due(watch, device, now)
+            if silence
+            else self.conditions.arrival_due(watch, device)
+        )
         if due > now:
             self.timers.set((key, name), due)
         elif silence:

@@ -89,7 +89,9 @@ class Watch:
             reading = source.topic.reading(device, source.field)
             if reading and reading.stamp:
                 age = 0 if carried else max(0, at - reading.stamp.time)
-                values[name] = Unknown(f"{name} is older than max_age") if 0 < max_age < age else reading.value
+                values[name] = (
+                    Unknown(f"{name} is older than max_age") if 0 < max_age < age else reading.value
+                )
                 if source.has_history:
                     values |= _history(name, values[name], reading, reading.stamp, carried, age)
             elif source.has_history:
@@ -154,7 +156,9 @@ class Watch:
         return all(None in topic.tracks for topic in self.fields if topic.has_devices)
 
 
-def _history(name: str, value: Any, reading: Reading, stamp: Stamp, carried: bool, age: int) -> dict[str, Any]:
+def _history(
+    name: str, value: Any, reading: Reading, stamp: Stamp, carried: bool, age: int
+) -> dict[str, Any]:
     previous = reading.previous
     history: dict[str, Any] = {f"age({name})": age / SECOND, f"changed({name})": False}
     if value is None or type(value) is Unknown:

@@ -41,7 +41,9 @@ def publish_entries(entries: Sequence[Entry]) -> None:
             raise InputError(f"An Idempotency-Key has 1 to {LONGEST_KEY} characters.")
     bus = get_bus()
     if _recent_backlog(bus) > LONGEST_BACKLOG:
-        raise BusUnavailableError(f"The message cacher is more than {LONGEST_BACKLOG >> 20} MB behind. Is it running?")
+        raise BusUnavailableError(
+            f"The message cacher is more than {LONGEST_BACKLOG >> 20} MB behind. Is it running?"
+        )
     bus.publish(entries)
 
 

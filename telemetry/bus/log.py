@@ -136,7 +136,16 @@ class LogBus:
             for entry in entries:
                 total += len(entry.body) + ENTRY_OVERHEAD
                 extras = [entry.key, entry.origin, entry.options]
-                rows.append((received, total, entry.topic, entry.kind, orjson.dumps(extras) if any(extras) else None, entry.body))
+                rows.append(
+                    (
+                        received,
+                        total,
+                        entry.topic,
+                        entry.kind,
+                        orjson.dumps(extras) if any(extras) else None,
+                        entry.body,
+                    )
+                )
             connection.executemany("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
         with suppress(OSError):  # no cacher is listening, or it has been rung already
             bell = os.open(self.bell, os.O_WRONLY | os.O_NONBLOCK)
@@ -189,7 +198,11 @@ class LogReader:
         if self._position > self._forgotten and is_time:
             with suppress(sqlite3.OperationalError):  # it is tried again with the next batch
                 self._bus.forget(self._position)
-                self._forgotten, self._forgotten_at, self._unforgotten_bytes = self._position, time.monotonic(), 0
+                self._forgotten, self._forgotten_at, self._unforgotten_bytes = (
+                    self._position,
+                    time.monotonic(),
+                    0,
+                )
 
     def close(self) -> None:
         self._connection.close()
@@ -206,7 +219,9 @@ class LogReader:
             raise BusMismatchError(f"The message log {self._bus.path} is not the bus that was read before.")
         position = int(positions[self._bus.name])
         if position > last:
-            raise BusMismatchError(f"The message log ends at entry {last}, but {position} has been read already.")
+            raise BusMismatchError(
+                f"The message log ends at entry {last}, but {position} has been read already."
+            )
         if position < forgotten:
             raise BusMismatchError(
                 f"The database is older than the message log: entries {position + 1} to {forgotten} are in neither."
@@ -220,11 +235,14 @@ class LogReader:
         arrivals: list[Arrival | Run] = []
         size = 0
         rows = self._connection.execute(
-            "SELECT id, received, topic, kind, extras, body FROM entries WHERE id > ? ORDER BY id", [self._position]
+            "SELECT id, received, topic, kind, extras, body FROM entries WHERE id > ? ORDER BY id",
+            [self._position],
         )
         for self._position, received, topic, kind, extras, body in rows:
             key, origin, options = orjson.loads(extras) if extras else (None, None, {})
-            arrivals.append(Arrival(Entry(topic, body, kind, key, origin and Origin(**origin), options), received))
+            arrivals.append(
+                Arrival(Entry(topic, body, kind, key, origin and Origin(**origin), options), received)
+            )
             size += len(body)
             if size >= READ_BYTES or len(arrivals) >= READ_ENTRIES:
                 caught_up_at = None

@@ -120,7 +120,9 @@ class Checker:
             case ast.Call(func=ast.Attribute() as method, keywords=[]):
                 if method.attr not in STRING_METHODS:
                     hint = suggestion(method.attr, STRING_METHODS)
-                    raise self._mistake(method, f'calls "{method.attr}", which is not a string method here.{hint}')
+                    raise self._mistake(
+                        method, f'calls "{method.attr}", which is not a string method here.{hint}'
+                    )
                 arguments = [check(argument) for argument in (method.value, *node.args)]
                 return ast.Call(ast.Name(f".{method.attr}"), arguments, [])
             case ast.Call(func=ast.Name() as function, keywords=[]):
