@@ -1,0 +1,16 @@
+from generators.models.generator import Generator
+from generators.models.recordings import Recording, RecordingPart
+from generators.models.runs import GeneratorVersion, LogEntry, Run, Status
+from generators.models.tables import TableChange, TableRow
+
+__all__ = [
+    "Generator",
+    "GeneratorVersion",
+    "LogEntry",
+    "Recording",
+    "RecordingPart",
+    "Run",
+    "Status",
+    "TableChange",
+    "TableRow",
+]

@@ -1,0 +1,139 @@
+"""`kind: replay`: a recorded file at any speed, with its times kept or moved to now."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+from generators.contract import Config, LogLine, Output, RunContext, Runner, Step, Surroundings
+from generators.replay.tape import Tape, read_tape
+from generators.settings import Settings, output_topic, under
+from telemetry.errors import InputError
+from telemetry.fields import ABSENT, path_steps, read_field
+from telemetry.files.options import ReadOptions
+from telemetry.messages import Payload
+from telemetry.times import MICROSECOND, MILLISECOND, NEVER, SECOND, read_time, to_iso
+from telemetry.topics import NO_FIELD, TopicSettings, device_name
+
+FLAT_OUT = "max"
+_SETTINGS = (
+    *("file", "recording", "topic", "speed", "times", "loop", "device_prefix", "time_format", "decimal"),
+    "seed",
+)
+
+
+@dataclass
+class ReplayConfig(Config):
+    tape: Tape
+    slowness: Fraction  # 1 / speed; 0 is flat out
+    keeps_times: bool
+    loop: bool
+    device_prefix: str
+
+    def __post_init__(self) -> None:
+        self.topics = list(self.tape.topics.values())
+        self.devices = [self.device_prefix + name for name in self.tape.devices]
+        self.endless = self.loop
+
+    def runner(self, context: RunContext, state: Any) -> Runner:
+        return ReplayRunner(self, context, state or 0)
+
+
+def parse(written: dict[str, Any], surroundings: Surroundings) -> ReplayConfig:
+    settings = Settings(written, "a replay", _SETTINGS)
+    flat_out = settings.get("speed") == FLAT_OUT
+    speed = 0 if flat_out else settings.number("speed", 1, least=0.001, most=10**9)
+    keeps_times = settings.choice("times", ("now", "keep"), "a way to treat times", "now") == "keep"
+    if flat_out and not keeps_times:
+        raise InputError(
+            'At "max" speed all rows would get one time. Add "times: keep", or give a speed.', "speed"
+        )
+    if settings.flag("loop") and keeps_times:
+        raise InputError("Each round would repeat the same times, so a loop cannot keep them.", "loop")
+    if device_name(settings.text("device_prefix") + "x") is None:
+        raise InputError("This cannot start a device's name.", "device_prefix")
+    if settings.text("decimal") not in ("", ".", ","):
+        raise InputError('The decimal mark is "." or ",".', "decimal")
+    time_format = settings.text("time_format")
+    with under("time_format"):
+        options = ReadOptions(time_format, settings.text("decimal"))
+    name = settings.topic("topic") if "topic" in settings else None
+    try:
+        tape = read_tape(
+            surroundings.resources, replace(surroundings.topic(name), name=name) if name else None, options
+        )
+    except InputError as mistake:
+        raise InputError(str(mistake), *(mistake.path or ["file"])) from None
+    with under("file"):
+        for topic in tape.topics:
+            output_topic(topic)
+    if settings.flag("loop") and tape.first == tape.last:
+        raise InputError("All the rows have one time, so a loop would have no length.", "loop")
+    slowness = 1 / Fraction(speed).limit_denominator(10**6) if speed else Fraction(0)
+    return ReplayConfig(tape, slowness, keeps_times, settings.flag("loop"), settings.text("device_prefix"))
+
+
+class ReplayRunner(Runner):
+    def __init__(self, config: ReplayConfig, context: RunContext, sent: int) -> None:
+        self._config = config
+        self._start = context.start
+        self._sent = sent
+        tape = config.tape
+        # A round lasts one average step longer than the file, so that its ends do not fall together.
+        self._round = (tape.last - tape.first) * tape.rows // max(1, tape.rows - 1)
+
+    def step(self, until: int, most: int) -> Step:
+        tape, step = self._config.tape, Step()
+        if not self._sent and tape.problems:
+            message = f"{tape.skipped:,} rows of the file are left out. The first: {tape.problems[0]}"
+            step.log.append(LogLine(self._start, "WARN", message))
+        rounds, first = divmod(self._sent, tape.rows)
+        for count, (received, topic, payload) in enumerate(tape.rows_from(first)):
+            due = self._due(received, rounds)
+            if due > until or count == most:
+                step.next_at = due
+                return step
+            if not step.outputs or step.outputs[-1].topic != topic:
+                step.outputs.append(Output(topic, [], []))
+            output: Any = step.outputs[-1]
+            output.rows.append(self._changed(payload, tape.topics[topic], rounds))
+            output.due.append(due)
+            self._sent += 1
+        step.next_at = self._due(tape.first, rounds + 1) if self._config.loop else None
+        return step
+
+    def state(self) -> int:
+        return self._sent
+
+    def _due(self, moment: int, rounds: int) -> int:
+        since, slowness = moment - self._config.tape.first + rounds * self._round, self._config.slowness
+        return min(NEVER, self._start + since * slowness.numerator // slowness.denominator)
+
+    def _changed(self, payload: Payload, topic: TopicSettings, rounds: int) -> Payload:
+        if self._config.device_prefix and topic.device_field != NO_FIELD:
+            device = device_name(read_field(payload, topic.device_field))
+            if device is not None:
+                _write_field(payload, topic.device_field, self._config.device_prefix + device)
+        if not self._config.keeps_times and topic.time_field != NO_FIELD:
+            written = read_field(payload, topic.time_field)
+            if written is not ABSENT and (moment := read_time(written, topic.zone)) is not None:
+                _write_field(payload, topic.time_field, _written_like(written, self._due(moment, rounds)))
+        return payload
+
+
+def _write_field(payload: Payload, field: str, value: Any) -> None:
+    *way, last = (field,) if field in payload else path_steps(field)
+    holder: Any = payload
+    for step in way:
+        holder = holder[step]
+    holder[last] = value
+
+
+def _written_like(old: Any, moment: int) -> Any:
+    """A ROS stamp stays one, and an epoch number keeps its unit."""
+    if isinstance(old, dict):
+        names = ("sec", "nanosec") if "sec" in old else ("secs", "nsecs")
+        return old | dict(zip(names, divmod(moment, SECOND), strict=True))
+    if isinstance(old, str):
+        return to_iso(moment)
+    unit = SECOND if old < 1e11 else MILLISECOND if old < 1e14 else MICROSECOND if old < 1e17 else 1
+    return moment / unit if moment % unit else moment // unit

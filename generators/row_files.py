@@ -1,0 +1,83 @@
+"""Writes a generator's messages as a file, one payload a row, without holding them all."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import IO, Any
+
+import orjson
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from generators.contract import Output
+
+ROWS_A_GROUP = 250_000
+
+
+def write_jsonl(outputs: Iterator[Output], file: IO[bytes]) -> None:
+    for output in outputs:
+        if isinstance(output.rows, list):
+            file.write(b"".join(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in output.rows))
+        else:
+            output.rows.write_ndjson(_Writer(file))
+
+
+def write_csv(outputs: Iterator[Output], file: IO[bytes]) -> None:
+    """An array, map or row is one cell of JSON."""
+    for number, frame in enumerate(_frames(outputs)):
+        nested = [_as_json(frame[name]) for name, dtype in frame.schema.items() if dtype.is_nested()]
+        frame.with_columns(nested).write_csv(
+            _Writer(file),
+            include_header=not number,
+            datetime_format="%Y-%m-%dT%H:%M:%S%.fZ",
+            time_format="%T%.f",
+        )
+
+
+def write_parquet(outputs: Iterator[Output], file: IO[bytes]) -> None:
+    frames = _frames(outputs)
+    first = next(frames, pl.DataFrame())
+    failures: list[Exception] = []
+
+    def source(*_: Any) -> Iterator[pl.DataFrame]:
+        try:
+            yield from chain([first], frames)
+        except Exception as failure:  # Polars would turn it into one of its own
+            failures.append(failure)
+
+    register_io_source(source, schema=first.schema).sink_parquet(file, row_group_size=ROWS_A_GROUP)
+    if failures:
+        raise failures[0]
+
+
+WRITERS: dict[str, Callable[[Iterator[Output], IO[bytes]], None]] = {
+    "jsonl": write_jsonl,
+    "csv": write_csv,
+    "parquet": write_parquet,
+}
+
+
+class _Writer:
+    """Hides a file's descriptor from Polars, which would write past Python's buffer."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.write = file.write
+
+
+def _as_json(column: pl.Series) -> pl.Series:
+    wrapped = column.to_frame("v").to_struct().struct.json_encode()
+    return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}").replace("null", None).alias(column.name)
+
+
+def _frames(outputs: Iterator[Output]) -> Iterator[pl.DataFrame]:
+    """Plain payloads may bring a new field at any row, so they go through a file that is read whole."""
+    first = next(outputs, None)
+    if first is None:
+        return
+    if not isinstance(first.rows, list):
+        yield from (output.rows for output in chain([first], outputs))  # type: ignore[misc]
+        return
+    with tempfile.NamedTemporaryFile() as spool:
+        write_jsonl(chain([first], outputs), spool)
+        spool.flush()
+        yield from pl.scan_ndjson(spool.name, infer_schema_length=None).collect_batches()

@@ -1,0 +1,58 @@
+import pytest
+
+from tests.generators.support import datagen, rows, sent
+
+
+def fleet(fault, columns=None, fields=None):
+    return datagen(
+        columns=columns or {"n": "INT"},
+        plan=[{"devices": ["a", "b"], "rate": 1, "fields": fields}],
+        faults=[{"devices": ["b"], "start": "2s", **fault}],
+    )
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        ({"kind": "spike", "field": "n", "size": 50}, [0, 1, 52, 3, 4, 5, 6, 7]),
+        (
+            {"kind": "spike", "field": "n", "size": 1e20, "every": "4s"},
+            [0, 1, 2**31 - 1, 3, 4, 5, 2**31 - 1, 7],
+        ),
+        ({"kind": "drift", "field": "n", "size": -40, "length": "4s"}, [0, 1, 2, -7, -16, -25, 6, 7]),
+        ({"kind": "stuck", "field": "n", "length": "3s"}, [0, 1, 2, 2, 2, 5, 6, 7]),
+        ({"kind": "stuck", "field": "n", "length": "2s", "every": "3s"}, [0, 1, 2, 2, 4, 5, 5, 7]),
+        ({"kind": "stuck", "field": "n", "length": "2s", "value": 0}, [0, 1, 0, 0, 4, 5, 6, 7]),
+        ({"kind": "dropout", "length": "3s"}, [0, 1, 5, 6, 7]),
+        ({"kind": "dropout", "field": "n", "length": "2s"}, [0, 1, None, None, 4, 5, 6, 7]),
+        ({"kind": "duplicate", "length": "2s"}, [0, 1, 2, 2, 3, 3, 4, 5, 6, 7]),
+        ({"kind": "late", "length": "2s", "delay": "3s"}, [0, 1, 4, 2, 5, 3, 6, 7]),
+    ],
+)
+def test_a_fault_changes_its_device_for_its_length(fault, expected):
+    found = rows(fleet(fault), "8s")
+    assert [row["n"] for row in found if row["device"] == "b"] == expected
+    assert [row["n"] for row in found if row["device"] == "a"] == list(range(8))
+
+
+def test_a_late_row_is_the_row_that_would_have_been_sent():
+    walking = {
+        "columns": {"n": "DOUBLE"},
+        "plan": [{"devices": 1, "rate": 1, "limit": 9, "fields": {"n": {"strategy": "walk"}}}],
+    }
+    on_time = sent(datagen(**walking))
+    late = sent(datagen(**walking, faults=[{"kind": "late", "start": "4s", "length": "1s", "delay": "1m"}]))
+    assert late == [*on_time[:4], *on_time[5:], (64, on_time[4][1])]
+
+
+def test_an_expression_sees_a_fault_inside_a_row():
+    faulty = fleet(
+        {"kind": "spike", "field": "battery.volts", "size": -2},
+        {"battery": "ROW(volts DOUBLE)", "watts": "DOUBLE"},
+        {
+            "battery": {"fields": {"volts": {"values": [12.3]}}},
+            "watts": {"strategy": "expression", "expression": "battery['volts'] * 2"},
+        },
+    )
+    hit = rows(faulty, "3s")[-1]
+    assert (hit["battery"], hit["watts"]) == ({"volts": 10.3}, 20.6)
