@@ -21,6 +21,7 @@ LISTED_FIRST = ("up", "token", "apply", "export", "publish", "backtest", "test",
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     follow_supervisor()
     try:
         _run(sys.argv[1:])

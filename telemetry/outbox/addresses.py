@@ -40,16 +40,16 @@ def check_url(url: str) -> None:
         raise InputError(
             "Everyone who can see the rule can see its URL. Put the password in a secret header."
         )
-    if any(map(is_forbidden, _spelled_addresses(host))):
+    if spells_forbidden_address(host.decode()):
         raise InputError(
             f"{parts.hostname} is a link-local or cloud metadata address, and those are refused."
         )
 
 
-def _spelled_addresses(host: bytes) -> list[str]:
-    """The address, if the host is one in any spelling that the system reads, such as 0xA9FE0001."""
+def spells_forbidden_address(host: str) -> bool:
+    """In any spelling that the system reads, such as 0xA9FE0001. A name is not looked up."""
     try:
-        found = socket.getaddrinfo(host.partition(b"%")[0], None, flags=socket.AI_NUMERICHOST)
-    except socket.gaierror:
-        return []
-    return [str(address[0]) for *_, address in found]
+        found = socket.getaddrinfo(host.strip("[]").partition("%")[0], None, flags=socket.AI_NUMERICHOST)
+    except (socket.gaierror, ValueError):
+        return False
+    return any(is_forbidden(str(address[0])) for *_, address in found)

@@ -27,7 +27,12 @@ def check_headers(headers: object) -> None:
         if name.lower() in _RESERVED:
             raise InputError(f"Tidegate sets the header {name} itself.")
         _check_value(name, value)
-        _REFERENCE.sub(_variable, value)
+        check_references(value)
+
+
+def check_references(text: str) -> None:
+    for reference in _REFERENCE.finditer(text):
+        _variable(reference)
 
 
 def expand_secrets(text: str) -> str:

@@ -63,7 +63,7 @@ def test_an_operator_handles_events_and_deliveries_but_no_rules(client, user_wit
     assert (
         {"events", "deliveries"}
         <= changed
-        <= {"events", "deliveries", "poses", "publish", "v2", "rejected_messages"}
+        <= {"events", "deliveries", "poses", "publish", "v2", "rejected_messages", "mutes"}
     )
 
 

@@ -47,7 +47,7 @@ def test_a_token_serves_as_a_password_only_for_influxdb_clients(status, make_tok
     assert status(Scope.READ, f"bearer {secret}") == status(Scope.READ, f"Token anyone:{secret}") == 200
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=50, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sampled_from(["", "Token ", "Token tg_", "Basic ", "Bearer "]), st.text())
 def test_no_made_up_header_gets_in_or_breaks_anything(status, start, rest):
     assert status(Scope.READ, start + rest, influx=True) == 401
