@@ -82,7 +82,7 @@ def read_name(cell: str) -> Any:
 
 
 def _plain_text(text: str) -> str:
-    return unicodedata.normalize("NFC", text.rstrip("\0"))
+    return unicodedata.normalize("NFC", text.rstrip("\0").replace("\u00a0", " "))
 
 
 def _readings(text: str) -> dict[str, int | float | None]:

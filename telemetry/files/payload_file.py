@@ -125,8 +125,9 @@ class PayloadFile:
                 )
             column.time_format = order
         elif _look_like_serials(values):
+            example = next(value for value in values if type(value) is float)
             raise self.file.error(
-                f'"{spelled}" holds numbers such as {next(v for v in values if type(v) is float)}, which may be '
+                f'"{spelled}" holds numbers such as {example}, which may be '
                 "a spreadsheet's dates or seconds. Give --time-format serial or --time-format epoch.",
                 self.lines[0],
             )
@@ -159,11 +160,12 @@ class PayloadFile:
             if read_field(row, candidates[0]) is not ABSENT
         )
         value = _shown(read_field(payload, candidates[0]))
+        since = "" if given else " after the year 2000"
         choose = (
             "" if given else f" To use it all the same, or another column, set it in the rules: {setting}"
         )
         return self.file.error(
-            f'{value} in "{candidates[0]}" is not a time{"" if given else " after the year 2000"}. Write it as '
+            f'{value} in "{candidates[0]}" is not a time{since}. Write it as '
             f'2026-01-05T10:00:00Z, or give its pattern, such as --time-format "%d/%m/%Y %H:%M".{choose}',
             line,
         )

@@ -31,6 +31,7 @@ class Recording:
         self.options = options or ReadOptions()
         self.files: list[InputFile] = []
         self.topics: dict[str, TopicSettings] = {}  # by name, with the fields that the files show
+        self.while_sorting: Callable[[float], None] = lambda fraction_read: None
         self._to_sort: list[Callable[[], Iterator[Rows]]] = []
         self._envelopes: list[InputFile] = []
         self._closing = ExitStack()
@@ -60,11 +61,11 @@ class Recording:
             self._to_sort.append(lambda: payloads.rows(self.topics[topic]))
 
     def batches(self) -> Items:
-        """Every row that needs sorting is read before the first is given, so a fault in a file shows first."""
-        return self._merged([ordering.sort(rows for source in self._to_sort for rows in source())])
+        """All rows to be sorted are read before any is given, so a fault in a file shows first."""
+        return self._merged([ordering.sort(self._unsorted())])
 
     def replay(self, consume: Callable[[Items], Outcome]) -> Outcome:
-        """As `consume(self.batches())`, but faster for files that are in order. It may start `consume` anew."""
+        """As `consume(self.batches())`, but faster for files in order. `consume` may be started anew."""
         if len(self.files) <= MOST_OPEN_FILES:
             try:
                 return consume(self._merged([ordering.presumed_in_order(rows()) for rows in self._to_sort]))
@@ -84,6 +85,12 @@ class Recording:
     def problems(self) -> list[str]:
         """The first of the rows that were left out, with their places."""
         return [problem for file in self.files for problem in file.problems]
+
+    def _unsorted(self) -> Iterator[Rows]:
+        for source in self._to_sort:
+            for rows in source():
+                self.while_sorting(self.fraction_read)
+                yield rows
 
     def _merged(self, sources: list[Iterator[Rows]]) -> Items:
         for rows in ordering.merge([*sources, *map(envelope_rows, self._envelopes)]):

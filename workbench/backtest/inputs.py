@@ -1,0 +1,90 @@
+"""The topics and fields that rules read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cacher.rules import Rules
+from streams.language import syntax
+from telemetry.errors import InputError
+from telemetry.fields import FieldRef
+from telemetry.files.options import Target
+from telemetry.topic_names import is_pulsar_spelling, is_reserved, pulsar_name, topic_name
+from telemetry.topics import TopicSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """A rule's use of a field."""
+
+    source: FieldRef
+    noun: str  # "trigger" or "stream"
+    rule: str
+    path: tuple[str, ...] = ()  # to the setting, within the rule
+    needed: bool = True  # requested data does without
+
+
+def uses(rules: Rules) -> Iterator[Use]:
+    for trigger in rules.triggers:
+        for name, source in trigger.variables.items():
+            if not source.is_attribute:
+                yield Use(source, "trigger", trigger.key, ("variables", name))
+        for source in (source for requested in trigger.requested_data for source in requested.fields()):
+            if not source.is_attribute:
+                yield Use(source, "trigger", trigger.key, needed=False)
+    for stream in rules.streams:
+        for column in stream.columns:
+            yield Use(FieldRef(stream.source, column.field), "stream", stream.name)
+        for name in _names(stream.condition):
+            yield Use(FieldRef(stream.source, name), "stream", stream.name)
+        for key in stream.keys:
+            yield Use(FieldRef(stream.source, key), "stream", stream.name)
+
+
+def _names(condition: syntax.Expression | None) -> Iterator[str]:
+    match condition:
+        case syntax.Name() if not condition.is_time:
+            yield condition.name
+        case syntax.Arithmetic(left=left, right=right) | syntax.Comparison(left=left, right=right):
+            yield from (*_names(left), *_names(right))
+        case syntax.Logic(parts=parts) | syntax.Call(arguments=parts):
+            yield from (name for part in parts for name in _names(part))
+
+
+def topics_read(rules: Rules) -> dict[str, str]:
+    """Their names by their keys."""
+    read = [use.source for use in uses(rules)]
+    names = {source.topic_key: topic_name(source.topic) for source in read}
+    names |= {source.topic_key: source.topic for source in read if not is_pulsar_spelling(source.topic)}
+    names |= {pulsar_name(stream.source): stream.source for stream in rules.streams}
+    return names | {key: topic.name for topic in rules.topics if (key := pulsar_name(topic.name)) in names}
+
+
+def input_topics(rules: Rules) -> dict[str, str]:
+    """Those that rules cannot do without, and do not write themselves."""
+    needed = {use.source.topic_key for use in uses(rules) if use.needed}
+    needed |= {pulsar_name(stream.source) for stream in rules.streams}
+    needed -= {pulsar_name(stream.target) for stream in rules.streams}
+    return {key: name for key, name in topics_read(rules).items() if key in needed and not is_reserved(name)}
+
+
+def target_for(rules: Rules, topic: str = "") -> Target:
+    """Where a file's rows go: to `topic`, or else to the rules' only input topic."""
+    if topic:
+        name = topic_name(topic)
+        if is_pulsar_spelling(topic):
+            name = topics_read(rules).get(pulsar_name(name), name)
+    else:
+        name = _only_input(rules)
+    settings = next((known for known in rules.topics if known.name == name), TopicSettings(name))
+    fields = (use.source.field for use in uses(rules) if use.source.topic_key == pulsar_name(name))
+    return Target(settings, frozenset(fields))
+
+
+def _only_input(rules: Rules) -> str:
+    first, *others = input_topics(rules).values()
+    if others:
+        raise InputError(
+            f"The rules read {', '.join([first, *others])}. Say which topic a file is for, as in "
+            f"--topic {first}, or for each file, as in {first}=FILE."
+        )
+    return first

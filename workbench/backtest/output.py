@@ -1,0 +1,90 @@
+"""A backtest's records as a table, JSON Lines or CSV."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TextIO
+
+import orjson
+
+from telemetry.files.spreadsheet import safe_cell
+from workbench.backtest.records import EventRecord, Records, RowRecord
+from workbench.backtest.text_table import counted, shown_length, shown_time, table_lines
+
+if TYPE_CHECKING:
+    from generators.fault_report import FaultReport
+
+EVENT_COLUMNS = ("kind", "trigger", "event_type", "device", "start", "fired", "end", "metadata")
+ROW_COLUMNS = ("stream", "time", "tags", "fields")
+
+
+def write_jsonl(records: Iterable[dict[str, Any]], out: TextIO) -> None:
+    out.writelines(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE).decode() for record in records)
+
+
+def write_csv(records: Records, out: TextIO, with_rows: bool) -> None:
+    columns = (*EVENT_COLUMNS, *ROW_COLUMNS) if with_rows else EVENT_COLUMNS
+    # A spreadsheet that splits at semicolons would start a cell inside one that is not in quotes.
+    writer = csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n")
+    out.write(",".join(columns) + "\n")
+    for record in records:
+        writer.writerow(map(safe_cell, map(record.as_json().get, columns)))
+
+
+def record_lines(records: Records) -> Iterator[str]:
+    """Each table is followed by an empty line."""
+    events = ("trigger", "device", "start (UTC)", "fired", "end", "lasted", "values", "metadata")
+    rows = ("stream", "time (UTC)", "tags", "fields")
+    for lines in (
+        table_lines(events, lambda: map(_event_cells, records.events())),
+        table_lines(rows, lambda: map(_row_cells, records.rows())),
+    ):
+        if header := next(lines, None):
+            yield header
+            yield from lines
+            yield ""
+
+
+def fault_lines(report: "FaultReport") -> Iterator[str]:
+    injections = report.injections()
+    caught = sum(bool(injection.caught) for injection in injections)
+    unmatched = counted(len(report.unmatched), "event")
+    yield f"Caught {caught:,} of {counted(len(injections), 'fault')}; {unmatched} matched no fault."
+    rows = [
+        (
+            injection.fault.name,
+            injection.device or "",
+            shown_time(injection.start),
+            ", ".join(f"{key} after {shown_length(wait)}" for key, wait in injection.caught.items())
+            or "MISSED",
+        )
+        for injection in injections
+    ]
+    rows += [("(no fault)", one.device or "", shown_time(one.at), one.trigger) for one in report.unmatched]
+    yield from table_lines(("fault", "device", "at (UTC)", "caught by"), lambda: rows)
+
+
+def _event_cells(event: EventRecord) -> tuple[str, ...]:
+    end = lasted = ""
+    if event.end is not None:
+        end, lasted = (
+            shown_time(event.end),
+            "retracted" if event.retracted else shown_length(event.end - event.start),
+        )
+    elif event.stays_open:
+        end = "open"
+    times = shown_time(event.start), shown_time(event.fired), end, lasted
+    return event.trigger, event.device or "", *times, _pairs(event.values), _pairs(event.metadata)
+
+
+def _row_cells(row: RowRecord) -> tuple[str, ...]:
+    return row.stream, shown_time(row.time), _pairs(row.tags), _pairs(row.fields)
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    return " ".join(f"{name}={_short(value)}" for name, value in values.items())
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return value if isinstance(value, str) else orjson.dumps(value).decode()

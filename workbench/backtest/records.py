@@ -1,0 +1,122 @@
+"""What a backtest gives: events, and the rows of streams."""
+
+import sqlite3
+import weakref
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from data_collection.effects import TriggerEffects
+from telemetry.storable import storable_json
+from telemetry.times import to_iso
+
+
+@dataclass(frozen=True, slots=True)
+class EventRecord:
+    trigger: str
+    event_type: str
+    device: str | None
+    start: int
+    fired: int
+    end: int | None
+    stays_open: bool  # false for `fire: every`, whose events have no end
+    retracted: bool
+    metadata: dict[str, Any]
+    values: dict[str, Any]  # of the variables, when it fired
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "kind": "event",
+            "trigger": self.trigger,
+            "event_type": self.event_type,
+            "device": self.device,
+            "start": to_iso(self.start),
+            "fired": to_iso(self.fired),
+            "end": None if self.end is None else to_iso(self.end),
+            "metadata": self.metadata,
+            **({"retracted": True} if self.retracted else {}),
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class RowRecord:
+    stream: str
+    time: int
+    tags: dict[str, str]
+    fields: dict[str, Any]
+
+    def as_json(self) -> dict[str, Any]:
+        time = to_iso(self.time)
+        return {"kind": "row", "stream": self.stream, "time": time, "tags": self.tags, "fields": self.fields}
+
+
+Record = EventRecord | RowRecord
+
+_SCHEMA = """
+    CREATE TABLE event (
+        id INTEGER PRIMARY KEY, key, type, device, start, fired, ended, stays_open, retracted, metadata, variables
+    );
+    CREATE TABLE row (stream, time, tags, fields);
+"""
+
+
+class Records:
+    """They wait in a temporary database, since an event can change until the end and there may be millions."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("", check_same_thread=False)  # in memory until it is large
+        self._database.executescript(_SCHEMA)
+        weakref.finalize(self, self._database.close)
+
+    def __iter__(self) -> Iterator[Record]:
+        yield from self.events()
+        yield from self.rows()
+
+    def events(self) -> Iterator[EventRecord]:
+        """In order of `fired`."""
+        for row in self._database.execute("SELECT * FROM event ORDER BY fired, id"):
+            _, key, kind, device, start, fired, end, stays_open, retracted, metadata, values = row
+            flags = bool(stays_open), bool(retracted)
+            yield EventRecord(
+                key, kind, device, start, fired, end, *flags, orjson.loads(metadata), orjson.loads(values)
+            )
+
+    def rows(self) -> Iterator[RowRecord]:
+        """In order of time."""
+        for stream, time, tags, fields in self._database.execute(
+            "SELECT * FROM row ORDER BY time, stream, tags"
+        ):
+            yield RowRecord(stream, time, orjson.loads(tags), orjson.loads(fields))
+
+    def count_rows(self, stream: str) -> int:
+        return self._database.execute("SELECT count(*) FROM row WHERE stream = ?", (stream,)).fetchone()[0]
+
+    def apply(self, effects: TriggerEffects) -> None:
+        self._database.executemany(
+            "INSERT INTO event VALUES (?, ?, ?, ?, ?, ?, NULL, ?, FALSE, ?, ?)",
+            (
+                (event.id, event.trigger, event.event_type, event.device, event.start, event.fired)
+                + (event.stays_open, storable_json(event.metadata), storable_json(event.values))
+                for event in effects.opened
+            ),
+        )
+        self._database.executemany(
+            "UPDATE event SET ended = ?, retracted = ? WHERE id = ?",
+            ((event.end, event.retracted, event.id) for event in effects.ended),
+        )
+        for added in effects.metadata:
+            event = (str(added.id), added.device)
+            found = self._database.execute(
+                "SELECT id, metadata FROM event WHERE id = ? AND device IS ?", event
+            )
+            for event_id, metadata in found.fetchall():
+                merged = storable_json(orjson.loads(metadata) | added.metadata)
+                self._database.execute("UPDATE event SET metadata = ? WHERE id = ?", (merged, event_id))
+
+    def add_rows(self, rows: Iterable[RowRecord]) -> None:
+        self._database.executemany(
+            "INSERT INTO row VALUES (?, ?, ?, ?)",
+            ((row.stream, row.time, storable_json(row.tags), storable_json(row.fields)) for row in rows),
+        )

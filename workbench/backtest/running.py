@@ -1,0 +1,83 @@
+"""What rules would have done with some messages. It sends and stores nothing."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+from django.conf import settings
+
+from cacher.effects import Effects
+from cacher.engine import Engine
+from cacher.rules import Rules
+from streams.backtesting import FinalRows
+from telemetry.messages import Batch, OutageMark
+from workbench.backtest.records import Records, RowRecord
+from workbench.backtest.summary import StreamSummary, Summary, TriggerSummary
+
+MESSAGES_PER_STEP = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Backtest:
+    records: Records
+    summary: Summary
+
+
+def run_backtest(
+    rules: Rules,
+    items: Iterable[Batch | OutageMark],
+    until: int | None = None,
+    watch: Callable[[Effects, Summary], None] | None = None,
+) -> Backtest:
+    """The clock stops at `until`, or else at the last `received`. What comes after `until` is left out.
+
+    `watch` sees the effects of every few hundred messages, and may raise to stop the run.
+    """
+    engine = Engine(rules, base_url=settings.TIDEGATE_URL)
+    records = Records()
+    summary = Summary({trigger.key: TriggerSummary() for trigger in rules.triggers})
+    with FinalRows(rules.streams, rules.topics) as final:
+        for effects in _run(engine, items, until, summary):
+            records.apply(effects.triggers)
+            final.keep(effects.accepted, effects.streams, effects.learned)
+            summary.add(effects)
+            if watch:
+                watch(effects, summary)
+        records.add_rows(RowRecord(row.stream, row.time, row.tags, row.fields) for row in final.rows())
+    for event in records.events():
+        summary.add_event(event)
+    for stream in rules.streams:
+        summary.streams.setdefault(stream.name, StreamSummary()).rows = records.count_rows(stream.name)
+    return Backtest(records, summary)
+
+
+def _run(
+    engine: Engine, items: Iterable[Batch | OutageMark], until: int | None, summary: Summary
+) -> Iterator[Effects]:
+    waiting = 0
+    for item in items:
+        if isinstance(item, OutageMark):
+            if until is None or item.at <= until:
+                engine.mark_outage(item)
+            continue
+        batch = item if until is None else _up_to(until, item)
+        if summary.first is None and batch.payloads:
+            summary.first = batch.received_each()[0]
+        engine.feed(batch)
+        waiting += len(batch.payloads)
+        if waiting >= MESSAGES_PER_STEP:
+            yield engine.take_effects()
+            waiting = 0
+    if until is not None:
+        engine.advance(until)
+    summary.last = engine.clock
+    engine.finish()
+    yield engine.take_effects()
+
+
+def _up_to(until: int, batch: Batch) -> Batch:
+    received = batch.received_each()
+    if max(received, default=until) <= until:
+        return batch
+    return batch.part(0, bisect_right(list(accumulate(received, max)), until))

@@ -1,0 +1,40 @@
+"""The options that `backtest` and `publish` share."""
+
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from typing import Any
+
+from telemetry.files.cells import DECIMAL_MARKS
+from telemetry.files.options import ReadOptions
+from telemetry.files.recording import Recording
+from workbench.backtest.text_table import counted, printable
+
+
+def add_file_options(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("reading files")
+    group.add_argument(
+        "--time-format",
+        default="",
+        metavar="F",
+        help='day-first, month-first, serial (a spreadsheet\'s days), epoch, or a pattern such as "%%Y%%m%%d"',
+    )
+    group.add_argument(
+        "--decimal", choices=DECIMAL_MARKS, help="the decimal mark, where 1,234 could be either"
+    )
+    group.add_argument("--db", default="", help="for line protocol: points go to the topic /DB/measurement")
+    group.add_argument(
+        "--precision", default="", choices=("ns", "us", "ms", "s"), help="of line protocol's times"
+    )
+
+
+def read_options(options: dict[str, Any], needs_time: bool = True) -> ReadOptions:
+    decimal = DECIMAL_MARKS.get(options["decimal"], "")
+    return ReadOptions(options["time_format"], decimal, options["db"], options["precision"], needs_time)
+
+
+def skipped_lines(recording: Recording) -> Iterator[str]:
+    if recording.skipped:
+        yield f"Left out {counted(recording.skipped, 'row')} that could not be read:"
+        yield from (f"  {printable(problem)}" for problem in recording.problems)
+        if more := recording.skipped - len(recording.problems):
+            yield f"  and {more:,} more"

@@ -1,0 +1,42 @@
+"""The Tidegate that this process is configured as: straight onto its bus."""
+
+from dataclasses import replace
+
+from cacher.live.storage import load_rules
+from telemetry.bus.contract import BusUnavailableError
+from telemetry.bus.intake import json_entry, publish_entries
+from telemetry.errors import InputError
+from telemetry.files.options import Target
+from telemetry.line_protocol.entries import entries_of
+from telemetry.line_protocol.parsing import parse_lines
+from workbench.backtest.inputs import target_for
+from workbench.publishing.parts import Part
+from workbench.publishing.sending import TryAgainError
+
+
+class LocalReceiver:
+    def target(self, topic: str) -> Target:
+        return target_for(load_rules(), topic)
+
+    def send(self, part: Part, key: str) -> None:
+        topic, is_points, origin = part.address
+        if is_points:
+            parsed = parse_lines(part.body, topic)
+            if parsed.bad:
+                raise InputError(f'The point "{parsed.bad[0].text}" cannot be sent: {parsed.bad[0].reason}.')
+            entries = [
+                replace(entry, key=f"{key}-{number}", origin=origin)
+                for number, entry in enumerate(entries_of(parsed))
+            ]
+        else:
+            entries = [json_entry(topic, part.body, key, origin)]
+        try:
+            publish_entries(entries)
+        except BusUnavailableError as failure:
+            raise TryAgainError(str(failure)) from None
+
+    def notes(self) -> list[str]:
+        return []
+
+    def close(self) -> None:
+        pass

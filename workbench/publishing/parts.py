@@ -1,0 +1,99 @@
+"""Cuts a recording into the parts that are sent one by one."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+import orjson
+
+from telemetry.errors import InputError
+from telemetry.fields import read_field
+from telemetry.line_protocol.writing import to_line
+from telemetry.messages import Batch, Origin, OutageMark
+from telemetry.topics import NO_FIELD, TopicSettings, device_name
+
+MOST_ROWS = 5_000
+LARGEST_PART = 2**20  # bytes; a longer row goes by itself
+
+
+class Address(NamedTuple):
+    topic: str  # for points, the topic above their measurements
+    is_points: bool
+    origin: Origin | None
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    address: Address
+    count: int
+    body: bytes  # a JSON array, or line protocol
+
+
+@dataclass(slots=True)
+class LeftOut:
+    other_topics: Counter[str] = field(default_factory=Counter)
+    no_device: int = 0
+
+
+def parts_of(
+    items: Iterable[Batch | OutageMark], topic: str, settings: TopicSettings | None, left_out: LeftOut
+) -> Iterator[Part]:
+    """Of a file that names its own topics, only `topic` and those below it are sent."""
+    for address, pieces in groupby(_encoded(items, topic, settings, left_out), itemgetter(0)):
+        rows: list[bytes] = []
+        size = 0
+        for row in (row for _, piece in pieces for row in piece):
+            if rows and (len(rows) == MOST_ROWS or size + len(row) > LARGEST_PART):
+                yield _part(address, rows)
+                rows, size = [], 0
+            rows.append(row)
+            size += len(row) + 1
+        if rows:
+            yield _part(address, rows)
+
+
+def _part(address: Address, rows: list[bytes]) -> Part:
+    return Part(address, len(rows), b"\n".join(rows) if address.is_points else b"[%b]" % b",".join(rows))
+
+
+def _encoded(
+    items: Iterable[Batch | OutageMark], topic: str, settings: TopicSettings | None, left_out: LeftOut
+) -> Iterator[tuple[Address, list[bytes]]]:
+    # The live engine takes a new topic's device field from its first message, so that must have one.
+    awaited = settings.device_field if settings and settings.device_field != NO_FIELD else ""
+    for batch in (item for item in items if isinstance(item, Batch)):
+        if not f"{batch.topic}/".startswith(f"{topic}/"):
+            left_out.other_topics[batch.topic] += len(batch.payloads)
+        elif batch.series is not None:
+            yield _points(batch)
+        else:
+            first = 0
+            if awaited:
+                named = (device_name(read_field(payload, awaited)) is not None for payload in batch.payloads)
+                first = next((index for index, has in enumerate(named) if has), len(batch.payloads))
+                left_out.no_device += first
+                awaited = awaited if first == len(batch.payloads) else ""
+            try:
+                yield (
+                    Address(batch.topic, False, batch.origin),
+                    list(map(orjson.dumps, batch.payloads[first:])),
+                )
+            except TypeError as fault:
+                raise InputError(f"A row cannot be sent as JSON: {fault}.") from None
+
+
+def _points(batch: Batch) -> tuple[Address, list[bytes]]:
+    database, _, measurement = batch.topic.rpartition("/")
+    if not database:
+        raise InputError(f"Points with tags need a topic such as /database/measurement, not {batch.topic}.")
+    lines = []
+    times = batch.times or batch.received_each()
+    for payload, series, time in zip(batch.payloads, batch.series or (), times, strict=True):
+        if type(payload) is not dict:
+            raise InputError(f"The payload of a point on {batch.topic} is not a JSON object.")
+        fields = {name: value for name, value in payload.items() if series.tags.get(name) != value}
+        lines.append(to_line(measurement, series.tags, fields or payload, time).encode())
+    return Address(database, True, batch.origin), lines

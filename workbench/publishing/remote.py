@@ -1,0 +1,121 @@
+"""Another Tidegate, over HTTP."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from data_collection.trigger_rule import parse_variable
+from telemetry.errors import InputError
+from telemetry.files.options import Target
+from telemetry.topic_names import is_pulsar_spelling, pulsar_name, topic_name
+from telemetry.topics import TopicSettings
+from workbench.backtest.text_table import printable
+from workbench.publishing.parts import Part
+from workbench.publishing.sending import TryAgainError
+
+TIMEOUT_SECONDS = 60
+_WORTH_REPEATING = (408, 429, 500, 502, 503, 504)
+
+
+class RemoteReceiver:
+    def __init__(self, url: str, token: str) -> None:
+        if not token or not (token.isascii() and token.isprintable()):
+            raise InputError(
+                "--url needs a token in TIDEGATE_TOKEN or --token. `tidegate token` there makes one."
+            )
+        try:
+            address = httpx.URL(url)
+        except httpx.InvalidURL:
+            address = httpx.URL()
+        if address.scheme not in ("http", "https") or not address.host or address.userinfo:
+            raise InputError("--url is the server's address, such as https://tidegate.example.com.")
+        self._url = url
+        self._notes: list[str] = []
+        headers = {"Authorization": f"Token {token}"}
+        self._client = httpx.Client(base_url=url, headers=headers, timeout=TIMEOUT_SECONDS)
+
+    def target(self, topic: str) -> Target:
+        name = topic_name(topic)
+        try:
+            topics, variables = (
+                list(self._list("/api/topics/")),
+                list(self._list("/api/condition_variables/")),
+            )
+        except PermissionError:
+            self._notes.append(
+                "This token may not read the topic's settings or the triggers, so columns kept their spelling."
+            )
+            return Target(TopicSettings(name))
+        settings = TopicSettings(name)
+        for row in topics:
+            if row["name"] == name or (is_pulsar_spelling(topic) and row["pulsar_name"] == pulsar_name(name)):
+                settings = TopicSettings(row["name"], row["device_field"], row["time_field"], row["timezone"])
+        sources = (parse_variable(row["variable"])[1] for row in variables)
+        return Target(settings, frozenset(one.field for one in sources if one.topic_key == pulsar_name(name)))
+
+    def _list(self, path: str) -> Iterator[dict[str, Any]]:
+        query = httpx.QueryParams(page_size=1000)
+        while True:
+            try:
+                answer = self._request("GET", path, params=query)
+                page = answer.json()
+                yield from page["results"]
+            except TryAgainError as failure:
+                raise InputError(str(failure)) from None
+            except (ValueError, KeyError, TypeError):
+                raise InputError(f"{self._url} does not answer as Tidegate does. Check --url.") from None
+            if not page.get("next"):
+                return
+            query = httpx.URL(page["next"]).params  # only the cursor: the token goes to no other address
+
+    def send(self, part: Part, key: str) -> None:
+        topic, is_points, origin = part.address
+        if origin and origin.simulated:
+            raise InputError(
+                "These messages are simulated, and would pass for real over HTTP. Leave out --url."
+            )
+        headers = {"Idempotency-Key": key, "Content-Type": "text/plain" if is_points else "application/json"}
+        path, query = ("/write", {"db": topic[1:]}) if is_points else (f"/api/publish{quote(topic)}", None)
+        try:
+            answer = self._request("POST", path, params=query, content=part.body, headers=headers)
+        except PermissionError:
+            raise InputError(
+                "This token may not publish. Make one with `tidegate token --scope publish`."
+            ) from None
+        if answer.status_code != (204 if is_points else 202):
+            raise InputError(f"{self._url} does not answer as Tidegate does. Check --url.")
+
+    def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            answer = self._client.request(method, path, **options)
+        except httpx.RequestError as failure:
+            raise TryAgainError(
+                f"Cannot reach {self._url} ({str(failure) or type(failure).__name__})."
+            ) from None
+        if answer.is_success:
+            return answer
+        if answer.status_code == 403:
+            raise PermissionError
+        reason = f"{self._url} answered {answer.status_code}: {_detail(answer)}"
+        if answer.status_code in _WORTH_REPEATING:
+            wait = answer.headers.get("Retry-After", "")
+            raise TryAgainError(reason, int(wait) if wait.isdecimal() else 0)
+        raise InputError(reason)
+
+    def notes(self) -> list[str]:
+        return self._notes
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _detail(answer: httpx.Response) -> str:
+    if answer.is_redirect:
+        return f"it has moved to {printable(answer.headers.get('Location', ''))}. Change --url."
+    with suppress(ValueError, KeyError, AttributeError):
+        said = answer.json()
+        return printable(str(said.get("detail") or said["error"])[:500])
+    return f"{answer.reason_phrase}."
