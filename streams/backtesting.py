@@ -85,7 +85,7 @@ class FinalRows:
             yield Row(stream, topic, time, Series(orjson.loads(tags), device), orjson.loads(fields), received)
 
     def _holds_rows(self, batch: Batch) -> bool:
-        return batch.derived and any(stream.target == batch.topic for stream in self._streams)
+        return any(stream.target == batch.topic for stream in self._streams) and batch.derived
 
     def _add_rows(self, rows: Iterable[Row], fields: str) -> None:
         self._spool.executemany(

@@ -1,0 +1,103 @@
+"""Seeded random traffic: late, ahead, out of order and sent again, through a chain of streams."""
+
+import random
+import statistics
+from collections import defaultdict
+
+import pytest
+
+from streams.windows import journal, open_groups
+from telemetry.messages import OutageMark
+from telemetry.times import SECOND
+from tests.streams.windows.driver import Driver, message, point, stream
+
+CALLS = "sum(v) AS v, count(v), min(w), median(v)"
+SEEDS = range(6)
+
+
+def streams(delay=""):
+    return (
+        stream(f'{CALLS} FROM "/m" WHERE v != 3 GROUP BY time(20s, 5s), host {delay}'),
+        stream('v FROM "/out" WHERE v > 4', "large", "/large"),
+        stream('sum(v) FROM "/large" GROUP BY time(1m) DELAY 0s', "total", "/total"),
+        stream('sum(v) FROM "/out" GROUP BY time(1m), count_v', "by_count", "/by_count"),
+    )
+
+
+def traffic(seed):
+    chance, received, messages = random.Random(seed), 1000, []
+    for _ in range(300):
+        received += chance.choice([0.001] * 20 + [1, 2, 5, 70])
+        host = chance.choice("abc")
+        time = (
+            int(received)
+            - {"a": 0, "b": 10, "c": 500}[host]
+            - chance.choice([0, 1, 2, 3, 5, 8, 60, -20, -400])
+        )
+        fields = {name: chance.randrange(6) for name in chance.choice(["v", "vw", "vw", "w"])}
+        tags = {"host": host, "cpu": chance.choice("01")}
+        messages.append(
+            point(received, time, tags, **fields) if seed % 3 else message(received, time, **tags, **fields)
+        )
+    return messages
+
+
+@pytest.fixture(autouse=True, params=[0, 20_000], ids=["folding", "holding"])
+def recent_points(request, monkeypatch):
+    monkeypatch.setattr(open_groups, "RECENT_POINTS", request.param)
+    monkeypatch.setattr(open_groups.OpenGroups, "_allowance", lambda self: 12)
+    monkeypatch.setattr(journal, "SPARE_WEIGHT", 500)
+
+
+def by_place(rows):
+    return {(row.stream, row.time // SECOND, *row.tags.values()): row.fields for row in rows}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_batch_sizes_and_restarts_change_nothing(seed):
+    messages, chance = traffic(seed), random.Random(seed)
+    whole, cut = (Driver(*streams("DELAY 7s" * (seed % 2))) for _ in range(2))
+    for run in (whole, cut):
+        run.outages.mark(OutageMark(1200 * SECOND, "web"))
+        run.outages.mark(OutageMark(1210 * SECOND, "web", ended=True))
+    whole.feed(*messages)
+    while messages:
+        size = chance.choice([1, 2, 5, 30])
+        cut.feed(*messages[:size])
+        del messages[:size]
+        if chance.random() < 0.5:
+            cut.restart()
+    assert by_place(cut.final_rows()) == by_place(whole.final_rows())
+    given = [
+        [(row.stream, row.time, row.tags, row.fields, row.received) for row in run.rows]
+        for run in (whole, cut)
+    ]
+    assert given[0] == given[1]
+    assert cut.counts == whole.counts
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_without_delay_nothing_is_left_out_or_counted_twice(seed):
+    messages = traffic(seed)
+    run = Driver(*streams())
+    run.feed(*messages)
+    assert run.corrections
+    assert by_place(run.final_rows()) == plainly_computed(messages)
+
+
+def plainly_computed(messages):
+    standing, windows, rows = defaultdict(dict), defaultdict(list), {}
+    for number, sent in enumerate(messages):
+        standing[sent.time // SECOND, sent.series.device if sent.series else number] |= sent.payload
+    for (time, _), payload in standing.items():
+        if payload.get("v", 3) != 3:
+            windows[time - (time - 5) % 20, payload["host"]].append(payload)
+    for (start, host), payloads in windows.items():
+        v, w = ([payload[name] for payload in payloads if name in payload] for name in "vw")
+        fields = {"v": sum(v), "count_v": len(v), "median_v": statistics.median(v)}
+        rows["s", start, host] = fields | ({"min_w": min(w)} if w else {})
+        rows.setdefault(("by_count", start - start % 60, str(len(v))), {"sum_v": 0})["sum_v"] += sum(v)
+        if sum(v) > 4:
+            rows["large", start, host] = {"v": sum(v)}
+            rows.setdefault(("total", start - start % 60), {"sum_v": 0})["sum_v"] += sum(v)
+    return rows
