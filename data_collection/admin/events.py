@@ -8,6 +8,7 @@ from unfold.decorators import action, display
 
 from data_collection.admin.event_types import LEVEL_COLOURS
 from data_collection.models import Event, TriggerVersion
+from data_collection.models.event_types import Level
 from telemetry.admin.display import NOTHING, brief, link, moment, moment_of
 from telemetry.admin.long_lists import LongListAdmin, exact_filter
 from telemetry.admin.validated import ValidatedAdmin
@@ -22,6 +23,16 @@ _FROM_TRIGGER = [
 ]
 
 
+class LevelFilter(admin.SimpleListFilter):
+    title = parameter_name = "level"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        return Level.choices
+
+    def queryset(self, request: HttpRequest, events: Any) -> Any:
+        return events.of_level(self.value()) if self.value() in Level.values else events
+
+
 @admin.register(Event)
 class EventAdmin(LongListAdmin, ValidatedAdmin):
     list_display = [_fired, "event_type", "level", "device", "coloured_state", "some_values", "remarks"]
@@ -29,7 +40,7 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
         exact_filter("trigger_key", "trigger key"),
         exact_filter("device", "device"),
         "is_open",
-        "event_type__level",
+        LevelFilter,
         "event_type",
         "simulated",
     ]

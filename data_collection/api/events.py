@@ -10,6 +10,7 @@ from rest_framework.response import Response
 
 from data_collection.models import Event
 from data_collection.models.event_types import Level
+from data_collection.models.events import EventQuerySet
 from telemetry.api.fields import DeviceField, MomentField
 from telemetry.api.filters import MomentFilter, YesNoFilter
 from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
@@ -52,13 +53,17 @@ class EventSerializer(ValidatedSerializer):
         ]
 
 
+def _by_method(events: EventQuerySet, method: str, value: object) -> EventQuerySet:
+    return getattr(events, method)(value)
+
+
 class EventFilter(filters.FilterSet):
     trigger = filters.CharFilter("trigger_key", label="A trigger's key.")
     device = filters.CharFilter(strip=False)
     event_type = filters.CharFilter("event_type__name", label="A type's name.")
-    level = filters.ChoiceFilter("event_type__level", choices=Level.choices)
-    since = MomentFilter("fired_datetime", "gte", label="Fired at or after this time.")
-    until = MomentFilter("fired_datetime", "lt", label="Fired before this time.")
+    level = filters.ChoiceFilter("of_level", method=_by_method, choices=Level.choices)
+    since = MomentFilter("fired_since", method=_by_method, label="Fired at or after this time.")
+    until = MomentFilter("fired_before", method=_by_method, label="Fired before this time.")
     after = filters.NumberFilter("id", "gt", label="Recorded after the event with this id.")
     open = YesNoFilter("is_open")
     simulated = YesNoFilter()

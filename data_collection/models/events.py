@@ -1,8 +1,10 @@
 from collections.abc import Iterable
 from copy import deepcopy
+from datetime import datetime
 from typing import Any, Self
 
 from django.db import models, transaction
+from django.db.models import Max, Min
 from django.utils import timezone
 
 from data_collection.models.event_types import EventType
@@ -22,6 +24,25 @@ class EventQuerySet(models.QuerySet["Event"]):
             for event in events:
                 event.fill_defaults()
             return super().bulk_create(events, *args, **kwargs)
+
+    def of_level(self, level: str) -> Self:
+        """By the types' ids, since with a join the database reads every event to find a rare level."""
+        return self.filter(event_type__in=list(EventType.objects.filter(level=level)))
+
+    def fired_since(self, moment: datetime) -> Self:
+        return self._fired(fired_datetime__gte=moment)
+
+    def fired_before(self, moment: datetime) -> Self:
+        return self._fired(fired_datetime__lt=moment)
+
+    def _fired(self, **when: datetime) -> Self:
+        """Lists go by id. Knowing the ids' range, from the index on time, they skip the rest of the table."""
+        ids = Event.objects.filter(**when).aggregate(first=Min("id"), last=Max("id"))
+        return (
+            self.filter(id__range=(ids["first"], ids["last"]), **when)
+            if ids["last"] is not None
+            else self.none()
+        )
 
     def acknowledge(self, by: object) -> int:
         """Returns how many were not acknowledged before."""

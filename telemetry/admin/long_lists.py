@@ -16,6 +16,7 @@ class LongListAdmin(ModelAdmin):
     """Never counts the rows."""
 
     paginator = InfinitePaginator
+    list_per_page = 50
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
     list_disable_select_all = True
