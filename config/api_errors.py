@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
 from django.core.exceptions import ValidationError as ModelValidationError
 from django.db import IntegrityError, InterfaceError, OperationalError
@@ -13,6 +14,8 @@ from rest_framework.serializers import as_serializer_error
 from rest_framework.views import exception_handler
 
 from telemetry.errors import InputError
+
+TOO_LARGE = f"A request's body may have at most {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes."
 
 
 def as_response(error: Exception, context: dict[str, Any]) -> Response | None:
@@ -33,7 +36,7 @@ def as_response(error: Exception, context: dict[str, Any]) -> Response | None:
         case IntegrityError():
             return _detail(409, "This clashes with a change made at the same moment. Send it again.")
         case RequestDataTooBig():
-            return _detail(413, "The request's body is too large.")
+            return _detail(413, TOO_LARGE)
         case RecursionError():
             return _detail(400, "The request's body is nested too deeply.")
         case OperationalError() | InterfaceError():

@@ -44,9 +44,11 @@ AUTHENTICATION_BACKENDS = ["telemetry.access.logins.ThrottledBackend"]
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
 
+DATA_UPLOAD_MAX_MEMORY_SIZE = 10_000_000  # publishing has its own limit
 ROOT_URLCONF = "config.urls"
 WSGI_APPLICATION = "config.wsgi.application"
 USE_I18N = False
+FORMAT_MODULE_PATH = "config.formats"
 USE_TZ = True
 TIME_ZONE = "UTC"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

@@ -1,7 +1,9 @@
-from django.core.exceptions import DisallowedHost
+from django.core.exceptions import DisallowedHost, RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views import defaults
 from django.views.decorators.http import require_safe
+
+from config.api_errors import TOO_LARGE
 
 
 @require_safe
@@ -14,6 +16,8 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     if isinstance(exception, DisallowedHost):
         advice = "Tidegate does not know this host name. Put it in TIDEGATE_URL or TIDEGATE_ALLOWED_HOSTS."
         return JsonResponse({"detail": advice}, status=400)
+    if isinstance(exception, RequestDataTooBig):
+        return JsonResponse({"detail": TOO_LARGE}, status=413)
     return defaults.bad_request(request, exception)
 
 

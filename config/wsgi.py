@@ -7,3 +7,7 @@ from django.core.wsgi import get_wsgi_application
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 application = get_wsgi_application()
 import_module(settings.ROOT_URLCONF)  # now, so that the first request does not wait for it
+
+from telemetry.bus.pulse import start_pulse  # noqa: E402
+
+start_pulse()

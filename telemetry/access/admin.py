@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from unfold.admin import ModelAdmin
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
+from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
 from telemetry.access.models import Token
 
@@ -43,6 +44,15 @@ class UserAdmin(auth_admin.UserAdmin, ModelAdmin):
     add_form = UserCreationForm
     change_password_form = AdminPasswordChangeForm
     add_fieldsets = [(None, {"fields": ["username", "password1", "password2", "groups"]})]
+    filter_horizontal = ["user_permissions"]
+
+    def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name != "groups":
+            return super().formfield_for_manytomany(db_field, request, **kwargs)
+        roles = "A viewer looks. An operator also handles events and publishes. An editor also changes rules."
+        return db_field.formfield(
+            label="Roles", help_text=roles, widget=UnfoldAdminCheckboxSelectMultipleWidget
+        )
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         obj.is_staff = obj.is_staff or not change  # the admin is the only place to log in

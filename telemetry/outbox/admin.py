@@ -23,7 +23,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
     search_fields = ["destination", "source", "device"]
     show_full_result_count = False
     actions = ["send_selected_again"]
-    change_form_outer_after_template = "outbox/send_again.html"
+    change_form_outer_before_template = "outbox/send_again.html"
     fields = readonly_fields = [
         "status",
         "problem",

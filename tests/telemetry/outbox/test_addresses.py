@@ -23,7 +23,7 @@ def network(monkeypatch, receiver):
         tried = []
 
     def look_up(host, port, *more, **options):
-        answers = Network.names.get(host)
+        answers = None if options.get("flags") == socket.AI_NUMERICHOST else Network.names.get(host)
         hosts = next(answers) if answers else [host]
         numeric = {"type": socket.SOCK_STREAM, "flags": socket.AI_NUMERICHOST}
         return [found for each in hosts for found in resolve(each, port, **numeric)]

@@ -33,6 +33,16 @@ def test_it_listens_on_loopback_and_only_under_its_own_names(running):
     assert running.http.get("/healthz", headers={"Host": "other.example"}).status_code == 200
 
 
+def test_the_api_reads_a_chunked_body_up_to_the_limit(running):
+    def post(*chunks):
+        return running.http.post(
+            "/api/topics/", content=iter(chunks), headers={"Content-Type": "application/json"}
+        )
+
+    assert post(b'{"name":', b'"/chunked"}').json()["name"] == "/chunked"
+    assert post(b" " * 10_000_001).status_code == 413
+
+
 def test_the_data_folder_is_private(running):
     modes = {
         path.name: stat.S_IMODE(path.stat().st_mode) for path in [running.home, *running.home.rglob("*")]
