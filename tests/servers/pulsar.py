@@ -98,6 +98,12 @@ class Pulsar(Server):
         except httpx.TransportError:
             return False
 
+    def start(self):
+        if not self.process:
+            super().start()
+            # Its first topic is slow to load, and on a busy machine would outlast a client's patience.
+            self.admin("PUT", "persistent/public/default/warm-up/subscription/warm-up")
+
     def token(self):
         def encoded(part):
             return base64.urlsafe_b64encode(part).rstrip(b"=")

@@ -1,0 +1,167 @@
+"""Reads the intake topic and the topics that rules watch, as one sequence in order of `received`."""
+
+import heapq
+import logging
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+
+from telemetry.bus.contract import Arrival, BusMismatchError, Positions, Reading, Run
+from telemetry.bus.pulsar.broker import Broker, failures_as_unavailable
+from telemetry.bus.pulsar.entries import entry_from
+from telemetry.bus.pulsar.partition import Partition, Stretch
+from telemetry.bus.pulsar.position import NOWHERE, Position
+from telemetry.bus.pulsar.sender import Resends
+from telemetry.bus.pulsar.subscriptions import Subscriptions
+from telemetry.topic_names import is_reserved
+
+log = logging.getLogger(__name__)
+
+READING_BYTES = 8 << 20
+READING_SECONDS = 0.25  # how long a read waits for messages that the broker is known to hold
+LONGEST_WAIT = 2
+_RESENDS = "senders"
+_DROPPED = "dropped "
+
+
+class PulsarReader:
+    """`on_acknowledged` is told the `received` of the last intake entry that is committed."""
+
+    def __init__(self, broker: Broker, positions: Positions, on_acknowledged: Callable[[int], None]) -> None:
+        self._broker = broker
+        self._on_acknowledged = on_acknowledged
+        self._prefix = f"pulsar/{broker.subscription}/"
+        if not all(key.startswith(self._prefix) for key in positions):
+            raise BusMismatchError("The cacher last read another bus, or under another PULSAR_SUBSCRIPTION.")
+        stored = {key.removeprefix(self._prefix): text for key, text in positions.items()}
+        self._resends = Resends(stored.pop(_RESENDS, None))
+        # A dropped partition keeps its position: taken up again, it sends all that the broker still holds.
+        self._positions = {name: Position.parse(text.removeprefix(_DROPPED)) for name, text in stored.items()}
+        self._subscribed = {name for name, text in stored.items() if not text.startswith(_DROPPED)}
+        self._committed = dict(self._positions)
+        self._topics: list[str] | None = None
+        self._subscriptions: Subscriptions | None = None
+        self._last_received = 0
+        self._intake_read_to = 0
+        with self._connection() as subscriptions:
+            for partition in subscriptions.partitions.values():
+                partition.current_end()  # raises if that lies before the position
+
+    def follow(self, topics: Collection[str]) -> None:
+        self._topics = sorted(topic for topic in topics if not is_reserved(topic))
+
+    def read(self, wait: float) -> Reading:
+        with self._connection() as subscriptions:
+            partitions = list(subscriptions.partitions.values())
+            subscriptions.arrived.clear()
+            if not any(partition.has_waiting() for partition in partitions):
+                subscriptions.arrived.wait(min(wait, LONGEST_WAIT))
+            for name, partition in subscriptions.partitions.items():
+                partition.committed = self._committed.get(name)
+                partition.ask_for_end()
+            stretches = self._read_towards_ends(subscriptions)
+            arrivals = [arrival for stretch in stretches for arrival in self._arrivals_of(stretch)]
+        self._positions |= {name: partition.position for name, partition in subscriptions.partitions.items()}
+        read_to = min(partition.read_to or 0 for partition in partitions)
+        return Reading(arrivals, self._stored(), read_to or None)
+
+    def acknowledge(self) -> None:
+        if self._subscriptions and self._subscriptions.are_unbroken():
+            for partition in self._subscriptions.partitions.values():
+                partition.acknowledge()
+        else:
+            self.close()
+        self._committed = dict(self._positions)
+        if self._intake_read_to:
+            self._on_acknowledged(self._intake_read_to)
+
+    def close(self) -> None:
+        if self._subscriptions:
+            self._subscriptions.close()
+            self._subscriptions = None
+
+    @contextmanager
+    def _connection(self) -> Iterator[Subscriptions]:
+        """After any failure it starts afresh from the positions, so nothing that was fetched is lost."""
+        try:
+            with failures_as_unavailable():
+                if not self._subscriptions or not self._subscriptions.are_unbroken():
+                    self.close()
+                    self._subscriptions = Subscriptions(self._broker)
+                self._match_topics(self._subscriptions)
+                yield self._subscriptions
+        except BaseException:
+            self.close()
+            raise
+
+    def _match_topics(self, subscriptions: Subscriptions) -> None:
+        wanted = subscriptions.cover(self._topics or [], self._positions)
+        self._subscribed |= subscriptions.partitions.keys()
+        if self._topics is not None:
+            for name in self._subscribed - wanted:
+                subscriptions.drop(name)
+                self._subscribed.remove(name)
+
+    def _read_towards_ends(self, subscriptions: Subscriptions) -> list[Stretch]:
+        partitions = list(subscriptions.partitions.values())
+        stretches: list[Stretch] = []
+        size, deadline = 0, time.monotonic() + READING_SECONDS
+        while True:
+            subscriptions.arrived.clear()
+            for partition in partitions:
+                partition.take()
+            merged = list(_merged(partitions))
+            stretches += merged
+            size += sum(sum(map(len, stretch.bodies)) for stretch in merged)
+            behind = [partition for partition in partitions if not partition.settle()]
+            if not behind or size >= READING_BYTES or (left := deadline - time.monotonic()) <= 0:
+                return stretches
+            if not merged:
+                _ask_again_those_that_hold_up(partitions)
+                subscriptions.arrived.wait(min(left, 0.005))
+
+    def _arrivals_of(self, stretch: Stretch) -> Iterator[Arrival | Run]:
+        stamps = stretch.stamps
+        if stamps[0] < self._last_received:
+            stamps = [max(stamp, self._last_received) for stamp in stamps]
+        self._last_received = stamps[-1]
+        if stretch.topic:
+            yield Run(stretch.topic, stretch.bodies, stamps)
+            return
+        self._intake_read_to = stamps[-1]
+        for message, body, received in zip(stretch.messages, stretch.bodies, stamps, strict=True):
+            properties = message.properties()
+            if not (entry := entry_from(properties, body)):
+                log.warning("Ignored a message on %s that Tidegate did not send.", self._broker.intake_topic)
+            elif not self._resends.is_repeat(properties, received):
+                yield Arrival(entry, received)
+
+    def _stored(self) -> Positions:
+        positions = {self._prefix + _RESENDS: self._resends.stored()}
+        for name, position in self._positions.items():
+            if name in self._subscribed:
+                positions[self._prefix + name] = str(position)
+            elif position.place != NOWHERE:
+                positions[self._prefix + name] = _DROPPED + str(position)
+        return positions
+
+
+def _merged(partitions: list[Partition]) -> Iterator[Stretch]:
+    """In order, all that no partition can still come before."""
+    horizon = min(partition.horizon() for partition in partitions)
+    heads = [(partition.stamps[0], index) for index, partition in enumerate(partitions) if partition.stamps]
+    heapq.heapify(heads)
+    while heads and heads[0][0] <= horizon:
+        _, index = heapq.heappop(heads)
+        partition = partitions[index]
+        yield partition.hand_out(until=min(heads[0][0], horizon) if heads else horizon)
+        if partition.stamps:
+            heapq.heappush(heads, (partition.stamps[0], index))
+
+
+def _ask_again_those_that_hold_up(partitions: list[Partition]) -> None:
+    """A quiet partition holds up what was published on others after it was last asked for its end."""
+    earliest = min((partition.stamps[0] for partition in partitions if partition.stamps), default=0)
+    for partition in partitions:
+        if partition.horizon() < earliest:
+            partition.ask_for_end()
