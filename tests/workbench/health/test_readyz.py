@@ -1,0 +1,49 @@
+import time
+
+import pytest
+
+from cacher.models import Heartbeat
+from telemetry.models import Counter
+from telemetry.times import HOUR
+from tests.support.services import free_port
+from workbench.health.worker_sign import WORKER_SEEN
+
+
+def faults(client):
+    answer = client.get("/readyz")
+    failing = [part for part, ok in answer.json()["parts"].items() if not ok]
+    assert (answer.status_code, answer.json()["ready"]) == ((503, False) if failing else (200, True))
+    return failing
+
+
+def test_a_working_system_is_ready_without_a_login(client, heartbeat):
+    assert faults(client) == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"holder": ""},
+        {"beat": time.time_ns() - HOUR},
+        {"read_up_to": time.time_ns() - HOUR},
+        {"error": "private"},
+    ],
+    ids=["stopped", "dead", "far behind", "failing"],
+)
+def test_a_cacher_that_is_not_working_is_named_without_the_reason(client, heartbeat, change):
+    Heartbeat.objects.update(**change)
+
+    assert faults(client) == ["cacher"]
+    assert b"private" not in client.get("/readyz").content
+
+
+def test_a_dead_worker_is_named(client, heartbeat):
+    Counter.objects.filter(name=WORKER_SEEN).update(value=time.time_ns() - HOUR)
+
+    assert faults(client) == ["worker"]
+
+
+def test_a_redis_that_is_away_is_named(client, heartbeat, settings):
+    settings.REDIS_URL = f"redis://127.0.0.1:{free_port()}"
+
+    assert faults(client) == ["redis"]

@@ -1,0 +1,146 @@
+"""Whether each part is working, and if not, what to do about it."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.db import Error as DatabaseError
+from django.db import connection
+
+from cacher.models import Heartbeat
+from telemetry.bus.connection import get_bus
+from telemetry.bus.contract import BusUnavailableError
+from telemetry.bus.log import SPARE_DISK
+from telemetry.cache.layout import redis_client
+from telemetry.errors import InputError
+from telemetry.models import Counter
+from telemetry.times import MINUTE, SECOND, format_duration
+from workbench.health.worker_sign import SIGN_EVERY, WORKER_SEEN
+
+CACHER_SILENCE = 15 * SECOND
+LONGEST_LAG = 5 * MINUTE
+WORKER_SILENCE = 6 * SIGN_EVERY
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    ok: bool
+    text: str
+    fix: str = ""
+
+
+def check_database() -> Finding:
+    options = connection.settings_dict
+    is_file = connection.vendor == "sqlite"
+    place = f"SQLite, {options['NAME']}" if is_file else f"PostgreSQL, {options['NAME']} on {options['HOST']}"
+    set_up = "Run `tidegate up`. If it has run before, set TIDEGATE_HOME and DATABASE_URL as they were then."
+    if is_file and not settings.TIDEGATE_HOME.is_dir():
+        return Finding(False, f"There is no data folder at {settings.TIDEGATE_HOME}.", set_up)
+    try:
+        if Counter._meta.db_table not in connection.introspection.table_names():
+            return Finding(False, f"{place}, has no tables.", set_up)
+    except DatabaseError as error:
+        fix = (
+            "Check the file's owner and its disk."
+            if is_file
+            else "Start PostgreSQL, or correct DATABASE_URL."
+        )
+        return Finding(False, f"{place}: {str(error).splitlines()[0]}", fix)
+    return Finding(True, place)
+
+
+def check_bus() -> Finding:
+    if not settings.PULSAR_URL and not settings.TIDEGATE_HOME.is_dir():
+        return Finding(False, "There is no message log yet.", "Run `tidegate up`.")
+    try:
+        get_bus().publish([])
+    except BusUnavailableError as error:
+        if not settings.PULSAR_URL:
+            return Finding(False, str(error), f"Make room on the disk of {settings.TIDEGATE_HOME}.")
+        return Finding(
+            False,
+            f"{settings.PULSAR_URL}: {error}",
+            "Start the broker, and check PULSAR_URL, the token and the TLS files. The broker's advertised "
+            "address must be reachable from here. Set PULSAR_LOG_FILE to see the client's own account.",
+        )
+    return Finding(True, f"Pulsar, {settings.PULSAR_URL}" if settings.PULSAR_URL else "the embedded log")
+
+
+def check_redis() -> Finding:
+    from redis import RedisError
+
+    try:
+        redis_client().ping()
+    except RedisError as error:
+        fix = "Start Redis, or correct REDIS_URL. Events are still recorded, and deliveries wait."
+        return Finding(False, str(error), fix)
+    return Finding(True, "it answers")
+
+
+def check_cacher() -> Finding:
+    heartbeat, now = Heartbeat.objects.first(), time.time_ns()
+    start = "Start `tidegate message_cacher`, or `tidegate up`. Messages wait on the bus meanwhile."
+    if not heartbeat or not heartbeat.holder:
+        reason = f" The last one said: {heartbeat.error}" if heartbeat and heartbeat.error else ""
+        return Finding(False, f"No message cacher is running.{reason}", start)
+    if now - heartbeat.beat > CACHER_SILENCE:
+        return Finding(False, f"The message cacher was last seen {_length(now - heartbeat.beat)} ago.", start)
+    if heartbeat.error:
+        return Finding(False, heartbeat.error, "Its log says more. It tries again by itself.")
+    if not heartbeat.read_up_to:
+        return Finding(False, "The message cacher is starting.", "Wait a moment.")
+    if now - heartbeat.read_up_to > LONGEST_LAG:
+        fix = "If the lag does not shrink, send fewer messages or give the cacher a faster machine."
+        return Finding(False, f"The message cacher is {_length(now - heartbeat.read_up_to)} behind.", fix)
+    return Finding(True, f"{_length(now - heartbeat.read_up_to)} behind")
+
+
+def check_worker() -> Finding:
+    seen, now = Counter.read(WORKER_SEEN), time.time_ns()
+    if now - seen <= WORKER_SILENCE:
+        return Finding(True, f"seen {_length(now - seen)} ago")
+    text = f"The worker was last seen {_length(now - seen)} ago." if seen else "No worker has run yet."
+    commands = "`tidegate worker` and `tidegate beat`" if settings.REDIS_URL else "`tidegate worker`"
+    return Finding(False, text, f"Start {commands}, or `tidegate up`. Deliveries wait meanwhile.")
+
+
+def check_disk() -> Finding:
+    home = settings.TIDEGATE_HOME
+    free = shutil.disk_usage(next(folder for folder in (home, *home.parents) if folder.exists())).free
+    text = f"{free >> 20:,} MB free for {home}"
+    return (
+        Finding(True, text) if free > SPARE_DISK else Finding(False, text, "Make room, or shorten retention.")
+    )
+
+
+CHECKS: dict[str, Callable[[], Finding]] = {
+    "database": check_database,
+    "bus": check_bus,
+    "redis": check_redis,
+    "cacher": check_cacher,
+    "worker": check_worker,
+    "disk": check_disk,
+}
+
+
+def parts_in_use() -> list[str]:
+    return [part for part in CHECKS if part != "redis" or settings.REDIS_URL]
+
+
+def examine(parts: Iterable[str]) -> dict[str, Finding]:
+    return {part: _finding_for(part) for part in parts}
+
+
+def _finding_for(part: str) -> Finding:
+    try:
+        return CHECKS[part]()
+    except InputError as mistake:
+        return Finding(False, str(mistake))
+    except DatabaseError:
+        return Finding(False, "This cannot be told without the database.", "Mend the database first.")
+
+
+def _length(length: int) -> str:
+    return format_duration(max(length, 0) // SECOND * SECOND)

@@ -1,0 +1,87 @@
+"""Prometheus metrics. They are read from the database, so every web server gives the same ones."""
+
+import time
+from collections.abc import Iterator
+
+from django.conf import settings
+from django.db import Error as DatabaseError
+from django.db.models import Count, Min, QuerySet
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+from cacher.models import Heartbeat
+from data_collection.models import Event, Trigger
+from streams.models import Stream
+from telemetry.bus.connection import get_bus
+from telemetry.models import Topic
+from telemetry.outbox.models import Delivery
+from telemetry.times import SECOND
+
+# By column: the metric's name after `tidegate_`, and what it counts.
+TOPIC_COUNTERS = {
+    "messages": ("messages", "Messages accepted."),
+    "late": ("late_messages", "Messages older than the newest of their topic and device."),
+    "ahead": ("ahead_messages", "Messages dated more than five minutes ahead."),
+    "rejected": ("rejected_messages", "Messages rejected."),
+}
+TRIGGER_COUNTERS = {
+    "fired_count": ("trigger_firings", "Times fired."),
+    "error_count": ("trigger_errors", "Evaluations that failed."),
+    "unknown_count": ("trigger_unknowns", "Evaluations with an unknown result."),
+}
+STREAM_COUNTERS = {
+    "points": ("stream_points", "Points taken in."),
+    "rows": ("stream_rows", "Rows made."),
+    "late_points": ("stream_late_points", "Points that came after their window had closed."),
+}
+
+
+class Metrics:
+    def __init__(self, working: dict[str, bool]) -> None:
+        self._working = working
+
+    def collect(self) -> list[Metric]:
+        up = GaugeMetricFamily("tidegate_up", "1 if the part is working.", labels=["part"])
+        for part, ok in self._working.items():
+            up.add_metric([part], ok)
+        try:
+            return [up, *_stored()]
+        except DatabaseError:
+            return [up]
+
+
+def _stored() -> Iterator[Metric]:
+    if read_up_to := Heartbeat.objects.values_list("read_up_to", flat=True).first():
+        lag = max(time.time_ns() - read_up_to, 0) / SECOND
+        yield GaugeMetricFamily(
+            "tidegate_lag_seconds", "All that was received this long ago is committed.", lag
+        )
+    if not settings.PULSAR_URL:  # the broker has metrics of its own
+        yield GaugeMetricFamily("tidegate_backlog_bytes", "Held in the embedded log.", get_bus().backlog())
+    yield from _counters(Topic.objects.all(), "name", "topic", TOPIC_COUNTERS)
+    yield from _counters(Trigger.objects.all(), "key", "trigger", TRIGGER_COUNTERS)
+    yield from _counters(Stream.objects.all(), "name", "stream", STREAM_COUNTERS)
+    yield GaugeMetricFamily(
+        "tidegate_open_events", "Events that are open.", Event.objects.filter(is_open=True).count()
+    )
+    yield from _outbox()
+
+
+def _counters(rows: QuerySet, key: str, label: str, counters: dict[str, tuple[str, str]]) -> Iterator[Metric]:
+    found = list(rows.values(key, *counters))
+    for column, (name, meaning) in counters.items():
+        family = CounterMetricFamily(f"tidegate_{name}", meaning, labels=[label])
+        for row in found:
+            family.add_metric([row[key]], row[column])
+        yield family
+
+
+def _outbox() -> Iterator[Metric]:
+    pending = Delivery.objects.filter(state=Delivery.State.PENDING).aggregate(
+        count=Count("id"), since=Min("queued")
+    )
+    waited = time.time() - pending["since"].timestamp() if pending["since"] else 0
+    failed = Delivery.objects.filter(state=Delivery.State.FAILED).count()
+    yield GaugeMetricFamily("tidegate_outbox_pending", "Deliveries that wait.", pending["count"])
+    yield GaugeMetricFamily("tidegate_outbox_oldest_seconds", "How long the oldest has waited.", waited)
+    yield GaugeMetricFamily("tidegate_outbox_failed", "Deliveries that were given up.", failed)

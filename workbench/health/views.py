@@ -1,0 +1,54 @@
+import threading
+import time
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from telemetry.access.guard import refusal
+from telemetry.access.scopes import Scope
+from workbench.health.checks import examine, parts_in_use
+
+ANSWER_STANDS_FOR = 1.0  # seconds
+
+
+class _Readiness:
+    """Anyone may ask, and checking a dead server is slow. So one check runs, and others do not wait."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._working: dict[str, bool] = {}
+        self._found_at = 0.0
+
+    def working(self) -> dict[str, bool]:
+        if self._lock.acquire(blocking=not self._working):
+            try:
+                if not self._working or time.monotonic() - self._found_at >= ANSWER_STANDS_FOR:
+                    self._working = {part: found.ok for part, found in examine(parts_in_use()).items()}
+                    self._found_at = time.monotonic()
+            finally:
+                self._lock.release()
+        return self._working
+
+
+_readiness = _Readiness()
+
+
+@require_safe
+@never_cache
+def readyz(request: HttpRequest) -> HttpResponse:
+    """It needs no login, so it names the parts and gives no reasons."""
+    working = _readiness.working()
+    ready = all(working.values())
+    return JsonResponse({"ready": ready, "parts": working}, status=200 if ready else 503)
+
+
+@never_cache
+def metrics(request: HttpRequest) -> HttpResponse:
+    if refused := refusal(request, Scope.READ):
+        return refused
+    from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+    from workbench.health.metrics import Metrics
+
+    return HttpResponse(generate_latest(Metrics(_readiness.working())), content_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,18 @@
+"""The worker's sign of life is a job like any other, so on Celery it also vouches for beat and Redis."""
+
+import time
+
+from telemetry.models import Counter
+from telemetry.times import SECOND
+
+WORKER_SEEN = "worker seen"
+SIGN_EVERY = 10 * SECOND
+
+
+def give_sign_of_life() -> None:
+    Counter.objects.bulk_create(
+        [Counter(WORKER_SEEN, time.time_ns())],
+        update_conflicts=True,
+        unique_fields=["name"],
+        update_fields=["value"],
+    )
