@@ -1,0 +1,110 @@
+# The cluster profile on one machine. docs/cluster.md says how to start it.
+
+x-tidegate: &tidegate
+  build: .
+  init: true
+  restart: unless-stopped
+  stop_grace_period: 20s
+  env_file: .env # the two passwords, and further settings, such as TIDEGATE_URL and TIDEGATE_SECRET_...
+  environment:
+    DATABASE_URL: postgres://tidegate:${POSTGRES_PASSWORD:?Put a random one in .env; see docs/cluster.md}@postgres:5432/tidegate
+    REDIS_URL: redis://:${REDIS_PASSWORD:?Put a random one in .env; see docs/cluster.md}@redis:6379/0
+    PULSAR_URL: pulsar://pulsar:6650
+  volumes:
+    - home:/data # the generated secret key, which all processes share
+  depends_on:
+    postgres: {condition: service_healthy}
+    redis: {condition: service_healthy}
+    pulsar: {condition: service_healthy}
+
+x-checked: &checked
+  interval: 30s
+  timeout: 20s
+  start_period: 2m
+
+services:
+  web:
+    <<: *tidegate
+    command: [web, --host, 0.0.0.0, --port, "8000"]
+    ports:
+      - ${WEB_ADDRESS:-127.0.0.1}:8000:8000
+    healthcheck:
+      <<: *checked
+      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/healthz')"]
+
+  message_cacher:
+    <<: *tidegate
+    command: [message_cacher]
+    healthcheck:
+      <<: *checked
+      test: [CMD, tidegate, doctor, cacher]
+
+  worker:
+    <<: *tidegate
+    command: [worker]
+    healthcheck:
+      <<: *checked
+      test: [CMD, tidegate, doctor, worker]
+
+  beat:
+    <<: *tidegate
+    command: [beat]
+    healthcheck:
+      <<: *checked
+      test: [CMD, tidegate, doctor, worker] # a worker gives its sign of life only when beat asks
+
+  pulsar:
+    image: apachepulsar/pulsar:4.2.4
+    restart: unless-stopped
+    command:
+      - sh
+      - -c
+      - bin/apply-config-from-env.py conf/standalone.conf && exec bin/pulsar standalone -nfw -nss --advertised-address pulsar
+    environment:
+      PULSAR_MEM: -Xms512m -Xmx1g -XX:MaxDirectMemorySize=1g
+      # Containers and the host reach the broker under different names.
+      PULSAR_PREFIX_advertisedListeners: inside:pulsar://pulsar:6650,host:pulsar://127.0.0.1:6650
+      PULSAR_PREFIX_internalListenerName: inside
+      PULSAR_PREFIX_bindAddresses: host:pulsar://0.0.0.0:6660
+      PULSAR_PREFIX_journalSyncData: "true" # a receipt then survives a power cut
+      PULSAR_PREFIX_keepAliveIntervalSeconds: "10" # frees a frozen cacher's subscriptions for the standby
+    ports:
+      - 127.0.0.1:6650:6660 # it has no authentication, so it is for producers on this machine only
+    volumes:
+      - pulsar:/pulsar/data
+    healthcheck:
+      <<: *checked
+      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:8080/admin/v2/namespaces/public/default"]
+      interval: 10s
+
+  redis:
+    image: redis:7.4.6
+    restart: unless-stopped
+    # All that it holds is made again from the database, so it saves nothing.
+    command: [redis-server, --requirepass, "${REDIS_PASSWORD:?}", --save, "", --maxmemory, 512mb, --maxmemory-policy, volatile-lru]
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?}
+    healthcheck:
+      <<: *checked
+      test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]
+      interval: 5s
+
+  postgres:
+    image: postgres:15.18
+    restart: unless-stopped
+    shm_size: 256mb
+    command: [postgres, -c, max_connections=300]
+    environment:
+      POSTGRES_USER: tidegate
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?}
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      <<: *checked
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, tidegate]
+      interval: 5s
+
+volumes:
+  home:
+  postgres:
+  pulsar:
