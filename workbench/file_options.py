@@ -16,7 +16,7 @@ def add_file_options(parser: ArgumentParser) -> None:
         "--time-format",
         default="",
         metavar="F",
-        help='day-first, month-first, serial (a spreadsheet\'s days), epoch, or a pattern such as "%%Y%%m%%d"',
+        help='day-first, month-first, serial (spreadsheet days), epoch, or a pattern such as "%%Y%%m%%d"',
     )
     group.add_argument(
         "--decimal", choices=DECIMAL_MARKS, help="the decimal mark, where 1,234 could be either"

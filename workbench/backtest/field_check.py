@@ -68,8 +68,8 @@ class FieldCheck:
                 columns = list(self._columns[key])
                 yield (
                     use,
-                    f'{use.noun} "{use.rule}" reads "{field}", but no row on {self.topics[key]} has a value for '
-                    f"it. The columns are {list_columns(columns)}.{suggestion(field, columns)}",
+                    f'{use.noun} "{use.rule}" reads "{field}", but no row on {self.topics[key]} has '
+                    f"a value for it. The columns are {list_columns(columns)}.{suggestion(field, columns)}",
                 )
 
 

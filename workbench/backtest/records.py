@@ -56,14 +56,15 @@ Record = EventRecord | RowRecord
 
 _SCHEMA = """
     CREATE TABLE event (
-        id INTEGER PRIMARY KEY, key, type, device, start, fired, ended, stays_open, retracted, metadata, variables
+        id INTEGER PRIMARY KEY, key, type, device, start, fired, ended, stays_open, retracted,
+        metadata, variables
     );
     CREATE TABLE row (stream, time, tags, fields);
 """
 
 
 class Records:
-    """They wait in a temporary database, since an event can change until the end and there may be millions."""
+    """They wait in a temporary database: an event can change until the end, and there may be millions."""
 
     def __init__(self) -> None:
         self._database = sqlite3.connect("", check_same_thread=False)  # in memory until it is large

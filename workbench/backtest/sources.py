@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from cacher.effects import Effects
 from cacher.rules import Rules
 from telemetry.errors import InputError
+from telemetry.files.input_file import STANDARD_INPUT
 from telemetry.files.options import ReadOptions
 from telemetry.files.recording import Recording
 from telemetry.messages import Batch, OutageMark
@@ -40,9 +41,8 @@ def on_files(
     """An input is a path, or `TOPIC=PATH`."""
     with Recording(options) as recording, Progress() as progress:
         for given in inputs:
-            own_topic, _, path = ("", "", given) if os.path.exists(given) else given.partition("=")
-            source = path or given
-            recording.add(source, partial(target_for, file.rules, own_topic if path and own_topic else topic))
+            own_topic, path = _topic_and_path(given)
+            recording.add(path, partial(target_for, file.rules, own_topic or topic))
         rules = _with_topics(file.rules, recording.topics.values())
 
         def show(_: Effects, summary: Summary) -> None:
@@ -109,6 +109,13 @@ def on_generators(file: RulesFile, duration: int | None, seed: int | None, until
     check.check_topics()
     counts = [f'generator "{key}": {label}: {count:,}' for (key, label), count in simulation.counts.items()]
     return Findings(backtest, [*_notes(check), *counts], faults)
+
+
+def _topic_and_path(given: str) -> tuple[str, str]:
+    """A path may hold an equals sign too."""
+    topic, _, path = given.partition("=")
+    names_a_file = path == STANDARD_INPUT or os.path.exists(path)
+    return (topic, path) if names_a_file and not os.path.exists(given) else ("", given)
 
 
 def _with_topics(rules: Rules, topics: Iterable[TopicSettings]) -> Rules:

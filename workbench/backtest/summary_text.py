@@ -51,6 +51,10 @@ def trouble_lines(summary: Summary) -> Iterator[str]:
             yield f"{name}: skipped {counted(stream.skipped, 'value')} for being no number"
         if stream.over_limit:
             yield f"{name}: left out {stream.over_limit:,} past a limit: {printable(stream.last_error)}"
+    yield from rejection_lines(summary)
+
+
+def rejection_lines(summary: Summary) -> Iterator[str]:
     for rejection in summary.rejections:
         yield printable(
             f"rejected on {rejection.topic} at {shown_time(rejection.received)}: {rejection.reason}"

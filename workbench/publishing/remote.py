@@ -46,7 +46,7 @@ class RemoteReceiver:
             )
         except PermissionError:
             self._notes.append(
-                "This token may not read the topic's settings or the triggers, so columns kept their spelling."
+                "This token may not read the topic's settings or triggers, so columns kept their spelling."
             )
             return Target(TopicSettings(name))
         settings = TopicSettings(name)

@@ -1,8 +1,8 @@
 """Sends parts in order, each until it is accepted."""
 
-import time
 import zlib
 from collections.abc import Iterable
+from time import monotonic, sleep
 from typing import Protocol
 
 from telemetry.errors import InputError
@@ -55,15 +55,15 @@ def send_parts(
 
 
 def _send(part: Part, receiver: Receiver, key: str, patience: float, progress: Progress) -> None:
-    deadline, wait = time.monotonic() + patience, FIRST_WAIT
+    deadline, wait = monotonic() + patience, FIRST_WAIT
     while True:
         try:
             return receiver.send(part, key)
         except TryAgainError as failure:
-            left = deadline - time.monotonic()
+            left = deadline - monotonic()
             if left <= 0:
                 raise
             if progress.is_due:
                 progress.show(f"{failure} Trying again.")
-            time.sleep(min(max(wait, failure.wait), left))
+            sleep(min(max(wait, failure.wait), left))
             wait = min(2 * wait, LONGEST_WAIT)

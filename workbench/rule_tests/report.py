@@ -9,7 +9,7 @@ from telemetry.errors import suggestion
 from telemetry.times import SECOND, YEAR_2000, to_iso
 from telemetry.topic_names import pulsar_name
 from workbench.backtest.inputs import topics_read
-from workbench.backtest.summary_text import trouble_lines
+from workbench.backtest.summary_text import rejection_lines, trouble_lines
 from workbench.rule_tests.comparing import Found, Outcome, differing_keys
 from workbench.rule_tests.reading import TIME_KEYS
 
@@ -20,7 +20,10 @@ _IDENTITY = ("kind", "trigger", "stream", "device", "tags")
 def report_lines(outcome: Outcome) -> Iterator[str]:
     test = outcome.test
     yield f"ok    {test.name}" if outcome.passed else f"FAIL  {test.name} ({test.place})"
-    details = [*_differences(outcome), *trouble_lines(outcome.summary)] if not outcome.passed else []
+    if outcome.passed:
+        details = [f"note: {line}" for line in rejection_lines(outcome.summary)]
+    else:
+        details = [*_differences(outcome), *trouble_lines(outcome.summary)]
     yield from (f"      {line}" for line in (*details, *_unread_topics(outcome)))
 
 

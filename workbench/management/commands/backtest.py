@@ -23,7 +23,7 @@ _ONLY_FOR = {
 
 
 class Command(TidegateCommand):
-    help = "Shows what rules would have done with files, history or their generators. It sends and stores nothing."
+    help = "Shows what rules would have done on files, history or generators. Sends and stores nothing."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         # So that a file may follow an option.
@@ -33,7 +33,7 @@ class Command(TidegateCommand):
             "files",
             nargs="*",
             metavar="FILE",
-            help="CSV, JSON, Parquet, line protocol or envelopes; - is standard input; TOPIC=FILE sets its topic",
+            help="CSV, JSON, Parquet, line protocol or envelopes; - is stdin; TOPIC=FILE sets its topic",
         )
         parser.add_argument("--topic", default="", help="of the files' rows (default: the rules' only input)")
         parser.add_argument("--until", metavar="T", help="stop the clock then, not at the last message")

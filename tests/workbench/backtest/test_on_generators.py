@@ -1,0 +1,28 @@
+RULES = """
+triggers:
+  - {key: hot, variables: {t: /m.t}, condition: t > 90, hold: 10s}
+  - {key: lost, variables: {t: /m.t}, silence: 1s}
+generators:
+  - key: fleet
+    kind: datagen
+    topic: /m
+    columns: {t: DOUBLE}
+    plan: [{devices: 2, rate: 1, fields: {t: {strategy: normal, mean: 50}}}]
+    faults:
+      - {name: long, kind: spike, field: t, size: 60, devices: [sim-1], start: 1m, length: 30s}
+      - {name: brief, kind: spike, field: t, size: 60, devices: [sim-2], start: 1m, length: 5s}
+"""
+
+
+def test_the_report_names_the_faults_caught_and_missed(backtest):
+    records = backtest(RULES, "--for", "5m", "--format", "jsonl").records
+    assert [record["trigger"] for record in records if record["kind"] == "event"] == ["hot"]
+    faults = {record["fault"]: record["seconds_to_catch"] for record in records if record["kind"] == "fault"}
+    assert faults == {"long": {"hot": 10}, "brief": {}}
+    table = backtest(RULES, "--for", "5m").out
+    assert "Caught 1 of 2 faults" in table and "hot after 10s" in table and "MISSED" in table
+
+
+def test_a_seed_repeats_a_run(backtest):
+    first, again, other = (backtest(RULES, "--for", "2m", "--seed", seed).out for seed in (1, 1, 2))
+    assert first == again != other

@@ -1,0 +1,109 @@
+import json
+
+import pytest
+from django.core.management import call_command
+
+from cacher.live import Cacher
+from data_collection.models import Event
+from telemetry.bus import intake
+from telemetry.bus.contract import BusUnavailableError
+from telemetry.errors import InputError
+from telemetry.models import Topic
+from telemetry.times import from_datetime, to_iso
+from workbench.publishing import local, parts, sending
+
+HOT = "triggers: [{key: hot, variables: {t: %s.temp}, condition: t > 90}]\n"
+THREE = "ts,temp\n1767225600,91\n1767225601,92\n1767225602,93\n"
+
+
+@pytest.fixture
+def publish(db, tmp_path, monkeypatch):
+    """Applies the rules, publishes the content, and returns each event's device and time."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sending, "FIRST_WAIT", 0)
+    cacher = Cacher()
+    assert cacher.start()
+
+    def publish(content, *options, rules=HOT % "/m", topic="/m", name="log.csv"):
+        (tmp_path / "rules.yaml").write_text(rules)
+        (tmp_path / name).write_text(content)
+        call_command("apply", "rules.yaml")
+        call_command("publish", topic, name, *options)
+        cacher.step()
+        events = Event.objects.order_by("id").values_list("device", "fired_datetime")
+        return [(device, to_iso(from_datetime(fired))) for device, fired in events]
+
+    yield publish
+    cacher.close()
+
+
+def test_rows_are_read_with_the_stored_settings_and_spellings_and_sent_in_time_order(publish):
+    rules = HOT % "/m" + "topics: {/m: {device_field: id, time_field: at, timezone: Europe/Oslo}}"
+    content = "AT;ID;TEMP\n25.01.2026 11:05;1.10;95,5\n25.01.2026 11:00;1.10;91\n"
+    assert publish(content, rules=rules) == [
+        ("1.10", "2026-01-25T10:00:00Z"),
+        ("1.10", "2026-01-25T10:05:00Z"),
+    ]
+    assert Topic.objects.get(name="/m").late == 0
+
+
+def test_a_first_row_with_no_device_does_not_make_the_topic_shared(publish, capsys):
+    with pytest.raises(SystemExit, match="1"):
+        publish("ts,Robot,temp\n1767225600,,95\n1767225601,r1,95\n")
+    assert "Left out 1 row with no device" in capsys.readouterr().err
+    assert [device for device, _ in publish("ts,Robot,temp\n1767225602,r2,95\n")] == ["r1", "r2"]
+
+
+def test_rows_with_no_time_arrive_now(publish, capsys):
+    assert len(publish('{"temp": 95}\n{"temp": 96}\n', name="log.jsonl")) == 2
+    assert "each row has the time at which it arrived" in capsys.readouterr().err
+
+
+def test_points_keep_their_series_and_times(publish):
+    points = "cpu,host=b temp=95 1767225601000000000\ncpu,host=a temp=95 1767225600000000000\n"
+    assert publish(points, rules=HOT % "/db/cpu", topic="/db", name="log.lp") == [
+        ("host=a", "2026-01-01T00:00:00Z"),
+        ("host=b", "2026-01-01T00:00:01Z"),
+    ]
+
+
+def test_of_envelopes_only_the_topics_own_are_sent(publish, capsys):
+    lines = [{"topic": topic, "received": 1, "payload": {"temp": 95}} for topic in ("/m", "/more")]
+    assert len(publish("\n".join(map(json.dumps, lines)), name="log.jsonl")) == 1
+    assert 'Left out 1 row outside /m, on "/more"' in capsys.readouterr().err
+
+
+def test_a_fault_late_in_a_file_stops_it_before_anything_is_sent(publish):
+    with pytest.raises(InputError, match="not a readable table"):
+        publish(THREE + "1767225603,1\n" * 20_000 + '"oops\n')
+    assert len(publish(THREE)) == 3
+
+
+def test_a_batch_whose_receipt_is_lost_takes_effect_once(publish, monkeypatch):
+    calls = []
+
+    def lose_every_other_receipt(entries):
+        intake.publish_entries(entries)
+        calls.append(entries)
+        if len(calls) % 2:
+            raise BusUnavailableError("No receipt.")
+
+    monkeypatch.setattr(parts, "MOST_ROWS", 2)
+    monkeypatch.setattr(local, "publish_entries", lose_every_other_receipt)
+    assert len(publish(THREE)) == 3
+    assert len(calls) == 4
+
+
+def test_a_publish_that_gave_up_goes_on_under_its_key(publish, monkeypatch):
+    def fill_up(entries):
+        intake.publish_entries(entries)
+        monkeypatch.setattr(intake, "LONGEST_BACKLOG", -1)
+
+    monkeypatch.setattr(parts, "MOST_ROWS", 2)
+    monkeypatch.setattr(local, "publish_entries", fill_up)
+    with pytest.raises(InputError, match="behind. Is it running. Stopped after 2 rows") as caught:
+        publish(THREE, "--retry-for", "0")
+    monkeypatch.setattr(intake, "LONGEST_BACKLOG", 2**30)
+    monkeypatch.setattr(local, "publish_entries", intake.publish_entries)
+    assert len(publish(THREE, *str(caught.value).split()[-2:])) == 3
+    assert len(publish(THREE)) == 6
