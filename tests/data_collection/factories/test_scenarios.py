@@ -8,7 +8,7 @@ from django.db import transaction
 
 from data_collection.factories import factories
 from data_collection.factories.scenarios import random, scenario
-from data_collection.models import Pose, Trigger, TriggerVersion
+from data_collection.models import Event, Pose, Trigger, TriggerVersion
 from telemetry.errors import InputError
 from telemetry.models import Device
 
@@ -20,6 +20,11 @@ IMPORTS = "from data_collection.factories import factories, scenarios\n"
 def trucks(count=3):
     factories.PoseFactory()
     return [factories.DeviceFactory(attributes={"max_temp": random.random()}) for _ in range(count)]
+
+
+def manual_example(name):
+    manual = (Path(__file__).parents[3] / "docs" / "scenarios.md").read_text()
+    return re.search(rf"```python\n# {name}\n(.*?)```", manual, re.DOTALL)[1]
 
 
 def rows_of(run):
@@ -65,8 +70,7 @@ def test_every_factory_makes_a_valid_row_with_no_arguments():
 
 
 def test_the_command_runs_the_manuals_scenario(tmp_path):
-    manual = (Path(__file__).parents[3] / "docs" / "scenarios.md").read_text()
-    (tmp_path / "cold_chain.py").write_text(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
+    (tmp_path / "cold_chain.py").write_text(manual_example("cold_chain.py"))
     for _ in range(2):
         call_command("scenario", str(tmp_path / "cold_chain.py"))
     assert (Trigger.objects.get().key, Device.objects.count()) == ("too_warm", 3)
@@ -88,3 +92,12 @@ def test_the_command_names_a_mistake(tmp_path, source, message):
     (tmp_path / "own.py").write_text(IMPORTS + source)
     with pytest.raises(InputError, match=message):
         call_command("scenario", str(tmp_path / "own.py"))
+
+
+def test_the_manuals_test_passes(settings, tmp_path, monkeypatch):
+    (tmp_path / "cold_chain.py").write_text(manual_example("cold_chain.py"))
+    monkeypatch.syspath_prepend(tmp_path)
+    names = {}
+    exec(manual_example("test_cold_chain.py"), names)
+    names["test_only_a_truck_over_its_own_limit_is_reported"](None, settings, tmp_path)
+    assert Event.objects.get().trigger_key == "too_warm"

@@ -1,0 +1,129 @@
+"""Recording an event storm, beside plain bulk inserts; then listing the events that it left.
+
+    python -m benchmarks.events [EVENTS]
+
+It makes a database of its own: SQLite, or a test database on the server in DATABASE_URL.
+"""
+
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+BATCH = 5000
+ROUNDS = 4
+START = 1_767_600_000 * 10**9
+
+
+def storm(first: int) -> Any:
+    from data_collection.effects import EventOpened, TriggerEffects, TriggerHealth
+
+    events = []
+    for number in range(first, first + BATCH):
+        at, trigger, device = START + number * 10**7, f"t{number % 10}", f"r{number % 1000}"
+        values = {"volts": number % 130 / 10}
+        events.append(EventOpened(number, trigger, 1, trigger, device, at, at, at, False, {}, values, None))
+    return TriggerEffects(events, health={f"t{n}": TriggerHealth(fired=BATCH // 10) for n in range(10)})
+
+
+def timed(work: Callable[..., object], *arguments: Any) -> tuple[float, float]:
+    from django.db import transaction
+
+    wall, cpu = time.perf_counter(), time.process_time()
+    with transaction.atomic():
+        work(*arguments)
+    return time.perf_counter() - wall, time.process_time() - cpu
+
+
+def compare_inserts() -> int:
+    """Returns the next free id."""
+    from django.db import connection
+
+    from data_collection.models import Event
+    from data_collection.recording import record
+
+    def insert_ready_rows(columns: list[str], rows: list[Any]) -> None:
+        names, marks = ", ".join(f'"{name}"' for name in columns), ", ".join(["%s"] * len(columns))
+        cursor.executemany(f"INSERT INTO data_collection_event ({names}) VALUES ({marks})", rows)
+
+    runs: dict[str, list[tuple[float, float]]] = {"record": [], "executemany": [], "bulk_create": []}
+    with connection.cursor() as cursor:
+        for first in range(1, ROUNDS * BATCH, BATCH):
+            runs["record"].append(timed(record, storm(first)))
+            stored = Event.objects.filter(id__gte=first).order_by("id")
+            events = list(stored)
+            cursor.execute("SELECT * FROM data_collection_event WHERE id >= %s ORDER BY id", [first])
+            columns, rows = [column[0] for column in cursor.description], cursor.fetchall()
+            stored.delete()
+            runs["executemany"].append(timed(insert_ready_rows, columns, rows))
+            stored.delete()
+            runs["bulk_create"].append(timed(Event.objects.bulk_create, events))
+    medians = {
+        name: [statistics.median(each) for each in zip(*run, strict=True)] for name, run in runs.items()
+    }
+    print(f"{'':12} {'events/s':>10} {'by CPU':>10} {'record / it':>12}")
+    for name, (wall, cpu) in medians.items():
+        print(f"{name:12} {BATCH / wall:10,.0f} {BATCH / cpu:10,.0f} {wall / medians['record'][0]:12.2f}")
+    return ROUNDS * BATCH + 1
+
+
+def time_lists(count: int) -> None:
+    from django.contrib.auth.models import User
+    from django.test import Client
+
+    from telemetry.times import to_iso
+
+    client = Client(headers={"host": "localhost"})
+    client.force_login(User.objects.create_superuser("benchmark"))
+    early, late = (to_iso(START + number * 10**7) for number in (50, count - 50))
+    queries = [
+        "",
+        "trigger=t3",
+        "device=r7",
+        "trigger=t3&device=r7",
+        "open=true",
+        "level=error",
+        "level=info",
+    ]
+    queries += [f"since={early}", f"since={late}", f"until={early}", f"trigger=t3&since={late}"]
+    pages = [f"/api/events/?{query}" for query in queries]
+    pages += [f"/admin/data_collection/event/?{query}" for query in ("", "device=r7", "is_open__exact=1")]
+    print(f"\nLists of {count:,} events, best of three\n{'ms':>7} {'CPU ms':>7}")
+    for page in pages:
+        assert client.get(page).status_code == 200, page
+        wall, cpu = min(timed(client.get, page) for _ in range(3))
+        print(f"{wall * 1000:7.0f} {cpu * 1000:7.0f}  {page}")
+
+
+def main(count: int, home: str) -> None:
+    os.environ.update(TIDEGATE_HOME=home, DJANGO_SETTINGS_MODULE="config.settings")
+    import django
+    from django.db import connection
+
+    django.setup()
+    from data_collection.factories.factories import TriggerFactory
+    from data_collection.recording import record
+
+    if connection.vendor == "sqlite":  # on disk, not in memory
+        connection.settings_dict["TEST"]["NAME"] = str(Path(home, "events.sqlite3"))
+    name = connection.settings_dict["NAME"]
+    connection.creation.create_test_db(verbosity=0, autoclobber=True, serialize=False)
+    try:
+        for number in range(10):
+            TriggerFactory(key=f"t{number}")
+        for first in range(compare_inserts(), count, BATCH):
+            timed(record, storm(first))
+        if connection.vendor == "postgresql":
+            connection.cursor().execute("ANALYZE")  # as autovacuum soon would
+        time_lists(count)
+    finally:
+        connection.creation.destroy_test_db(name, verbosity=0)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(int(sys.argv[1]) if sys.argv[1:] else 1_000_000, folder)
