@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py)))
 
-.PHONY: help run test test-cluster lint format bench pin
+.PHONY: help run test test-cluster test-install lint format bench pin
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-14s%s\n", $$1, $$2 }'
@@ -12,10 +12,13 @@ run: .venv/runtime-installed ## Start Tidegate with a demo fleet (ARGS="--port 8
 	$(BIN)/tidegate up --demo $(ARGS)
 
 test: .venv/dev-installed ## Run the tests that need no cluster, on SQLite (ARGS="-k webhook")
-	$(PYTEST) -m "not cluster" $(ARGS)
+	$(PYTEST) -m "not cluster and not install" $(ARGS)
 
-test-cluster: .venv/dev-installed ## Run every test, on PostgreSQL and with Pulsar and Redis
-	$(BIN)/python -m tests.servers postgres -- $(PYTEST) $(ARGS)
+test-cluster: .venv/dev-installed ## Run the tests on PostgreSQL, and those that need Pulsar or Redis
+	$(BIN)/python -m tests.servers postgres -- $(PYTEST) -m "cluster or not (faults or install)" $(ARGS)
+
+test-install: .venv/dev-installed ## Install the last commit in an empty virtualenv, and run its demo
+	$(BIN)/python -m pytest -m install tests/config/test_install.py
 
 lint: .venv/dev-installed ## Check style, types and the direction of imports
 	$(BIN)/ruff check

@@ -1,11 +1,13 @@
 """Putting deliveries in the outbox."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
-from django.db import transaction
-from django.db.models import QuerySet
+from django.db import connections, transaction
+from django.db.models import DateTimeField, JSONField, QuerySet, UUIDField
 from django.utils import timezone
 
+from telemetry.bulk import insert_rows
 from telemetry.outbox.models import Delivery, Lane
 from telemetry.storable import storable_text
 
@@ -23,6 +25,7 @@ def enqueue(deliveries: Iterable[Delivery]) -> None:
     lanes: dict[tuple[str, str], Lane] = {}
     for row in rows:
         row.destination = storable_text(row.destination)
+        row.state = str(row.state)
         row.device = row.device and storable_text(row.device)
         row.last_error = storable_text(row.last_error[:LONGEST_ERROR])
         if row.state != Delivery.State.PENDING:
@@ -33,7 +36,20 @@ def enqueue(deliveries: Iterable[Delivery]) -> None:
         row.lane = lanes[route].id
     with transaction.atomic(savepoint=False):
         Lane.objects.bulk_create(lanes.values(), ignore_conflicts=True)
-        Delivery.objects.bulk_create(rows, batch_size=1000)
+        _insert(rows)
+
+
+def _insert(rows: list[Delivery]) -> None:
+    """Several times quicker than `bulk_create`, which matters when every message fires."""
+    database = connections["default"]
+    fields = [field for field in Delivery._meta.concrete_fields if not field.primary_key]
+    columns = []
+    for field in fields:
+        values = list(map(attrgetter(field.attname), rows))
+        if isinstance(field, DateTimeField | JSONField | UUIDField):
+            values = [field.get_db_prep_value(value, database, prepared=True) for value in values]
+        columns.append(values)
+    insert_rows(Delivery, [str(field.column) for field in fields], list(zip(*columns, strict=True)))
 
 
 def send_again(deliveries: QuerySet[Delivery]) -> int:

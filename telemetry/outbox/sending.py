@@ -33,6 +33,8 @@ def kinds() -> dict[str, Kind]:
 
 def due_lanes() -> list[str]:
     now = timezone.now()
+    if not _due(now).exists():  # the usual case, and a much cheaper query to build
+        return []
     lanes = _free_lanes(now).filter(Exists(_due(now).filter(lane=OuterRef("id"))))
     return list(lanes.values_list("id", flat=True))
 
