@@ -6,11 +6,12 @@ from typing import Any
 
 from django.db import transaction
 
+from telemetry.fields import ABSENT
 from telemetry.models.counters import RULES_REVISION, Counter
 from workbench.rules.changes import Change, changes_between
 from workbench.rules.exporting import stored_rules
 from workbench.rules.reader import RulesFile
-from workbench.rules.section import Section
+from workbench.rules.section import Section, same
 from workbench.rules.sections import all_sections
 
 
@@ -25,11 +26,15 @@ def apply_rules(file: RulesFile, *, prune: bool = False, dry_run: bool = False) 
     sections = list(all_sections().values())
     pruned = sections[::-1] if prune else []
     with transaction.atomic():
-        Counter.add(RULES_REVISION, 0)  # takes the lock on rule changes, and raises nothing
+        Counter.lock(RULES_REVISION)  # so that the diff shows no change but the file's
         before = stored_rules()
         _prune((section for section in pruned if section.prunes_first), file)
         for section in sections:
             for entry in file.entries(section.key):
+                if section.skips_unchanged and same(
+                    before[section.key].get(entry.name, ABSENT), entry.node.value
+                ):
+                    continue
                 with entry.node.locating(f'{section.noun} "{entry.name}"'):
                     section.save(entry.item)
         _prune((section for section in pruned if not section.prunes_first), file)

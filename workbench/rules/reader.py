@@ -43,7 +43,11 @@ def read_rules(node: Node) -> RulesFile:
     if node.content is None:
         raise node.error('There are no rules here. Start with "triggers:", or write {} for none.')
     given = node.settings("a rules file", sections)
-    return RulesFile(node, {key: _read(sections[key], given[key]) for key in sections if key in given})
+    file = RulesFile(node, {key: _read(sections[key], given[key]) for key in sections if key in given})
+    for key in file.sections:
+        with given[key].locating():
+            sections[key].check(file)
+    return file
 
 
 def _read(section: Section[Any], parent: Node) -> dict[str, Entry[Any]]:

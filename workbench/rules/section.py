@@ -48,6 +48,7 @@ class Section(ABC, Generic[Item]):
     noun: str  # in diffs and errors: "trigger"
     order: int  # lower is read, added to the rules and saved earlier, and pruned later
     by_name = False  # written as `name: settings` pairs, not as a list
+    skips_unchanged = False  # an entry that equals its export is not saved; only if it names no other file
     prunes_first = False  # before anything is saved, so that a renamed entry does not clash with its old self
 
     @abstractmethod
@@ -57,8 +58,11 @@ class Section(ABC, Generic[Item]):
         With `by_name`, the name as typed is `node.key`. A path in the file is relative to `node.file`.
         """
 
+    def check(self, file: "RulesFile") -> None:
+        """Refuses entries that contradict each other, once the whole file is read."""
+
     def add_to(self, rules: Rules, file: "RulesFile") -> Rules:
-        """The engine's rules with this section's share. Checks that span entries go here."""
+        """The engine's rules with this section's share. What it needs must be in the file."""
         return rules
 
     @abstractmethod

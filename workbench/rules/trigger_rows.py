@@ -1,6 +1,6 @@
 """Triggers in a file to and from their rows.
 
-A variable or requested data may serve other triggers too, so none is ever edited: another is made.
+A variable or requested data that also serves another trigger is never edited: a new one is made.
 """
 
 from typing import Any
@@ -95,21 +95,28 @@ def _requested_data_rows(
     rows: list[RequestedData] = []
     for entry in entries:
         rule = entry.rule
+        own = next((row for row in stored if row.name == rule.name), None)
         columns = {
             "name": rule.name,
             "description": entry.description,
             "destination_url": rule.destination_url,
             "payload": rule.payload,
-            "secret_headers": _headers(entry, next((row for row in stored if row.name == rule.name), None)),
+            "secret_headers": _headers(entry, own),
         }
-        candidates = [*stored, *RequestedData.objects.filter(name=rule.name)]
-        # A trigger takes its requested data in the order of their ids.
-        found = [
-            row for row in candidates if has_values(row, **columns) and (not rows or row.pk > rows[-1].pk)
-        ]
         with entry.node.locating():
-            rows.append(found[0] if found else RequestedData.objects.create(**columns))
+            rows.append(_requested_data_row(columns, own, after=rows[-1].pk if rows else 0))
     return rows
+
+
+def _requested_data_row(columns: dict[str, Any], own: RequestedData | None, after: int) -> RequestedData:
+    """Its id is above `after`, since a trigger takes its requested data in the order of their ids."""
+    if own and own.pk > after and (has_values(own, **columns) or own.triggers.count() == 1):
+        save_changes(own, **columns)  # in place: deliveries that are waiting find their headers by its id
+        return own
+    namesakes = RequestedData.objects.filter(name=columns["name"], pk__gt=after)
+    return next(
+        (row for row in namesakes if has_values(row, **columns)), None
+    ) or RequestedData.objects.create(**columns)
 
 
 def _stored_requested_data(trigger: str, rows: list[RequestedData]) -> list[dict[str, Any]]:

@@ -29,7 +29,11 @@ _WORDS: dict[str, Any] = {
 }
 _TEXT_TAG = "tag:yaml.org,2002:str"
 _MERGE = "<<"
+_TOO_DEEP = f"A YAML file nests at most {DEEPEST_NESTING} deep."
+_NO_BREAK = "\N{NO-BREAK SPACE}"
+_RETYPE = "There is a no-break space here, as in text pasted from a page. Type a plain space."
 _HINTS = {
+    "nesting depth": _TOO_DEEP,
     "cannot start any token": "Indent with spaces, not tabs, and quote text that starts with a symbol.",
     "tab character": "Indent with spaces, not tabs.",
     "mapping values are not allowed": 'Check the indentation, and put text that holds ": " in quotes.',
@@ -50,28 +54,36 @@ def read_yaml(path: str | Path) -> Node:
 
 def parse_yaml(source: str | bytes, file: str) -> Node:
     """`file` is the name that errors give."""
+    source = source.encode(errors="surrogatepass") if isinstance(source, str) else source
     if len(source) > LARGEST_FILE:
         raise InputError(f"A YAML file has at most {LARGEST_FILE >> 20} MB. Split it.", place=file)
     try:
         return _Composer(yaml.parse(source, yaml.CBaseLoader), file).document()
     except yaml.MarkedYAMLError as fault:
-        raise _syntax_error(fault, file) from None
+        raise _syntax_error(fault, source, file) from None
     except yaml.reader.ReaderError as fault:
-        before = (source.encode() if isinstance(source, str) else source)[: fault.position]
-        line = before.count(b"\n") + 1
+        line = source.count(b"\n", 0, fault.position) + 1
         message = f"This is not plain text ({fault.reason}). Save the file as UTF-8."
         raise InputError(message, place=f"{file}:{line}") from None
 
 
 def stays_text(spelling: str) -> bool:
     """Whether it is read as text even without quotes."""
-    return spelling not in _WORDS and not _NUMBER.fullmatch(spelling)
+    return spelling not in _WORDS and not _NUMBER.fullmatch(spelling) and _NO_BREAK not in spelling
 
 
-def _syntax_error(fault: yaml.MarkedYAMLError, file: str) -> InputError:
+def _syntax_error(fault: yaml.MarkedYAMLError, source: bytes, file: str) -> InputError:
     problem = fault.problem or ""
     line = fault.problem_mark.line + 1 if fault.problem_mark else 1
     began = fault.context_mark.line + 1 if fault.context_mark else line
+    lines = source.split(b"\n", line)[:line]
+    for number in range(len(lines), max(0, min(began, line - 1) - 1), -1)[:3]:
+        if f":{_NO_BREAK}".encode() in lines[number - 1]:
+            return InputError(_RETYPE, place=f"{file}:{number}")
+        if lines[number - 1].startswith(b"```"):
+            return InputError(
+                "This is a Markdown fence, not YAML. Remove the line.", place=f"{file}:{number}"
+            )
     context = f", {fault.context} that starts on line {began}" if began != line else ""
     hint = next((f" {hint}" for words, hint in _HINTS.items() if words in problem), "")
     return InputError(f"This is not valid YAML: {problem}{context}.{hint}", place=f"{file}:{line}")
@@ -161,6 +173,8 @@ class _Composer:
         return float(text) if number.lastindex else int(text)
 
     def _text(self, event: Any) -> str:
+        if not event.style and (event.value.startswith(_NO_BREAK) or f":{_NO_BREAK}" in event.value):
+            raise self._error(event, _RETYPE)
         # Long text counts as many values, or aliases could repeat it into gigabytes.
         self._count(event, len(event.value) // 64, 0)
         return event.value
@@ -173,7 +187,7 @@ class _Composer:
         self.values += values
         self.deepest = max(self.deepest, depth)
         if depth > DEEPEST_NESTING:
-            raise self._error(event, f"A YAML file nests at most {DEEPEST_NESTING} deep.")
+            raise self._error(event, _TOO_DEEP)
         if self.values > MOST_VALUES:
             raise self._error(event, f"A YAML file holds at most {MOST_VALUES:,} values, aliases expanded.")
 

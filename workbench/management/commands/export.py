@@ -1,3 +1,4 @@
+import sys
 from typing import Any
 
 from telemetry.database import DatabaseCommand
@@ -9,4 +10,4 @@ class Command(DatabaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         from workbench.rules.exporting import export_rules
 
-        self.stdout.write(export_rules(), ending="")
+        sys.stdout.buffer.write(export_rules().encode())  # a rules file is UTF-8, whatever the locale

@@ -25,6 +25,7 @@ class Devices(Section[DeviceSettings]):
     key = "devices"
     noun = "device"
     order = 30
+    skips_unchanged = True
     by_name = True
 
     def read_entry(self, node: Node) -> Iterator[tuple[str, DeviceSettings]]:

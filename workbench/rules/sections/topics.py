@@ -50,12 +50,14 @@ class Topics(Section[TopicEntry]):
         )
         yield settings.name, TopicEntry(settings, columns)
 
-    def add_to(self, rules: Rules, file: "RulesFile") -> Rules:
+    def check(self, file: "RulesFile") -> None:
         names: dict[str, str] = {}
         for entry in file.entries(self.key):
             other = names.setdefault(pulsar_name(entry.name), entry.name)
             if other != entry.name:
                 raise entry.node.error(name_clash(entry.name, other))
+
+    def add_to(self, rules: Rules, file: "RulesFile") -> Rules:
         return replace(rules, topics=tuple(topic.settings for topic in file.items(self.key)))
 
     def stored(self) -> dict[str, Any]:

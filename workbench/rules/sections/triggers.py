@@ -17,10 +17,23 @@ class Triggers(Section[TriggerEntry]):
     key = "triggers"
     noun = "trigger"
     order = 60
+    skips_unchanged = True
 
     def read_entry(self, node: Node) -> Iterator[tuple[str, TriggerEntry]]:
         trigger = read_trigger(node)
         yield trigger.rule.key, trigger
+
+    def check(self, file: "RulesFile") -> None:
+        """A slip in a type's name would make a second type, without the level that notifications go by."""
+        listed = {entry.name for entry in file.entries("event_types")}
+        spellings = {_loosely(name): name for name in listed}
+        for entry in file.entries(self.key):
+            name = entry.item.event_type
+            if name != entry.name and name not in listed and (meant := spellings.get(_loosely(name))):
+                raise entry.node.at("event_type").error(
+                    f'trigger "{entry.name}" has the event type {name!r}, which differs from a listed one '
+                    f"only in case or spacing. Did you mean {meant!r}?"
+                )
 
     def add_to(self, rules: Rules, file: "RulesFile") -> Rules:
         zones = {zone.name for zone in rules.zones}
@@ -49,6 +62,10 @@ class Triggers(Section[TriggerEntry]):
         from workbench.rules.trigger_rows import delete_triggers
 
         delete_triggers(names)
+
+
+def _loosely(name: str) -> str:
+    return " ".join(name.casefold().split())
 
 
 SECTION = Triggers()
