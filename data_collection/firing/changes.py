@@ -56,7 +56,7 @@ class RuleChanges:
             reconsidered = key in changed or (watch.attributes and device in edited)
             if not watch.rule.silence:
                 holds = not reconsidered or watch.heard(device) is not None
-            elif reconsidered or watch.heard(device) is None:
+            elif reconsidered or triggers.silences.quiet_since(watch, device) is None:
                 holds = episode.is_open and triggers.silences.still_holds(watch, device, now)
             else:
                 holds = True

@@ -31,13 +31,13 @@ class SilenceTriggers:
         self.timers.set((watch.key, device or ""), self.arrival_due(watch, device, now))
 
     def arrival_due(self, watch: Watch, device: str | None, now: int) -> int:
-        since = self._quiet_since(watch, device)
+        since = self.quiet_since(watch, device)
         if since is None or watch.key in self.episodes.of(device):
             return NEVER
         return self._deadline(watch, since, watch.rule.silence + watch.max_delay + 1, now)
 
     def run_due(self, watch: Watch, device: str | None, now: int) -> None:
-        since = self._quiet_since(watch, device)
+        since = self.quiet_since(watch, device)
         assert since is not None
         episode = self.episodes.edit(watch.key, device)
         episode.since = since
@@ -47,7 +47,7 @@ class SilenceTriggers:
             episode.is_open = True
 
     def still_holds(self, watch: Watch, device: str | None, now: int) -> bool:
-        since = self._quiet_since(watch, device)
+        since = self.quiet_since(watch, device)
         return (
             since is not None
             and now - since > watch.rule.silence
@@ -60,7 +60,7 @@ class SilenceTriggers:
         known = set(heard)
         return [*heard, *(device for device in sorted(self.listed) if device not in known)]
 
-    def _quiet_since(self, watch: Watch, device: str | None) -> int | None:
+    def quiet_since(self, watch: Watch, device: str | None) -> int | None:
         heard = watch.heard(device)
         if heard is not None:
             return heard

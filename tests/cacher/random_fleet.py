@@ -1,0 +1,120 @@
+"""Seeded random rules and traffic, with every kind of bad clock and bad value."""
+
+import random
+
+from cacher.rules import Rules
+from data_collection.requested_data import RequestedDataRule
+from data_collection.trigger_rule import build_trigger
+from streams.rule import parse_stream
+from telemetry.devices import DeviceSettings
+from telemetry.times import MILLISECOND, SECOND
+from telemetry.topics import TopicSettings
+
+START = 1_767_225_600 * SECOND
+VARIABLES = {
+    "x": "/a.x",
+    "y": "/a.deep.y",
+    "mode": "/a.mode",
+    "who": "/a.id",
+    "z": "/b.z",
+    "wind": "/weather.wind",
+    "mean": "/means.x",
+    "limit": "$DEVICE$.limit",
+    "source": "/tidegate/events.trigger",
+}
+PARTS = [
+    *["x > {n}", "x >= {n}", "{n} > x", "x == {n}", "x != {n}", "y <= {n}", "2 < y < {n}", "z > {n}"] * 2,
+    *["mode == 'run'", "mode != 'run'", "mode in ['idle', 'off']", "who == 'r1'", "who == 2", "x", "x is None"],
+    *["x + y > {n}", "abs(x - z) > 3", "x > z", "z > default(limit, 5)", "x > limit", "wind > {n}", "x > wind"],
+    *["changed(mode)", "x > prev(x) + 2", "rate(y) > 1", "age(z) > 5", "changed(z)", "10 / x > 2", "x > mean + 2"],
+    *["mode.startswith('r')", "default(y, 9) > {n}", "str(x) == '5'", "source == 't0'"],
+]
+STREAM = 'CREATE STREAM means INTO "/means" ON SELECT mean(x) AS x FROM "/a" GROUP BY time(20s), id DELAY 2s'
+
+
+def random_condition(chance):
+    parts = [chance.choice(PARTS).format(n=chance.randint(3, 8)) for _ in range(chance.choice([1, 1, 1, 2, 2, 3]))]
+    parts = [f"not ({part})" if chance.random() < 0.1 else part for part in parts]
+    return chance.choice([" and ", " and ", " or "]).join(parts)
+
+
+def random_trigger_settings(chance):
+    settings = chance.choice(
+        [
+            {},
+            {"cooldown": "20s"},
+            {"count": 3, "within": "15s"},
+            *[{"fire": "once"}] * 6,
+            {"fire": "once", "cooldown": "30s"},
+            {"fire": "once", "count": 2, "within": "10s"},
+            {"hold": "4s"},
+            {"hold": "8s", "max_age": "5s"},
+            {"clear": random_condition(chance)},
+            {"clear_hold": "5s", "hold": "1s"},
+            {"silence": "6s"},
+        ]
+    )
+    settings["condition"] = random_condition(chance)
+    text = settings["condition"] + " " + settings.get("clear", "")
+    words = "".join(letter if letter.isalpha() else " " for letter in text).split()
+    return settings | {"variables": {name: ref for name, ref in VARIABLES.items() if name in words}}
+
+
+def random_rules(chance):
+    data = RequestedDataRule("d", "$EVENT$", {"z": "/b.z", "note": "/a.note", "at": "$TIME$"})
+    triggers = tuple(
+        build_trigger(f"t{number}", requested_data=(data,) * (number == 1), **random_trigger_settings(chance))
+        for number in range(chance.randint(1, 4))
+    )
+    uses_stream = any("mean" in trigger.variables for trigger in triggers)
+    return Rules(
+        topics=(
+            TopicSettings("/a", "id", "ts", max_delay=chance.choice([0, 0, 0, 3 * SECOND])),
+            TopicSettings("/b", "id", chance.choice(["ts", "none"])),
+            TopicSettings("/weather", "none", "none"),
+            TopicSettings("/means"),
+        ),
+        triggers=triggers,
+        devices=(DeviceSettings("r1", {"limit": chance.randint(3, 8)}), DeviceSettings("r9", expected_on=("/a",))),
+        streams=(parse_stream(STREAM),) if uses_stream or chance.random() < 0.1 else (),
+    )
+
+
+def random_messages(chance, count):
+    """Each is (received, topic, payload)."""
+    received, offsets, last, messages = START, {}, {}, []
+    mess = chance.choice([0.0, 0.02, 0.1])
+    topic = "/a"
+    for _ in range(count):
+        received += chance.choice([0, 0, 100, 500, 1000, 1000, 7000 if chance.random() < 0.2 else 0]) * MILLISECOND
+        if chance.random() < 0.3:
+            topic = chance.choice(["/a", "/a", "/a", "/b", "/b", "/weather"])
+        device = chance.choice(["r1", "r1", 2])
+        if chance.random() < mess / 4:
+            offsets[device] = chance.choice([0, -500, -3, 2, 900]) * SECOND
+        time = received + offsets.get(device, 0) - (chance.randint(1, 9) * SECOND if chance.random() < mess else 0)
+        values = last.setdefault(device, {"x": 5, "y": 5, "z": 5, "wind": 5, "mode": "run"})
+        if chance.random() < 0.25:
+            name = chance.choice(list(values))
+            values[name] = chance.choice(["run", "idle", "off"]) if name == "mode" else chance.randint(0, 10)
+        sent = {name: _sent(chance, value, mess) for name, value in values.items()}
+        payload = {
+            "/a": {"x": sent["x"], "deep": {"y": sent["y"]}, "mode": sent["mode"], "note": chance.random()},
+            "/b": {"z": sent["z"]},
+            "/weather": {"wind": sent["wind"]},
+        }[topic] | {"id": device, "ts": chance.choice([time // MILLISECOND, time / SECOND])}
+        if chance.random() < mess:
+            del payload[chance.choice(list(payload))]
+        messages.append((received, topic, payload if chance.random() >= mess / 10 else [["id", "r1"]]))
+    return messages
+
+
+def _sent(chance, value, mess):
+    if chance.random() < mess / 2:
+        return chance.choice([None, "n/a", True, [1], float("nan"), float("inf")])
+    return value + chance.choice([0, 0.0, 0.25]) if isinstance(value, int) else value
+
+
+def random_fleet(seed, count=250):
+    chance = random.Random(seed)
+    return chance, random_rules(chance), random_messages(chance, count)
