@@ -1,11 +1,12 @@
 """Takes messages into the last values and on to the triggers, with trigger timers in between."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from cacher.addressing import EVENTS_SETTINGS, read_device, read_sent_time
 from cacher.effects import Effects
 from cacher.screen import FAR_AHEAD, Screen, Shape, build_screen, rows_of, shape_of
-from cacher.topics import EVENTS_SETTINGS, read_device, read_sent_time
 from data_collection.firing.calm import CalmPlan
 from data_collection.firing.triggers import Triggers
 from data_collection.firing.watch import Cause
@@ -46,22 +47,20 @@ class Admission:
         """Returns each message's time as sent, and the places of those that were rejected."""
         times: list[int] = []
         rejected: list[int] = []
-        each = batch.received if isinstance(batch.received, list) else None
-        received = each[0] if each else batch.received
-        assert isinstance(received, int)
         rows, shape, count = rows_of(batch), shape_of(batch), len(batch.payloads)
         screened = self.triggers.shortcuts and topic.settings is not EVENTS_SETTINGS
         while len(times) < count:
             # An event is taken as part of what caused it, so no timer comes between the two.
+            received = batch.received_at(len(times))
             if not depth:
-                self.run_timers(each[len(times)] if each else received)
+                self.run_timers(received)
             if screened:
                 due = self.triggers.timers.next_due
                 self._screen(topic, shape)(rows, times.append, received, batch.origin, due)
                 if len(times) == count:
                     break
             index = len(times)
-            received = each[index] if each else received
+            received = batch.received_at(index)
             if not depth:
                 self.run_timers(received)
             try:
@@ -71,8 +70,21 @@ class Admission:
                 rejected.append(index)
                 times.append(received)
             self.publish_events()
-        self.clock = max(self.clock, each[-1] if each else received)
+        self.clock = max(self.clock, batch.received_at(-1))
         return times, rejected
+
+    def accept(self, batch: Batch, times: list[int], rejected: list[int]) -> Batch:
+        batch = replace(batch, times=times)
+        if rejected:
+            left_out = set(rejected)
+            batch = batch.only([index for index in range(len(times)) if index not in left_out])
+        if batch.times:
+            counts = self.counts(batch.topic)
+            counts.messages += len(batch.times)
+            counts.last_received = batch.received_at(-1)
+            counts.longest_lag = max(counts.longest_lag, batch.received_at(0) - batch.times[0])
+            self.effects.accepted.append(batch)
+        return batch
 
     def _take_one(self, topic: TopicTracks, batch: Batch, index: int, received: int, depth: int) -> int:
         payload = batch.payloads[index]

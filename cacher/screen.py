@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from cacher.topics import SERIES
+from cacher.addressing import SERIES
 from data_collection.firing.calm import CalmPlan, Computed
 from telemetry.expressions.compiled import NAMESPACE, python_source
 from telemetry.fields import ABSENT, path_steps, read_field

@@ -1,31 +1,33 @@
-"""The topics that the engine knows, and how it reads a message's device and time."""
+"""The topics that the engine knows: their settings, given or learned, and which tracks have changed."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
+from cacher.addressing import EVENTS_SETTINGS, SERIES
 from cacher.rules import Rules
+from cacher.state import SavedState, StateChanges
 from telemetry.errors import InputError
-from telemetry.fields import ABSENT, FieldRef, read_field
-from telemetry.messages import Series
-from telemetry.times import read_time
-from telemetry.topic_names import EVENTS_TOPIC, name_clash, pulsar_name, topic_name
-from telemetry.topics import LONGEST_DEVICE, NO_FIELD, TopicSettings, device_name
-from telemetry.tracks import TopicTracks
+from telemetry.fields import FieldRef
+from telemetry.messages import Batch
+from telemetry.topic_names import name_clash, pulsar_name, topic_name
+from telemetry.topics import NO_FIELD, TopicSettings
+from telemetry.tracks import TopicTracks, Track
 
 MOST_TOPICS = 10_000
-SERIES = "series()"  # in place of a device field
-EVENTS_SETTINGS = TopicSettings(EVENTS_TOPIC, device_field="device", time_field="fired")
 
 
 class Topics:
-    def __init__(self) -> None:
+    def __init__(self, on_change: Callable[[TopicTracks, str], None]) -> None:
+        """`on_change` is told when a topic is read in a new way, and how its devices were told apart before."""
         self.by_key: dict[str, TopicTracks] = {}
-        self.stored: set[str] = (
-            set()
-        )  # keys of those that the rules list, or that have been reported as learned
+        self.learned: dict[str, TopicSettings] = {}
+        self._on_change = on_change
+        self._stored: set[str] = set()  # keys of those that the rules list, or that were reported as learned
+        self._unsaved: dict[TopicTracks, set[Track]] = {}
+        self._dropped: list[tuple[str, str | None]] = []
+        self._records: dict[str, list[str] | None] = {}
 
-    def configure(self, rules: Rules) -> list[TopicTracks]:
-        """Returns the topics that are gone: neither listed nor used by a trigger."""
+    def configure(self, rules: Rules) -> None:
         listed = {pulsar_name(settings.name): settings for settings in (*rules.topics, EVENTS_SETTINGS)}
         names = {key: settings.name for key, settings in listed.items()}
         watched: dict[str, dict[str, bool]] = {key: {} for key in listed}
@@ -34,17 +36,26 @@ class Topics:
             fields[ref.field] = keeps_previous or fields.get(ref.field, False)
             if ref.topic.startswith("/"):
                 names.setdefault(ref.topic_key, ref.topic)
-        gone = [self.by_key.pop(key) for key in list(self.by_key) if key not in watched]
+        for key in self.by_key.keys() - watched.keys():
+            gone = self.by_key.pop(key)
+            self._drop_tracks(gone, list(gone.tracks))
+            self._records[gone.settings.name] = None
         for key, fields in watched.items():
-            topic = self.by_key.get(key) or self.by_key.setdefault(
-                key, TopicTracks(TopicSettings(topic_name(key)))
-            )
+            topic = self.by_key.get(key) or TopicTracks(TopicSettings(topic_name(key)))
+            self.by_key[key] = topic
             name = topic.settings.name if topic.keyed_by else names.get(key, topic.settings.name)
             topic.settings = listed.get(key) or TopicSettings(name)
             topic.name_is_known = key in names or bool(topic.keyed_by)
             topic.watch(fields)
-        self.stored = set(listed)
-        return gone
+        self._stored = set(listed)
+
+    def tidy(self, rules: Rules) -> None:
+        """Drops the tracks of retired devices, and of topics whose device field has changed."""
+        retired = [device.name for device in rules.devices if device.retired]
+        for topic in self.by_key.values():
+            self._drop_tracks(topic, [name for name in retired if name in topic.tracks])
+            if topic.keyed_by and topic.settings.device_field:
+                self._settle(topic, topic.settings.device_field)
 
     def named(self, name: str) -> TopicTracks:
         """Raises InputError for a topic that cannot take messages."""
@@ -62,6 +73,68 @@ class Topics:
             raise InputError(name_clash(name, topic.settings.name))
         return topic
 
+    def prepared(self, batch: Batch) -> TopicTracks:
+        """The batch's topic, with what its settings leave open decided by its first message."""
+        topic = self.named(batch.topic)
+        settings = topic.settings
+        has_series = batch.series is not None or topic.keyed_by == SERIES
+        if not has_series and not (settings.device_field and settings.time_field):
+            first = next((payload for payload in batch.payloads if type(payload) is dict), None)
+            if first is None:
+                return topic
+            settings = settings.completed_from(first)
+        if settings is not topic.settings or pulsar_name(batch.topic) not in self._stored:
+            topic.settings = self.learned[batch.topic] = settings
+            self._stored.add(pulsar_name(batch.topic))
+            self._on_change(topic, topic.keyed_by)
+        self._settle(topic, settings.device_field or SERIES)
+        return topic
+
+    def gather_touched(self) -> None:
+        for topic in self.by_key.values():
+            if topic.touched:
+                topic.forget_oldest_fields()
+                self._unsaved.setdefault(topic, set()).update(topic.touched)
+                topic.touched.clear()
+
+    def take_changes(self) -> StateChanges:
+        self.gather_touched()
+        tracks = {topic.settings.name: list(tracks) for topic, tracks in self._unsaved.items() if tracks}
+        changes = StateChanges({"topic": self._records}, self._dropped, tracks)
+        self._records, self._dropped, self._unsaved = {}, [], {}
+        return changes
+
+    def restore(self, saved: SavedState) -> None:
+        for name, (keyed_by, timed_by) in saved.records.get("topic", {}).items():
+            topic = self.by_key[pulsar_name(name)] = TopicTracks(TopicSettings(name))
+            topic.keyed_by, topic.timed_by = keyed_by, timed_by
+        for name, track in saved.tracks:
+            self.named(name).tracks[track.device] = track
+
+    def _settle(self, topic: TopicTracks, keyed_by: str) -> None:
+        """State that rests on another device field or time field than today's cannot stay as it is."""
+        settings, was_keyed_by = topic.settings, topic.keyed_by
+        timed_by = "" if settings.time_field == NO_FIELD else f"{settings.time_field} {settings.timezone}"
+        if was_keyed_by and not settings.time_field:
+            timed_by = topic.timed_by
+        if (keyed_by, timed_by) == (was_keyed_by, topic.timed_by):
+            return
+        topic.keyed_by, topic.timed_by = keyed_by, timed_by
+        self._records[settings.name] = [keyed_by, timed_by]
+        self._on_change(topic, was_keyed_by)
+        if keyed_by != was_keyed_by:
+            self._drop_tracks(topic, list(topic.tracks))
+        for track in topic.tracks.values():
+            track.trusts_next = True
+            topic.touched.add(track)
+
+    def _drop_tracks(self, topic: TopicTracks, devices: list[str | None]) -> None:
+        for device in devices:
+            track = topic.tracks.pop(device)
+            topic.touched.discard(track)
+            self._unsaved.get(topic, set()).discard(track)
+            self._dropped.append((topic.settings.name, device))
+
 
 def _references(rules: Rules) -> list[tuple[FieldRef, bool]]:
     references = []
@@ -73,26 +146,3 @@ def _references(rules: Rules) -> list[tuple[FieldRef, bool]]:
             )
         references += [(ref, False) for data in rule.requested_data for ref in data.fields()]
     return [(ref, keeps_previous) for ref, keeps_previous in references if not ref.is_attribute]
-
-
-def read_device(topic: TopicTracks, payload: Any, series: Series | None) -> str | None:
-    """Raises InputError for a message that is to be rejected."""
-    if type(payload) is not dict:
-        raise InputError("The message is not a JSON object.")
-    field = topic.keyed_by
-    if field == NO_FIELD or (field == SERIES and (series is None or series.device is None)):
-        return None
-    value = series.device if series and field == SERIES else read_field(payload, field)
-    if (device := device_name(value)) is not None or (value is None and topic.settings is EVENTS_SETTINGS):
-        return device
-    if value is ABSENT:
-        raise InputError(f'The message lacks "{field}", which is this topic\'s device field.')
-    raise InputError(
-        f'"{field}" names no device: it must be a number, or 1 to {LONGEST_DEVICE} printable characters.'
-    )
-
-
-def read_sent_time(topic: TopicTracks, payload: dict[str, Any], received: int) -> int:
-    field = topic.settings.time_field
-    time = None if field in ("", NO_FIELD) else read_time(read_field(payload, field), topic.settings.zone)
-    return received if time is None else time

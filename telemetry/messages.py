@@ -42,6 +42,9 @@ class Batch:
     def received_each(self) -> list[int]:
         return self.received if isinstance(self.received, list) else [self.received] * len(self.payloads)
 
+    def received_at(self, place: int) -> int:
+        return self.received[place] if isinstance(self.received, list) else self.received
+
     def part(self, start: int, stop: int) -> "Batch":
         whole = stop - start == len(self.payloads)
         return self if whole else self._picked(lambda column: column[start:stop])

@@ -17,10 +17,12 @@ from streams import recording as stream_recording
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import Positions, Reader, Reading
 from telemetry.cache.writer import CacheWriter
+from telemetry.deliveries import event_deliveries
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch, Rejection
 from telemetry.models import Counter
 from telemetry.models.counters import LAST_EVENT_ID, RULES_REVISION
+from telemetry.outbox.queue import enqueue
 from telemetry.recording import record_topics
 from telemetry.times import SECOND
 from telemetry.topic_names import is_reserved
@@ -116,8 +118,7 @@ class Cacher:
 
     def _feed(self, item: Input) -> None:
         if isinstance(item, Batch):
-            each = item.received if isinstance(item.received, list) else [item.received]
-            self._reception.prove(each[0], each[-1])
+            self._reception.prove(item.received_at(0), item.received_at(-1))
             self.engine.feed(item)
         elif isinstance(item, Pulse):
             self._reception.prove(item.received, item.received, is_pulse=True, is_restart=item.is_first)
@@ -135,6 +136,8 @@ class Cacher:
             Counter.add(LAST_EVENT_ID, made)
         record_topics(effects.learned, effects.counts, effects.rejections)
         event_recording.record(effects.triggers)
+        if effects.triggers.opened and get_bus().has_outside_producers:
+            enqueue(event_deliveries(event.as_message() for event in effects.triggers.opened))
         write_history(effects.accepted)
         stream_recording.record(effects.streams)
         return save_state(changes)

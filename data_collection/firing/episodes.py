@@ -60,6 +60,18 @@ class Episodes:
         if not self.by_device[device]:
             del self.by_device[device]
 
+    def take_changes(self) -> dict[str, dict[str, Any] | None]:
+        changed, self.changed = self.changed, set()
+        return {
+            f"{key} {device or ''}": episode.saved() if (episode := self.of(device).get(key)) else None
+            for key, device in changed
+        }
+
+    def restore(self, saved: dict[str, dict[str, Any]]) -> None:
+        for name, episode in saved.items():
+            key, _, device = name.partition(" ")
+            self.by_device.setdefault(device or None, {})[key] = Episode(**episode)
+
     def everything(self) -> list[tuple[str, str | None, Episode]]:
         """In a fixed order."""
         found = [(key, device, one) for device, some in self.by_device.items() for key, one in some.items()]

@@ -24,16 +24,42 @@ VARIABLES = {
 }
 PARTS = [
     *["x > {n}", "x >= {n}", "{n} > x", "x == {n}", "x != {n}", "y <= {n}", "2 < y < {n}", "z > {n}"] * 2,
-    *["mode == 'run'", "mode != 'run'", "mode in ['idle', 'off']", "who == 'r1'", "who == 2", "x", "x is None"],
-    *["x + y > {n}", "abs(x - z) > 3", "x > z", "z > default(limit, 5)", "x > limit", "wind > {n}", "x > wind"],
-    *["changed(mode)", "x > prev(x) + 2", "rate(y) > 1", "age(z) > 5", "changed(z)", "10 / x > 2", "x > mean + 2"],
+    *[
+        "mode == 'run'",
+        "mode != 'run'",
+        "mode in ['idle', 'off']",
+        "who == 'r1'",
+        "who == 2",
+        "x",
+        "x is None",
+    ],
+    *[
+        "x + y > {n}",
+        "abs(x - z) > 3",
+        "x > z",
+        "z > default(limit, 5)",
+        "x > limit",
+        "wind > {n}",
+        "x > wind",
+    ],
+    *[
+        "changed(mode)",
+        "x > prev(x) + 2",
+        "rate(y) > 1",
+        "age(z) > 5",
+        "changed(z)",
+        "10 / x > 2",
+        "x > mean + 2",
+    ],
     *["mode.startswith('r')", "default(y, 9) > {n}", "str(x) == '5'", "source == 't0'"],
 ]
 STREAM = 'CREATE STREAM means INTO "/means" ON SELECT mean(x) AS x FROM "/a" GROUP BY time(20s), id DELAY 2s'
 
 
 def random_condition(chance):
-    parts = [chance.choice(PARTS).format(n=chance.randint(3, 8)) for _ in range(chance.choice([1, 1, 1, 2, 2, 3]))]
+    parts = [
+        chance.choice(PARTS).format(n=chance.randint(3, 8)) for _ in range(chance.choice([1, 1, 1, 2, 2, 3]))
+    ]
     parts = [f"not ({part})" if chance.random() < 0.1 else part for part in parts]
     return chance.choice([" and ", " and ", " or "]).join(parts)
 
@@ -75,7 +101,10 @@ def random_rules(chance):
             TopicSettings("/means"),
         ),
         triggers=triggers,
-        devices=(DeviceSettings("r1", {"limit": chance.randint(3, 8)}), DeviceSettings("r9", expected_on=("/a",))),
+        devices=(
+            DeviceSettings("r1", {"limit": chance.randint(3, 8)}),
+            DeviceSettings("r9", expected_on=("/a",)),
+        ),
         streams=(parse_stream(STREAM),) if uses_stream or chance.random() < 0.1 else (),
     )
 
@@ -86,13 +115,19 @@ def random_messages(chance, count):
     mess = chance.choice([0.0, 0.02, 0.1])
     topic = "/a"
     for _ in range(count):
-        received += chance.choice([0, 0, 100, 500, 1000, 1000, 7000 if chance.random() < 0.2 else 0]) * MILLISECOND
+        received += (
+            chance.choice([0, 0, 100, 500, 1000, 1000, 7000 if chance.random() < 0.2 else 0]) * MILLISECOND
+        )
         if chance.random() < 0.3:
             topic = chance.choice(["/a", "/a", "/a", "/b", "/b", "/weather"])
         device = chance.choice(["r1", "r1", 2])
         if chance.random() < mess / 4:
             offsets[device] = chance.choice([0, -500, -3, 2, 900]) * SECOND
-        time = received + offsets.get(device, 0) - (chance.randint(1, 9) * SECOND if chance.random() < mess else 0)
+        time = (
+            received
+            + offsets.get(device, 0)
+            - (chance.randint(1, 9) * SECOND if chance.random() < mess else 0)
+        )
         values = last.setdefault(device, {"x": 5, "y": 5, "z": 5, "wind": 5, "mode": "run"})
         if chance.random() < 0.25:
             name = chance.choice(list(values))

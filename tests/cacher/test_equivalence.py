@@ -38,13 +38,17 @@ class Run:
         for key, health in effects.triggers.health.items():
             self.counts += {f"{key} {reason}": count for reason, count in health.unknown.items()}
         for topic, counts in effects.counts.items():
-            self.counts += {f"{topic} {name}": getattr(counts, name) for name in ("messages", "late", "ahead")}
+            self.counts += {
+                f"{topic} {name}": getattr(counts, name) for name in ("messages", "late", "ahead")
+            }
         for section, records in changes.records.items():
             self.records.setdefault(section, {}).update(orjson.loads(orjson.dumps(records)))
         for dropped in changes.dropped:
             self.tracks.pop(dropped, None)
         for topic, tracks in changes.tracks.items():
-            self.tracks |= {(topic, track.device): orjson.dumps([track.values, track.saved()]) for track in tracks}
+            self.tracks |= {
+                (topic, track.device): orjson.dumps([track.values, track.saved()]) for track in tracks
+            }
 
     def restart(self):
         self.commit()
@@ -52,7 +56,10 @@ class Run:
             section: {key: value for key, value in some.items() if value is not None}
             for section, some in self.records.items()
         }
-        tracks = [(topic, Track.restored(device, *orjson.loads(saved))) for (topic, device), saved in self.tracks.items()]
+        tracks = [
+            (topic, Track.restored(device, *orjson.loads(saved)))
+            for (topic, device), saved in self.tracks.items()
+        ]
         saved = SavedState(orjson.loads(orjson.dumps(records)), tracks)
         self.engine = Engine(self.engine.rules, first_event_id=self.engine.actions.next_event_id, saved=saved)
 

@@ -70,11 +70,18 @@ def test_the_deepest_message_allowed_commits(api, cacher):
 
 
 def test_a_bad_message_is_listed_and_the_rest_go_on(api, cacher):
-    post(api, json.dumps([{"device": "a", "t": 95}, 7, {"t": 95}, {"device": [], "t": 95}, {"device": "b", "t": 95}]))
+    post(
+        api,
+        json.dumps(
+            [{"device": "a", "t": 95}, 7, {"t": 95}, {"device": [], "t": 95}, {"device": "b", "t": 95}]
+        ),
+    )
     cacher.step()
     assert sorted(Event.objects.values_list("device", flat=True)) == ["a", "b"]
     reasons = list(RejectedMessage.objects.order_by("id").values_list("reason", flat=True))
-    assert ["JSON object" in reasons[0], 'lacks "device"' in reasons[1], "names no device" in reasons[2]] == [True] * 3
+    assert ["JSON object" in reasons[0], 'lacks "device"' in reasons[1], "names no device" in reasons[2]] == [
+        True
+    ] * 3
 
 
 def test_a_repeated_key_takes_effect_once_even_after_a_restart(api, cacher):
@@ -95,7 +102,9 @@ def test_gzip_is_unpacked_up_to_the_limit(api):
     assert post(api, b'{"t": 95}', **{"Content-Encoding": "gzip"}).status_code == 400
 
 
-@pytest.mark.parametrize("topic", ["tidegate/events", "_tidegate_events", "tidegate_events", "/tidegate/events/"])
+@pytest.mark.parametrize(
+    "topic", ["tidegate/events", "_tidegate_events", "tidegate_events", "/tidegate/events/"]
+)
 def test_nobody_else_publishes_events(api, topic):
     assert post(api, "{}", topic).status_code == 400
 
