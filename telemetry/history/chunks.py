@@ -1,6 +1,5 @@
 """A chunk: messages of one topic, by column, and the bytes that they are stored as."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -33,7 +32,6 @@ class Summary:
     fields: FieldTypes
     series: list[bytes] = field(default_factory=list)  # each as JSON, for `read_series`
     origins: list[Origin] = field(default_factory=list)
-    wide_integers: bool = False  # past 64 bits, which orjson would read as floats
 
 
 @dataclass(slots=True)
@@ -43,7 +41,7 @@ class Chunk:
     body: bytes  # the payloads, as a JSON array
 
     def payloads(self) -> list[Payload]:
-        return json.loads(self.body) if self.summary.wide_integers else orjson.loads(self.body)
+        return orjson.loads(self.body)
 
 
 def chunk_of(batch: Batch, first_sequence: int) -> Chunk:
@@ -61,10 +59,7 @@ def chunk_of(batch: Batch, first_sequence: int) -> Chunk:
     if batch.origin is not None:
         summary.origins = [batch.origin]
         columns[ORIGIN] = 0
-    try:
-        body = batch.body.strip() if batch.body else orjson.dumps(batch.payloads)
-    except orjson.JSONEncodeError:
-        body, summary.wide_integers = json.dumps(batch.payloads).encode(), True
+    body = batch.body.strip() if batch.body else orjson.dumps(batch.payloads)
     return Chunk(summary, columns, body if body.startswith(b"[") else b"[%b]" % body)
 
 
@@ -80,7 +75,6 @@ def join_chunks(chunks: Sequence[Chunk]) -> Chunk:
         merge_field_types(summary.fields for summary in summaries),
         _join_tables([summary.series for summary in summaries], counts, columns[SERIES]),
         _join_tables([summary.origins for summary in summaries], counts, columns[ORIGIN]),
-        any(summary.wide_integers for summary in summaries),
     )
     return Chunk(summary, columns, b"[%b]" % b",".join(memoryview(chunk.body)[1:-1] for chunk in chunks))
 
@@ -99,12 +93,7 @@ def _join_tables(tables: list[list[Any]], counts: list[int], indexes: Numbers) -
 def pack(chunk: Chunk) -> tuple[bytes, bytes]:
     """The stored summary, and the stored messages."""
     summary = chunk.summary
-    head = {
-        "topic": summary.topic,
-        "fields": summary.fields,
-        "origins": summary.origins,
-        "wide_integers": summary.wide_integers,
-    }
+    head = {"topic": summary.topic, "fields": summary.fields, "origins": summary.origins}
     # Differences, with their bytes grouped by weight, are mostly runs of zeros.
     steps = chunk.columns.astype("<i8")
     steps[:, 1:] -= chunk.columns[:, :-1]
@@ -115,8 +104,8 @@ def pack(chunk: Chunk) -> tuple[bytes, bytes]:
 def unpack_summary(version: int, stored: bytes) -> Summary:
     head, *series = decompress(version, stored).split(b"\n")
     values = orjson.loads(head)
-    values["origins"] = [Origin(**origin) for origin in values["origins"]]
-    return Summary(series=series, **values)
+    origins = [Origin(**origin) for origin in values["origins"]]
+    return Summary(values["topic"], values["fields"], series, origins)
 
 
 def unpack(summary: Summary, count: int, stored: bytes) -> Chunk:

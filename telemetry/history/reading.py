@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import groupby, repeat
 from operator import itemgetter, or_
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from django.db.models import Q
@@ -25,6 +25,16 @@ from telemetry.topics import NO_FIELD, device_name
 # time, sequence, received, payload, series, origin
 Record = tuple[int, int, int, Payload, Series | None, Origin | None]
 SeriesTest = Callable[[Series], bool]
+
+
+class AsOf(NamedTuple):
+    """Leaves out what came later, before it can replace any value."""
+
+    received: int = NEVER
+    position: int = NEVER
+
+
+NOW = AsOf()
 
 
 def read_messages(
@@ -49,7 +59,7 @@ def read_batches(
 ) -> Iterator[Batch]:
     """As `read_messages`, by column, and as history stood at `received_by`. Its times are always given."""
     topic = topic_name(topic)
-    for records in read_records(topic, start, end, received_by=received_by):
+    for records in read_records(topic, start, end, as_of=AsOf(received_by)):
         for (plain, origin), alike in groupby(records, lambda record: (record[4] is None, record[5])):
             times, _, received, payloads, series, _ = map(list, zip(*alike, strict=True))
             yield Batch(topic, payloads, received, times, None if plain else series, origin)
@@ -69,7 +79,7 @@ def read_records(
     end: int,
     newest_first: bool = False,
     wanted: SeriesTest | None = None,
-    received_by: int = NEVER,
+    as_of: AsOf = NOW,
 ) -> Iterator[list[Record]]:
     """Pages of records in order. `wanted` chooses among points and rows, and spares reading the others.
 
@@ -85,7 +95,7 @@ def read_records(
         earliest, latest, address = spans[place]
         if chunk is not None:
             times = range(max(earliest, start), min(latest + 1, end))
-            records = _records(chunk, address, times, wanted, received_by)
+            records = _records(chunk, address, times, wanted, as_of)
             waiting += records
             if address.kind == Kind.CORRECTION:
                 corrections.update(map(itemgetter(1), records))
@@ -121,11 +131,11 @@ def _spans(topic_key: str, start: int, end: int) -> list[tuple[int, int, Address
 
 
 def _records(
-    chunk: Chunk, address: Address, times: range, wanted: SeriesTest | None, received_by: int
+    chunk: Chunk, address: Address, times: range, wanted: SeriesTest | None, as_of: AsOf
 ) -> list[Record]:
     sequence, time = chunk.columns[SEQUENCE], chunk.columns[TIME]
-    chosen = (time >= times.start) & (time < times.stop) & (chunk.columns[RECEIVED] <= received_by)
-    chosen &= (sequence >= address.first) & (sequence <= address.last)
+    chosen = (time >= times.start) & (time < times.stop) & (chunk.columns[RECEIVED] <= as_of.received)
+    chosen &= (sequence >= address.first) & (sequence <= min(address.last, as_of.position))
     if wanted is not None:
         passes = [*(wanted(read_series(series)) for series in chunk.summary.series), True]
         chosen &= np.array(passes)[chunk.columns[SERIES]]

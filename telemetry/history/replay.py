@@ -41,6 +41,11 @@ def newest_position() -> int:
     return Counter.read(SEQUENCE_COUNTER)
 
 
+def newest_received() -> int:
+    """When the newest message in history arrived."""
+    return StoredChunk.objects.order_by("-last").values_list("last_received", flat=True).first() or EARLIEST
+
+
 def batches_after(position: int, topics: Collection[str]) -> Iterator[tuple[int, Batch]]:
     """For following history: each batch, with its last message's position. Each message adds one."""
     sequences = range(position + 1, newest_position() + 1)
