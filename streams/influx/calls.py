@@ -1,0 +1,132 @@
+"""A SELECT's calls, computed a window at a time by the aggregates that streams use."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
+
+from streams.aggregates import AGGREGATES, VALUES, storable, usable
+from streams.influx.plan import Plan, Term
+from streams.influx.points import Group, field_values, grouped, named_values
+from streams.influx.results import Allowance
+from streams.language.syntax import Interval
+from telemetry.errors import InputError
+from telemetry.history.reading import Record
+
+MOST_KEPT_VALUES = 5_000_000  # in one window, for median and percentile
+_FOLDED_AT_ONCE = 20_000  # records; with many groups, fewer would give each only a few
+
+
+@dataclass(slots=True)
+class Results:
+    """Of one group."""
+
+    by_term: list[dict[int, Any]]  # by the window's start, in order; a window with no point is absent
+    point_time: int = 0  # of the point that a lone selector chose
+
+
+def results_of_calls(
+    pages: Iterator[list[Record]], plan: Plan, interval: Interval | None, allowance: Allowance
+) -> dict[Group, Results]:
+    """The pages are in order of time, so only one window is open."""
+    results: dict[Group, Results] = defaultdict(lambda: Results([{} for _ in plan.terms]))
+    window, rows = None, 0
+    for start, records in _by_window(pages, interval):
+        if window is None or window.start != start:
+            rows += window.close(results) if window else 0
+            window = _Window(
+                start, plan, finds_points=plan.selects_points and (not interval or len(plan.terms) > 1)
+            )
+        window.fold(records)
+        allowance.check(rows + len(window.summaries), len(plan.terms))
+    if window:
+        window.close(results)
+    return results
+
+
+def _by_window(
+    pages: Iterator[list[Record]], interval: Interval | None
+) -> Iterator[tuple[int, list[Record]]]:
+    start, end, waiting = 0, None, []
+    for page in pages:
+        low = 0
+        while interval and (end is None or page[-1][0] >= end):
+            high = 0 if end is None else bisect_left(page, end, low, key=itemgetter(0))
+            if waiting := waiting + page[low:high]:
+                yield start, waiting
+            time = page[high][0]
+            start = time - (time - interval.offset) % interval.length
+            end, low, waiting = start + interval.length, high, []
+        waiting += page[low:]
+        if len(waiting) >= _FOLDED_AT_ONCE:
+            yield start, waiting
+            waiting = []
+    if waiting:
+        yield start, waiting
+
+
+class _Window:
+    def __init__(self, start: int, plan: Plan, finds_points: bool) -> None:
+        self.start, self.plan, self.finds_points = start, plan, finds_points
+        self.summaries: dict[Group, dict[Term, Any]] = defaultdict(dict)
+        self._calls = plan.calls
+        self._kept = 0
+        # For a lone selector: the points that it may yet choose, as value, time and the fields beside it.
+        self._candidates: dict[Group, list[tuple[Any, ...]]] = defaultdict(list)
+
+    def fold(self, page: list[Record]) -> None:
+        for group, records in grouped(page, self.plan.keys):
+            times = list(map(itemgetter(0), records))
+            for term in self._calls:
+                values = field_values(records, term.field.name)
+                present_times, present, numbers = usable(times, values)
+                summary = AGGREGATES[term.function].summary
+                if column := numbers if summary.takes == "numbers" else present:
+                    fold = summary.fold if records[0][4] else summary.fold_by_arrival or summary.fold
+                    summaries = self.summaries[group]
+                    summaries[term] = fold(summaries.get(term), present_times, column)
+                    if summary is VALUES:
+                        self._keep(len(column))
+                    if self.finds_points:
+                        self._note_candidates(group, records, values)
+
+    def close(self, results: dict[Group, Results]) -> int:
+        """Returns the number of rows."""
+        for group, summaries in self.summaries.items():
+            values = {term: _result(term, summary) for term, summary in summaries.items()}
+            if self.finds_points:
+                if values[self._calls[0]] is None:
+                    continue
+                _, results[group].point_time, *beside = self._point(group, values[self._calls[0]])
+                values |= zip((term for term in self.plan.terms if not term.function), beside, strict=True)
+            for term, known in zip(self.plan.terms, results[group].by_term, strict=True):
+                if term in values and (values[term] is not None or term.function != "percentile"):
+                    known[self.start] = values[term]
+        return len(self.summaries)
+
+    def _keep(self, count: int) -> None:
+        self._kept += count
+        if self._kept > MOST_KEPT_VALUES:
+            raise InputError(
+                f"max-select-point limit exceeded: median and percentile take at most {MOST_KEPT_VALUES} "
+                "values in a window. Group by a shorter time."
+            )
+
+    def _note_candidates(self, group: Group, records: list[Record], values: list[Any]) -> None:
+        fields = [term.field for term in self.plan.terms if not term.function]
+        beside = [named_values(records, field, field_values(records, field.name)) for field in fields]
+        self._candidates[group] += zip(values, map(itemgetter(0), records), *beside, strict=True)
+        call = self._calls[0]
+        if call.function != "percentile":
+            self._candidates[group] = [self._point(group, _result(call, self.summaries[group][call]))]
+
+    def _point(self, group: Group, value: Any) -> tuple[Any, ...]:
+        """The earliest that has the value; for `last`, the latest."""
+        points = self._candidates[group][:: -1 if self._calls[0].function == "last" else 1]
+        return next(point for point in points if point[0] == value and type(point[0]) is type(value))
+
+
+def _result(term: Term, summary: Any) -> Any:
+    return storable(AGGREGATES[term.function].result(summary, term.argument))

@@ -1,0 +1,153 @@
+"""What has no counterpart in InfluxDB: JSON topics, refusals and limits."""
+
+import pytest
+
+from streams.influx.printing import as_csv, as_text
+from streams.influx.results import Allowance
+from streams.influx.running import run_statement
+from streams.language.parser import parse_statements
+from telemetry.errors import InputError
+from telemetry.history.writing import write_history
+from telemetry.messages import Batch
+from telemetry.models import LastValues, Topic
+from telemetry.times import SECOND
+
+STATUS = '"/robot/status"'
+
+
+@pytest.fixture
+def robots(db):
+    Topic.objects.create(name="/robot/status", device_field="robot")
+    for device in ("7", "r2"):
+        LastValues.objects.create(topic="/robot/status", device=device, received=0, time=0, values="{}")
+    payloads = [
+        {"robot": 7, "battery": {"volts": 12}, "mode": "dock", "time": "noon"},
+        {"robot": "r2", "battery": {"volts": 11.5}, "cells": [3.7, 3.8]},
+        {"robot": "7", "battery": {"volts": "low"}, "mode": "work"},
+        {"robot": 7, "battery": {"volts": 10}, "mode": "lost"},
+    ]
+    write_history(
+        [Batch("/robot/status", [payload], 9, [n]) for n, payload in zip([1, 2, 3, 3], payloads, strict=True)]
+    )
+
+
+@pytest.mark.parametrize(
+    ("statement", "rows"),
+    [
+        (f"SELECT battery.volts FROM {STATUS} WHERE robot = '7'", [[1, 12], [3, "low"], [3, 10]]),
+        (f"SELECT mode FROM {STATUS} WHERE robot = 7 ORDER BY time DESC LIMIT 1", [[3, "lost"]]),
+        (f'SELECT "cells[1]" FROM {STATUS}', [[2, 3.8]]),
+        (
+            f"SELECT mean(battery.volts), count(battery.volts) FROM {STATUS} GROUP BY *",
+            [[0, 11, 3], [0, 11.5, 1]],
+        ),
+        (f"SELECT last(mode) FROM {STATUS}", [[3, "lost"]]),
+        ("SELECT count(robot) FROM robot..status GROUP BY mode", [[0, 1]] * 4),
+        (f"SHOW TAG KEYS FROM {STATUS}", [["robot"]]),
+        ("SHOW TAG VALUES ON robot WITH KEY = robot", [["robot", "7"], ["robot", "r2"]]),
+        ("SHOW TAG VALUES ON robot WITH KEY = robot WHERE time > 2", [["robot", "7"]]),
+        ("SHOW FIELD KEYS ON robot", [["battery.volts", "float"], ["cells", "string"], ["mode", "string"]]),
+        ("SHOW MEASUREMENTS", [["/robot/status"]]),
+        ("SHOW MEASUREMENTS ON robot", [["status"]]),
+    ],
+)
+def test_json_topics_are_queried_like_measurements(robots, ask, statement, rows):
+    assert [row for table in ask(statement) for row in table["values"]] == rows
+
+
+def test_a_wildcard_gives_nested_fields_and_one_time(robots, ask):
+    [table] = ask(f"SELECT * FROM {STATUS} LIMIT 1")
+
+    assert table["columns"] == ["time", "battery.volts", "cells", "mode", "robot"]
+    assert table["values"] == [[1, 12, None, "dock", 7]]
+
+
+def test_retention_policies_are_parts_of_topics(store, ask):
+    store("db", "cpu v=1 1")
+    store("db/week", "cpu v=2 1")
+    ask("CREATE DATABASE empty")
+
+    assert ask("SELECT v FROM week.cpu", "db")[0]["values"] == [[SECOND, 2]]
+    assert ask("SELECT v FROM /cpu/", "db")[0]["values"] == [[SECOND, 1]]
+    assert [row[0] for row in ask("SHOW RETENTION POLICIES", "db")[0]["values"]] == ["autogen", "week"]
+    assert ask("SHOW DATABASES")[0]["values"] == [["db"], ["empty"]]
+    assert ask("SHOW MEASUREMENTS", "db")[0]["values"] == [["cpu"]]
+
+
+def test_a_tag_and_a_field_may_share_a_name(store, ask):
+    store("db", ["m,x=a x=1 1", "m,x=b x=2 2"])
+
+    assert ask("SELECT x, x::tag FROM m WHERE x::tag = 'b'", "db")[0]["values"] == [[2 * SECOND, 2, "b"]]
+    assert ask("SELECT sum(x) FROM m WHERE x > 1 GROUP BY x", "db")[0]["tags"] == {"x": "b"}
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("SELECT v FROM bd..m", 'database not found: bd. Did you mean "db"'),
+        ("SELECT maen(v) FROM m", r'undefined function maen\(\) at line 1, char 8.*Did you mean "mean"'),
+        ("SELECT mean(v), v FROM m", "mixing aggregate and non-aggregate queries.*char 17"),
+        ("SELECT mean(max(v)) FROM m", "expected one field argument"),
+        ("SELECT percentile(v, 101) FROM m", "from 0 to 100"),
+        ("SELECT v FROM m GROUP BY time(1m)", "requires at least one aggregate"),
+        ("SELECT v FROM m fill(0)", "must be used with a function"),
+        ("SELECT 1 FROM m", "at least one variable"),
+        ("SELECT time FROM m", "at least 1 non-time field"),
+        ("SELECT v FROM m tz('Europe/Oslo')", r"tz\(\) is not supported"),
+        ("SELECT v FROM m WHERE time > 'yesterday'", "invalid time 'yesterday'"),
+        (
+            "SELECT v FROM m WHERE time > 5s AND time < 1s",
+            "invalid time range: it starts at 1970-01-01T00:00:05",
+        ),
+        ("SELECT mean(v) FROM m WHERE time > 0 GROUP BY time(1ns)", "max-select-buckets"),
+        ("SELECT mean(v) FROM m GROUP BY time(1s)", "max-select-buckets"),
+        ("SELECT mean(v) FROM m GROUP BY time(1s) LIMIT 1 OFFSET 999999999", "max-select-buckets"),
+        ('CREATE DATABASE "a/b"', "cannot hold a slash"),
+        ("CREATE DATABASE tidegate", "reserved"),
+    ],
+)
+def test_a_statement_that_cannot_run_names_the_cause(store, ask, statement, cause):
+    store("db", "m v=1 1")
+
+    with pytest.raises(InputError, match=cause):
+        ask(statement, "db")
+
+
+@pytest.mark.parametrize(
+    ("limit", "statement", "cause"),
+    [
+        ("results.MOST_ROWS", "SELECT v FROM m", "max-row-limit"),
+        ("results.MOST_ROWS", "SELECT sum(v) FROM m GROUP BY *", "max-row-limit"),
+        ("results.MOST_CELLS", "SELECT * FROM m LIMIT 4", "max-row-limit"),
+        ("calls.MOST_KEPT_VALUES", "SELECT median(v) FROM m", "max-select-point"),
+    ],
+)
+def test_a_query_past_a_limit_is_refused_not_cut_short(store, ask, monkeypatch, limit, statement, cause):
+    store("db", [f"m,n={n} v={n} {n}" for n in range(11)])
+    monkeypatch.setattr(f"streams.influx.{limit}", 10)
+
+    with pytest.raises(InputError, match=cause):
+        ask(statement, "db")
+    assert len(ask("SELECT v FROM m LIMIT 3", "db")[0]["values"]) == 3
+
+
+def test_a_query_stops_at_its_deadline(store):
+    store("db", "m v=1 1")
+
+    with pytest.raises(InputError, match="query-timeout"):
+        run_statement(parse_statements("SELECT v FROM m")[0], "db", "", Allowance(deadline=0))
+
+
+def test_printed_text_steers_neither_a_terminal_nor_a_spreadsheet():
+    tables = [
+        {"name": "m", "tags": {"host": host}, "columns": ["time", "v"], "values": [[1, value]]}
+        for host, value in [("=cmd()", -1.5), ("b", "\x1b[2J")]
+    ]
+
+    assert as_text(tables).splitlines() == [
+        "host    time  v",
+        "------  ----  -------",
+        "=cmd()  1     -1.5",
+        "b       1     \\x1b[2J",
+    ]
+    assert as_csv(tables).splitlines()[:2] == ["host,time,v", "'=cmd(),1,-1.5"]
