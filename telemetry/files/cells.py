@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,14 +21,14 @@ _EXPONENT = r"(?:[eE][-+]?[0-9]+)"
 _WHOLE = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,18})")  # with a leading zero it is a code, such as 007
 _SPELLINGS = {
     mark: re.compile(
-        rf"[-+]?(?:[0-9]{{0,40}}[{mark}][0-9]{{1,60}}{_EXPONENT}?|[0-9]{{1,40}}[{mark}]"
+        rf"[-+]?(?:[0-9]{{0,40}}[{mark}][0-9]+{_EXPONENT}?|[0-9]{{1,40}}[{mark}]"
         rf"|(?:0|[1-9][0-9]{{0,40}}){_EXPONENT}"
-        rf"|[1-9][0-9]{{0,2}}(?:[{other} '][0-9]{{3}}){{1,6}}(?:[{mark}][0-9]{{1,60}})?)"
+        rf"|[1-9][0-9]{{0,2}}(?:[{other} '][0-9]{{3}}){{1,6}}(?:[{mark}][0-9]+)?)"
     )
     for mark, other in (".,", ",.")
 }
 _DEVICE_NUMBER = re.compile(r"(0|[1-9][0-9]{0,14})(\.0)?")
-_NOT_PLAIN = re.compile(r"[^-+.,0-9eE]|[0-9]{20}")
+_IN_PLAIN_NUMBERS = b"-+.,0123456789eE"
 
 
 class AmbiguousNumberError(InputError):
@@ -62,13 +63,12 @@ class ColumnStyle:
 
     def read_all(self, cells: Sequence[str]) -> list[Any]:
         """As `read` for each, but a column of plain numbers is parsed in one call."""
-        joined = ",".join(cells)
-        if (self.decimal == "." or "." not in joined) and not _NOT_PLAIN.search(joined):
-            try:
-                if len(numbers := orjson.loads(f"[{joined}]")) == len(cells):
+        joined = ",".join(cells).encode()
+        if (self.decimal == "." or b"." not in joined) and not joined.translate(None, _IN_PLAIN_NUMBERS):
+            with suppress(orjson.JSONDecodeError):
+                numbers = orjson.loads(b"[%b]" % joined)
+                if len(numbers) == len(cells) and -(2**63) < min(numbers) <= max(numbers) < 2**63:
                     return numbers
-            except orjson.JSONDecodeError:
-                pass
         values = {cell: self.read(cell) for cell in dict.fromkeys(cells)}
         return list(map(values.__getitem__, cells))
 

@@ -48,11 +48,14 @@ def _has_a_row_a_line(file: InputFile) -> bool:
 def _line_rows(file: InputFile) -> Iterator[Block]:
     for first, lines in file.line_blocks():
         try:
-            block: Block = range(first, first + len(lines)), list(map(orjson.loads, lines))
+            rows = orjson.loads(f"[{','.join(lines)}]")  # one call is much faster than one a line
         except orjson.JSONDecodeError:
-            rows = dict(_readable_lines(file, first, lines))
-            block = list(rows), list(rows.values())
-        yield block
+            rows = []
+        if len(rows) == len(lines):
+            yield range(first, first + len(lines)), rows
+        else:
+            readable = dict(_readable_lines(file, first, lines))
+            yield list(readable), list(readable.values())
 
 
 def _readable_lines(file: InputFile, first: int, lines: list[str]) -> Iterator[tuple[int, Any]]:

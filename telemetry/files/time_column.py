@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, tzinfo
 from itertools import repeat
+from math import floor
 from operator import itemgetter, sub
 from typing import Any
 
@@ -99,7 +100,7 @@ def _read_at_once(values: Sequence[Any], zone: tzinfo) -> list[int] | None:
     if kinds == {int}:
         return [value * unit for value in values]
     scale = unit / MICROSECOND
-    return [value * unit if type(value) is int else round(value * scale) * MICROSECOND for value in values]
+    return [floor(value * scale + 0.5) * 1000 if type(value) is float else value * unit for value in values]
 
 
 def _since(moments: Iterable[datetime], epoch: datetime) -> list[int]:

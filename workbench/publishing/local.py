@@ -1,14 +1,20 @@
 """The Tidegate that this process is configured as: straight onto its bus."""
 
+import time
 from dataclasses import replace
 
+from django.conf import settings
+
+from cacher.live.lease import EXPIRES_AFTER
 from cacher.live.storage import load_rules
+from cacher.models import Heartbeat
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.intake import json_entry, publish_entries
 from telemetry.errors import InputError
 from telemetry.files.options import Target
 from telemetry.line_protocol.entries import entries_of
 from telemetry.line_protocol.parsing import parse_lines
+from telemetry.times import SECOND
 from workbench.backtest.inputs import target_for
 from workbench.publishing.parts import Part
 from workbench.publishing.sending import TryAgainError
@@ -36,7 +42,9 @@ class LocalReceiver:
             raise TryAgainError(str(failure)) from None
 
     def notes(self) -> list[str]:
-        return []
+        if Heartbeat.objects.filter(beat__gt=time.time_ns() - int(EXPIRES_AFTER * SECOND)).exclude(holder=""):
+            return []
+        return [f"No message cacher runs for {settings.TIDEGATE_HOME}. The rows wait for `tidegate up`."]
 
     def close(self) -> None:
         pass

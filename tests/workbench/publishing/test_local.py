@@ -59,6 +59,19 @@ def test_rows_with_no_time_arrive_now(publish, capsys):
     assert "each row has the time at which it arrived" in capsys.readouterr().err
 
 
+def test_rows_wait_for_a_cacher_that_is_not_running(db, tmp_path, capsys):
+    (tmp_path / "log.csv").write_text(THREE)
+    call_command("publish", "/m", str(tmp_path / "log.csv"))
+    assert "No message cacher runs" in capsys.readouterr().err
+    cacher = Cacher()
+    assert cacher.start()
+    call_command("publish", "/m", str(tmp_path / "log.csv"))
+    assert capsys.readouterr().err == "Sent 3 rows to /m.\n"
+    cacher.step()
+    cacher.close()
+    assert Topic.objects.get(name="/m").messages == 6
+
+
 def test_points_keep_their_series_and_times(publish):
     points = "cpu,host=b temp=95 1767225601000000000\ncpu,host=a temp=95 1767225600000000000\n"
     assert publish(points, rules=HOT % "/db/cpu", topic="/db", name="log.lp") == [

@@ -57,12 +57,14 @@ class Command(TidegateCommand):
                 settings = recording.topics.get(topic)
                 parts = parts_of(recording.batches(), topic, settings, left_out)
                 sent = send_parts(parts, receiver, key, patience, progress)
-        notes = [*skipped_lines(recording), *_left_out_lines(left_out, topic), *receiver.notes()]
+        notes = [*skipped_lines(recording), *_left_out_lines(left_out, topic)]
         if not sent:
             raise InputError("\n".join(["Nothing was sent.", *notes]))
         if settings and settings.time_field == NO_FIELD:
             notes.append(f"No column gives {topic} a time, so each row has the time at which it arrived.")
-        print(f"Sent {counted(sent, 'row')} to {topic}.", *notes, sep="\n", file=sys.stderr)
+        print(
+            f"Sent {counted(sent, 'row')} to {topic}.", *notes, *receiver.notes(), sep="\n", file=sys.stderr
+        )
         if recording.skipped or left_out.no_device:
             sys.exit(1)
 
