@@ -48,9 +48,14 @@ def compare_inserts() -> int:
 
     def insert_ready_rows(columns: list[str], rows: list[Any]) -> None:
         names, marks = ", ".join(f'"{name}"' for name in columns), ", ".join(["%s"] * len(columns))
-        cursor.executemany(f"INSERT INTO data_collection_event ({names}) VALUES ({marks})", rows)
+        if connection.vendor == "sqlite":
+            cursor.executemany(f"INSERT INTO data_collection_event ({names}) VALUES ({marks})", rows)
+            return
+        with cursor.copy(f"COPY data_collection_event ({names}) FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
 
-    runs: dict[str, list[tuple[float, float]]] = {"record": [], "executemany": [], "bulk_create": []}
+    runs: dict[str, list[tuple[float, float]]] = {"record": [], "ready rows": [], "bulk_create": []}
     with connection.cursor() as cursor:
         for first in range(1, ROUNDS * BATCH, BATCH):
             runs["record"].append(timed(record, storm(first)))
@@ -59,7 +64,7 @@ def compare_inserts() -> int:
             cursor.execute("SELECT * FROM data_collection_event WHERE id >= %s ORDER BY id", [first])
             columns, rows = [column[0] for column in cursor.description], cursor.fetchall()
             stored.delete()
-            runs["executemany"].append(timed(insert_ready_rows, columns, rows))
+            runs["ready rows"].append(timed(insert_ready_rows, columns, rows))
             stored.delete()
             runs["bulk_create"].append(timed(Event.objects.bulk_create, events))
     medians = {

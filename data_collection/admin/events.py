@@ -2,6 +2,7 @@ from typing import Any
 
 from django.contrib import admin
 from django.http import HttpRequest
+from django.template.loader import render_to_string
 from django.urls import NoReverseMatch, reverse
 from django.utils.html import format_html
 from unfold.decorators import action, display
@@ -35,7 +36,7 @@ class LevelFilter(admin.SimpleListFilter):
 
 @admin.register(Event)
 class EventAdmin(LongListAdmin, ValidatedAdmin):
-    list_display = [_fired, "event_type", "level", "device", "coloured_state", "some_values", "remarks"]
+    list_display = [_fired, "event_type", "level", "device", "state", "some_values", "remarks"]
     list_filter = [
         exact_filter("trigger_key", "trigger key"),
         exact_filter("device", "device"),
@@ -64,16 +65,14 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
         return event.event_type.level
 
     def state(self, event: Event) -> str:
-        if event.is_open or event.retracted:
-            return "open" if event.is_open else "retracted"
+        if event.is_open:
+            return render_to_string("unfold/helpers/label.html", {"text": "open", "type": "danger"})
+        if event.retracted:
+            return "retracted"
         if not event.end_datetime:
             return "instant"
         seconds = (event.end_datetime - event.start_datetime).total_seconds()
         return f"lasted {format_duration(max(0, round(seconds)) * SECOND)}"
-
-    @display(description="State", label={"open": "danger"})
-    def coloured_state(self, event: Event) -> str:
-        return self.state(event)
 
     @admin.display(description="Values")
     def some_values(self, event: Event) -> str:

@@ -13,13 +13,16 @@ from telemetry.admin.validated import ValidatedForm
 
 class RequestedDataForm(ValidatedForm):
     new_headers = forms.CharField(
-        label="Replace them with",
+        label="New headers",
         required=False,
         widget=UnfoldAdminTextareaWidget(attrs={"rows": 2, "style": CODE_STYLE, "autocomplete": "off"}),
-        help_text="One on each line, as Authorization: Bearer abc. They are never shown again or exported. "
+        help_text="One on each line, as Authorization: Bearer abc. They replace any others, and are never "
+        "shown again or exported. "
         "${TIDEGATE_SECRET_NAME} stands for that environment variable.",
     )
-    remove_headers = forms.BooleanField(label="Remove them", required=False, widget=UnfoldBooleanSwitchWidget)
+    remove_headers = forms.BooleanField(
+        label="Remove the headers", required=False, widget=UnfoldBooleanSwitchWidget
+    )
 
     def clean_new_headers(self) -> dict[str, str]:
         lines = [

@@ -52,7 +52,7 @@ class TriggerPart(RuleModel):
             others = [part for part in trigger.parts(setting) if part.pk != self.pk]
             setattr(trigger, setting, others if deleted else [*others, self])
             if was_valid and (mistake := trigger.mistake()):
-                raise InputError(f"A trigger needs this as it is. Otherwise, {mistake}")
+                raise InputError(f"Change the trigger first, or it would be refused: {mistake}")
 
     def _users(self) -> list["Trigger"]:
         """Read afresh, even if they were prefetched."""

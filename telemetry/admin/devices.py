@@ -1,13 +1,15 @@
+from typing import Any
+
 from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from unfold.decorators import action
-from unfold.widgets import UnfoldAdminFileFieldWidget
+from unfold.widgets import UnfoldAdminFileFieldWidget, UnfoldAdminTextareaWidget
 
 from telemetry.admin.display import brief, link_to_list
-from telemetry.admin.validated import ValidatedAdmin
+from telemetry.admin.validated import ValidatedAdmin, ValidatedForm
 from telemetry.device_import import LARGEST_FILE, import_devices
 from telemetry.errors import InputError
 from telemetry.models import Device
@@ -22,8 +24,25 @@ class DeviceFileForm(forms.Form):
         return self.cleaned_data["file"]
 
 
+class TopicLinesField(forms.CharField):
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> Any:
+        return [line for line in (value or "").splitlines() if line.strip()]
+
+
+class DeviceForm(ValidatedForm):
+    expected_on = TopicLinesField(
+        required=False,
+        widget=UnfoldAdminTextareaWidget(attrs={"rows": 2}),
+        help_text="Topics on which it counts as silent even if it was never heard, one on each line.",
+    )
+
+
 @admin.register(Device)
 class DeviceAdmin(ValidatedAdmin):
+    form = DeviceForm
     list_display = ["name", "some_attributes", "topics", "in_service"]
     list_filter = ["retired"]
     search_fields = ["name"]

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from data_collection.factories import factories
 from data_collection.models import ConditionVariable, Event, RequestedData, Trigger
-from telemetry.models import LastValues, RejectedMessage, Topic
+from telemetry.models import Device, LastValues, RejectedMessage, Topic
 
 MARKUP = "<img src=x>"
 BASE = "/admin/data_collection"
@@ -104,6 +104,17 @@ def test_secret_headers_are_kept_replaced_and_removed(admin_client):
     )
     assert headers_after({"new_headers": "X-Key: new"}) == {"X-Key": "new"}
     assert headers_after({"remove_headers": "on"}) == {}
+
+
+def test_a_devices_topics_are_typed_one_on_each_line(admin_client):
+    form = {"name": "truck7", "attributes": ""}
+    admin_client.post("/admin/telemetry/device/add/", form | {"expected_on": "temp\r\n\r\n/door"})
+    device = Device.objects.get(attributes={})
+    assert device.expected_on == ["/temp", "/door"]
+    url = f"/admin/telemetry/device/{device.pk}/change/"
+    assert "/temp\n/door" in admin_client.get(url).text
+    admin_client.post(url, form | {"expected_on": ""})
+    assert Device.objects.get().expected_on == []
 
 
 def test_a_topics_page_suggests_a_max_delay(admin_client):
