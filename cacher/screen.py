@@ -82,7 +82,7 @@ def build_screen(plan: CalmPlan, shape: Shape) -> Screen:
     return namespace["screen"]
 
 
-_TOOLS = {"ABSENT": ABSENT} | {
+_TOOLS: dict[str, Any] = {"ABSENT": ABSENT} | {
     tool.__name__: tool
     for tool in (Exception, dict, int, str, math.floor, device_name, read_field, read_time)
 }

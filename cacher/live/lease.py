@@ -60,7 +60,7 @@ class LeaseHolder:
         if connection.vendor == "postgresql":
             with connection.cursor() as cursor:
                 cursor.execute("SELECT set_config('application_name', %s, true)", [_session_name(self.name)])
-        if not Lease.objects.filter(pk=1, fence=self.fence).update(positions=positions):
+        if self.fence is None or not Lease.objects.filter(fence=self.fence).update(positions=positions):
             self.fence = None
             raise LeaseLostError
 

@@ -43,7 +43,7 @@ class RuleChanges:
         )
 
         for key, device, _ in triggers.episodes.everything():
-            retired = device in surroundings.devices and surroundings.devices[device].retired
+            retired = (known := surroundings.devices.get(device or "")) and known.retired
             if retired or key not in logic or logic[key][0] != self.logic[key][0]:
                 triggers.end(key, device, now)
         self.logic, self.attributes = logic, attributes
