@@ -29,7 +29,7 @@ def import_devices(file: IO[bytes], name: str) -> Imported:
 
     An empty cell changes nothing, and neither does leaving a device out.
     """
-    known = {attribute for _, found in attributes_in_use.send(Device) for attribute in found}
+    known = {attribute for _, found in attributes_in_use.send(Device) for attribute in found or ()}
     rows = read_table(
         file, name, required=["name"], text=["name", "expected_on", "retired"], columns=sorted(known)
     )

@@ -94,7 +94,7 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
                 reverse("admin:data_collection_trigger_change", args=[event.trigger_id]), event.trigger_key
             )
         kept = TriggerVersion.objects.filter(
-            trigger_key=event.trigger_key, version=event.rule_version
+            trigger_key=event.trigger_key, version=event.rule_version or 0
         ).first()
         if not kept:
             return trigger

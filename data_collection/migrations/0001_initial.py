@@ -137,6 +137,7 @@ class Migration(migrations.Migration):
                 ('origin_generator', models.CharField(blank=True, editable=False, max_length=200)),
                 ('origin_version', models.BigIntegerField(blank=True, editable=False, null=True)),
                 ('origin_run', models.BigIntegerField(blank=True, editable=False, null=True)),
+                ('origin_deliver', models.BooleanField(default=False, editable=False)),
                 ('acknowledged_by', models.CharField(blank=True, editable=False, max_length=200)),
                 ('acknowledged_at', models.DateTimeField(blank=True, editable=False, null=True)),
                 ('note', models.TextField(blank=True)),

@@ -17,7 +17,7 @@ from telemetry.topics import LONGEST_DEVICE
 
 
 class EventQuerySet(models.QuerySet["Event"]):
-    def bulk_create(self, objs: Iterable["Event"], *args: Any, **kwargs: Any) -> list["Event"]:
+    def bulk_create(self, objs: Iterable[Any], *args: Any, **kwargs: Any) -> list[Any]:
         events = list(objs)
         with transaction.atomic():
             _give_ids(events)
@@ -75,6 +75,7 @@ class Event(ValidatedModel):
     origin_generator = models.CharField(max_length=200, blank=True, editable=False)
     origin_version = models.BigIntegerField(null=True, blank=True, editable=False)
     origin_run = models.BigIntegerField(null=True, blank=True, editable=False)
+    origin_deliver = models.BooleanField(default=False, editable=False)  # it notifies, even if simulated
 
     acknowledged_by = models.CharField(max_length=LONGEST_AUTHOR, blank=True, editable=False)
     acknowledged_at = models.DateTimeField(null=True, blank=True, editable=False)
@@ -96,7 +97,7 @@ class Event(ValidatedModel):
     def __str__(self) -> str:
         return f"{self.event_type} on {self.device}" if self.device else str(self.event_type)
 
-    def save(self, **kwargs: Any) -> None:  # type: ignore[override]
+    def save(self, **kwargs: Any) -> None:
         with transaction.atomic():
             self.full_clean()  # first, so that a refused event takes no id
             if self._state.adding or self.pk is None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from django.db import models
 from django.db.models.fields.related_descriptors import ManyToManyDescriptor
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class TriggerPartQuerySet(RuleQuerySet):
     def delete(self) -> tuple[int, dict[str, int]]:
         """A trigger may be able to spare each of these, and yet not all of them."""
-        link = self.model._meta.get_field("triggers")
+        link: Any = self.model._meta.get_field("triggers")
         with _rechecking(link.related_model.objects.filter(**{f"{link.field.name}__in": self}).distinct()):
             return super().delete()
 
@@ -28,7 +28,7 @@ class TriggerPartQuerySet(RuleQuerySet):
 class TriggerPart(RuleModel):
     triggers: Any  # the reverse side of the trigger's list
 
-    objects = TriggerPartQuerySet.as_manager()
+    objects: ClassVar[Any] = TriggerPartQuerySet.as_manager()
 
     class Meta:
         abstract = True
@@ -79,7 +79,7 @@ class TriggerPartsField(models.ManyToManyField):
 
 
 class _CheckedList(ManyToManyDescriptor):
-    def __set__(self, instance: Any, parts: Iterable[Any]) -> None:
+    def __set__(self, instance: Any, parts: Iterable[Any]) -> None:  # type: ignore[override]
         if self.reverse:
             raise TypeError("Use triggers.set().")
         instance.assigned_parts = {**instance.assigned_parts, self.field.name: list(parts)}

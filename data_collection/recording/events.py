@@ -19,20 +19,13 @@ _TABLE = Event._meta.db_table
 _COLUMNS = (
     *("id", "event_type_id", "trigger_id", "trigger_key", "rule_version", "device"),
     *("start_datetime", "fired_datetime", "received_datetime", "is_open", "metadata", '"values"'),
-    *(
-        "simulated",
-        "origin_generator",
-        "origin_version",
-        "origin_run",
-        "retracted",
-        "acknowledged_by",
-        "note",
-    ),
+    *("simulated", "origin_generator", "origin_version", "origin_run", "origin_deliver"),
+    *("retracted", "acknowledged_by", "note"),
 )
 _INTO = f"{_TABLE} ({', '.join(_COLUMNS)})"
 _END = f"UPDATE {_TABLE} SET end_datetime = %s, retracted = %s, is_open = FALSE WHERE id = %s"
 _SET_METADATA = f"UPDATE {_TABLE} SET metadata = %s WHERE id = %s"
-_NO_ORIGIN = (False, "", None, None)
+_NO_ORIGIN = (False, "", None, None, False)
 _EVENT_ID = re.compile(r"(?:.*/api/events/)?([0-9]{1,18})(?:\.0|/)?")
 
 
@@ -102,7 +95,11 @@ def _rows(events: Sequence[EventOpened], types: dict[str, int], triggers: dict[s
             event.stays_open,
             storable_json(event.metadata) if event.metadata else "{}",
             storable_json(event.values),
-            *((origin.simulated, origin.generator, origin.version, origin.run) if origin else _NO_ORIGIN),
+            *(
+                (origin.simulated, origin.generator, origin.version, origin.run, origin.deliver)
+                if origin
+                else _NO_ORIGIN
+            ),
             False,
             "",
             "",

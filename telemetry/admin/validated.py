@@ -17,7 +17,7 @@ from telemetry.models.authors import changes_by
 
 class ValidatedForm(forms.ModelForm):
     def _post_clean(self) -> None:
-        if not self._errors:  # or the model would be judged without the faulty fields, and mislead
+        if not self.errors:  # or the model would be judged without the faulty fields, and mislead
             super()._post_clean()  # type: ignore[misc]
 
     def _update_errors(self, errors: ValidationError) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, ClassVar
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
@@ -13,6 +14,8 @@ from telemetry.errors import InputError
 from telemetry.models.counters import RULES_REVISION, Counter
 from telemetry.storable import check_storable
 
+_changing: ContextVar[bool] = ContextVar("changing_rules", default=False)
+
 
 class ValidatedModel(models.Model):
     """Refuses, with a ValidationError, what `validate` or `validate_delete` refuses."""
@@ -23,7 +26,7 @@ class ValidatedModel(models.Model):
     class Meta:
         abstract = True
 
-    def save(self, **kwargs: Any) -> None:  # type: ignore[override]
+    def save(self, **kwargs: Any) -> None:
         with transaction.atomic():
             self.full_clean()
             is_stored = not self._state.adding and self.pk is not None
@@ -96,15 +99,21 @@ def changing_rules() -> Iterator[None]:
     It does so first, since that is also the lock that keeps rule changes and the cacher's commits in line.
     """
     with transaction.atomic():
-        Counter.add(RULES_REVISION)
-        yield
+        if not _changing.get():
+            Counter.add(RULES_REVISION)
+        outside = _changing.set(True)
+        try:
+            yield
+        finally:
+            _changing.reset(outside)
 
 
-class RuleQuerySet(models.QuerySet):
+class RuleQuerySet(models.QuerySet[Any, Any]):
     """Changes in bulk are validated too. `bulk_update` goes through `update`."""
 
     def update(self, **changes: Any) -> int:
-        status = {name: value for name, value in changes.items() if name in self.model.status_fields}
+        model: Any = self.model
+        status = {name: value for name, value in changes.items() if name in model.status_fields}
         if len(status) == len(changes):
             return super().update(**changes)
         with changing_rules():
@@ -112,7 +121,7 @@ class RuleQuerySet(models.QuerySet):
             # A trial, to learn the new values. Each row is then saved, and so judged against what it was.
             with transaction.atomic():
                 super().update(**changes)
-                rows = self.model._base_manager.in_bulk(keys).values()
+                rows = model._base_manager.in_bulk(keys).values()
                 transaction.set_rollback(True)
             if status:
                 super().update(**status)
@@ -139,7 +148,8 @@ class RuleQuerySet(models.QuerySet):
 
     def delete(self) -> tuple[int, dict[str, int]]:
         with changing_rules():
-            for row in self.all():
+            rows: Iterable[Any] = self.all()
+            for row in rows:
                 row.clean_delete()
             return super().delete()
 
@@ -154,7 +164,7 @@ class RuleModel(ValidatedModel):
     class Meta:
         abstract = True
 
-    def save(self, **kwargs: Any) -> None:  # type: ignore[override]
+    def save(self, **kwargs: Any) -> None:
         with changing_rules():
             super().save(**kwargs)
 

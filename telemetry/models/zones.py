@@ -38,5 +38,5 @@ class Zone(RuleModel):
 
 
 def _check_unused(name: str) -> None:
-    if users := [user for _, found in zone_needed_by.send(Zone, name=name) for user in found]:
+    if users := [user for _, found in zone_needed_by.send(Zone, name=name) for user in found or ()]:
         raise InputError(f'The zone "{name}" is used by {", ".join(users[:5])}. Change that first.', "name")

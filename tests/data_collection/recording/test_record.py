@@ -53,7 +53,14 @@ def test_nothing_to_do_takes_no_query(django_assert_num_queries):
 
 def test_an_event_is_stored_as_the_orm_would_store_it(hot):
     commit(
-        opened=[replace(OPENED, start=NOON + MICROSECOND, metadata={"é": "a\tb\\"}, origin=Origin("g", 2, 3))]
+        opened=[
+            replace(
+                OPENED,
+                start=NOON + MICROSECOND,
+                metadata={"é": "a\tb\\"},
+                origin=Origin("g", 2, 3, deliver=True),
+            )
+        ]
     )
     expected = {
         "id": 1,
@@ -71,6 +78,7 @@ def test_an_event_is_stored_as_the_orm_would_store_it(hot):
         "origin_generator": "g",
         "origin_version": 2,
         "origin_run": 3,
+        "origin_deliver": True,
     }
     event = Event.objects.get(**expected)
     assert (event.metadata, event.values) == ({"é": "a\tb\\"}, {"t": 9})
