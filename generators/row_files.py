@@ -1,7 +1,9 @@
 """Writes a generator's messages as a file, one payload a row, without holding them all."""
 
+import io
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import IO, Any
 
@@ -12,6 +14,7 @@ from polars.io.plugins import register_io_source
 from generators.contract import Output
 
 ROWS_A_GROUP = 250_000
+_CSV_TIMES: dict[str, Any] = {"datetime_format": "%Y-%m-%dT%H:%M:%S%.fZ", "time_format": "%T%.f"}
 
 
 def write_jsonl(outputs: Iterator[Output], file: IO[bytes]) -> None:
@@ -19,19 +22,16 @@ def write_jsonl(outputs: Iterator[Output], file: IO[bytes]) -> None:
         if isinstance(output.rows, list):
             file.write(b"".join(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in output.rows))
         else:
-            output.rows.write_ndjson(_Writer(file))
+            with _buffered(file) as buffer:
+                output.rows.write_ndjson(buffer)
 
 
 def write_csv(outputs: Iterator[Output], file: IO[bytes]) -> None:
     """An array, map or row is one cell of JSON."""
     for number, frame in enumerate(_frames(outputs)):
         nested = [_as_json(frame[name]) for name, dtype in frame.schema.items() if dtype.is_nested()]
-        frame.with_columns(nested).write_csv(
-            _Writer(file),
-            include_header=not number,
-            datetime_format="%Y-%m-%dT%H:%M:%S%.fZ",
-            time_format="%T%.f",
-        )
+        with _buffered(file) as buffer:
+            frame.with_columns(nested).write_csv(buffer, include_header=not number, **_CSV_TIMES)
 
 
 def write_parquet(outputs: Iterator[Output], file: IO[bytes]) -> None:
@@ -57,11 +57,12 @@ WRITERS: dict[str, Callable[[Iterator[Output], IO[bytes]], None]] = {
 }
 
 
-class _Writer:
-    """Hides a file's descriptor from Polars, which would write past Python's buffer."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self.write = file.write
+@contextmanager
+def _buffered(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    """Given the file itself, Polars would write past Python's buffer, and hide a closed pipe."""
+    buffer = io.BytesIO()
+    yield buffer
+    file.write(buffer.getbuffer())
 
 
 def _as_json(column: pl.Series) -> pl.Series:

@@ -12,6 +12,7 @@ from generators.kinds import KINDS, find_kind
 from generators.models.ordered_json import OrderedJSONField
 from generators.models.real_traffic import check_not_real, has_real_messages
 from generators.models.runs import ACTIVE, GeneratorVersion, Run, Status
+from generators.preview import ROWS, Preview, preview
 from generators.settings import under, with_path
 from telemetry.errors import InputError
 from telemetry.models import Topic
@@ -91,6 +92,10 @@ class Generator(ValidatedModel):
     def status(self) -> str:
         run = self.run
         return run.status if run and run.status != Status.ENDED else Status.NEW
+
+    def preview(self, count: int = ROWS) -> Preview:
+        definition = self.definition()
+        return preview(definition, self.others() if definition.config.inputs else (), count)
 
     def start(self, *, afresh: bool = False) -> Run:
         """Resumes a paused run, or begins one. With `afresh` it always begins one."""

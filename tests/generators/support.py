@@ -2,10 +2,12 @@ import re
 
 import pytest
 
+from generators.contract import Config, Output, Runner, Step
 from generators.definition import Definition
 from generators.simulation import START, Simulation
 from telemetry.errors import InputError
 from telemetry.times import SECOND, parse_duration
+from telemetry.topics import TopicSettings
 
 
 def datagen(**settings):
@@ -40,3 +42,22 @@ def refusal(**settings):
 def feldera_sql(shared):
     page = (shared / "reference" / "feldera-datagen.txt").read_text()
     return "\n".join(re.findall(r"(?ms)^create table.*?^\);", page))
+
+
+class Echo(Config, Runner):
+    """A kind that messages fire: it sends each on, with how many it has had."""
+
+    def __init__(self, settings, surroundings):
+        self.inputs, self.topics = [settings["hears"]], [TopicSettings(settings["topic"], "none", "none")]
+
+    def runner(self, context, state):
+        self.heard = state or 0
+        return self
+
+    def receive(self, batch):
+        rows = [{**payload, "heard": self.heard + n} for n, payload in enumerate(batch.payloads, 1)]
+        self.heard += len(rows)
+        return Step([Output(self.topics[0].name, rows, batch.received_each())])
+
+    def state(self):
+        return self.heard

@@ -1,42 +1,15 @@
 import pytest
 
-from generators import kinds
-from generators.contract import Config, Output, Runner, Step
 from generators.definition import Definition
 from generators.fault_report import FaultReport
 from generators.simulation import START, Simulation
 from telemetry.errors import InputError
 from telemetry.times import MINUTE, SECOND
-from telemetry.topics import TopicSettings
 from tests.generators.support import datagen
 
 
 def counter(key, **plan):
     return Definition(key, "datagen", {"topic": f"/{key}", "columns": {"n": "INT"}, "plan": [plan]})
-
-
-class Echo(Config, Runner):
-    """A kind that messages fire: it sends each on, with how many it has had."""
-
-    def __init__(self, settings, surroundings):
-        self.inputs, self.topics = [settings["hears"]], [TopicSettings(settings["topic"], "none", "none")]
-
-    def runner(self, context, state):
-        self.heard = state or 0
-        return self
-
-    def receive(self, batch):
-        rows = [{**payload, "heard": self.heard + n} for n, payload in enumerate(batch.payloads, 1)]
-        self.heard += len(rows)
-        return Step([Output(self.topics[0].name, rows, batch.received_each())])
-
-    def state(self):
-        return self.heard
-
-
-@pytest.fixture
-def echo_kind(monkeypatch):
-    monkeypatch.setitem(kinds.KINDS, "echo", kinds.Kind("Echo", "", f"{__name__}:Echo", ""))
 
 
 def timeline(simulation):

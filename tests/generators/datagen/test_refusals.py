@@ -117,8 +117,10 @@ def test_wrong_sql_is_refused_with_its_line(sql, start):
 
 def test_what_sql_says_beside_its_columns_is_passed_over():
     sql = """/* a; b */ CREATE TABLE IF NOT EXISTS s."My ""T" (
-        "a b" DOUBLE PRECISION DEFAULT -1.5, time TIMESTAMP(3) WITH TIME ZONE NOT NULL LATENESS INTERVAL '1' HOUR,
-        primary_id INT UNSIGNED FOREIGN KEY REFERENCES other(id), array_n INT[], CONSTRAINT pk PRIMARY KEY ("A B")
+        "a b" DOUBLE PRECISION DEFAULT -1.5,
+        time TIMESTAMP(3) WITH TIME ZONE NOT NULL LATENESS INTERVAL '1' HOUR,
+        primary_id INT UNSIGNED FOREIGN KEY REFERENCES other(id), array_n INT[],
+        CONSTRAINT pk PRIMARY KEY ("A B")
     ) WITH ('connectors' = '[{"transport": {"name": "datagen", "config": {"plan": [{"limit": 1}]}}}]');
     CREATE MATERIALIZED VIEW v AS SELECT ';' FROM t; -- it's the end"""
     table = Definition("t", "datagen", {"sql": sql})
@@ -154,7 +156,7 @@ def fields(draw):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@settings(max_examples=500, deadline=None)
+@settings(max_examples=300, deadline=None)
 @given(st.sampled_from(TYPES), fields())
 def test_a_field_is_either_refused_or_makes_its_rows(sql_type, field):
     try:

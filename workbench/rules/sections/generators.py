@@ -1,5 +1,6 @@
 """`generators:` lists what makes messages up."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from telemetry.errors import InputError
 from telemetry.topic_names import name_clash, pulsar_name
 from telemetry.topics import TopicSettings
 from workbench.rules.nodes import Node
-from workbench.rules.section import Section, save_changes
+from workbench.rules.section import Section
 
 if TYPE_CHECKING:
     from workbench.rules.reader import RulesFile
@@ -71,10 +72,13 @@ class Generators(Section[GeneratorEntry]):
 
         generator = Generator.objects.filter(key=item.key).first() or Generator(key=item.key)
         config = find_kind(item.kind).settings_to_store(item.settings, item.folder)
+        values = {"kind": item.kind, "config": config, "deliver": item.deliver, "autostart": item.autostart}
         try:
-            save_changes(
-                generator, kind=item.kind, config=config, deliver=item.deliver, autostart=item.autostart
-            )
+            # Compared as text, since the order of columns and of states matters.
+            if json.dumps(values) != json.dumps({name: getattr(generator, name) for name in values}):
+                for name, value in values.items():
+                    setattr(generator, name, value)
+                generator.save()
         except ValidationError as refusal:
             if isinstance(mistake := refusal.__cause__, InputError) and mistake.path[:1] == ("config",):
                 raise InputError(mistake.message, *mistake.path[1:]) from None  # a file has no such level

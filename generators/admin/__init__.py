@@ -1,0 +1,3 @@
+from generators.admin import generators, runs
+
+__all__ = ["generators", "runs"]

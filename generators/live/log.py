@@ -1,0 +1,32 @@
+"""A generator's log: a script's audit entries, and any kind's errors."""
+
+from django.db.models import QuerySet
+
+from generators.contract import LogLine
+from generators.models import LogEntry, Run
+from telemetry.storable import storable_text
+from telemetry.times import to_datetime
+
+LINES_KEPT = 1000
+LONGEST_LINE = 2000
+
+
+def write_log(run: Run, lines: list[LogLine]) -> None:
+    if not lines:
+        return
+    LogEntry.objects.bulk_create(
+        LogEntry(
+            generator_id=run.generator_id,
+            run=run,
+            time=to_datetime(line.time),
+            level=line.level,
+            message=storable_text(line.message[:LONGEST_LINE]),
+        )
+        for line in lines[-LINES_KEPT:]
+    )
+    keep_newest(LogEntry.objects.filter(generator_id=run.generator_id), LINES_KEPT)
+
+
+def keep_newest(rows: QuerySet, count: int) -> None:
+    for newest_dropped in rows.order_by("-id").values_list("id", flat=True)[count : count + 1]:
+        rows.filter(id__lte=newest_dropped).delete()

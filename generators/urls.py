@@ -1,0 +1,12 @@
+from rest_framework.routers import SimpleRouter
+
+from generators.api.generators import GeneratorViewSet
+from generators.api.recordings import RecordingViewSet
+from generators.api.runs import RunViewSet
+
+router = SimpleRouter()
+router.register("api/generators", GeneratorViewSet)
+router.register("api/generator_runs", RunViewSet)
+router.register("api/recordings", RecordingViewSet)
+
+urlpatterns = router.urls
