@@ -1,0 +1,137 @@
+from dataclasses import asdict
+from typing import Any
+
+from django.db import models
+from django.db.models.signals import pre_delete
+from django.dispatch import receiver
+
+from data_collection.models import EventType, Trigger
+from data_collection.notifications.levels import LEVELS
+from data_collection.notifications.pace import AT_ONCE, Pace
+from data_collection.notifications.rule import (
+    DEFAULT_BODY,
+    DEFAULT_GROUP_FOR,
+    DEFAULT_TITLE,
+    NotificationRule,
+    mute_name,
+)
+from data_collection.notifications.template import NAMES
+from telemetry.errors import InputError
+from telemetry.models.durations import DurationTextField
+from telemetry.models.validated import ValidatedModel
+from telemetry.topics import LONGEST_DEVICE
+
+LONGEST_SERVICE_URL = 2000
+
+
+class Notification(ValidatedModel):
+    """Whom to tell about which events."""
+
+    name = models.CharField(max_length=200, unique=True, help_text="Such as Night shift.")
+    service_url = models.CharField(
+        "service URL",
+        max_length=LONGEST_SERVICE_URL,
+        help_text="An apprise URL, such as ntfys://ntfy.example.org/alarms. It is never shown again. "
+        "${TIDEGATE_SECRET_NAME} takes all or part of it from the environment.",
+    )
+    service = models.CharField(max_length=100, blank=True, editable=False)
+    is_active = models.BooleanField(default=True)
+
+    on_fire = models.BooleanField(default=True, help_text="Send when an event fires.")
+    on_end = models.BooleanField(default=True, help_text="Send when an event ends.")
+    level = models.CharField(
+        max_length=10,
+        blank=True,
+        choices=[(level, f"{level} and above") for level in LEVELS[:-1]] + [(LEVELS[-1], LEVELS[-1])],
+        help_text="Events whose type has this level, or a higher one.",
+    )
+    event_types = models.ManyToManyField(
+        EventType,
+        blank=True,
+        related_name="notifications",
+        help_text="Events of these types, whatever their level. With no level and no type: every event.",
+    )
+
+    title = models.TextField(default=DEFAULT_TITLE, blank=True)
+    body = models.TextField(
+        default=DEFAULT_BODY,
+        blank=True,
+        help_text=f"Both may use {', '.join(f'{{{name}}}' for name in NAMES)}, "
+        "and one value, as in {values.volts:.1f} or {metadata.where}.",
+    )
+    timezone = models.CharField(
+        max_length=64, default="UTC", blank=True, help_text="For the times in the text, such as Europe/Oslo."
+    )
+    group_for = DurationTextField(
+        default=DEFAULT_GROUP_FOR,
+        help_text=f"After {AT_ONCE} messages in quick succession, events gather this long into one.",
+    )
+
+    pace = models.JSONField(default=dict, blank=True, editable=False)
+    status_fields = ("pace",)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def validate(self) -> None:
+        from data_collection.notifications.service_urls import service_name  # apprise is slow to load
+
+        self.timezone, self.group_for = self.timezone or "UTC", self.group_for or DEFAULT_GROUP_FOR
+        self.to_rule().check()
+        self.service_url = self.service_url.strip()
+        try:
+            self.service = service_name(self.service_url)
+        except InputError as mistake:
+            raise mistake.under("service_url") from None
+
+    def to_rule(self) -> NotificationRule:
+        settings = ("on_fire", "on_end", "level", "title", "body", "timezone", "group_for")
+        types = frozenset(row.name for row in self.event_types.all()) if self.pk else frozenset()
+        return NotificationRule(event_types=types, **{name: getattr(self, name) for name in settings})
+
+    def keep_pace(self, pace: Pace) -> None:
+        Notification.objects.filter(pk=self.pk).update(pace=asdict(pace))
+
+
+class Mute(ValidatedModel):
+    """Stops notifications for a while. Events are still recorded, and requested data is still sent."""
+
+    trigger = models.ForeignKey(
+        Trigger,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="mutes",
+        help_text="Empty: every trigger.",
+    )
+    device = models.CharField(max_length=LONGEST_DEVICE, blank=True, help_text="Empty: every device.")
+    until = models.DateTimeField(db_index=True, help_text="In UTC.")
+    reason = models.CharField(max_length=200, blank=True)
+
+    class Meta:
+        ordering = ["-until"]
+
+    def __str__(self) -> str:
+        return mute_name(self.trigger.key if self.trigger else "", self.device)
+
+    def validate(self) -> None:
+        if not (self.trigger or self.device):
+            raise InputError(
+                "Name a trigger, a device or both. To stop all messages, switch the notification off."
+            )
+
+    def after_save(self) -> None:
+        """A mute replaces the one before it for the same trigger and device."""
+        Mute.objects.filter(trigger=self.trigger, device=self.device).exclude(pk=self.pk).delete()
+
+
+@receiver(pre_delete, sender=EventType)
+def _switch_off_emptied(instance: EventType, **signal: Any) -> None:
+    """With its last type gone, a notification would be for every event."""
+    for notification in instance.notifications.filter(level=""):
+        notification.event_types.remove(instance)  # now, in case its other types are being deleted too
+        if not notification.event_types.exists():
+            Notification.objects.filter(pk=notification.pk).update(is_active=False)

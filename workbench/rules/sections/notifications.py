@@ -1,0 +1,91 @@
+"""`notifications:` says whom to tell about which events."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from data_collection.notifications.levels import LEVELS
+from data_collection.notifications.rule import NotificationRule
+from telemetry.errors import InputError, suggestion
+from workbench.rules.nodes import Node
+from workbench.rules.section import HIDDEN, Section, hide_secret, save_changes, without_defaults
+
+if TYPE_CHECKING:
+    from workbench.rules.reader import RulesFile
+
+_DEFAULTS = asdict(NotificationRule())
+
+
+@dataclass(frozen=True, slots=True)
+class NotificationEntry:
+    name: str
+    service_url: str = field(repr=False)
+    is_active: bool
+    rule: NotificationRule
+
+
+class Notifications(Section[NotificationEntry]):
+    key = "notifications"
+    noun = "notification"
+    order = 90
+
+    def read_entry(self, node: Node) -> Iterator[tuple[str, NotificationEntry]]:
+        required = ("name", "service_url")
+        given = node.settings("a notification", (*required, "is_active", *_DEFAULTS), required)
+        rule = NotificationRule(**{name: _read(given[name]) for name in _DEFAULTS if name in given})
+        name = given["name"].text()
+        with node.locating(f'notification "{name}"'):
+            rule.check()
+        is_active = "is_active" not in given or given["is_active"].flag()
+        yield name, NotificationEntry(name, given["service_url"].text().strip(), is_active, rule)
+
+    def stored(self) -> dict[str, Any]:
+        from data_collection.notifications.models import Notification
+
+        entries = {}
+        for row in Notification.objects.prefetch_related("event_types"):
+            rule = row.to_rule()
+            entries[row.name] = without_defaults(
+                {"name": row.name, "service_url": hide_secret(row.service_url), "is_active": row.is_active}
+                | asdict(rule)
+                | {"event_types": sorted(rule.event_types)},
+                **_DEFAULTS | {"event_types": [], "is_active": True},
+            )
+        return entries
+
+    def save(self, item: NotificationEntry) -> None:
+        from data_collection.models import EventType
+        from data_collection.notifications.models import Notification
+
+        row = Notification.objects.filter(name=item.name).first() or Notification(name=item.name)
+        if item.service_url == HIDDEN and not row.pk:
+            raise InputError(
+                f"its service_url is {HIDDEN}, but none is stored under this name. "
+                "Write the URL, or ${TIDEGATE_SECRET_NAME} to take it from the environment.",
+                "service_url",
+            )
+        columns = asdict(item.rule)
+        wanted = columns.pop("event_types")
+        types = dict(EventType.objects.values_list("name", "pk"))
+        if unknown := min(wanted - types.keys(), default=None):
+            hint = suggestion(unknown, types) or " List it under event_types."
+            raise InputError(f'there is no event type "{unknown}".{hint}', "event_types")
+        url = row.service_url if item.service_url == HIDDEN else item.service_url
+        save_changes(row, service_url=url, is_active=item.is_active, **columns)
+        row.event_types.set(types[name] for name in wanted)
+
+    def prune(self, names: list[str], file: "RulesFile") -> None:
+        from data_collection.notifications.models import Notification
+
+        Notification.objects.filter(name__in=names).delete()
+
+
+def _read(setting: Node) -> Any:
+    if setting.key == "event_types":
+        return frozenset(setting.texts())
+    if setting.key == "level":
+        return setting.choice(LEVELS)
+    return setting.flag() if isinstance(_DEFAULTS[setting.key], bool) else setting.text()
+
+
+SECTION = Notifications()
