@@ -31,7 +31,7 @@ def stored_triggers() -> dict[str, Any]:
 def save_trigger(item: TriggerEntry) -> None:
     trigger = Trigger.with_parts().filter(key=item.rule.key).first() or Trigger(key=item.rule.key)
     variables, requested_data = trigger.parts("condition_variables"), trigger.parts("requested_dataset")
-    parts = {
+    parts: dict[str, list[Any]] = {
         "condition_variables": _variable_rows(item.variables, variables),
         "requested_dataset": _requested_data_rows(item.requested_data, requested_data),
     }

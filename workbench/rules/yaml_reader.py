@@ -89,6 +89,10 @@ def _syntax_error(fault: yaml.MarkedYAMLError, source: bytes, file: str) -> Inpu
     return InputError(f"This is not valid YAML: {problem}{context}.{hint}", place=f"{file}:{line}")
 
 
+def _line(event: Any) -> int:
+    return event.start_mark.line + 1
+
+
 class _Composer:
     """Builds nodes from the parser's events, so that a limit stops the reading as soon as it is passed."""
 
@@ -116,7 +120,7 @@ class _Composer:
             raise self._error(event, 'YAML tags are not read. Put text that starts with "!" in quotes.')
         values_before, deepest_outside, self.deepest = self.values, self.deepest, 0
         self._count(event, 1, depth)
-        node = Node(self.file, event.start_mark.line + 1, None, key=key)
+        node = Node(self.file, _line(event), None, key=key)
         if isinstance(event, yaml.ScalarEvent):
             node.spelling, node.content = event.value, self._scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -133,7 +137,7 @@ class _Composer:
             raise self._error(event, f"*{event.anchor} needs a finished &{event.anchor} above it.")
         node, values, height = self.anchors[event.anchor]
         self._count(event, values, depth + height)
-        return replace(node, line=event.start_mark.line + 1, key=key)
+        return replace(node, line=_line(event), key=key)
 
     def _mapping(self, start: Any, depth: int) -> dict[str, Node]:
         pairs: dict[str, Node] = {}
@@ -148,7 +152,7 @@ class _Composer:
                     event, f'"{key}" is given twice, first on line {pairs[key].line}. Keep one.'
                 )
             node = pairs[key] = self._node(next(self.events), key, depth + 1)
-            node.line = event.start_mark.line + 1
+            node.line = _line(event)
             # YAML reads {limit: 4,5} as a limit of 4 and a key "5".
             if start.flow_style and node.content is None and not node.spelling:
                 raise node.error(
@@ -192,4 +196,4 @@ class _Composer:
             raise self._error(event, f"A YAML file holds at most {MOST_VALUES:,} values, aliases expanded.")
 
     def _error(self, event: Any, message: str) -> InputError:
-        return InputError(message, place=f"{self.file}:{event.start_mark.line + 1}")
+        return InputError(message, place=f"{self.file}:{_line(event)}")
