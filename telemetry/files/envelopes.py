@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 import orjson
 
@@ -84,7 +84,7 @@ def _exact_time(value: object) -> int:
     return parse_time(value) + (int(past_microseconds[1].ljust(3, "0")) if past_microseconds else 0)
 
 
-def _texts(values: object) -> bool:
+def _texts(values: object) -> TypeGuard[list[str]]:
     return isinstance(values, list) and all(isinstance(value, str) for value in values)
 
 

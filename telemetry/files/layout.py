@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -13,6 +14,7 @@ from telemetry.times import read_time
 
 SEPARATORS = ",;\t|"
 LINES_SAMPLED = 300
+BLOCKS_SAMPLED = 8
 LOWEST_HEADER = 100
 MOST_COLUMNS = 10_000
 
@@ -27,24 +29,26 @@ class Layout:
     separator: str
     header: list[str]  # "" for a column with no name
     lines_above: int  # the lines before the first row of data, the header's included
+    longest_line: int = 0  # of those sampled
 
 
 def find_layout(file: InputFile, wanted: Collection[str]) -> Layout:
     """The header is the row that names the most of `wanted`, or else the first full row of words."""
-    lines = list(islice((line for _, block in file.line_blocks() for line in block), LINES_SAMPLED))
+    blocks = islice(file.line_blocks(), BLOCKS_SAMPLED)
+    lines = list(islice((line for _, block in blocks for line in block), LINES_SAMPLED))
     if not any(line.strip() for line in lines):
         raise file.error("This file is empty.")
     stated = _SEPARATOR_LINE.fullmatch(lines[0])
     if stated:
         lines[0] = ""
     known = {folded(name) for name in wanted}
-    guesses = [_guess(file, lines, separator, known) for separator in (stated[1] if stated else SEPARATORS)]
+    guesses = [_guess(lines, separator, known) for separator in (stated[1] if stated else SEPARATORS)]
     score, layout = max(guesses, key=lambda guess: guess[0])
     if len(layout.header) < 2 and not stated:
-        spaced_score, spaced = _guess(file, lines, " ", known)
+        spaced_score, spaced = _guess(lines, " ", known)
         layout = spaced if spaced_score[0] > score[0] else layout
     if not any(layout.header):
-        raise file.error("This file is empty.")
+        raise file.error("There is no header. Add a first line that names the columns.")
     if len(layout.header) > MOST_COLUMNS:
         raise file.error(f"A table has at most {MOST_COLUMNS:,} columns.", layout.lines_above)
     if all(_DATA.fullmatch(name) for name in layout.header if name):
@@ -52,14 +56,14 @@ def find_layout(file: InputFile, wanted: Collection[str]) -> Layout:
     return layout
 
 
-def _guess(file: InputFile, lines: list[str], separator: str, known: set[str]) -> tuple[tuple, Layout]:
+def _guess(lines: list[str], separator: str, known: set[str]) -> tuple[tuple, Layout]:
     """The layout with this separator, and how well it fits."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        found = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except csv.Error as fault:
-        raise unreadable(file, fault, reader.line_num) from None
-    found = [(line, row) for line, row in found if any(row)]
+    found: list[tuple[int, Row]] = []
+    with suppress(csv.Error):  # if this is the right separator, reading the rows reports it
+        found.extend(
+            (reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()
+        )
     if not found:
         return (0,), Layout(separator, [], 0)
     widths = Counter(len(row) for _, row in found if not row[0].startswith("#"))
@@ -78,7 +82,7 @@ def _guess(file: InputFile, lines: list[str], separator: str, known: set[str]) -
     fitting = sum(len(row) == len(header) for row in rows) / len(rows) if rows else 1
     named, _, all_words = likeness(index)
     score = (named, len(header) > 1, all_words, fitting, len(header))
-    return score, Layout(separator, header, found[index][0])
+    return score, Layout(separator, header, found[index][0], max(map(len, lines)))
 
 
 def _uncommented(header: Row) -> Row:
@@ -95,12 +99,4 @@ def _has_row_names(header: Row, rows: list[Row]) -> bool:
         and any(row[last] for row in longer)
         # A first cell that is a time is no row name: there the extra cell has another cause.
         and not any(len(name) > 8 and (_DATA.fullmatch(name) or read_time(name)) for name in names)
-    )
-
-
-def unreadable(file: InputFile, fault: csv.Error, line: int) -> Exception:
-    return file.error(
-        f"This is not a readable table ({fault}). Look for a quote that is not closed, here or above. "
-        f"A cell has at most {csv.field_size_limit():,} characters.",
-        line,
     )

@@ -53,7 +53,7 @@ def _parsed_blocks(file: InputFile, options: ReadOptions) -> Iterator[tuple[int,
 
 
 def _rows(parsed: Parsed) -> Rows:
-    by_line = []
+    by_line: list[tuple] = []
     for topic, points in parsed.points.items():
         batch = points.batch(topic)
         labels = map(Label, repeat(topic), batch.series or (), points.times)

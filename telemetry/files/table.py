@@ -11,11 +11,12 @@ from typing import IO, Any
 from telemetry.fields import ABSENT
 from telemetry.files.cells import AmbiguousNumberError, find_styles, read_name
 from telemetry.files.input_file import InputFile, open_input
-from telemetry.files.layout import Row, find_layout, unreadable
+from telemetry.files.layout import Row, find_layout
 from telemetry.files.names import find_column, folded, list_columns
 from telemetry.files.rows import Block
 
 CELLS_PER_BLOCK = 20_000
+LARGEST_BLOCK = 2**20  # characters
 ROWS_SAMPLED = 500
 
 
@@ -63,7 +64,8 @@ class Table:
         self.columns = self._name_columns(wanted)  # with the index of each
         self.text_columns: set[str] = set()
         self.device_columns: set[str] = set()
-        sample = next(self._cell_blocks(ROWS_SAMPLED), ((), []))[1]
+        self._most_rows = 1 + LARGEST_BLOCK // self.layout.longest_line
+        sample = next(self._cell_blocks(min(ROWS_SAMPLED, self._most_rows)), ((), []))[1]
         self.styles = find_styles(list(zip(*sample, strict=True)), self.layout.separator, decimal)
 
     def rename(self, column: str, name: str) -> None:
@@ -72,8 +74,8 @@ class Table:
     def blocks(self, strict: bool = False) -> Iterator[Block]:
         """Rows with their lines. One with too many cells is skipped, or with `strict` is an error."""
         self.file.forget_skipped()
-        names = list(self.columns)
-        for lines, rows in self._cell_blocks(CELLS_PER_BLOCK // len(self.layout.header), strict):
+        names, rows_by_cells = list(self.columns), CELLS_PER_BLOCK // len(self.layout.header)
+        for lines, rows in self._cell_blocks(min(rows_by_cells, self._most_rows), strict):
             cells = list(zip(*rows, strict=True))
             values = [self._read_column(name, cells[self.columns[name]], lines) for name in names]
             payloads = list(map(dict, map(zip, repeat(names), zip(*values, strict=True))))
@@ -116,7 +118,7 @@ class Table:
             try:
                 rows.extend(islice(reader, size))
             except csv.Error as fault:
-                raise unreadable(self.file, fault, _first_lines([*rows, []], first)[-1]) from None
+                raise _unreadable(self.file, fault, _first_lines([*rows, []], first)[-1]) from None
             if not rows:
                 return
             lines: Sequence[int] = range(first, above + reader.line_num + 1)
@@ -152,3 +154,11 @@ def _first_lines(rows: list[Row], line: int) -> list[int]:
         lines.append(line)
         line += 1 + "".join(row).count("\n")
     return lines
+
+
+def _unreadable(file: InputFile, fault: csv.Error, line: int) -> Exception:
+    return file.error(
+        f"This is not a readable table ({fault}). Look for a quote that is not closed, here or above. "
+        f"A cell has at most {csv.field_size_limit():,} characters.",
+        line,
+    )

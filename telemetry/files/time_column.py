@@ -35,8 +35,8 @@ class TimeColumn:
                     return times, True
             except (KeyError, ValueError, TypeError, OverflowError):
                 pass
-        times = list(map(self.read, payloads))
-        return times, None not in times
+        each = list(map(self.read, payloads))
+        return each, None not in each
 
     def value(self, payload: Payload) -> Any:
         value, other = read_field(payload, self.field), payload.get(self.beside, ABSENT)

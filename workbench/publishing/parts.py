@@ -10,10 +10,10 @@ from typing import NamedTuple
 import orjson
 
 from telemetry.errors import InputError
-from telemetry.fields import read_field
 from telemetry.line_protocol.writing import to_line
-from telemetry.messages import Batch, Origin, OutageMark
-from telemetry.topics import NO_FIELD, TopicSettings, device_name
+from telemetry.messages import Batch, Origin, OutageMark, Payload
+from telemetry.payloads import DEEPEST, parse_json
+from telemetry.topics import NO_FIELD, TopicSettings
 
 MOST_ROWS = 5_000
 LARGEST_PART = 2**20  # bytes; a longer row goes by itself
@@ -35,14 +35,13 @@ class Part:
 @dataclass(slots=True)
 class LeftOut:
     other_topics: Counter[str] = field(default_factory=Counter)
-    no_device: int = 0
+    leading: int = 0
+    not_json: int = 0
 
 
-def parts_of(
-    items: Iterable[Batch | OutageMark], topic: str, settings: TopicSettings | None, left_out: LeftOut
-) -> Iterator[Part]:
+def parts_of(items: Iterable[Batch | OutageMark], topic: str, left_out: LeftOut) -> Iterator[Part]:
     """Of a file that names its own topics, only `topic` and those below it are sent."""
-    for address, pieces in groupby(_encoded(items, topic, settings, left_out), itemgetter(0)):
+    for address, pieces in groupby(_encoded(items, topic, left_out), itemgetter(0)):
         rows: list[bytes] = []
         size = 0
         for row in (row for _, piece in pieces for row in piece):
@@ -60,29 +59,48 @@ def _part(address: Address, rows: list[bytes]) -> Part:
 
 
 def _encoded(
-    items: Iterable[Batch | OutageMark], topic: str, settings: TopicSettings | None, left_out: LeftOut
+    items: Iterable[Batch | OutageMark], topic: str, left_out: LeftOut
 ) -> Iterator[tuple[Address, list[bytes]]]:
-    # The live engine takes a new topic's device field from its first message, so that must have one.
-    awaited = settings.device_field if settings and settings.device_field != NO_FIELD else ""
     for batch in (item for item in items if isinstance(item, Batch)):
         if not f"{batch.topic}/".startswith(f"{topic}/"):
             left_out.other_topics[batch.topic] += len(batch.payloads)
         elif batch.series is not None:
             yield _points(batch)
         else:
-            first = 0
-            if awaited:
-                named = (device_name(read_field(payload, awaited)) is not None for payload in batch.payloads)
-                first = next((index for index, has in enumerate(named) if has), len(batch.payloads))
-                left_out.no_device += first
-                awaited = awaited if first == len(batch.payloads) else ""
-            try:
-                yield (
-                    Address(batch.topic, False, batch.origin),
-                    list(map(orjson.dumps, batch.payloads[first:])),
-                )
-            except TypeError as fault:
-                raise InputError(f"A row cannot be sent as JSON: {fault}.") from None
+            rows = list(filter(None, map(_as_json, batch.payloads)))
+            left_out.not_json += len(batch.payloads) - len(rows)
+            yield Address(batch.topic, False, batch.origin), rows
+
+
+def _as_json(payload: object) -> bytes | None:
+    """None for a row that would have its whole batch refused."""
+    try:
+        row = orjson.dumps(payload)
+        if len(row) > 2 * DEEPEST and row.count(b"{") + row.count(b"[") >= DEEPEST:
+            parse_json(b"[%b]" % row)
+    except (TypeError, InputError):
+        return None
+    return row
+
+
+def from_first_telling_row(
+    items: Iterable[Batch | OutageMark], stored: TopicSettings, found: TopicSettings, left_out: LeftOut
+) -> Iterator[Batch | OutageMark]:
+    """Live, a topic's unset fields come from its first message, so that must show the file's."""
+
+    def tells(payload: Payload) -> bool:
+        learned = stored.completed_from(payload)
+        pairs = (found.device_field, learned.device_field), (found.time_field, learned.time_field)
+        return all(wanted in (NO_FIELD, taken) for wanted, taken in pairs)
+
+    batches = (item for item in items if isinstance(item, Batch))
+    for batch in batches:
+        count = len(batch.payloads)
+        first = next((index for index, payload in enumerate(batch.payloads) if tells(payload)), count)
+        left_out.leading += first
+        if first < count:
+            yield batch.part(first, count)
+            yield from batches
 
 
 def _points(batch: Batch) -> tuple[Address, list[bytes]]:

@@ -6,6 +6,8 @@ from decimal import Decimal
 
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from telemetry.errors import InputError
 from telemetry.files import input_file
@@ -183,3 +185,56 @@ def test_points_in_seconds_are_not_put_in_1970():
     with pytest.raises(InputError, match="--precision s"):
         read("cpu v=1 1769335200", db="db", name="-")
     assert read("cpu v=1 1769335200", db="db", name="-", precision="s") == [(TEN, {"v": 1.0})]
+
+
+PIECES = [
+    *(
+        "time",
+        "Date",
+        "ts",
+        "device",
+        "topic",
+        "received",
+        "payload",
+        "outage",
+        "series",
+        "origin",
+        "sep=",
+        "#",
+    ),
+    *(
+        "1767225600",
+        "2026-01-25",
+        "01/02/26",
+        "10:00",
+        "45000.5",
+        "1,234",
+        "1e999",
+        "9" * 30,
+        "NaN",
+        "null",
+        "é",
+    ),
+    *'\n\n\n,,;\t "":{}[]=\0',
+]
+STARTS = [
+    "",
+    "ts,v\n",
+    "Date;Time;v\n",
+    '{"ts":',
+    '[{"time":',
+    '{"topic":"m","payload":{},"received":',
+    "m v=1 ",
+]
+
+
+@settings(max_examples=500)
+@given(st.sampled_from(STARTS), st.lists(st.sampled_from(PIECES), max_size=12), st.sampled_from(["", "db"]))
+def test_any_text_gives_rows_or_a_message(start, pieces, db):
+    try:
+        with recording(start + "".join(pieces), name="log", db=db) as files:
+            times = [time for batch in files.batches() if isinstance(batch, Batch) for time in batch.received]
+    except InputError as mistake:
+        assert mistake.place.startswith("log") or mistake.message.startswith("log")
+    else:
+        assert times == sorted(times) and (times or files.skipped)

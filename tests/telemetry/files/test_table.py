@@ -106,3 +106,10 @@ def test_a_bad_table_is_refused_with_its_place(content, message):
 def test_the_fast_reading_of_a_column_equals_the_plain_one(cells):
     for style in ColumnStyle("."), ColumnStyle(","):
         assert style.read_all(cells) == [style.read(cell) for cell in cells]
+
+
+def test_a_row_may_be_longer_than_a_cell_may():
+    names = [f"c{number}" for number in range(20)]
+    assert values(";".join(names) + "\n" + ";".join(["x" * 10_000] * 20)) == [
+        dict.fromkeys(names, "x" * 10_000)
+    ]

@@ -47,11 +47,25 @@ def test_rows_are_read_with_the_stored_settings_and_spellings_and_sent_in_time_o
     assert Topic.objects.get(name="/m").late == 0
 
 
-def test_a_first_row_with_no_device_does_not_make_the_topic_shared(publish, capsys):
+@pytest.mark.parametrize("odd", ["1767225500,,95", "0,r1,95"])
+def test_an_odd_first_row_does_not_turn_off_the_topics_fields(publish, capsys, odd):
     with pytest.raises(SystemExit, match="1"):
-        publish("ts,Robot,temp\n1767225600,,95\n1767225601,r1,95\n")
-    assert "Left out 1 row with no device" in capsys.readouterr().err
-    assert [device for device, _ in publish("ts,Robot,temp\n1767225602,r2,95\n")] == ["r1", "r2"]
+        publish(f"ts,Robot,temp\n1767225600,r1,95\n{odd}\n")
+    assert "Left out 1 row at the start" in capsys.readouterr().err
+    events = publish("ts,Robot,temp\n1767225601,r2,95\n")
+    assert events == [("r1", "2026-01-01T00:00:00Z"), ("r2", "2026-01-01T00:00:01Z")]
+
+
+def test_a_row_that_would_be_refused_does_not_take_its_batch_with_it(publish, capsys):
+    lines = [
+        '{"temp": 95}',
+        '{"temp": 95, "a": "\\ud800"}',
+        '{"temp": 95, "a": ' + "[" * 150 + "]" * 150 + "}",
+    ]
+    with pytest.raises(SystemExit, match="1"):
+        publish("\n".join(lines), name="log.jsonl")
+    assert "Left out 2 rows nested too deep" in capsys.readouterr().err
+    assert len(publish(lines[0], name="log.jsonl")) == 2
 
 
 def test_rows_with_no_time_arrive_now(publish, capsys):

@@ -56,7 +56,7 @@ class Command(TidegateCommand):
         file = read_rules_file(options["rules"])
         if not input_topics(file.rules):
             raise file.node.error("There is no active trigger or stream here that reads a topic.")
-        if self._called_from_command_line:
+        if getattr(self, "_called_from_command_line", False):
             gc.freeze()
             gc.set_threshold(200_000, 20, 100)  # rows come by the million, and hold no cycles
         findings = _run(file, options)
