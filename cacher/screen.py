@@ -155,9 +155,10 @@ def _computed_checks(plan: CalmPlan, index: int, computed: Computed) -> list[str
     for name, (function, field) in computed.inputs.items():
         at = plan.fields.index(field)
         value, before = f"v{at}", f"r{at}.value"
-        needed |= {value} if function in ("", "age") else {value, before}
+        needed |= {value} if function in ("", "last", "age") else {value, before}
         sources[name] = {
             "": value,
+            "last": value,
             "prev": before,
             "changed": f"({value} != {before})",
             "age": "(0.0)",

@@ -1,6 +1,7 @@
 """One cacher is active. Each new one raises a fencing number, and an old one's commit then fails."""
 
 import fcntl
+import json
 import time
 import uuid
 from contextlib import suppress
@@ -16,6 +17,7 @@ from telemetry.errors import InputError
 
 BEAT_EVERY = 2.0
 EXPIRES_AFTER = 10.0
+_MOVE = f"UPDATE {Lease._meta.db_table} SET positions = %s WHERE fence = %s"
 
 
 class LeaseLostError(Exception):
@@ -57,12 +59,13 @@ class LeaseHolder:
 
     def hold(self, positions: Positions) -> None:
         """The first step of every commit. Nobody can take over until the transaction ends."""
-        if connection.vendor == "postgresql":
-            with connection.cursor() as cursor:
+        with connection.cursor() as cursor:
+            if connection.vendor == "postgresql":
                 cursor.execute("SELECT set_config('application_name', %s, true)", [_session_name(self.name)])
-        if self.fence is None or not Lease.objects.filter(fence=self.fence).update(positions=positions):
-            self.fence = None
-            raise LeaseLostError
+            cursor.execute(_MOVE, [json.dumps(positions), self.fence])
+            if not cursor.rowcount:
+                self.fence = None
+                raise LeaseLostError
 
     def beat(self, read_up_to: int, error: str) -> bool:
         """Says whether this is still the holder."""

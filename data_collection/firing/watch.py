@@ -48,7 +48,7 @@ class Source:
     name: str
     topic: TopicTracks
     field: str
-    has_history: bool  # prev, changed, age or rate is applied to it
+    has_history: bool  # prev, age or one of their kin is applied to it
 
 
 class Watch:
@@ -84,7 +84,7 @@ class Watch:
             if carried and cause.late:
                 values[name] = cause.carried[source.field]
                 if source.has_history:
-                    values |= _late_history(name)
+                    values |= _late_history(name, values[name])
                 continue
             reading = source.topic.reading(device, source.field)
             if reading and reading.stamp:
@@ -160,7 +160,11 @@ def _history(
     name: str, value: Any, reading: Reading, stamp: Stamp, carried: bool, age: int
 ) -> dict[str, Any]:
     previous = reading.previous
-    history: dict[str, Any] = {f"age({name})": age / SECOND, f"changed({name})": False}
+    history: dict[str, Any] = {
+        f"age({name})": age / SECOND,
+        f"changed({name})": False,
+        f"last({name})": reading.value,
+    }
     if value is None or type(value) is Unknown:
         unknown = value or Unknown(f"{name} is null")
         history[f"rate({name})"] = unknown
@@ -183,7 +187,10 @@ def _rate(name: str, value: Any, previous: Any, between: int) -> float | Unknown
         return Unknown(f"rate({name}): it needs numbers", is_error=True)
 
 
-def _late_history(name: str) -> dict[str, Any]:
+def _late_history(name: str, value: Any) -> dict[str, Any]:
     # What came just before a late message is not kept.
     unknown = Unknown("the message is late")
-    return {f"{function}({name})": unknown for function in HISTORY_FUNCTIONS} | {f"age({name})": 0.0}
+    return {f"{function}({name})": unknown for function in HISTORY_FUNCTIONS} | {
+        f"age({name})": 0.0,
+        f"last({name})": value,
+    }

@@ -15,7 +15,7 @@ from telemetry.expressions.reference import Unknown, evaluate
 
 LONGEST_EXPRESSION = 4000
 DEEPEST_EXPRESSION = 50
-HISTORY_FUNCTIONS = ("prev", "changed", "age", "rate")
+HISTORY_FUNCTIONS = ("prev", "changed", "age", "rate", "last")
 ZONES = "zones()"
 _ALSO_KEYS = {"count", "index", "title"}  # string methods that are likely keys of an object
 _OTHER_SPELLINGS = {"true": "True", "false": "False", "null": "None", "none": "None"}

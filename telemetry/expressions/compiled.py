@@ -19,6 +19,9 @@ def _identifier(function: str) -> str:
     return f"call_{function.replace('.', 'method_')}"
 
 
+# Python's own operators are safe on numbers, and all else raises: at the `+` sign, or at the range check.
+_NATIVE = {ast.Add: "{} + {}", ast.Sub: "{} - {}", ast.Mult: "+{} * +{}", ast.Div: "{} / {}"}
+
 # All that the source can reach: it has no builtins.
 NAMESPACE: dict[str, Any] = {
     "__builtins__": {},
@@ -48,6 +51,9 @@ def python_source(tree: ast.expr, locals_by_input: Mapping[str, str]) -> str:
                 )
             case ast.UnaryOp():
                 return f"({ast.unparse(ast.UnaryOp(node.op, ast.Name(source(node.operand))))})"
+            case ast.BinOp() if type(node.op) in _NATIVE:
+                result = _NATIVE[type(node.op)].format(source(node.left), source(node.right))
+                return f"(number if -1e300 < (number := {result}) < 1e300 else known(None))"
             case ast.BinOp():
                 return f"{type(node.op).__name__}({source(node.left)}, {source(node.right)})"
             case ast.Compare(ops=[ast.Is() | ast.IsNot()], comparators=[ast.Constant(value=value)]):

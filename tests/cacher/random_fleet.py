@@ -51,7 +51,14 @@ PARTS = [
         "10 / x > 2",
         "x > mean + 2",
     ],
-    *["mode.startswith('r')", "default(y, 9) > {n}", "str(x) == '5'", "source == 't0'"],
+    *[
+        "mode.startswith('r')",
+        "default(y, 9) > {n}",
+        "last(z) > {n}",
+        "last(x) * y > 20",
+        "str(x) == '5'",
+        "source == 't0'",
+    ],
 ]
 STREAM = 'CREATE STREAM means INTO "/means" ON SELECT mean(x) AS x FROM "/a" GROUP BY time(20s), id DELAY 2s'
 

@@ -48,3 +48,12 @@ def test_age_and_rate_are_in_seconds():
     bench.send(0, "/n", u=1)
     send_all(bench, [(0, 0), (2, 10), (3, None), (4, 20), (6, 30)])
     assert bench.events == [("a", 4, 4, None)]
+
+
+def test_last_lets_a_command_stand_while_readings_must_be_fresh():
+    both = {"t": "/m.t", "go": "/n.go"}
+    bench = Bench(trigger(condition="last(go) and t == 0", variables=both, hold="10s", max_age="5s"))
+    bench.send(0, "/n", go=True)
+    send_all(bench, [(100, 0), (200, 0), (204, 0), (208, 0)])
+    bench.wait(300)
+    assert bench.events == [("a", 200, 210, None)]
