@@ -45,6 +45,7 @@ LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
 
 DATA_UPLOAD_MAX_MEMORY_SIZE = 10_000_000  # publishing has its own limit
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000  # a generator's form has a dozen for each column
 ROOT_URLCONF = "config.urls"
 WSGI_APPLICATION = "config.wsgi.application"
 USE_I18N = False

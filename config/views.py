@@ -1,7 +1,12 @@
+from typing import Any
+
+from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import DisallowedHost, RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views import defaults
 from django.views.decorators.http import require_safe
+from drf_spectacular.views import SpectacularSwaggerView
+from rest_framework.exceptions import NotAuthenticated
 
 from config.api_errors import TOO_LARGE
 
@@ -10,6 +15,13 @@ from config.api_errors import TOO_LARGE
 def healthz(request: HttpRequest) -> JsonResponse:
     """The web server is alive. It asks nothing of any other part."""
     return JsonResponse({"status": "ok"})
+
+
+class ApiPage(SpectacularSwaggerView):
+    def handle_exception(self, exc: Exception) -> Any:
+        if isinstance(exc, NotAuthenticated) and "text/html" in self.request.headers.get("Accept", ""):
+            return redirect_to_login(self.request.path)
+        return super().handle_exception(exc)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

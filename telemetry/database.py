@@ -32,11 +32,10 @@ def prepare_database() -> None:
     with _one_at_a_time():
         executor = MigrationExecutor(connection)
         _refuse_newer(executor)
+        allow_shrinking()
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             if executor.loader.applied_migrations:
                 print("Updating the database...", file=sys.stderr)
-            else:
-                allow_shrinking()
             call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
 
 
@@ -44,8 +43,9 @@ def allow_shrinking() -> None:
     """Lets retention give disk space back. SQLite takes the setting only when it rewrites the file."""
     if connection.vendor == "sqlite":
         with connection.cursor() as cursor:
-            cursor.execute("PRAGMA auto_vacuum=INCREMENTAL")
-            cursor.execute("VACUUM")
+            if cursor.execute("PRAGMA auto_vacuum").fetchone() == (0,):
+                cursor.execute("PRAGMA auto_vacuum=INCREMENTAL")
+                cursor.execute("VACUUM")
 
 
 @contextmanager

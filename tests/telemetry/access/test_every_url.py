@@ -80,6 +80,10 @@ def test_a_login_without_a_role_reads_nothing(client, django_user_model):
     assert reached(client, ["get"], "/api/") == set()
 
 
+def test_the_api_page_sends_a_browser_to_the_login(client):
+    assert client.get("/api/docs/", HTTP_ACCEPT="text/html")["Location"] == "/admin/login/?next=/api/docs/"
+
+
 def test_the_api_page_works_with_no_internet(admin_page, live_server):
     admin_page.goto(f"{live_server.url}/api/docs/")
     admin_page.click(".opblock-get [data-path='/api/deliveries/']")

@@ -1,8 +1,11 @@
+import json
 import re
 import signal
 import socket
 import stat
+import time
 
+import httpx
 import pytest
 
 from tests.support.services import free_port, wait_until
@@ -95,3 +98,35 @@ def test_however_it_is_ended_it_leaves_nothing_running_and_starts_again(system):
 def test_the_web_server_alone_leaves_no_worker_behind(system):
     system.web("--workers", 2).kill()
     wait_until(lambda: not system.pids(), "its workers to stop")
+
+
+def test_behind_a_tls_proxy_plain_requests_are_redirected_and_cookies_are_secure(system):
+    system.environment["TIDEGATE_URL"] = "https://gate.example.org"
+    system.web()
+    with httpx.Client(base_url=system.url, headers={"Host": "gate.example.org"}, trust_env=False) as proxy:
+        assert proxy.get("/admin/login/").headers["Location"] == "https://gate.example.org/admin/login/"
+        login = proxy.get("/admin/login/", headers={"X-Forwarded-Proto": "https"})
+    assert "Secure" in login.headers["Set-Cookie"] and "Strict-Transport-Security" in login.headers
+
+
+@pytest.mark.faults
+def test_a_receiver_that_was_down_gets_every_webhook_though_the_worker_was_killed(running, receiver):
+    trigger = {"key": "hook", "variables": {"n": "/hook.n"}, "condition": "n >= 0"}
+    trigger["requested_data"] = [{"destination_url": receiver.url, "payload": {"n": "/hook.n"}}]
+    (running.folder / "rules.yaml").write_text(json.dumps({"triggers": [trigger]}))
+    running.run("apply", "rules.yaml")
+    time.sleep(2)  # the longest that a new rule takes to apply
+    receiver.stop()
+    running.http.post("/api/publish/hook", json=[{"n": n} for n in range(50)]).raise_for_status()
+    wait_until(lambda: "Cannot connect" in running.http.get("/api/deliveries/").text)
+
+    def kill_once(post):
+        if len(receiver.posts) == 20:
+            running.kill("worker")
+        return 200
+
+    receiver.answer = kill_once
+    receiver.start()
+    wait_until(lambda: not running.http.get("/api/deliveries/?state=pending").json()["results"])
+    keyed = {(post.json["n"], post.headers["Idempotency-Key"]) for post in receiver.posts}
+    assert sorted(n for n, key in keyed) == list(range(50)) and len(receiver.posts) > 50
