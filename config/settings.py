@@ -98,7 +98,13 @@ TEMPLATES = [
         },
     }
 ]
-UNFOLD = {"SITE_TITLE": "Tidegate", "SITE_HEADER": "Tidegate", "SITE_SYMBOL": "waves", "SITE_URL": None}
+UNFOLD = {
+    "SITE_TITLE": "Tidegate",
+    "SITE_HEADER": "Tidegate",
+    "SITE_SYMBOL": "waves",
+    "SITE_URL": None,
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}workbench/icon.svg"}],
+}
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
@@ -111,6 +117,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PAGINATION_CLASS": "telemetry.api.pages.ByCursor",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "EXCEPTION_HANDLER": "config.api_errors.as_response",
+    "UNICODE_JSON": False,  # an escape can spell half a surrogate pair, which UTF-8 cannot
     "TEST_REQUEST_DEFAULT_FORMAT": "json",
 }
 SPECTACULAR_SETTINGS = {

@@ -50,7 +50,7 @@ def make_app(jobs: list[Job], redis_url: str) -> Celery:
         broker_connection_max_retries=None,
         broker_transport_options={"socket_connect_timeout": 5, "socket_timeout": 10},
         worker_enable_remote_control=False,
-        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_cancel_long_running_tasks_on_connection_loss=True,  # affects no task here; False only warns
         # The work mostly waits on networks. There is a thread for every place of every job, and for its look.
         worker_pool="threads",
         worker_concurrency=sum(job.concurrency + 1 for job in jobs),

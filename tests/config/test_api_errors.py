@@ -1,3 +1,5 @@
+from base64 import b64encode
+
 import pytest
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
@@ -52,3 +54,12 @@ def test_an_unknown_api_address_is_answered_in_json(api):
 def test_a_post_without_the_final_slash_is_not_turned_into_a_get(api):
     response = api.post("/api/topics", {"name": "/a"})
     assert (response.status_code, response["Location"]) == (308, "/api/topics/")
+
+
+def test_a_made_up_cursor_is_not_found(api):
+    assert api.get("/api/deliveries/", {"cursor": b64encode(b"p=abc").decode()}).status_code == 404
+
+
+def test_an_error_can_repeat_half_a_surrogate_pair(api):
+    body = r'{"name": "a", "level": "\ud800"}'
+    assert api.post("/api/event_types/", body, content_type="application/json").status_code == 400
