@@ -1,8 +1,9 @@
 """Adding and changing devices from a table."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO
 
 from django.core.exceptions import ValidationError
 
@@ -14,6 +15,7 @@ from telemetry.models.validated import changing_rules
 LARGEST_FILE = 20 * 2**20
 MOST_ROWS = 200_000
 _ANSWERS = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
+_NUMBER_IN_TEXT = re.compile(r"(?:^|[\s(])-?[0-9]+(?:[.,][0-9]+)?(?:$|[\s)°%]|-$)")
 _NEXT_TOPIC = re.compile(r"\s*[,;\n]\s*|\s+(?=/)")
 
 
@@ -27,7 +29,7 @@ class Imported:
 def import_devices(file: IO[bytes], name: str) -> Imported:
     """All or nothing. Any column but name, expected_on and retired is an attribute.
 
-    An empty cell changes nothing, and neither does leaving a device out.
+    A cell that is empty or "n/a" changes nothing, and neither does leaving a device out.
     """
     known = {attribute for _, found in attributes_in_use.send(Device) for attribute in found or ()}
     rows = read_table(
@@ -38,6 +40,7 @@ def import_devices(file: IO[bytes], name: str) -> Imported:
     if len(rows) > MOST_ROWS:
         raise InputError(f"A file may list at most {MOST_ROWS:,} devices. Split it.", place=name)
     _check_names(rows)
+    _check_numbers(rows)
     with changing_rules():
         stored = {device.name: device for device in Device.objects.all()}
         merged = [_merged(row, stored.get(row.values["name"]) or Device()) for row in rows]
@@ -65,10 +68,25 @@ def _check_names(rows: list[TableRow]) -> None:
         if name in places:
             raise InputError(f'"{name}" is also at {places[name]}. List each device once.', place=row.place)
         places[name] = row.place
+    last = rows[-1]
+    if (name := last.values["name"]).lower() in ("total", "totals", "sum"):
+        raise InputError(f'The last row, "{name}", looks like a total. Remove it.', place=last.place)
+
+
+def _check_numbers(rows: list[TableRow]) -> None:
+    """A limit that was kept as text, such as "4 °C", would leave its device unwatched."""
+    numbers = Counter(name for row in rows for name, cell in row.values.items() if type(cell) in (int, float))
+    filled = Counter(name for row in rows for name in row.values)
+    numeric = [name for name, count in numbers.items() if 2 * count >= filled[name]]
+    for row in rows:
+        for name in numeric:
+            if isinstance(cell := row.values.get(name), str) and _NUMBER_IN_TEXT.search(cell):
+                message = f'"{name}" holds numbers, but "{cell}" is not one. Write it like 4 or -18.5.'
+                raise InputError(message, place=row.place)
 
 
 def _merged(row: TableRow, before: Device) -> Device:
-    cells: dict[str, Any] = dict(row.values)
+    cells = {name: cell for name, cell in row.values.items() if cell is not None}
     name, topics, retired = cells.pop("name"), cells.pop("expected_on", ""), cells.pop("retired", "")
     if retired and retired.lower() not in _ANSWERS:
         raise InputError(f'In "retired", write true or false, not "{retired}".', place=row.place)

@@ -1,9 +1,10 @@
 from typing import Any
+from urllib.parse import urlencode
 
 from django.contrib import admin
 from django.http import HttpRequest
 from django.template.loader import render_to_string
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 from django.utils.html import format_html
 from unfold.decorators import action, display
 
@@ -53,12 +54,12 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         return [
             (None, {"fields": _FROM_TRIGGER if obj and obj.trigger_key else _BY_HAND}),
-            ("Follow-up", {"fields": ["acknowledged", "note"] if obj else ["note"]}),
+            ("Follow-up", {"fields": ["acknowledged", "note", "notifications"] if obj else ["note"]}),
         ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         """What a trigger recorded is evidence, so only an event that was entered by hand can be edited."""
-        return [*_FROM_TRIGGER, "acknowledged"] if obj and obj.trigger_key else ["acknowledged"]
+        return [*(_FROM_TRIGGER if obj and obj.trigger_key else ()), "acknowledged", "notifications"]
 
     @display(label=LEVEL_COLOURS)
     def level(self, event: Event) -> str:
@@ -108,15 +109,16 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
         if not event.origin_run:
             return words
         words += f", version {event.origin_version}, run {event.origin_run}"
-        try:
-            return link(reverse("admin:generators_run_change", args=[event.origin_run]), words)
-        except NoReverseMatch:
-            return words
+        return link(reverse("admin:generators_run_change", args=[event.origin_run]), words)
 
     def acknowledged(self, event: Event) -> str:
         if not event.acknowledged_at:
             return NOTHING
         return format_html("{} UTC, by {}", moment(event.acknowledged_at), event.acknowledged_by)
+
+    def notifications(self, event: Event) -> str:
+        query = urlencode({"trigger": event.trigger_id or "", "device": event.device})
+        return link(f"{reverse('admin:notifications_mute_add')}?{query}", "Mute more like this")
 
     @admin.action(description="Acknowledge selected events", permissions=["change"])
     def acknowledge(self, request: HttpRequest, events: Any) -> None:

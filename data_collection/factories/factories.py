@@ -1,12 +1,15 @@
 """factory-boy factories. Each makes a valid row with no arguments, and validates as the admin does."""
 
+from datetime import timedelta
 from typing import Any
 
 import factory
 from django.db import transaction
+from django.utils import timezone
 from factory.django import DjangoModelFactory
 
 from data_collection import models
+from data_collection.notifications.models import Mute, Notification
 from telemetry.models import Device, Topic, Zone
 
 
@@ -113,11 +116,11 @@ class TriggerFactory(ValidatedFactory):
         return f"{self.condition_variables[0].to_variable()[0]} > 0"
 
     @classmethod
-    def _create(cls, model_class: Any, *args: Any, **kwargs: Any) -> Any:
+    def _create(cls, model_class: Any, *args: Any, event_type: Any = None, **kwargs: Any) -> Any:
         for part in (*kwargs["condition_variables"], *kwargs.get("requested_dataset", ())):
             if getattr(part, "pk", True) is None:
                 part.save()
-        return super()._create(model_class, *args, **_with_named_type(kwargs))
+        return super()._create(model_class, *args, event_type=_event_type(event_type), **kwargs)
 
 
 class EventFactory(ValidatedFactory):
@@ -130,8 +133,8 @@ class EventFactory(ValidatedFactory):
     )
 
     @classmethod
-    def _create(cls, model_class: Any, *args: Any, **kwargs: Any) -> Any:
-        return super()._create(model_class, *args, **_with_named_type(kwargs))
+    def _create(cls, model_class: Any, *args: Any, event_type: Any = None, **kwargs: Any) -> Any:
+        return super()._create(model_class, *args, event_type=_event_type(event_type), **kwargs)
 
 
 class PoseSourceFactory(ValidatedFactory):
@@ -151,8 +154,31 @@ class PoseFactory(ValidatedFactory):
     pose_source = factory.SubFactory(PoseSourceFactory)
 
 
-def _with_named_type(fields: dict[str, Any]) -> dict[str, Any]:
+class NotificationFactory(ValidatedFactory):
+    """`event_types` may be given as rows or as names."""
+
+    class Meta:
+        model = Notification
+        skip_postgeneration_save = True
+
+    name = factory.Sequence(lambda n: f"Notification {n}")
+    service_url = "${TIDEGATE_SECRET_NOTIFY_URL}"
+
+    @factory.post_generation
+    def event_types(self: Any, create: bool, given: Any, **_: Any) -> None:
+        if create and given:
+            self.event_types.set([_event_type(each) for each in given])
+
+
+class MuteFactory(ValidatedFactory):
+    class Meta:
+        model = Mute
+
+    trigger = None
+    device = factory.Maybe("trigger", "", factory.Sequence(lambda n: f"device-{n}"))
+    until = factory.LazyFunction(lambda: timezone.now() + timedelta(hours=1))
+
+
+def _event_type(given: Any) -> Any:
     """An event type may be given by name, and is then created if it is missing."""
-    if isinstance(name := fields.get("event_type"), str):
-        return fields | {"event_type": models.EventType.objects.get_or_create(name=name)[0]}
-    return fields
+    return EventTypeFactory.ensure(name=given) if isinstance(given, str) else given

@@ -45,8 +45,13 @@ def test_a_table_becomes_devices(text):
 def test_an_import_changes_only_the_cells_that_it_fills():
     DeviceFactory(name="a", attributes={"max_temp": 4, "depot": "north"}, expected_on=["/temp"], retired=True)
     DeviceFactory(name="b", attributes={"max_temp": 4})
-    assert load("name,max_temp,depot\na,5,\nb,4,\n") == Imported(added=0, changed=1, unchanged=1)
+    assert load("name,max_temp,depot\na,5,\nb,n/a,\n") == Imported(added=0, changed=1, unchanged=1)
     assert stored()[0] == DeviceSettings("a", {"max_temp": 5, "depot": "north"}, ("/temp",), retired=True)
+
+
+def test_a_column_of_codes_may_mix_numbers_and_text():
+    load("name,model\na,400\nb,FH16\nc,400-B\nd,500\n")
+    assert [device.attributes["model"] for device in stored()] == [400, "FH16", "400-B", 500]
 
 
 @pytest.mark.parametrize(
@@ -55,6 +60,9 @@ def test_an_import_changes_only_the_cells_that_it_fills():
         ("truck,max_temp\na,4\n", 'devices.csv:1: There is no column "name"'),
         ("name,max_temp\na,4\n,5\n", "devices.csv:3: This row has no name"),
         ("name,max_temp\na,4\na,5\n", 'devices.csv:3: "a" is also at devices.csv:2'),
+        ("name,max_temp\na,4\nb,(18)\n", 'devices.csv:3: "max_temp" holds numbers'),
+        ("name,max_temp\na,4 °C\nb,5\n", 'devices.csv:2: "max_temp" holds numbers'),
+        ("name,max_temp\na,4\nTotal,4\n", 'devices.csv:3: The last row, "Total"'),
         ("name,retired\na,no\nb,soon\n", 'devices.csv:3: In "retired"'),
         ("name,expected_on\na,/t\nb,ftp://t\n", 'devices.csv:3: In "expected_on"'),
     ],

@@ -32,7 +32,12 @@ def one_of_each(db):
     )
     Trigger.objects.update(last_error=MARKUP, load_error=MARKUP)
     factories.EventFactory(
-        trigger=trigger, device=MARKUP, values={"a": MARKUP}, metadata={MARKUP: 1}, origin_generator=MARKUP
+        trigger=trigger,
+        device=MARKUP,
+        values={"a": MARKUP},
+        metadata={MARKUP: 1},
+        origin_generator=MARKUP,
+        origin_run=1,
     )
     factories.PoseFactory(entity=MARKUP, pose_source__name=MARKUP)
     factories.TopicFactory(name=MARKUP)

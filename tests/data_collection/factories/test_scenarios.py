@@ -65,8 +65,20 @@ def test_every_factory_makes_a_valid_row_with_no_arguments():
     }
     assert made == {
         *("ConditionVariable", "RequestedData", "Trigger", "EventType", "Event"),
-        *("PoseSource", "Pose", "Topic", "Device", "Zone"),
+        *("PoseSource", "Pose", "Topic", "Device", "Zone", "Notification", "Mute"),
     }
+
+
+def test_an_event_type_may_be_given_by_name():
+    event, notification = (
+        factories.EventFactory(event_type="Hot"),
+        factories.NotificationFactory(event_types=["Hot"]),
+    )
+    assert (
+        factories.TriggerFactory(event_type="Hot").event_type
+        == event.event_type
+        == notification.event_types.get()
+    )
 
 
 def test_the_command_runs_the_manuals_scenario(tmp_path):
