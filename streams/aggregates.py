@@ -27,6 +27,7 @@ class Summary:
 class Aggregate:
     summary: Summary
     result: Callable[[Any, Any], Any]  # of the summary and the call's argument; None if there is none
+    of_floats: Callable[[Values], float] | None = None  # the same result at once, where all are finite floats
 
 
 def _fold_count(count: int | None, times: Times, values: Values) -> int:
@@ -134,11 +135,11 @@ FIRST = Summary(_fold_end(min, _first_of_tied), "anything", _fold_end(min, lambd
 LAST = Summary(_fold_end(max, _greatest), "anything", _fold_end(max, lambda tied: tied[-1]))
 
 AGGREGATES = {
-    "count": Aggregate(Summary(_fold_count, "anything"), lambda count, _: count),
-    "sum": Aggregate(TOTAL, _sum),
-    "mean": Aggregate(TOTAL, _mean),
-    "min": Aggregate(EXTREMES, lambda extremes, _: extremes[0]),
-    "max": Aggregate(EXTREMES, lambda extremes, _: extremes[1]),
+    "count": Aggregate(Summary(_fold_count, "anything"), lambda count, _: count, len),
+    "sum": Aggregate(TOTAL, _sum, math.fsum),
+    "mean": Aggregate(TOTAL, _mean, lambda floats: math.fsum(floats) / len(floats)),
+    "min": Aggregate(EXTREMES, lambda extremes, _: extremes[0], min),
+    "max": Aggregate(EXTREMES, lambda extremes, _: extremes[1], max),
     "spread": Aggregate(EXTREMES, lambda extremes, _: extremes[1] - extremes[0]),
     "stddev": Aggregate(Summary(_fold_deviation), _stddev),
     "first": Aggregate(FIRST, lambda point, _: point[1]),

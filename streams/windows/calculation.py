@@ -1,6 +1,10 @@
 """From a stream's points to the fields of a row."""
 
+import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from streams.aggregates import AGGREGATES, VALUES, Summary, Times, storable, usable
@@ -12,6 +16,7 @@ from telemetry.fields import ABSENT, path_steps, read_field
 from telemetry.messages import Payload
 
 MOST_KEPT_VALUES = 2_000_000  # by one stream, for median and percentile
+_FLOATS = {float}
 _OVER_LIMIT = False  # in place of the values that a window could not keep
 
 Point = Sequence[Any]  # a value or None for each field that the stream uses
@@ -28,7 +33,8 @@ class Calculation:
         self._fields = tuple(
             dict.fromkeys([*(column.field for column in rule.columns), *sorted(self.tested)])
         )
-        self.read = _reader(self._fields)
+        self._are_plain = all(path_steps(field) == (field,) for field in self._fields)
+        self.read = _reader(self._fields, self._are_plain)
 
         slots: dict[tuple[str, Summary], int] = {}
         self._slots = [
@@ -49,9 +55,32 @@ class Calculation:
             (column.name, slot, AGGREGATES[column.function].result, column.argument)
             for column, slot in zip(rule.columns, self._slots, strict=True)
         ]
+        direct = [
+            (c.name, self._fields.index(c.field), AGGREGATES[c.function].of_floats) for c in rule.columns
+        ]
+        self._direct = [(name, place, call) for name, place, call in direct if call]
+        if self.test or len(self._direct) < len(direct):
+            self._direct = []
+
+    def of_floats(self, points: Sequence[Point]) -> Payload | None:
+        """The fields of a window with just these points, if the quick way can give them."""
+        if not self._direct or set(map(type, chain.from_iterable(points))) != _FLOATS:
+            return None
+        # That bound rules out NaN and infinities, and any sum that could overflow.
+        if not math.hypot(*chain.from_iterable(points)) < 1e300:
+            return None
+        columns = list(zip(*points, strict=True))
+        return {name: call(columns[place]) for name, place, call in self._direct}
 
     def empty(self) -> Summaries:
         return [None] * self._size
+
+    def read_all(self, payloads: list[Payload]) -> list[Point]:
+        if self._are_plain:
+            with suppress(KeyError):
+                getter = itemgetter(*self._fields)
+                return list(map(getter, payloads) if len(self._fields) > 1 else zip(map(getter, payloads)))
+        return list(map(self.read, payloads))
 
     def passes(self, point: Point) -> bool:
         return self.test is None or self.test(dict(zip(self._fields, point, strict=True)))
@@ -102,7 +131,7 @@ class Calculation:
         return False
 
 
-def _reader(fields: tuple[str, ...]) -> Callable[[Payload], Point]:
-    if all(path_steps(field) == (field,) for field in fields):
+def _reader(fields: tuple[str, ...], are_plain: bool) -> Callable[[Payload], Point]:
+    if are_plain:
         return lambda payload: tuple(map(payload.get, fields))
     return lambda payload: [None if (v := read_field(payload, field)) is ABSENT else v for field in fields]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from heapq import heappop
+from operator import attrgetter
 from typing import Any
 
 from streams.chains import in_order
@@ -11,9 +12,11 @@ from streams.rule import StreamRule
 from streams.windows.filtering import FilterStream
 from streams.windows.grouping import groupings
 from streams.windows.journal import state_name
+from streams.windows.lanes import take_points
 from streams.windows.outlet import Outlet
+from streams.windows.recomputing import messages_in
 from streams.windows.windowed import WindowedStream
-from telemetry.messages import Message
+from telemetry.messages import Batch, Message
 from telemetry.outages import Outages
 from telemetry.times import NEVER
 from telemetry.topics import TopicSettings
@@ -96,6 +99,28 @@ class Windows:
                 self._run_timers(now)
         self._sweep_timers()
         return stop, outlet.rows[given:]
+
+    def add_points(self, batch: Batch) -> list[Row]:
+        """As `add`, but faster, for a whole batch with series and times that arrived at one moment."""
+        outlet, timers, streams = self._outlet, self._outlet.timers, self._readers.get(batch.topic, [])
+        given, now = len(outlet.rows), batch.received
+        assert isinstance(now, int)
+        windowed = [stream for stream in streams if isinstance(stream, WindowedStream)]
+        # Streams can take the batch one after another only if no third one sees the order of their rows.
+        if len(windowed) < len(streams) or (len(streams) > 1 and any(stream.readers for stream in streams)):
+            return self.add(list(messages_in([batch])))[1]
+
+        def run_timers() -> None:
+            if timers and timers[0][0] <= now:
+                self._run_timers(now)
+
+        outlet.now = now
+        for stream in windowed:
+            take_points(stream, batch, now, run_timers)
+        if len(windowed) > 1:
+            outlet.rows[given:] = sorted(outlet.rows[given:], key=attrgetter("position"))
+        self._sweep_timers()
+        return outlet.rows[given:]
 
     def run_due(self, now: int) -> list[Row]:
         given = len(self._outlet.rows)

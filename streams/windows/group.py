@@ -13,7 +13,7 @@ NO_CLOCK = EARLIEST  # all its points so far came from the future
 class Group:
     """Its clock reads `newest`, plus the arrival time since `heard`."""
 
-    __slots__ = ("closed_to", "due", "heard", "key", "newest", "series", "starts", "windows")
+    __slots__ = ("closed_to", "closes_at", "due", "heard", "key", "newest", "series", "starts", "windows")
 
     def __init__(self, key: Key, closed_to: int) -> None:
         self.key = key
@@ -22,6 +22,7 @@ class Group:
         self.closed_to = closed_to  # no window that starts before this opens again
         self.windows: dict[int, Window] = {}  # by start
         self.starts: list[int] = []  # the same, as a heap
+        self.closes_at = NEVER  # on its own clock, of the first of them
         self.due = NEVER  # of its timer
         self.series: Series | None = None  # of its rows, once there was one
 

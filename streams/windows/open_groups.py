@@ -4,6 +4,7 @@ from streams.effects import Key
 from streams.windows.calculation import Calculation, Point
 from streams.windows.group import Group
 from streams.windows.window import Window
+from telemetry.messages import Series
 from telemetry.times import EARLIEST
 
 MOST_OPEN_WINDOWS = 200_000
@@ -12,6 +13,10 @@ MOST_SERIES = 300_000  # over all open windows; repeats in further ones are foun
 RECENT_POINTS = 20_000  # held as they are, besides a few for each series
 LONGEST_KEY = 2_000
 
+# Where a series' next points go (see lanes.py): their range of times, the group, the series' recent points,
+# their window, and the series' name.
+Lane = tuple[int, int, Group, dict[int, Point], Window, str]
+
 
 class OpenGroups:
     def __init__(self, calculation: Calculation) -> None:
@@ -19,7 +24,9 @@ class OpenGroups:
         self.forgotten_to = EARLIEST  # where the groups that were forgotten had closed to
         self.window_count = 0
         self._series_count = 0
-        self._held = 0
+        self.held = 0
+        self.least_room = RECENT_POINTS
+        self.lanes: dict[int, Lane] = {}  # by the id of a Series, which the stream keeps alive
         self._calculation = calculation
         # Since the last save.
         self.changed_groups: dict[Group, None] = {}
@@ -60,14 +67,19 @@ class OpenGroups:
                 window.doubtful, series = True, None
                 if not self._calculation.passes(point):
                     return
-        self._held += window.put(series, time, point)
-        if self._held > RECENT_POINTS and self._held > RECENT_POINTS + self._allowance():
-            self._fold_older_points()
+        self.held += window.put(series, time, point)
+        if self.held > self.least_room:
+            self.fold_if_full()
+
+    def lay_lane(self, series: Series, name: str, group: Group, window: Window, end: int) -> None:
+        if window.origin is None and (points := window.recent.get(name)):
+            start = folded[1] + 1 if (folded := window.folded.get(name)) else window.start
+            self.lanes[id(series)] = start, end, group, points, window, name
 
     def close(self, group: Group, window: Window) -> None:
         self.window_count -= 1
         self._series_count -= len(window.recent)
-        self._held -= window.held
+        self.held -= window.held
         self.changed_windows.pop(window, None)
         self.changed_groups[group] = None
 
@@ -76,7 +88,7 @@ class OpenGroups:
         windows = [window for group in self.groups.values() for window in group.windows.values()]
         self.window_count = len(windows)
         self._series_count = sum(len(window.recent) for window in windows)
-        self._held = sum(window.held for window in windows)
+        self.held = sum(window.held for window in windows)
         self._calculation.kept_values = sum(self._calculation.values_in(w.summaries) for w in windows)
         for group in self.groups.values():
             group.starts = sorted(group.windows)
@@ -85,11 +97,14 @@ class OpenGroups:
         """Grows with what a fold visits and has saved again, so that its cost for each point is constant."""
         return 4 * self._series_count + len(self.groups) + self.window_count + self.kept_values // 8
 
-    def _fold_older_points(self) -> None:
+    def fold_if_full(self) -> None:
+        if self.held <= self.least_room + self._allowance():
+            return
+        self.lanes.clear()
         for group in self.groups.values():
             for window in group.windows.values():
                 if count := window.fold_older(self._calculation):
-                    self._held -= count
+                    self.held -= count
                     self.changed_windows[window] = group
 
     def _forget_idle_groups(self) -> None:

@@ -81,13 +81,18 @@ class Window:
         return count
 
     def finish(self, calculation: Calculation) -> Payload:
+        """The row's fields. It leaves the window empty, since a lane may keep it alive."""
         times: list[int] = []
         points: list[Point] = []
         for recent in self.recent.values():
             times += recent
             points += recent.values()
+            recent.clear()
+        if not self.plain and not any(self.summaries) and (fields := calculation.of_floats(points)):
+            return fields
         self._fold(calculation, times, points)
-        return calculation.finish(self.summaries)
+        summaries, self.summaries = self.summaries, []
+        return calculation.finish(summaries)
 
     def _fold(self, calculation: Calculation, times: list[int], points: list[Point]) -> None:
         if calculation.test:  # only now is it known which values stand
@@ -103,7 +108,7 @@ class Window:
         """Its flags and new points, or all that it is."""
         saved: list[Any] = [self.start, self.origin and astuple(self.origin), self.doubtful, self.by_arrival]
         if whole or self.unsaved is None:
-            recent = {series: list(points.items()) for series, points in self.recent.items()}
+            recent = {series: ([*points], [*points.values()]) for series, points in self.recent.items()}
             saved += [[], self.ahead, self.summaries, recent, self.folded, self.plain]
         else:
             saved.append(self.unsaved)
@@ -116,7 +121,7 @@ class Window:
         if whole:
             ahead, summaries, recent, folded, plain = whole
             window = cls(start, summaries, None, ahead)
-            window.recent = {series: dict(points) for series, points in recent.items()}
+            window.recent = {series: dict(zip(*points, strict=True)) for series, points in recent.items()}
             window.folded, window.plain = folded, plain
         else:
             window = earlier[start]

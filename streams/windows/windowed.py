@@ -25,9 +25,9 @@ _HELD_BACK = EARLIEST  # as a group's `due`: it waits for another stream, not fo
 class WindowedStream:
     def __init__(self, rule: StreamRule, outlet: Outlet) -> None:
         self.readers: list[Reader] = []
-        self._outlet = outlet
-        self._calculation = Calculation(rule)
-        self.state = OpenGroups(self._calculation)
+        self.outlet = outlet
+        self.calculation = Calculation(rule)
+        self.state = OpenGroups(self.calculation)
         self.journal = Journal(state_name(rule), self.state)
 
     def configure(
@@ -35,10 +35,11 @@ class WindowedStream:
     ) -> None:
         """`roots` are the topics that its points come from, through any other streams."""
         self.rule, self._grouping, self._rank, self._roots = rule, grouping, rank, roots
-        self._calculation.name_columns(rule)
+        self.calculation.name_columns(rule)
         self._lifetime = rule.interval + (DEFAULT_WAIT if rule.delay is None else rule.delay) + max_delay
         # By the id of a Series: itself, its name, and its key and the WHERE's verdict if tags settle them.
         self._known: dict[int, tuple[Series, str, Key | None, bool | None]] = {}
+        self.state.lanes.clear()
         self._rows_to_come: dict[int, int] = {}  # by window start
         self._held_back: dict[int, list[Group]] = {}
         for group in self.state.groups.values():
@@ -54,15 +55,16 @@ class WindowedStream:
         self._held_back.clear()
         for group in self.state.groups.values():
             group.due = NEVER
-            self._set_timer(group)
+            self.set_timer(group)
 
     def take(self, message: Message, chained: bool) -> None:
-        calculation, payload, series = self._calculation, message.payload, message.series
+        calculation, payload, series = self.calculation, message.payload, message.series
         name = key = passes = None
         if series is not None:
             _, name, key, passes = self._known.get(id(series)) or self._learn(series)
             if passes is False:
                 return
+        is_settled = key is not None and passes and not chained
         if passes is None:
             passes = calculation.test is None or calculation.test(payload)
             if not passes and series is None:  # a point that fails may still replace a value that passed
@@ -79,13 +81,15 @@ class WindowedStream:
             if message.origin is None:
                 window.origin = None
             self.state.put(group, window, name, message.time, calculation.read(payload))
+            if is_settled and series and name is not None:
+                self.state.lay_lane(series, name, group, window, window.start + self.rule.interval)
 
     def doubt(self, tags: Mapping[str, str] | None, time: int) -> None:
         if tags is not None and self._grouping.is_settled_by(tags):
             series = Series(dict(tags), None)
             key = self._grouping.key(series.tags, series)
             group = self.state.groups.get(key) or self.state.new_group(key)
-            message = Message(self.rule.source, {}, self._outlet.now, time, None)
+            message = Message(self.rule.source, {}, self.outlet.now, time, None)
             doubted = [(group, self._window(group, message, True, False))] if group else []
         else:
             start = self.rule.window_start(time)
@@ -104,7 +108,7 @@ class WindowedStream:
             return
         for group in self._held_back.pop(start, ()):
             group.due = NEVER
-            self._set_timer(group)
+            self.set_timer(group)
 
     def run_timer(self, key: Key, due: int) -> None:
         group = self.state.groups.get(key)
@@ -117,9 +121,16 @@ class WindowedStream:
         deadline = self._deadline(group, group.starts[0])
         if deadline > due:
             group.due = deadline
-            heappush(self._outlet.timers, (deadline, self._rank, key))
+            heappush(self.outlet.timers, (deadline, self._rank, key))
         elif self._close_first(group):
-            self._set_timer(group)
+            self.set_timer(group)
+
+    def close_passed(self, group: Group) -> None:
+        """Closes the windows that the group's newest point has left behind."""
+        starts = group.starts
+        while starts and starts[0] + self._lifetime <= group.newest and self._close_first(group):
+            pass
+        self.set_timer(group)
 
     def close_all(self) -> None:
         groups = self.state.groups
@@ -127,19 +138,20 @@ class WindowedStream:
             self._close_first(groups[key])
 
     def take_counts(self) -> StreamCounts | None:
-        counts = self._calculation.counts
+        counts = self.calculation.counts
         if counts == StreamCounts(open_windows=self.state.window_count):
             return None
         counts.open_windows = self.state.window_count
-        self._calculation.counts = StreamCounts(open_windows=counts.open_windows)
+        self.calculation.counts = StreamCounts(open_windows=counts.open_windows)
         return counts
 
     def _learn(self, series: Series) -> tuple[Series, str, Key | None, bool | None]:
         if len(self._known) >= MOST_SERIES // 2:
             self._known.clear()
-        tags, test = series.tags, self._calculation.test
+            self.state.lanes.clear()
+        tags, test = series.tags, self.calculation.test
         key = self._grouping.key(tags, series) if self._grouping.is_settled_by(tags) else None
-        passes = (test is None or test(tags)) if self._calculation.tested <= tags.keys() else None
+        passes = (test is None or test(tags)) if self.calculation.tested <= tags.keys() else None
         known = self._known[id(series)] = series, series_of(tags).device or "", key, passes
         return known
 
@@ -149,8 +161,8 @@ class WindowedStream:
         seen = time if time <= received else received if time - received <= FAR_AHEAD else NO_CLOCK
         if seen > group.newest:
             group.newest, group.heard = seen, received
-            while starts and starts[0] + self._lifetime <= seen and self._close_first(group):
-                pass
+            if seen >= group.closes_at:
+                self.close_passed(group)
         start = time - (time - rule.offset) % rule.interval
         window = group.windows.get(start)
         if window is None:
@@ -158,16 +170,16 @@ class WindowedStream:
             if start < group.closed_to or (not chained and self._deadline(group, start) <= received):
                 self._come_late(group, start, chained, counted)
             elif self.state.has_room(seen == NO_CLOCK):
-                window = Window(start, self._calculation.empty(), message.origin, ahead=seen == NO_CLOCK)
+                window = Window(start, self.calculation.empty(), message.origin, ahead=seen == NO_CLOCK)
                 group.windows[start] = window
                 heappush(starts, start)
                 self.state.window_count += 1
                 self._announce(window, 1)
-        self._set_timer(group)
+        self.set_timer(group)
         return window
 
     def _come_late(self, group: Group, start: int, chained: bool, counted: bool) -> None:
-        self._calculation.counts.late += counted
+        self.calculation.counts.late += counted
         group.closed_to = max(group.closed_to, start + self.rule.interval)
         if (chained or self.rule.delay is None) and start >= EARLIEST:
             self._owe(group.key, start)
@@ -179,20 +191,21 @@ class WindowedStream:
         remaining = start + self._lifetime - group.newest
         if remaining <= 0:
             return group.heard + remaining
-        return self._outlet.outages.deadline(group.heard, remaining, self._roots, self._outlet.now)
+        return self.outlet.outages.deadline(group.heard, remaining, self._roots, self.outlet.now)
 
-    def _set_timer(self, group: Group) -> None:
+    def set_timer(self, group: Group) -> None:
+        group.closes_at = NEVER
         if group.starts:
-            due = group.starts[0] + self._lifetime
+            due = group.closes_at = group.starts[0] + self._lifetime
             if group.newest != NO_CLOCK:
                 due += group.heard - group.newest
             if due < group.due:
                 group.due = due
-                heappush(self._outlet.timers, (due, self._rank, group.key))
+                heappush(self.outlet.timers, (due, self._rank, group.key))
 
     def _close_first(self, group: Group) -> bool:
         """False if the window has to wait for another stream's rows."""
-        start, rule, outlet = group.starts[0], self.rule, self._outlet
+        start, rule, outlet = group.starts[0], self.rule, self.outlet
         if start in self._rows_to_come:
             if group.due != _HELD_BACK:
                 group.due = _HELD_BACK
@@ -201,13 +214,13 @@ class WindowedStream:
         window = group.windows.pop(heappop(group.starts))
         group.closed_to = max(group.closed_to, start + rule.interval)
         self.state.close(group, window)
-        if fields := window.finish(self._calculation):
+        if fields := window.finish(self.calculation):
             series = group.series = group.series or self._grouping.series(group.key)
             row = Row(
                 rule.name, rule.target, start, series, fields, outlet.now, window.origin, outlet.position
             )
             outlet.rows.append(row)
-            self._calculation.counts.rows += 1
+            self.calculation.counts.rows += 1
             for reader in self.readers:
                 reader.take(
                     Message(row.topic, row.payload, row.received, start, None, series, row.origin), True
@@ -219,7 +232,7 @@ class WindowedStream:
         return True
 
     def _owe(self, key: Key | None, start: int, received_by: int | None = None) -> bool:
-        is_new = self._outlet.owe(self.rule.name, start, key, received_by)
+        is_new = self.outlet.owe(self.rule.name, start, key, received_by)
         if is_new:
             for reader in self.readers:
                 reader.doubt(None if key is None else self._grouping.tags(key), start)

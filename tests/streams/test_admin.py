@@ -7,7 +7,7 @@ from telemetry.times import SECOND
 
 def test_a_stream_is_typed_corrected_and_watched_in_a_browser(admin_page, live_server):
     page = admin_page
-    statement = 'CREATE STREAM "<b>volts" INTO "/robot/volts_1m"\nON SELECT {}(volts) FROM "/robot/power"\nGROUP BY time(1m)'
+    statement = 'CREATE STREAM "<b>volts" INTO "/volts"\nON SELECT {}(volts) FROM "/power"\nGROUP BY time(1m)'
     page.goto(f"{live_server.url}/admin/streams/stream/add/")
     page.fill("#id_statement", statement.format("meen"))
     page.click("[name=_save]")

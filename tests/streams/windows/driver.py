@@ -57,6 +57,16 @@ class Driver:
             self.clock = messages[start - 1].received
         return self._commit(messages)
 
+    def feed_points(self, *messages):
+        """The fast way, for points that arrive together."""
+        first = messages[0]
+        self._run_timers(first.received)
+        payloads, times, series = zip(*((m.payload, m.time, m.series) for m in messages), strict=True)
+        self.windows.add_points(
+            Batch(first.topic, [*payloads], first.received, [*times], [*series], first.origin)
+        )
+        return self._commit(messages)
+
     def advance(self, seconds):
         self._run_timers(round(seconds * SECOND))
         return self._commit()

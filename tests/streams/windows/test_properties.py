@@ -3,11 +3,14 @@
 import random
 import statistics
 from collections import defaultdict
+from dataclasses import replace
 
 import pytest
 
+from streams.aggregates import AGGREGATES, aggregate
 from streams.windows import journal, open_groups
-from telemetry.messages import OutageMark
+from telemetry.line_protocol.series import series_of
+from telemetry.messages import Origin, OutageMark
 from telemetry.times import SECOND
 from tests.streams.windows.driver import Driver, message, point, stream
 
@@ -101,3 +104,40 @@ def plainly_computed(messages):
             rows["large", start, host] = {"v": sum(v)}
             rows.setdefault(("total", start - start % 60), {"sum_v": 0})["sum_v"] += sum(v)
     return rows
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_fast_way_for_points_equals_the_plain_one(seed):
+    floats = stream('mean(v), sum(v), min(w), max(w), count(w) FROM "/m" GROUP BY time(20s), * DELAY 3s')
+    tagged = stream("""last(v) FROM "/m" WHERE host != 'a' GROUP BY time(7s), cpu""", "tagged", "/tagged")
+    reader = stream('sum(sum_v) FROM "/out" GROUP BY time(1m)', "reader", "/read")
+    rules = [(floats, tagged), (floats, reader), (floats, tagged, reader)][seed % 3]
+    fast, plain, chance = Driver(*rules), Driver(*rules), random.Random(seed)
+    series = [series_of({"host": host, "cpu": cpu}) for host in "ab" for cpu in "01"]
+    time = received = 1000
+    for _ in range(60):
+        received += chance.choice([0, 1, 4, 30])
+        origin, batch = chance.choice([None] * 9 + [Origin("g", 1, 1)]), []
+        for _ in range(chance.randint(1, 30)):
+            time = min(time + chance.choice([0, 1]), received + 2)
+            chosen, fields = (
+                chance.choice(series),
+                {"v": chance.random(), "w": chance.choice([0.1, 0.7] * 30 + [2, None])},
+            )
+            sent = point(received, time - chance.choice([0] * 20 + [1, 9, 40, -400]), chosen.tags, **fields)
+            batch.append(replace(sent, series=chosen, origin=origin))
+        fast.feed_points(*batch)
+        plain.feed(*batch)
+        if chance.random() < 0.2:
+            fast.restart()
+    assert (fast.finish(), fast.counts) == (plain.finish(), plain.counts)
+    assert [replace(row, position=0) for row in fast.rows] == [replace(row, position=0) for row in plain.rows]
+    assert fast.corrections == plain.corrections
+
+
+def test_the_quick_result_of_floats_equals_the_folded_one():
+    chance = random.Random(1)
+    for name, call in AGGREGATES.items():
+        for size in (1, 2, 50) if call.of_floats else ():
+            floats = [chance.uniform(-1e9, 1e9) for _ in range(size)]
+            assert call.of_floats(floats) == aggregate(name, range(size), floats)
