@@ -10,7 +10,7 @@ import orjson
 
 from telemetry.errors import InputError
 from telemetry.line_protocol.grammar import BadPointError, Key, line_end, read_point
-from telemetry.line_protocol.plain_lines import is_plain, read_plain_lines
+from telemetry.line_protocol.plain_lines import is_bare, is_plain, read_plain_lines
 from telemetry.line_protocol.series import read_series
 from telemetry.messages import Batch
 from telemetry.times import HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND
@@ -91,7 +91,7 @@ def parse_lines(body: bytes, database: str, precision: str = "ns", now: int | No
     """Points go to the topic `/database/measurement`. One with no time gets `now`, or is bad without it."""
     parser = _Parser(precision_unit(precision), now)
     lines = body.split(b"\n")
-    if is_plain(body) and all(lines[:-1]):
+    if is_bare(body) and all(lines[:-1]):
         count = len(lines) - (not lines[-1])
         parser.read_plain(lines[:count], range(1, count + 1))
     else:

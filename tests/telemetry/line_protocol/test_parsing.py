@@ -136,11 +136,15 @@ def test_the_fast_form_equals_the_grammar(monkeypatch):
     chance = random.Random(1)
     pieces = [*"0123456789" * 2, *"-.,= ieEu:{}[]tf+\x01é", "true", "False", "null", "i,", "e0", "9" * 18]
 
+    pieces += ['"', '"', '="', "\\", "\\ ", "\0", "\t", "\r", "#", "\n"]
+    string, tags = '"a=1, b},{"', ["x", "y", "x\\ y"]
+
     def line():
         fields = [
-            f"{name}={chance.choice(['1', '-2.5', '30i', 'true', 'False'])}" for name in ("a", "bi", "e")
+            f"{name}={chance.choice(['1', '-2.5', '30i', 'true', 'False', string])}"
+            for name in ("a", "bi", "e")
         ]
-        text = f"{chance.choice('mn')},t={chance.choice('xy')} {','.join(fields)} {chance.randint(-9, 99)}"
+        text = f"{chance.choice('mn')},t={chance.choice(tags)} {','.join(fields)} {chance.randint(-9, 99)}"
         for _ in range(chance.choice([0, 1, 1, 2, 3])):
             place = chance.randrange(len(text))
             text = text[:place] + chance.choice(pieces) + text[place + chance.randint(0, 3) :]
@@ -148,6 +152,7 @@ def test_the_fast_form_equals_the_grammar(monkeypatch):
 
     bodies = ["\n".join(line() for _ in range(chance.choice([1, 1, 1, 2, 20]))) for _ in range(2500)]
     fast = [read(body, now=7) for body in bodies]
+    monkeypatch.setattr(parsing, "is_bare", lambda text: False)
     monkeypatch.setattr(parsing, "is_plain", lambda text: False)
 
     assert fast == [read(body, now=7) for body in bodies]
