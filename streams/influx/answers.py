@@ -7,7 +7,7 @@ import orjson
 from django.http import HttpResponse
 
 from streams.influx.results import Table
-from telemetry.times import to_iso
+from telemetry.times import EARLIEST, to_iso
 
 # Clients choose their dialect by this number. 1.8 is the first that takes /api/v2/write.
 VERSION = "1.8.0-tidegate"
@@ -46,7 +46,7 @@ def show_times(tables: list[Table], unit: int | None) -> None:
     """Turns a SELECT's times into RFC 3339, or into whole units since the epoch."""
     for table in tables:
         for row in table["values"]:
-            time = row[0]
+            time = max(row[0], EARLIEST)  # a window may start before any point can
             row[0] = to_iso(time) if unit is None else time // unit if time >= 0 else -(-time // unit)
 
 

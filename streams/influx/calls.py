@@ -49,7 +49,8 @@ def results_of_calls(
 def _by_window(
     pages: Iterator[list[Record]], interval: Interval | None
 ) -> Iterator[tuple[int, list[Record]]]:
-    start, end, waiting = 0, None, []
+    start, end = 0, None
+    waiting: list[Record] = []
     for page in pages:
         low = 0
         while interval and (end is None or page[-1][0] >= end):

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any
 
+from streams.aggregates import storable
 from streams.influx.plan import Term
 from streams.influx.schema import Schema
 
@@ -12,13 +13,10 @@ _ALWAYS_FLOAT = ("mean", "median", "stddev")
 
 def fill_for(term: Term, fill: str | float, schema: Schema) -> str | float:
     """A column of integers is filled with one."""
-    if not isinstance(fill, float) or term.function in _ALWAYS_FLOAT:
-        return fill
-    return (
-        int(fill)
-        if term.function == "count" or schema.field_types.get(term.field.name) == "integer"
-        else fill
-    )
+    if isinstance(fill, float) and term.function not in _ALWAYS_FLOAT:
+        is_integer = term.function == "count" or schema.field_types.get(term.field.name) == "integer"
+        fill = int(fill) if is_integer else fill
+    return storable(fill)
 
 
 def filled(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streams.aggregates import AGGREGATES
+from streams.aggregates import AGGREGATES, storable
 from streams.influx.schema import Schema
 from streams.language.conditions import compile_value
 from streams.language.patterns import matcher
@@ -82,7 +82,7 @@ def plan_of(select: Select, schemas: Sequence[Schema]) -> Plan:
 
     def computed(values: Sequence[Any]) -> list[Any]:
         by_label = dict(zip(labels, values, strict=True))
-        return [formula(by_label) for formula in formulas]
+        return [storable(formula(by_label)) for formula in formulas]
 
     is_direct = len(places) == len(columns) and not any(isinstance(c.expression, Arithmetic) for c in columns)
     names = [times[0].alias or "time" if times else "time", *_column_names(columns)]

@@ -33,6 +33,7 @@ from telemetry.line_protocol.entries import entries_of
 from telemetry.line_protocol.parsing import Parsed, parse_lines, precision_unit
 from telemetry.request_body import BodyTooLargeError, read_body
 
+MOST_LINES = 500_000
 DEFAULT_CHUNK = 10_000  # rows
 
 
@@ -56,6 +57,10 @@ def write(request: HttpRequest, second_version: bool = False) -> HttpResponse:
         else:
             database, retention = request.GET.get("db", ""), request.GET.get("rp", "")
         body, precision = read_body(request), request.GET.get("precision") or "ns"
+        if body.count(b"\n") > MOST_LINES:
+            return error_answer(
+                413, f"a write has at most {MOST_LINES} lines: send it in parts", second_version
+            )
         parsed = parse_lines(body, topic_prefix(database, retention), precision, time.time_ns())
         if entries := entries_of(parsed):
             began = time.time_ns()
@@ -107,8 +112,6 @@ def query(request: HttpRequest) -> HttpResponse:
 def _statements(asked: dict[str, Any]) -> list[Statement]:
     if not asked.get("q", "").strip():
         raise InputError('missing required parameter "q"')
-    if "\0" in asked.get("db", "") + asked.get("rp", ""):
-        raise InputError("invalid name: it holds a NUL character")
     try:
         parameters = orjson.loads(asked.get("params") or "{}") or {}
     except orjson.JSONDecodeError:

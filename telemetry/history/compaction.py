@@ -31,7 +31,7 @@ def compact(topic_key: str, kind: Kind, longest: int) -> bool:
     if oldest is None:
         return False
     rows = chunks.filter(last__gte=oldest).values_list(*_Listed._fields[:-1], *Address._fields)
-    listed = [_Listed(*row[:3], Address(*row[3:])) for row in rows[:MOST_JOINED]]
+    listed = [_Listed(row[0], row[1], row[2], Address(*row[3:])) for row in rows[:MOST_JOINED]]
     *finished, growing = _runs(listed, longest)
     for run in finished:
         _join(run, loose=False)

@@ -64,7 +64,7 @@ def fetch_chunks(addresses: Iterable[Address]) -> Iterator[Chunk | None]:
         rows = {row[0]: row for row in stored.values_list("last", "format", "summary", "count", "messages")}
         for address in group:
             row = rows.get(address.last) or _moved(address)
-            yield unpack(unpack_summary(row[1], row[2]), row[3], row[4]) if row else None
+            yield unpack(unpack_summary(row[1], bytes(row[2])), row[3], bytes(row[4])) if row else None
 
 
 def _moved(address: Address) -> tuple[int, int, bytes, int, bytes] | None:

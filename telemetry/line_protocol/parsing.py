@@ -1,5 +1,6 @@
 """A body of line protocol as points by topic, with its bad lines named."""
 
+from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -90,6 +91,7 @@ def precision_unit(precision: str) -> int:
 def parse_lines(body: bytes, database: str, precision: str = "ns", now: int | None = None) -> Parsed:
     """Points go to the topic `/database/measurement`. One with no time gets `now`, or is bad without it."""
     parser = _Parser(precision_unit(precision), now)
+    body = body.removeprefix(BOM_UTF8)
     lines = body.split(b"\n")
     if is_bare(body) and all(lines[:-1]):
         count = len(lines) - (not lines[-1])

@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -65,6 +66,59 @@ def test_a_bad_write_names_its_cause(api, path, headers, error):
 
     assert answer.status_code == 400
     assert error in answer.json()["error"]
+
+
+def test_a_write_with_too_many_lines_is_refused_whole(api):
+    assert write(api, "m v=1\n" * 500_001).status_code == 413
+    assert get_bus().backlog() == 0
+
+
+def test_odd_statements_get_a_result_or_an_error(api, store):
+    store(
+        "db",
+        [
+            'm,h=a v=1.7e308,i=9223372036854775807i,s="x",b=t 1',
+            'm,h=b v=1.7e308,i=1i,s=1,b="y" 1',
+            "m v=-1 99",
+        ],
+    )
+    chance = random.Random(1)
+    huge = "9223372036854775807"
+    fields = ["v", "i", "s", "b", "h", "*", "/./", "h::tag", '""', '"a[0].b"', "time", huge, "'x'", "1s"]
+    calls = [
+        "{}",
+        "sum({})",
+        "max({})",
+        "last({})",
+        "stddev({})",
+        "median({})",
+        "percentile({}, 50)",
+        "count({})",
+    ]
+    clauses = [
+        [
+            "",
+            f"WHERE time >= -{huge} AND time < -{huge} + 1w",
+            "WHERE time >= 0 AND time < 2m",
+            "WHERE v > i OR s =~ /x/",
+        ],
+        ["", "GROUP BY time(1m)", "GROUP BY time(1m), *", "GROUP BY time(5000w)", "GROUP BY s, b"],
+        ["", "", "fill(linear)", "fill(previous)", "fill(1e300)", "fill(none)"],
+        ["", "ORDER BY time DESC"],
+        ["", "LIMIT 1", f"LIMIT {huge} OFFSET {huge}"],
+    ]
+    tables = 0
+    for _ in range(150):
+        terms = [
+            chance.choice(calls).format(chance.choice(fields[: chance.choice([4, 99])])) for _ in range(2)
+        ]
+        column = chance.choice(["{}", "{}", "{}, {}", "{} * {}", "{} % 0", "{} * " + huge]).format(*terms)
+        statement = f"SELECT {column} FROM m {' '.join(map(chance.choice, clauses))}"
+        answer = query(api, statement, epoch=chance.choice(["", "ns"]))
+        assert answer.status_code in (200, 400), statement
+        tables += b'"series"' in answer.content
+
+    assert tables > 15
 
 
 def test_the_second_version_has_its_own_shape_of_error(api):

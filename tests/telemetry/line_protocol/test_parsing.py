@@ -54,8 +54,8 @@ def test_escapes_in_names():
     assert rows == [("/db/a b,c=d", {"t ,=": "v ,=\\w", "é": '"q"'}, repr({"f ,=\\g": 1.0}), 5)]
 
 
-def test_comments_blank_lines_spaces_and_windows_line_ends_are_passed_over():
-    rows, bad = read('# a comment\r\n\r\n  m  v=1  1 \r\nm v="x" 2\r\nm v=3 3\r\n\n')
+def test_comments_blank_lines_spaces_and_what_windows_adds_are_passed_over():
+    rows, bad = read('\ufeff# a comment\r\n\r\n  m  v=1  1 \r\nm v="x" 2\r\nm v=3 3\r\n\n')
 
     assert ([time for *_, time in rows], bad) == ([1, 2, 3], [])
 
