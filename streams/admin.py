@@ -56,10 +56,9 @@ class StreamAdmin(ValidatedAdmin):
                 ["remove_credentials"] if obj and obj.forward_credentials else []
             )
         health = [
-            ("reads", "writes", "latest_lag"),
-            ("points", "rows", "open_windows"),
-            ("late_points", "corrected_rows", "corrections_waiting"),
-            ("skipped_values", "over_limit", "last_error"),
+            *("reads", "writes", ("points", "latest_lag"), ("rows", "open_windows")),
+            *(("late_points", "skipped_values"), ("corrected_rows", "corrections_waiting")),
+            *("over_limit", "last_error"),
         ]
         return [
             (None, {"fields": ["statement", "description", "is_active"]}),

@@ -1,3 +1,5 @@
+import time
+from dataclasses import replace
 from typing import Any, Self
 
 from django.db import models
@@ -8,6 +10,7 @@ from streams.rule import LONGEST_NAME, StreamRule, parse_stream
 from telemetry.errors import InputError
 from telemetry.models import Topic
 from telemetry.models.validated import RuleModel
+from telemetry.times import EARLIEST, NEVER
 from telemetry.topic_names import LONGEST_TOPIC, name_clash, pulsar_name
 
 MOST_STREAMS = 1_000
@@ -38,6 +41,7 @@ class Stream(RuleModel):
     forward_credentials = models.CharField(
         max_length=2000, blank=True, help_text="user:password, or a token. Never shown again or exported."
     )
+    changed_at = models.BigIntegerField(default=EARLIEST, editable=False)  # NEVER while it is switched off
 
     points = _count()
     rows = _count()
@@ -67,7 +71,7 @@ class Stream(RuleModel):
         return row
 
     def to_rule(self) -> StreamRule:
-        return parse_stream(self.statement, serial=self.pk or 0)
+        return replace(parse_stream(self.statement), serial=self.pk or 0, changed_at=self.changed_at)
 
     def validate(self) -> None:
         self.statement = self.statement.replace("\r\n", "\n").strip()
@@ -78,6 +82,13 @@ class Stream(RuleModel):
         except InputError as mistake:
             raise mistake.under("statement") from None
         self._check_forwarding()
+        if not self.is_active:
+            self.changed_at = NEVER
+        elif (
+            self.changed_at == NEVER
+            or Stream.objects.filter(pk=self.pk).exclude(statement=self.statement).exists()
+        ):
+            self.changed_at = time.time_ns()
 
     def after_save(self) -> None:
         self._stored_credentials = self.forward_credentials

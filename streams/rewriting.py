@@ -23,6 +23,7 @@ from telemetry.history.writing import correct_rows
 from telemetry.messages import Batch, Message
 from telemetry.models import Topic
 from telemetry.times import EARLIEST, NEVER, SECOND
+from telemetry.topic_names import is_reserved
 
 CLAIM = 15 * SECOND
 ROWS_IN_A_COMMIT = 2_000
@@ -54,8 +55,8 @@ class Rewriter:
         source = topics.get(rule.source)
         self.wait = (DEFAULT_WAIT if rule.delay is None else rule.delay) if rule.interval else 0
         self.wait += settings[rule.source].max_delay if source and rule.interval else 0
-        reads_rows = any(other.target == rule.source for other in streams)  # which never expire
-        kept_for = source.kept_for if source and not reads_rows else None
+        never_expires = is_reserved(rule.source) or any(other.target == rule.source for other in streams)
+        kept_for = source.kept_for if source and not never_expires else None
         self._expired_before = EARLIEST if kept_for is None else time.time_ns() - kept_for
 
     @contextmanager

@@ -1,6 +1,6 @@
 """A stream as the engine runs it. All that a statement may and may not say is decided here."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 from streams.aggregates import AGGREGATES
@@ -10,7 +10,7 @@ from streams.language.spelling import quote, spell
 from streams.language.syntax import Call, Constant, CreateStream, Expression, Name, Select, Wildcard
 from telemetry.errors import InputError, suggestion
 from telemetry.fields import LONGEST_FIELD
-from telemetry.times import LONGEST_DURATION, MILLISECOND
+from telemetry.times import EARLIEST, LONGEST_DURATION, MILLISECOND
 from telemetry.topic_names import is_reserved
 
 LONGEST_NAME = 100
@@ -41,6 +41,9 @@ class StreamRule:
     all_tags: bool = False  # `GROUP BY *`
     delay: int | None = None
     serial: int = 0  # tells a stream from a dropped one of the same name
+    changed_at: int = (
+        EARLIEST  # windows that began before this may lack points, and are checked against history
+    )
 
     def window_start(self, time: int) -> int:
         return time - (time - self.offset) % self.interval if self.interval else time
@@ -49,12 +52,8 @@ class StreamRule:
         return start + (self.interval or 1)
 
 
-def parse_stream(text: str, serial: int = 0) -> StreamRule:
-    return replace(_parsed(text), serial=serial)
-
-
 @lru_cache(maxsize=1024)  # the cacher loads every stream again whenever any rule changes
-def _parsed(text: str) -> StreamRule:
+def parse_stream(text: str) -> StreamRule:
     return stream_rule(_create_stream(text))
 
 

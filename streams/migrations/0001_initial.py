@@ -22,6 +22,7 @@ class Migration(migrations.Migration):
                 ('is_active', models.BooleanField(default=True, help_text='Switching it off drops its open windows.')),
                 ('forward_url', models.CharField(blank=True, help_text='An InfluxDB or openGemini that also gets the rows: http://influx:8086/write?db=rollups', max_length=2000, verbose_name='forward to')),
                 ('forward_credentials', models.CharField(blank=True, help_text='user:password, or a token. Never shown again or exported.', max_length=2000)),
+                ('changed_at', models.BigIntegerField(default=-9223372036854775807, editable=False)),
                 ('points', models.BigIntegerField(default=0, editable=False)),
                 ('rows', models.BigIntegerField(default=0, editable=False)),
                 ('late_points', models.BigIntegerField(default=0, editable=False)),

@@ -63,9 +63,12 @@ class Windows:
             self._readers.setdefault(rule.source, []).append(stream)
         for stream in self._streams:
             stream.readers = list(self._readers.get(stream.rule.target, ()))
+        self._resume()
+        successors = {_identity(stream.rule): stream for stream in self._windowed.values()}
         for dropped in earlier.values():
             self._stale_keys += dropped.journal.keys()
-        self._resume()
+            if successor := successors.get(_identity(dropped.rule)):
+                successor.take_over(dropped)
 
     def watches(self, topic: str) -> bool:
         return topic in self._readers
@@ -185,3 +188,7 @@ class Windows:
         self._outlet.timers.clear()
         for stream in self._windowed.values():
             stream.set_timers()
+
+
+def _identity(rule: StreamRule) -> tuple[str, int, str]:
+    return rule.name, rule.serial, rule.source

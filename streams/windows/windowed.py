@@ -101,6 +101,12 @@ class WindowedStream:
                 window.doubtful = True
                 self.state.changed_windows[window] = group
 
+    def take_over(self, earlier: "WindowedStream") -> None:
+        """The windows that were open under the stream's earlier statement get their rows from history."""
+        for key, group in sorted(earlier.state.groups.items()):
+            for start in sorted(group.windows):
+                self.doubt(earlier._grouping.tags(key), start)
+
     def hold(self, time: int, change: int) -> None:
         start = self.rule.window_start(time)
         if count := self._rows_to_come.pop(start, 0) + change:
@@ -171,6 +177,7 @@ class WindowedStream:
                 self._come_late(group, start, chained, counted)
             elif self.state.has_room(seen == NO_CLOCK):
                 window = Window(start, self.calculation.empty(), message.origin, ahead=seen == NO_CLOCK)
+                window.doubtful = start < rule.changed_at
                 group.windows[start] = window
                 heappush(starts, start)
                 self.state.window_count += 1

@@ -98,6 +98,26 @@ def test_under_delay_a_correction_leaves_late_points_out(live, monkeypatch):
     assert live.rows() == [(0, {"v": 139})]
 
 
+def test_changing_a_statement_in_the_middle_of_a_window_loses_no_point(live):
+    stream = create(f"{SUM}, host DELAY 0s")
+    live.write("m,host=a v=1 10", "m,host=b v=8 10")
+    stream.statement = stream.statement.replace("AS v", "AS v, count(v) AS n")
+    stream.save()
+    live.write("m,host=a v=2 20", "m,host=a v=0 200", "m,host=b v=0 200")
+    live.correct()
+    assert [row for _, row in live.rows()] == [{"host": "a", "v": 3, "n": 2}, {"host": "b", "v": 8, "n": 1}]
+
+
+def test_the_window_in_which_a_stream_is_switched_on_again_is_whole(live):
+    create(SUM)
+    for is_active, line in ((True, "m v=1 10"), (False, "m v=2 20"), (True, "m v=4 30")):
+        Stream.objects.update(is_active=is_active)
+        live.write(line)
+    live.write("m v=0 200")
+    live.correct()
+    assert live.rows() == [(0, {"v": 7})]
+
+
 def test_a_row_whose_points_have_expired_is_not_replaced(live, monkeypatch):
     create(SUM)
     live.write("m v=1 10", "m v=2 20", "m v=0 200")

@@ -216,10 +216,10 @@ def test_a_stream_keeps_its_open_windows_when_only_its_delay_or_names_change():
 
 
 @pytest.mark.parametrize("restarts", [False, True])
-def test_a_stream_that_computes_something_else_starts_afresh(restarts):
+def test_a_dropped_streams_state_is_deleted(restarts):
     run = Driver(stream(SUM))
     run.feed(message(1, 1, v=1))
-    run.configure(stream('max(v) FROM "/m" GROUP BY time(1m)'))
+    run.configure(stream(SUM, "another"))
     if restarts:
         run.restart()
     assert (run.finish(), run.stored) == ([], {})
