@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import deque
 from itertools import groupby
 
-from cacher.addressing import read_device, read_sent_time
+from cacher.addressing import SERIES, read_device, read_sent_time
 from cacher.admission import Admission
 from cacher.topics import Topics
 from data_collection.firing.triggers import Triggers
@@ -53,23 +53,30 @@ class Flow:
 
     def _take_watched(self, topic: TopicTracks, batch: Batch) -> None:
         """Cuts the batch wherever a window closes, so that its row comes in its place among the messages."""
+        if batch.series and batch.times and topic.keyed_by == SERIES and isinstance(batch.received, int):
+            batch = self.admission.accept(batch, batch.times, [])  # no point can be rejected
+            self._take_around_rows(topic, batch, 0, len(batch.payloads), self.windows.add_points(batch))
+            return
         messages, batch = self._read_messages(topic, batch)
         start = 0
         while start < len(messages):
             self.advance(messages[start].received)
             stop, rows = self.windows.add(messages, start)
-            unwatched = []
-            for row in rows:
-                if not self._is_watched(row.topic):
-                    unwatched.append(row)
-                    continue
+            self._take_around_rows(topic, batch, start, stop, rows)
+            start = stop
+
+    def _take_around_rows(
+        self, topic: TopicTracks, batch: Batch, start: int, stop: int, rows: list[Row]
+    ) -> None:
+        watched = {name for name in {row.topic for row in rows} if self._is_watched(name)}
+        for row in rows if watched else ():
+            if row.topic in watched:
                 if row.position > start:
                     self.admission.take(topic, batch.part(start, row.position))
                     start = row.position
                 self.take_rows([row])
-            self.admission.take(topic, batch.part(start, stop))
-            self.take_rows(unwatched)
-            start = stop
+        self.admission.take(topic, batch.part(start, stop))
+        self.take_rows([row for row in rows if row.topic not in watched])
 
     def _read_messages(self, topic: TopicTracks, batch: Batch) -> tuple[list[Message], Batch]:
         """The messages that are accepted, as objects and as a batch."""
