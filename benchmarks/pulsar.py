@@ -1,0 +1,106 @@
+"""The cacher on Pulsar, PostgreSQL and Redis, beside a bare batch consumer of the same backlog.
+
+It starts all three servers itself.
+"""
+
+import gc
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+import django
+import pulsar
+
+from benchmarks import workload
+from telemetry.topic_names import PULSAR_PREFIX, pulsar_name
+from tests.servers.postgres import Postgres
+from tests.servers.pulsar import Pulsar
+from tests.servers.redis import Redis
+
+MESSAGES = 300_000
+ROUNDS = 3
+TOPIC = PULSAR_PREFIX + pulsar_name(workload.TOPIC)
+
+
+def seconds(work: Callable[[], object]) -> tuple[float, float]:
+    """By the clock, and of this process's CPU."""
+    clock, cpu = time.perf_counter(), time.process_time()
+    work()
+    return time.perf_counter() - clock, time.process_time() - cpu
+
+
+def subscribe_bare(client: pulsar.Client) -> pulsar.Consumer:
+    policy = pulsar.ConsumerBatchReceivePolicy(5000, 2 << 20, 1)
+    return client.subscribe(TOPIC, "bare", receiver_queue_size=10_000, batch_receive_policy=policy)
+
+
+def consume_bare(client: pulsar.Client) -> None:
+    """Takes each message's bytes and acknowledges them. It parses and stores nothing."""
+    consumer, count = subscribe_bare(client), 0
+    while count < MESSAGES:
+        if messages := consumer.batch_receive():
+            count += len([message.data() for message in messages])
+            consumer.acknowledge_cumulative(messages[-1])
+    consumer.close()
+
+
+def measure(home: Path) -> None:
+    from cacher.live import Cacher
+    from telemetry.bus.pulsar.broker import Broker
+    from telemetry.database import prepare_database
+    from telemetry.models import Topic
+    from workbench.rules.applying import apply_rules
+    from workbench.rules.reader import read_rules_file
+
+    def consume_as_cacher(total: int) -> None:
+        while sum(Topic.objects.filter(name=workload.TOPIC).values_list("messages", flat=True)) < total:
+            cacher.step(1)
+        cacher.stop()
+
+    prepare_database()
+    (home / "rules.yaml").write_text(workload.rules_file())
+    apply_rules(read_rules_file(home / "rules.yaml"))
+    client = Broker(os.environ["PULSAR_URL"]).connect()
+    producer = client.create_producer(TOPIC, batching_enabled=True, block_if_queue_full=True)
+    subscribe_bare(client).close()
+    cacher = Cacher()
+    cacher.start()
+    cacher.step()
+    cacher.stop()
+    lines = list(workload.messages(MESSAGES * ROUNDS))
+    gc.freeze()
+    gc.set_threshold(200_000, 20, 100)  # as the cacher does, and the bare consumer gains as much
+
+    bare, cached = [], []
+    for end in range(MESSAGES, len(lines) + 1, MESSAGES):
+        for line in lines[end - MESSAGES : end]:
+            producer.send_async(line, None)
+        producer.flush()
+        cached.append(seconds(lambda end=end: consume_as_cacher(end)))
+        bare.append(seconds(lambda: consume_bare(client)))
+    cacher.close()
+    client.close()
+
+    print(f"{MESSAGES:,} messages from a batching producer; the best of {ROUNDS} rounds")
+    for column, clock in enumerate(["by the clock", "by its own CPU"]):
+        baseline, ours = (MESSAGES / min(times[column] for times in runs) for runs in (bare, cached))
+        print(
+            f"{clock:15} bare consumer {baseline:>9,.0f}/s   cacher {ours:>9,.0f}/s   {ours / baseline:.2f}"
+        )
+
+
+def main() -> None:
+    with ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        for kind in (Postgres, Redis, Pulsar):
+            os.environ[kind.variable] = stack.enter_context(kind()).url
+        os.environ.update(TIDEGATE_HOME=str(home), DJANGO_SETTINGS_MODULE="config.settings")
+        django.setup()
+        measure(home)
+
+
+if __name__ == "__main__":
+    main()
