@@ -4,10 +4,10 @@ triggers:
     variables:
       wanted: /robot/command.speed
       actual: /robot/odometry.speed
-    condition: abs(wanted) > 0.1 and abs(actual) < 0.02
+    condition: abs(last(wanted)) > 0.1 and abs(actual) < 0.02
     hold: 10s
-    # A robot that is out of radio range is not stuck. This holds for both topics, so the
-    # command must be repeated while it applies, as velocity commands are.
+    # A robot that is out of radio range is not stuck, so its speed must be fresh.
+    # A command stands until the next one, and last() reads it however old it is.
     max_age: 3s
 
 generators:

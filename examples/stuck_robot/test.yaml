@@ -1,15 +1,11 @@
-- name: ten seconds of standing still under a command fires
+- name: ten seconds of standing still after a command fires
   rules: rules.yaml
   messages:
     - [0, /robot/command, {device: r1, speed: -0.5}]
     - [0, /robot/odometry, {device: r1, speed: 0}]
-    - [2.5, /robot/command, {device: r1, speed: -0.5}]
     - [2.5, /robot/odometry, {device: r1, speed: 0}]
-    - [5, /robot/command, {device: r1, speed: -0.5}]
     - [5, /robot/odometry, {device: r1, speed: 0}]
-    - [7.5, /robot/command, {device: r1, speed: -0.5}]
     - [7.5, /robot/odometry, {device: r1, speed: 0}]
-    - [10, /robot/command, {device: r1, speed: -0.5}]
     - [10, /robot/odometry, {device: r1, speed: 0}]
     - [12, /robot/odometry, {device: r1, speed: -0.4}]
   expect: [{device: r1, start: 0, fired: 10, end: 12}]

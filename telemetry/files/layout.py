@@ -13,6 +13,7 @@ from telemetry.files.names import folded
 from telemetry.times import read_time
 
 SEPARATORS = ",;\t|"
+FENCE = "```"  # around a table that was pasted from Markdown
 LINES_SAMPLED = 300
 BLOCKS_SAMPLED = 8
 LOWEST_HEADER = 100
@@ -36,6 +37,7 @@ def find_layout(file: InputFile, wanted: Collection[str]) -> Layout:
     """The header is the row that names the most of `wanted`, or else the first full row of words."""
     blocks = islice(file.line_blocks(), BLOCKS_SAMPLED)
     lines = list(islice((line for _, block in blocks for line in block), LINES_SAMPLED))
+    lines = ["" if line.startswith(FENCE) else line for line in lines]
     if not any(line.strip() for line in lines):
         raise file.error("This file is empty.")
     stated = _SEPARATOR_LINE.fullmatch(lines[0])

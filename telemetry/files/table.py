@@ -11,7 +11,7 @@ from typing import IO, Any
 from telemetry.fields import ABSENT
 from telemetry.files.cells import AmbiguousNumberError, find_styles, read_name
 from telemetry.files.input_file import InputFile, open_input
-from telemetry.files.layout import Row, find_layout
+from telemetry.files.layout import FENCE, Row, find_layout
 from telemetry.files.names import find_column, folded, list_columns
 from telemetry.files.rows import Block
 
@@ -124,13 +124,14 @@ class Table:
             lines: Sequence[int] = range(first, above + reader.line_num + 1)
             if len(lines) != len(rows):
                 lines = _first_lines(rows, first)
-            if set(map(len, rows)) != {width} or not all(map(any, rows)):
+            if width == 1 or set(map(len, rows)) != {width} or not all(map(any, rows)):
                 lines, rows = self._even_out(lines, rows, strict)
             if rows:
                 yield lines, rows
 
     def _even_out(self, lines: Sequence[int], rows: list[Row], strict: bool) -> tuple[list[int], list[Row]]:
         width = len(self.layout.header)
+        remarks = (FENCE, "#") if width > 1 else FENCE
         kept_lines, kept = [], []
         for line, row in zip(lines, rows, strict=True):
             if "".join(row[width:]).strip():
@@ -141,7 +142,7 @@ class Table:
                 if strict:
                     raise self.file.error(reason, line)
                 self.file.skip(line, reason)
-            elif "".join(row).strip() and not (len(row) == 1 < width and row[0].startswith("#")):
+            elif "".join(row).strip() and not (len(row) == 1 and row[0].startswith(remarks)):
                 kept_lines.append(line)
                 kept.append(row[:width] + [""] * (width - len(row)))
         return kept_lines, kept

@@ -38,6 +38,7 @@ def refusal(content, **options):
         'Our fleet,,\n,,\n# Exported: 2026-01-05\nname, limit, site,\n\n"007", 4.5, "Oslo",\n  \n'
         '1.10,"-1,200.25",,\n,,,\n',
         "sep=;\nname;limit;site\n007;4.5E+00;Oslo\n1.10;-1200.25;\n",
+        "```csv\nname,limit,site\n007,4.5,Oslo\n1.10,-1200.25,\n```\n",
         "# name,limit,site\n007,4.5,Oslo\n# checked\n1.10,-1200.25\n",
         '"name","limit","site"\n"1","007",4.5,"Oslo"\n"2","1.10",-1200.25,\n',
         '"","name","limit","site"\n"1","007",4.5,"Oslo"\n"2","1.10",-1200.25,\n',
@@ -49,7 +50,10 @@ def test_a_table_reads_the_same_however_it_was_saved(content):
 
 
 def test_one_column_keeps_its_spaces():
-    assert values("name\ntruck 7\ntruck 8\n", text=["name"]) == [{"name": "truck 7"}, {"name": "truck 8"}]
+    assert values("```\nname\ntruck 7\ntruck 8\n```", text=["name"]) == [
+        {"name": "truck 7"},
+        {"name": "truck 8"},
+    ]
 
 
 def test_an_odd_cell_leaves_the_numbers_around_it_alone():
