@@ -96,5 +96,7 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 def config_as_code(config: dict[str, Any]) -> str:
     return code(
-        yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None)
+        yaml.dump(
+            config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=1000
+        )
     )

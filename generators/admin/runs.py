@@ -57,9 +57,9 @@ class RunAdmin(KeptAdmin):
     def counters(self, run: Run) -> str:
         return brief(run.counts, 500)
 
-    @admin.display(description="Its events are delivered", boolean=True)
-    def deliver(self, run: Run) -> bool:
-        return run.version.deliver
+    @admin.display(description="Webhooks and notifications")
+    def deliver(self, run: Run) -> str:
+        return "sent" if run.version.deliver else "not sent for its simulated events"
 
     def config(self, run: Run) -> str:
         return config_as_code({"kind": run.version.kind, **run.version.config})

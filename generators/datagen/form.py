@@ -127,7 +127,7 @@ class FaultRow(RowForm):
 
 
 class DatagenForm(KindForm):
-    topic = text_field("Topic", "/robot/status", help_text="With SQL, it defaults to /<table>.")
+    topic = text_field("Topic", "/robot/status", help_text="With SQL, it defaults to the table's name.")
     sql = code_field(
         "SQL",
         'CREATE TABLE ... WITH (\'connectors\' = \'[{"transport": {"name": "datagen", ...}}]\');',

@@ -21,7 +21,7 @@ class ReplayForm(KindForm):
     speed = text_field("Speed", "1", ValueField, help_text='60 plays an hour in a minute. "max" is flat out.')
     times = choice_field("Times", [("", "moved to now"), ("keep", "kept as recorded")])
     loop = flag_field("Loop", help_text="Start again at the end.")
-    device_prefix = text_field("Device prefix", "sim-", help_text="Needed if the file names real devices.")
+    device_prefix = text_field("Device prefix", "none", help_text="Needed if the file names real devices.")
     time_format = text_field("Time format", "found in the file", help_text="Such as %d/%m/%Y %H:%M.")
     decimal = choice_field("Decimal mark", [("", "found in the file"), (".", "point"), (",", "comma")])
 
