@@ -1,8 +1,14 @@
-from django.db import models, transaction
-from django.db.models import F
+from django.db import connection, models
 
 RULES_REVISION = "rules"
 LAST_EVENT_ID = "event"
+
+# Plain SQL, because every commit of the cacher uses these, and the ORM would double the cost of a small one.
+_READ = "SELECT value FROM telemetry_counter WHERE name = %s"
+_ADD = """
+    INSERT INTO telemetry_counter (name, value) VALUES (%s, %s)
+    ON CONFLICT (name) DO UPDATE SET value = telemetry_counter.value + excluded.value RETURNING value
+"""
 
 
 class Counter(models.Model):
@@ -14,21 +20,24 @@ class Counter(models.Model):
     def __str__(self) -> str:
         return f"{self.name}: {self.value}"
 
-    @classmethod
-    def read(cls, name: str) -> int:
-        return cls.objects.filter(name=name).values_list("value", flat=True).first() or 0
+    @staticmethod
+    def read(name: str) -> int:
+        return _value(_READ, name)
 
-    @classmethod
-    def add(cls, name: str, amount: int = 1) -> int:
+    @staticmethod
+    def add(name: str, amount: int = 1) -> int:
         """Returns the new value. Others who add to it wait until the caller's transaction ends."""
-        with transaction.atomic(savepoint=False):
-            if not cls.objects.filter(name=name).update(value=F("value") + amount):
-                cls.objects.get_or_create(name=name)
-                cls.objects.filter(name=name).update(value=F("value") + amount)
-            return cls.read(name)
+        return _value(_ADD, name, amount)
 
-    @classmethod
-    def lock(cls, name: str) -> None:
+    @staticmethod
+    def lock(name: str) -> None:
         """Nobody else adds to it until the caller's transaction ends."""
-        if transaction.get_connection().features.has_select_for_update:  # SQLite has one writer anyway
-            cls.objects.select_for_update().get_or_create(name=name)
+        if connection.vendor != "sqlite":  # which has one writer anyway
+            Counter.add(name, 0)
+
+
+def _value(statement: str, *parameters: str | int) -> int:
+    with connection.cursor() as cursor:
+        cursor.execute(statement, parameters)
+        rows = cursor.fetchall()
+    return rows[0][0] if rows else 0

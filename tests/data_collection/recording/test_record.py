@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -96,8 +97,10 @@ def test_an_end_closes_its_event_even_in_the_same_batch():
 
 
 def test_a_storm_takes_no_more_queries_than_one_event(django_assert_max_num_queries):
-    with django_assert_max_num_queries(4):
-        record(TriggerEffects([replace(OPENED, id=number) for number in range(1, 3001)]))
+    with CaptureQueriesContext(connection) as one:
+        record(TriggerEffects([OPENED]))
+    with django_assert_max_num_queries(len(one)):
+        record(TriggerEffects([replace(OPENED, id=number) for number in range(2, 3001)]))
     assert Event.objects.count() == 3000
 
 
