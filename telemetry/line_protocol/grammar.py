@@ -134,7 +134,8 @@ def _time(text: bytes, unit: int, now: int | None) -> int:
             raise BadPointError("missing timestamp")
         return now - now % unit
     if not _INTEGER.fullmatch(text):
-        raise BadPointError("bad timestamp")
+        is_several = b"=" in text  # as when lines end in a carriage return alone
+        raise BadPointError("bad timestamp" + ": end each point with a line feed" * is_several)
     time = int(text) * unit
     if not EARLIEST < time < NEVER:
         raise BadPointError("time outside range (the years 1678 to 2262): is the precision right?")

@@ -107,6 +107,7 @@ def test_an_unknown_precision_is_refused():
         (b"m v=word 1", "a string needs double quotes"),
         (b'm v="open 1', "unbalanced quotes"),
         (b"m v=1 1_0", "bad timestamp"),
+        (b"m v=1 1\rm v=2 2", "end each point with a line feed"),
         (b"m v=1 1 2", "bad timestamp"),
         (b"m v=1 9223372036854775807", "is the precision right"),
         (b"m v=1", "missing timestamp"),
