@@ -1,8 +1,7 @@
-"""The engine, from bytes to effects: beside the bare loop and Bytewax, and as triggers and devices grow."""
+"""The engine, from bytes to effects: beside the bare loop and Bytewax, and with many triggers."""
 
 import gc
 import time
-import tracemalloc
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.util import find_spec
@@ -19,7 +18,7 @@ from telemetry.payloads import parse_json
 from telemetry.times import SECOND
 
 MESSAGES = 500_000
-ROUNDS = 5
+ROUNDS = 3
 
 
 def feed(engine: Engine, bodies: list[bytes]) -> int:
@@ -93,18 +92,6 @@ def running(rules: Rules, warm_up: list[bytes], bodies: list[bytes]) -> float:
     return cpu_seconds(lambda: feed(engine, bodies))
 
 
-def bytes_per_device(devices: int) -> float:
-    bodies = workload.in_batches(list(workload.messages(2 * devices, devices)))
-    tracemalloc.start()
-    engine = Engine(workload.rules())
-    feed(engine, bodies)
-    engine.take_changes()
-    gc.collect()
-    held = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    return held / devices
-
-
 def main() -> None:
     lines = list(workload.messages(MESSAGES))
     bodies, rules, many = workload.in_batches(lines), workload.rules(), many_triggers(10_000)
@@ -136,7 +123,6 @@ def main() -> None:
             print(f"{name}: {best[baseline] / best[name]:.2f} of {baseline} ({rates})")
     print(f"Bytewax finds {run_bytewax(lines)} events" if "Bytewax" in best else "Bytewax is not installed")
     print(f"ten times the messages: {best['engine'] / best['a tenth']:.1f} times the time")
-    print(f"100,000 devices: {bytes_per_device(100_000):,.0f} bytes each")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
+from functools import lru_cache
 from math import floor
 
 from telemetry.errors import InputError
@@ -22,6 +23,7 @@ LONGEST_DURATION = 36_500 * DAY
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBER = re.compile(r"-?[0-9]{1,19}(\.[0-9]{1,12})?")
+_NANOSECONDS = re.compile(r"[.,][0-9]{6}([0-9]{1,3})")
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "ms": MILLISECOND, "min": MINUTE, "m": MINUTE, "s": SECOND}
 _DURATION_PART = re.compile(rf"([0-9]{{1,15}}(?:\.[0-9]{{1,9}})?) *({'|'.join(_UNITS)}) *")
 
@@ -67,7 +69,10 @@ def _from_text(text: str, zone: tzinfo) -> int | None:
         moment = datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
     except ValueError:
         return None
-    return from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=zone))
+    beyond = _NANOSECONDS.search(text) if len(text) > 26 else None  # Python keeps six decimals
+    return from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=zone)) + (
+        int(beyond[1].ljust(3, "0")) if beyond else 0
+    )
 
 
 def _from_ros(stamp: dict[str, object]) -> int | None:
@@ -90,8 +95,13 @@ def to_datetime(moment: int) -> datetime:
 def to_iso(moment: int) -> str:
     """RFC 3339 in UTC, with only as many decimals as it needs."""
     seconds, fraction = divmod(moment, SECOND)
-    whole = to_datetime(seconds * SECOND).isoformat()[:19]
+    whole = _iso_second(seconds)
     return f"{whole}.{fraction:09d}".rstrip("0") + "Z" if fraction else f"{whole}Z"
+
+
+@lru_cache(maxsize=64)
+def _iso_second(seconds: int) -> str:
+    return to_datetime(seconds * SECOND).isoformat()[:19]
 
 
 def parse_duration(value: object) -> int:

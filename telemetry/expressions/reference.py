@@ -1,6 +1,7 @@
 """The reference evaluator: simpleeval, with SQL's three-valued logic."""
 
 import ast
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,9 @@ from typing import Any
 import simpleeval
 
 from telemetry.expressions.functions import ARITHMETIC, CALLABLES, is_null
+
+_TWO_KINDS = re.compile(r"'(\w+)' and '(\w+)'$")
+_KINDS = {"str": "text", "list": "a list", "dict": "an object"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,5 +103,7 @@ class _ThreeValued(simpleeval.SimpleEval):
 def _cause(error: Exception) -> str:
     if isinstance(error, KeyError):
         return "there is no such key"
+    if isinstance(error, TypeError) and (kinds := _TWO_KINDS.search(str(error))):
+        return f"it cannot be worked out for {' and '.join(_KINDS.get(kind, 'a number') for kind in kinds.groups())}"
     # Python quotes the value after a colon. Without it, a thousand bad readings are one reason.
     return str(error).split(": '")[0][:200]

@@ -1,6 +1,5 @@
 """Envelopes: JSON Lines that hold each message with its topic and the time it was received."""
 
-import re
 from collections.abc import Iterator
 from typing import Any, TypeGuard
 
@@ -13,8 +12,6 @@ from telemetry.files.rows import Label, Rows
 from telemetry.messages import Batch, Origin, OutageMark, Series
 from telemetry.times import EARLIEST, parse_time, to_iso
 from telemetry.topic_names import topic_name
-
-_NANOSECONDS = re.compile(r":[0-9]{2}\.[0-9]{6}([0-9]{1,3})")
 
 
 def envelope_lines(item: Batch | OutageMark) -> bytes:
@@ -65,7 +62,7 @@ def _read_envelope(row: Any) -> tuple[int, Any, Label]:
     """Its `received`, its payload or outage mark, and the rest."""
     if not is_envelope(row):
         raise InputError('An envelope needs "topic", "received" and "payload".')
-    received = _exact_time(row["received"])
+    received = parse_time(row["received"])
     match row:
         case {"outage": {"source": str(source), **rest}} if _texts(topics := rest.get("topics", [])):
             return received, OutageMark(received, source, rest.get("ended") is True, tuple(topics)), Label("")
@@ -73,15 +70,9 @@ def _read_envelope(row: Any) -> tuple[int, Any, Label]:
             raise InputError('"outage" needs a "source", and its "topics" are a list of names.')
     if not isinstance(row["topic"], str):
         raise InputError('"topic" must be text, such as "/robot/status".')
-    time = None if row.get("time") is None else _exact_time(row["time"])
+    time = None if row.get("time") is None else parse_time(row["time"])
     label = Label(topic_name(row["topic"]), _series(row.get("series")), time, _origin(row.get("origin")))
     return received, row["payload"], label
-
-
-def _exact_time(value: object) -> int:
-    """With the nanoseconds that `parse_time` drops, since two points that differ by one are two points."""
-    past_microseconds = _NANOSECONDS.search(value) if isinstance(value, str) else None
-    return parse_time(value) + (int(past_microseconds[1].ljust(3, "0")) if past_microseconds else 0)
 
 
 def _texts(values: object) -> TypeGuard[list[str]]:

@@ -44,6 +44,11 @@ def test_bad_durations(text):
         parse_duration(text)
 
 
+@given(st.integers(0, 2**62))
+def test_a_moment_reads_back_to_the_nanosecond(moment):
+    assert read_time(to_iso(moment)) == moment
+
+
 @given(st.integers(0, LONGEST_DURATION))
 def test_a_duration_reads_back(length):
     assert parse_duration(format_duration(length)) == length
