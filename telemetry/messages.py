@@ -24,6 +24,7 @@ class Series:
 
     tags: dict[str, str]
     device: str | None  # unless the topic names a device field: `cpu=cpu0,host=a`, or None with no tags
+    distinct: bool = False  # JSON messages that a filter passed on: two of one time are both kept
 
 
 @dataclass(slots=True)
