@@ -1,6 +1,6 @@
 import ast
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from telemetry.expressions import reference
@@ -72,6 +72,10 @@ def _joined(node: ast.expr) -> Iterator[ast.expr]:
 
 def parse_expression(text: object, names: Collection[str]) -> Expression:
     """Raises InputError with a message that follows its subject, as in `trigger "hot" uses "tmep", ...`."""
-    tidy = str(text).strip().replace("\r\n", "\n").replace("\r", "\n")
-    checker = Checker(tidy, names)
-    return Expression(tidy, checker.checked_tree(), checker.zones)
+    return _parsed(str(text).strip().replace("\r\n", "\n").replace("\r", "\n"), frozenset(names))
+
+
+@lru_cache(maxsize=20_000)  # all rules are loaded again whenever one changes
+def _parsed(text: str, names: frozenset[str]) -> Expression:
+    checker = Checker(text, names)
+    return Expression(text, checker.checked_tree(), checker.zones)
