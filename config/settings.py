@@ -6,7 +6,7 @@ from pathlib import Path
 import platformdirs
 from django.utils.functional import SimpleLazyObject
 
-from config import __version__, apps, environment
+from config import __version__, api_schema, apps, environment
 from telemetry.home import secret_key
 
 BASE_DIR = Path(__file__).resolve().parent.parent
@@ -124,6 +124,7 @@ SPECTACULAR_SETTINGS = {
     "TITLE": "Tidegate",
     "DESCRIPTION": "Turns telemetry from robots and device fleets into events.",
     "VERSION": __version__,
+    "APPEND_PATHS": api_schema.PLAIN_PATHS,
     "COMPONENT_SPLIT_REQUEST": True,
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": REST_FRAMEWORK["DEFAULT_PERMISSION_CLASSES"],

@@ -92,18 +92,11 @@ def test_an_answer_that_is_no_http_is_tried_again_and_not_shown(receiver):
 
 def test_a_certificate_must_be_trusted_and_name_the_host(tmp_path, monkeypatch):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = [
-        "req",
-        "-x509",
-        "-newkey",
-        "ed25519",
-        "-nodes",
-        "-subj",
-        "/CN=test",
-        "-addext",
-        "subjectAltName=DNS:localhost",
-    ]
-    subprocess.run([needs_program("openssl"), *request, "-keyout", key, "-out", certificate], check=True)
+    name = ["-subj", "/CN=test", "-addext", "subjectAltName=DNS:localhost"]
+    new_key = ["-newkey", "ed25519", "-nodes", "-keyout", key]
+    subprocess.run(
+        [needs_program("openssl"), "req", "-x509", *name, *new_key, "-out", certificate], check=True
+    )
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     with Receiver(tls) as receiver:
