@@ -3,6 +3,9 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py)))
 
+# The tests start many processes, and each would otherwise compile the whole project again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help run test test-cluster test-install lint format bench pin
 
 help:

@@ -125,6 +125,7 @@ SPECTACULAR_SETTINGS = {
     "DESCRIPTION": "Turns telemetry from robots and device fleets into events.",
     "VERSION": __version__,
     "APPEND_PATHS": api_schema.PLAIN_PATHS,
+    "POSTPROCESSING_HOOKS": [],  # enums stay inline, so two models may each have a "level"
     "COMPONENT_SPLIT_REQUEST": True,
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": REST_FRAMEWORK["DEFAULT_PERMISSION_CLASSES"],

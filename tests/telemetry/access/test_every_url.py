@@ -40,7 +40,11 @@ def test_without_a_login_only_the_health_checks_answer(client, db):
 
 
 def test_a_publish_token_reads_nothing(api_with):
-    assert {url for method, url in reached(api_with("publish"), ["get"])} <= PUBLIC
+    publisher = api_with("publish")
+    # Writers send CREATE DATABASE to /query, so there the statement decides.
+    assert {url for method, url in reached(publisher, ["get"])} <= PUBLIC | {"/query"}
+    for statement in ("SHOW DATABASES", "SELECT * FROM cpu"):
+        assert publisher.get("/query", {"db": "a", "q": statement}).status_code == 403
 
 
 def test_no_token_opens_the_admin(api):
