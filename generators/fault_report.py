@@ -1,6 +1,6 @@
 """Which injected faults the triggers caught, how soon, and which events matched no fault."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,7 +69,8 @@ class FaultReport:
         for number, (key, fault, _) in enumerate(self._faults):
             for start in fault.starts_before(self._simulation.elapsed(key)):
                 shared = self._caught.get((number, start, None), {})
-                for device in fault.devices or [None]:
+                devices: Sequence[str | None] = fault.devices
+                for device in devices or [None]:
                     caught = shared | self._caught.get((number, start, device), {})
                     found.append(Injection(key, fault, device, self._simulation.start + start, caught))
         return sorted(found, key=lambda injection: injection.start)

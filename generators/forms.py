@@ -17,7 +17,7 @@ from telemetry.admin.validated import ValidatedForm
 from telemetry.errors import InputError
 
 MOST_ROWS = 1000
-EMPTY = (None, "", [], {})
+EMPTY: tuple[Any, ...] = (None, "", [], {})
 Place = tuple[forms.BaseForm, str | None]
 
 
@@ -111,7 +111,8 @@ class RowForm(forms.Form):
     wide: Sequence[str] = ()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs | {"empty_permitted": False})  # a row left as it came still counts
+        super().__init__(*args, **kwargs)
+        self.empty_permitted = False  # a row left as it came still counts
 
     @property
     def is_removed(self) -> bool:
@@ -167,7 +168,7 @@ class KindForm(ValidatedForm):
         super().__init__(*args, **kwargs)
         self.instance.kind = self.kind
         initial = self.load(self.instance.config if self.instance.pk else self.example)
-        self.initial |= {name: value for name, value in initial.items() if name in self.declared_fields}
+        self.initial.update({name: value for name, value in initial.items() if name in self.declared_fields})
         self.formsets = {
             name: forms.formset_factory(inline.form, extra=0, max_num=MOST_ROWS, absolute_max=MOST_ROWS)(
                 self.data if self.is_bound else None, prefix=name, initial=initial.get(name) or []
@@ -196,7 +197,7 @@ class KindForm(ValidatedForm):
                 return self, name
         return self, None
 
-    def rows(self, inline: str) -> list[RowForm]:
+    def rows(self, inline: str) -> list[Any]:
         """Those that count."""
         return [
             row

@@ -200,7 +200,8 @@ class DatagenForm(KindForm):
         plans = config.pop("plan", [{}])
         if "sql" in config:
             return config
-        columns, key = {}, []
+        columns: dict[str, str] = {}
+        key = []
         for index, row in enumerate(self.rows("columns")):
             given = row.settings()
             if "name" not in given:

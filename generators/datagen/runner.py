@@ -29,7 +29,8 @@ class Lane:
         self._delay = delay
         self._context = context
         self._stream = stream
-        self._plan, self._tick, self._began, self._signals = deepcopy(state) or (0, 0, 0, {})
+        saved: tuple[int, int, int, dict[str, Any]] = deepcopy(state) or (0, 0, 0, {})
+        self._plan, self._tick, self._began, self._signals = saved
         self._leave_finished_plans()
 
     def state(self) -> Any:

@@ -24,7 +24,7 @@ def write_log(run: Run, lines: list[LogLine]) -> None:
         )
         for line in lines[-LINES_KEPT:]
     )
-    keep_newest(LogEntry.objects.filter(generator_id=run.generator_id), LINES_KEPT)
+    keep_newest(LogEntry.objects.filter(generator=run.generator), LINES_KEPT)
 
 
 def keep_newest(rows: QuerySet, count: int) -> None:

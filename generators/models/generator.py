@@ -70,7 +70,7 @@ class Generator(ValidatedModel):
     def __str__(self) -> str:
         return self.key
 
-    def save(self, **kwargs: Any) -> None:  # type: ignore[override]
+    def save(self, **kwargs: Any) -> None:
         with changing_rules():  # its lock keeps two saves from closing a cycle between them
             super().save(**kwargs)
 
