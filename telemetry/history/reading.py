@@ -160,17 +160,27 @@ def _looked_up(table: list[Any], indexes: Numbers) -> Iterator[Any]:
 
 
 def _later_values_standing(records: list[Record], corrections: set[int]) -> list[Record]:
-    """Joins the points of one series and time. JSON messages are all kept."""
+    """Joins the points of one series and time. JSON messages are all kept, even once filtered."""
     keys = [(time, series.device) if series else sequence for time, sequence, _, _, series, _ in records]
     if not corrections and len(set(keys)) == len(keys):
         return records
     joined: dict[object, Record] = {}
+    distinct: dict[object, list[int]] = {}
     for record in records:
         time, sequence, received, payload, series, origin = record
         if series is None:
             joined[sequence] = record
             continue
         key = time, frozenset(series.tags.items())
+        if series.distinct:
+            if sequence not in corrections or not payload.keys() <= series.tags.keys():
+                joined[sequence] = record
+                distinct.setdefault(key, []).append(sequence)
+            else:  # a correction with no field removes all the rows of its series and time
+                for earlier in distinct.pop(key, ()):
+                    del joined[earlier]
+            corrections.discard(sequence)
+            continue
         if key in joined:
             payload = joined[key][3] | payload
         if sequence in corrections:

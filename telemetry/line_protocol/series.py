@@ -46,7 +46,9 @@ def series_of(tags: dict[str, str]) -> Series:
 
 def series_text(series: Series) -> bytes:
     """One line of JSON."""
-    return orjson.dumps((series.tags, series.device))
+    return orjson.dumps(
+        (series.tags, series.device, True) if series.distinct else (series.tags, series.device)
+    )
 
 
 # The same text gives the same object, which nobody may change.

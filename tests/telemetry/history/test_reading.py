@@ -4,7 +4,7 @@ from telemetry.history import store
 from telemetry.history.jobs import compact_history
 from telemetry.history.reading import read_batches, read_messages
 from telemetry.history.writing import correct_rows, write_history
-from telemetry.messages import Batch
+from telemetry.messages import Batch, Series
 from telemetry.models import Topic
 from telemetry.times import EARLIEST, HOUR, NEVER, SECOND
 from tests.telemetry.history.support import T0, points, write_at_random
@@ -66,6 +66,16 @@ def test_a_correction_changes_removes_and_adds_rows():
     )
 
     assert read("/out") == [(0, A | {"x": 2}), (9, B | {"x": 3})]
+
+
+def test_filtered_json_messages_of_one_time_are_all_kept_until_a_correction_removes_them():
+    series = Series(A, "a", distinct=True)
+    write_history([Batch("/out", [A | {"v": 1}, A], T0, [5, 5], [series] * 2, derived=True)])
+    assert read("/out") == [(5, A | {"v": 1}), (5, A)]
+
+    correct_rows(Batch("/out", [A, A | {"v": 2}], T0, [5, 5], [series] * 2))
+
+    assert read("/out") == [(5, A | {"v": 2})]
 
 
 def test_history_can_be_read_as_it_stood():
