@@ -34,10 +34,10 @@ _ADD_ROW = """
     ON CONFLICT (topic, time, stream, tags, replaces) DO UPDATE SET fields = {fields}
 """
 _SOURCE = """
-    SELECT time, received, tags, payload, rowid FROM messages
+    SELECT time, received, tags, payload, rowid, tags IS NOT NULL FROM messages
     WHERE topic = :topic AND time >= :start AND time < :end AND received <= :received_by
     UNION ALL
-    SELECT time, received, tags, fields, rowid FROM rows
+    SELECT time, received, tags, fields, rowid, replaces FROM rows
     WHERE topic = :topic AND time >= :start AND time < :end
     ORDER BY 1, 5
 """
@@ -67,7 +67,7 @@ class FinalRows:
         self._topics |= learned
         for batch in accepted if self._sources else ():
             if isinstance(batch, Batch) and batch.topic in self._sources and not self._holds_rows(batch):
-                tags = batch.series and [series.tags for series in batch.series]
+                tags = [series.tags for series in batch.series] if batch.series else None
                 body = _json((batch.payloads, batch.received, batch.times, tags))
                 self._spool.execute("INSERT INTO batches VALUES (?, ?)", (batch.topic, body))
         self._add_rows(effects.rows, "json_patch(fields, excluded.fields)")
@@ -99,7 +99,7 @@ class FinalRows:
                     _tags(r.tags),
                     r.series.device,
                     _json(r.fields),
-                    r.replaces,
+                    not r.series.distinct,
                 )
                 for r in rows
             ),
@@ -160,10 +160,10 @@ class FinalRows:
         )
         for _, records in groupby(found, itemgetter(0)):
             standing: dict[object, Message] = {}
-            for time, received, tags, text, row in records:
-                series = Series(orjson.loads(tags), None) if tags else None
+            for time, received, tags, text, row, replaces in records:
+                series = Series(orjson.loads(tags), None, distinct=not replaces) if tags else None
                 earlier = standing[tags].payload if tags in standing else series.tags if series else {}
-                standing[tags or row] = Message(
+                standing[tags if replaces else row] = Message(
                     topic, earlier | orjson.loads(text), received, time, None, series
                 )
             yield from standing.values()

@@ -18,7 +18,6 @@ class Row:
     received: int
     origin: Origin | None = None
     position: int = 0  # among the messages given to `Windows.add`, of the one that brought it about
-    replaces: bool = True  # an earlier row of its series and time; not so where a filter passed JSON on
 
     @property
     def tags(self) -> dict[str, str]:

@@ -23,17 +23,9 @@ def forward(stream: Stream, rows: Iterable[Row]) -> None:
     counts = {column.name for column in stream.to_rule().columns if column.function == "count"}
     lines = (_line(row, counts) for row in rows if _may_leave(row))
     while some := list(islice(lines, LINES_IN_A_DELIVERY)):
-        enqueue(
-            [
-                Delivery(
-                    kind=KIND,
-                    destination=url,
-                    payload=some,
-                    source=stream.name,
-                    options={"stream": stream.pk},
-                )
-            ]
-        )
+        delivery = Delivery(kind=KIND, destination=url, source=stream.name, options={"stream": stream.pk})
+        delivery.payload = some
+        enqueue([delivery])
 
 
 def _may_leave(row: Row) -> bool:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from itertools import groupby, islice, repeat
 from operator import attrgetter
 
 from django.db import transaction
@@ -20,7 +20,7 @@ from streams.windows.recomputing import messages_in, recompute
 from streams.windows.windowed import DEFAULT_WAIT
 from telemetry.history.reading import read_batches
 from telemetry.history.writing import correct_rows
-from telemetry.messages import Batch, Message
+from telemetry.messages import Batch, Message, Payload
 from telemetry.models import Topic
 from telemetry.times import EARLIEST, NEVER, SECOND
 from telemetry.topic_names import is_reserved
@@ -94,34 +94,33 @@ class Rewriter:
         chosen = wanted or (lambda start, key: True)
         sources = self._read(rule.source, start, end, received_by)
         fresh = recompute(rule, grouping, sources, chosen)
-        stored = self._read(rule.target, start, end, NEVER)
-        for moment, together in groupby(
-            heapq.merge(fresh, stored, key=attrgetter("time")), attrgetter("time")
-        ):
-            rows: dict[Key, Row] = {}
-            old_rows: dict[Key, Row] = {}
-            for item in together:
-                if isinstance(item, Row):
-                    earlier = rows.get(key := grouping.key_of_row(item.tags))
-                    rows[key] = replace(item, fields=earlier.fields | item.fields) if earlier else item
-                elif (
-                    item.series
-                    and grouping.tags(key := grouping.key_of_row(item.series.tags)) == item.series.tags
-                ):
-                    old_rows[key] = self._own_part(item)
-            # Unless a row was asked for by its key, it may be another writer's.
-            may_remove = wanted is not None or not self._shares_target
-            for key in rows | old_rows if may_remove else rows:
-                row, old = rows.get(key), old_rows.get(key)
-                if not chosen(moment, key) or (row.fields if row else {}) == (old.fields if old else {}):
+        stored = self._stored_rows(start, end)
+        sides = heapq.merge(zip(fresh, repeat(0)), zip(stored, repeat(1)), key=_time)
+        for moment, together in groupby(sides, _time):
+            by_key: dict[Key, tuple[list[Row], list[Row]]] = {}
+            for row, side in together:
+                by_key.setdefault(grouping.key_of_row(row.tags), ([], []))[side].append(row)
+            for key, (rows, old) in by_key.items():
+                if not chosen(moment, key) or _values(rows) == _values(old):
                     continue
-                if old and self._may_have_expired(old):
+                if any(map(self._may_have_expired, old)):
                     outcome.expired += 1
-                elif old and (row or wanted or self._has_source(moment)):
-                    fields = dict.fromkeys(old.fields) | (row.fields if row else {})
-                    yield replace(row or old, fields=fields, received=old.received)
-                elif row:
-                    yield row
+                # Unless a row was asked for by its key, it may be another writer's.
+                elif rows or wanted or (not self._shares_target and self._has_source(moment)):
+                    yield from self._replacing(old, rows)
+
+    def _replacing(self, old: list[Row], rows: list[Row]) -> Iterator[Row]:
+        """Only a filter's JSON messages can be several to a series and time."""
+        if not old:
+            yield from rows
+        elif not old[0].series.distinct:
+            fields = dict.fromkeys(old[0].fields) | (rows[0].fields if rows else {})
+            yield replace((rows or old)[0], fields=fields, received=old[0].received)
+        elif self._shares_target:
+            yield from (row for row in rows if row.fields not in _values(old))
+        else:
+            yield replace(old[0], fields={})
+            yield from rows
 
     def _read(self, topic: str, start: int, end: int, received_by: int) -> Iterator[Message]:
         return messages_in(self._keeping_claim(read_batches(topic, start, end, received_by)))
@@ -132,13 +131,18 @@ class Rewriter:
                 self._renew_claim()
             yield batch
 
-    def _own_part(self, stored: Message) -> Row:
-        assert stored.series is not None
-        rule, tags = self.rule, stored.series.tags
+    def _stored_rows(self, start: int, end: int) -> Iterator[Row]:
+        """What the target holds under this stream's keys and columns."""
+        rule, grouping = self.rule, self._grouping
         is_all_its_own = rule.all_fields and not self._shares_target
-        names = stored.payload if is_all_its_own else [column.name for column in rule.columns]
-        fields = {name: stored.payload[name] for name in names if name in stored.payload and name not in tags}
-        return Row(rule.name, rule.target, stored.time, stored.series, fields, stored.received, stored.origin)
+        for stored in self._read(rule.target, start, end, NEVER):
+            series, payload = stored.series, stored.payload
+            if series and grouping.tags(grouping.key_of_row(series.tags)) == series.tags:
+                names = payload if is_all_its_own else [column.name for column in rule.columns]
+                fields = {
+                    name: payload[name] for name in names if name in payload and name not in series.tags
+                }
+                yield Row(rule.name, rule.target, stored.time, series, fields, stored.received, stored.origin)
 
     def _has_source(self, start: int) -> bool:
         return next(read_batches(self.rule.source, start, self.rule.window_end(start)), None) is not None
@@ -166,3 +170,11 @@ class Rewriter:
 
     def _while_claimed(self) -> QuerySet[Stream]:
         return Stream.objects.filter(pk=self._stream.pk, claimed_until=self._claimed_until)
+
+
+def _time(side: tuple[Row, int]) -> int:
+    return side[0].time
+
+
+def _values(rows: list[Row]) -> list[Payload]:
+    return [row.fields for row in rows if row.fields]

@@ -157,19 +157,18 @@ def _call(written: syntax.Column) -> Column:
     if call.function not in AGGREGATES:
         advice = f"The calls are {', '.join(AGGREGATES)}.{suggestion(call.function[:60], AGGREGATES)}"
         raise call.at.error(f"undefined function {call.function[:60]}()", advice)
-    percent = None
-    if call.function == "percentile":
-        match call.arguments:
-            case (_, Constant(int() | float() as percent)) if (
-                type(percent) is not bool and 0 < percent <= 100
-            ):
-                pass
-            case _:
-                raise call.at.error("percentile() takes a field and a number above 0, up to 100")
-    elif len(call.arguments) != 1:
+    percent = _percent(call) if call.function == "percentile" else None
+    if percent is None and len(call.arguments) != 1:
         raise call.at.error(f"{call.function}() takes one field")
     field = _field(call.arguments[0])
     return Column(written.alias or f"{call.function}_{field}", field, call.function, percent)
+
+
+def _percent(call: Call) -> float:
+    match call.arguments:
+        case (_, Constant(int() | float() as percent)) if type(percent) is not bool and 0 < percent <= 100:
+            return percent
+    raise call.at.error("percentile() takes a field and a number above 0, up to 100")
 
 
 def _field(expression: Expression) -> str:

@@ -70,7 +70,7 @@ def _explain(text: str, surprise: UnexpectedInput) -> InputError:
     offset = len(text.rstrip()) if ended else surprise.pos_in_stream or 0
     token = None if ended else _FOUND.match(text, offset)
     found = token[0] if token else "EOF"
-    accepted = surprise.interactive_parser.accepts()  # type: ignore[attr-defined]
+    accepted = surprise.interactive_parser.accepts()
     keywords = sorted(name.lstrip("_") for name in accepted if name in _KEYWORDS)
     expected = [word for word in keywords if word not in ("TRUE", "FALSE")]
     if "PERCENT" in accepted:  # after a value, where the operators would drown the likelier words

@@ -10,7 +10,7 @@ from streams.rule import StreamRule
 from streams.windows.grouping import Grouping
 from streams.windows.outlet import Outlet
 from telemetry.fields import ABSENT, read_field
-from telemetry.messages import Message
+from telemetry.messages import Message, Series
 
 
 class Reader(Protocol):
@@ -38,7 +38,7 @@ class FilterStream:
         if row := self.row_of(message):
             self._outlet.rows.append(row)
             for reader in self.readers:
-                series = row.series if row.replaces else None
+                series = None if row.series.distinct else row.series
                 passed = Message(row.topic, row.payload, row.received, row.time, None, series, row.origin)
                 reader.take(passed, True)
 
@@ -49,6 +49,8 @@ class FilterStream:
         self._counts.points += 1
         self._counts.lag = message.received - message.time
         series = self.grouping.series(self.grouping.key(payload, message.series))
+        if message.series is None or message.series.distinct:
+            series = Series(series.tags, series.device, distinct=True)
         chosen = {column.name: read_field(payload, column.field) for column in rule.columns}
         fields = {
             name: value
@@ -60,7 +62,7 @@ class FilterStream:
             return None
         self._counts.rows += 1
         row = Row(rule.name, rule.target, message.time, series, fields, message.received, message.origin)
-        row.position, row.replaces = self._outlet.position, message.series is not None
+        row.position = self._outlet.position
         return row
 
     def doubt(self, tags: Mapping[str, str] | None, time: int) -> None:

@@ -15,6 +15,7 @@ from streams.windows.window import Window
 from telemetry.errors import InputError
 from telemetry.messages import Batch, Message
 from telemetry.outages import Outages
+from telemetry.times import EARLIEST
 
 
 @dataclass(slots=True)
@@ -67,6 +68,8 @@ def recompute(
         return
     calculation = Calculation(rule)
     for start, within in groupby(messages, lambda message: rule.window_start(message.time)):
+        if start < EARLIEST:  # no row can have that time
+            continue
         windows: dict[Key, Window] = {}
         held = received = 0
         for message in within:
@@ -81,7 +84,7 @@ def recompute(
                 windows[key] = Window(start, calculation.empty(), message.origin)
             window = windows[key]
             window.origin = message.origin and window.origin
-            window.by_arrival |= message.series is None
+            window.by_arrival |= message.series is None or message.series.distinct
             received = max(received, message.received)
             held += window.put(None, message.time, calculation.read(message.payload))
             if held > RECENT_POINTS + len(windows):

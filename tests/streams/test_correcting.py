@@ -164,6 +164,18 @@ def test_a_rebuild_removes_what_a_filter_no_longer_passes_but_not_what_others_wr
     assert live.rows() == [(15, {"v": 7}), (20, {"v": 2})]
 
 
+def test_a_filters_json_messages_of_one_time_are_all_kept_and_can_be_rebuilt(live):
+    stream = create("v FROM db..m WHERE v > 1")
+    publish("/db/m", [{"device": "r1", "ts": 1_700_000_000, "v": v} for v in (1, 2, 2, 3)])
+    live.read_bus()
+    assert [row["v"] for _, row in live.rows()] == [2, 2, 3]
+    assert rebuild("s", 0, 1_700_000_001) == "s: Rows changed: 0.\n"
+    stream.statement = stream.statement.replace("v > 1", "v < 3")
+    stream.save()
+    rebuild("s", 0, 1_700_000_001)
+    assert [row["v"] for _, row in live.rows()] == [1, 2, 2]
+
+
 def test_a_rebuild_leaves_another_streams_rows_in_a_shared_target(live):
     for host in "ab":
         create(f"sum(v) AS v FROM db..m WHERE host = '{host}' GROUP BY time(1m), host", host)
@@ -192,3 +204,18 @@ def test_a_rebuilds_mistakes_are_named(db, arguments, message):
     create(SUM, "minutes")
     with pytest.raises(InputError, match=message):
         rebuild(*arguments)
+
+
+def test_odd_values_and_times_stop_no_commit(live):
+    create("sum(v), stddev(v), median(v), first(v), last(v), spread(v) FROM db..m GROUP BY time(5200w), k")
+    values = [2**64 - 1, 2**64 - 1, -(2**63), 1.7e308, -1.7e308, "\0", {"a": [1]}, None, True]
+    times = ["2020-01-01", "1678-01-01", "2262-01-01", "1900-01-01", "2020-01-01"]
+    for ts in times:
+        publish("/db/m", [{"ts": ts, "k": key, "v": v} for key in ("\0", [1], "x" * 3000) for v in values])
+        live.read_bus()
+        live.cacher.stop()
+        assert live.cacher.start()
+    live.correct()
+    rebuild("s", "1678-01-01", "2262-01-01")
+    assert {row["k"] for _, row in live.rows()} == {"\0", "[1]"}
+    assert Stream.objects.get().over_limit == len(times) * len(values)
