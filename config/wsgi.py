@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib import import_module
 
@@ -11,3 +12,7 @@ import_module(settings.ROOT_URLCONF)  # now, so that the first request does not 
 from telemetry.bus.pulse import start_pulse  # noqa: E402
 
 start_pulse()
+
+# A batch of messages is many objects and no cycles, so looking for cycles often only costs time.
+gc.freeze()
+gc.set_threshold(200_000, 20, 100)
