@@ -4,11 +4,15 @@ from django.urls import reverse
 
 from data_collection.factories import factories
 from data_collection.factories.scenarios import random, scenario
-from workbench.demo.robots import ROBOTS, STATUS, YARD_LAT, YARD_LON, YARD_RADIUS
+from generators.factories import GeneratorFactory
+from generators.models import Generator
+from streams.factories import StreamFactory
+from streams.models import Stream
+from workbench.demo.robots import FLEET, MOTORS, ROBOTS, STATUS, YARD_LAT, YARD_LON, YARD_RADIUS
 
 
 @scenario(seed=1)
-def robot_fleet() -> None:
+def robot_fleet() -> Generator:
     """Adds what is missing, and leaves alone what a user has changed."""
     factories.TopicFactory.ensure(name=STATUS, device_field="robot", time_field="stamp", retention="1d")
     factories.ZoneFactory.ensure(name="demo yard", lat=YARD_LAT, lon=YARD_LON, radius=YARD_RADIUS)
@@ -60,7 +64,10 @@ def robot_fleet() -> None:
         variables={"state": f"{STATUS}.state"},
         silence="15s",
     )
+    _watch_for_frozen_sensors()
     _track_poses()
+    key = "demo_robots"
+    return Generator.objects.filter(key=key).first() or GeneratorFactory.create(key=key, config=FLEET)
 
 
 def _alert(key: str, level: str, **settings: object) -> None:
@@ -68,6 +75,25 @@ def _alert(key: str, level: str, **settings: object) -> None:
     event_type = factories.EventTypeFactory.ensure(name=f"Demo: {words}", level=level)
     factories.TriggerFactory.ensure(
         key=f"demo_{key}", name=words.capitalize(), event_type=event_type, **settings
+    )
+
+
+def _watch_for_frozen_sensors() -> None:
+    if not Stream.objects.filter(name="demo_motors").exists():
+        StreamFactory.create(
+            name="demo_motors",
+            source=STATUS,
+            target=MOTORS,
+            select="mean(motor_temp), spread(motor_temp), count(motor_temp)",
+            group_by="time(10s), robot",
+        )
+    _alert(
+        "frozen_sensor",
+        "warning",
+        description="Reads a stream. A working sensor never gives one value for a whole window.",
+        variables={"spread": f"{MOTORS}.spread_motor_temp", "readings": f"{MOTORS}.count_motor_temp"},
+        condition="spread == 0 and readings >= 8",
+        fire="once",
     )
 
 

@@ -1,46 +1,58 @@
-"""Five robots that drive round a yard. Each has one fault, which starts early and then recurs."""
+"""Five robots that drive round a yard. Their faults start early, and recur every three minutes."""
 
-import math
-import random
-
-from telemetry.messages import Payload
-from telemetry.times import to_iso
+from typing import Any
 
 STATUS = "/demo/robot/status"
+MOTORS = "/demo/robot/motor_10s"
 ROBOTS = tuple(f"demo-r{number}" for number in range(1, 6))
 YARD_LAT, YARD_LON, YARD_RADIUS = 59.91, 10.75, 0.001
-CYCLE = 180  # seconds
+CYCLE = "3m"
+
+_WAYPOINTS = [[59.9106, 10.75], [59.91, 10.7506], [59.9094, 10.75], [59.91, 10.7494]]
 
 
-def statuses(second: int, now: int) -> list[Payload]:
-    """What the robots say, `second` seconds into the demo."""
-    noise = random.Random(second)
-    at = second % CYCLE
-    draining, straining, straying, stopping, quiet = ROBOTS
-    messages = []
-    for number, robot in enumerate(ROBOTS):
-        if robot == quiet and 70 <= at < 110:
-            continue
-        angle = math.tau * (second / 120 + number / len(ROBOTS))
-        reach = YARD_RADIUS * (0.4 + 0.1 * number + (robot == straying) * 1.1 * _swell(at, 15, 75))
-        volts = 12.6 - (robot == draining) * 1.9 * _swell(at, -10, 45)
-        temp = 52 + 3 * math.sin(angle) + (robot == straining) * 32 * _swell(at, 0, 120)
-        messages.append(
-            {
-                "robot": robot,
-                "stamp": to_iso(now),
-                "state": "stopped" if robot == stopping and 4 <= at < 10 else "driving",
-                "battery": {"volts": round(volts + noise.gauss(0, 0.03), 2)},
-                "motor_temp": round(temp + noise.gauss(0, 0.4), 1),
-                "lat": round(YARD_LAT + reach * math.sin(angle) + noise.gauss(0, 1e-5), 6),
-                "lon": round(YARD_LON + reach * math.cos(angle) + noise.gauss(0, 1e-5), 6),
-                "heading": round(-math.degrees(angle) % 360),
-            }
-        )
-    return messages
+def _fault(name: str, robot: str, kind: str, start: str, length: str, **settings: Any) -> dict[str, Any]:
+    timing = {"start": start, "length": length, "every": CYCLE}
+    return {"name": name, "kind": kind, "devices": [robot], **timing, **settings}
 
 
-def _swell(at: int, start: int, end: int) -> float:
-    """Rises from 0 to 1 and falls back, between two seconds of the cycle."""
-    share = (at - start) % CYCLE / (end - start)
-    return math.sin(math.pi * share) if share < 1 else 0
+FLEET = {
+    "topic": STATUS,
+    "seed": 1,
+    "columns": {
+        "state": "VARCHAR",
+        "battery": "ROW(volts DOUBLE)",
+        "motor_temp": "DOUBLE",
+        "lat": "DOUBLE",
+        "lon": "DOUBLE",
+        "heading": "INT",
+    },
+    "plan": [
+        {
+            "devices": list(ROBOTS),
+            "rate": 1,
+            "fields": {
+                "state": {"values": ["driving"]},
+                "battery": {"fields": {"volts": {"strategy": "walk", "range": [12.4, 12.8], "decimals": 2}}},
+                "motor_temp": {"strategy": "sine", "mean": 52, "amplitude": 3, "noise": 0.4, "decimals": 1},
+                "lat": {
+                    "strategy": "route",
+                    "waypoints": _WAYPOINTS,
+                    "speed": 2,
+                    "noise": 1e-5,
+                    "decimals": 6,
+                },
+                "lon": {"strategy": "route", "noise": 1e-5, "decimals": 6},
+                "heading": {"strategy": "route"},
+            },
+        }
+    ],
+    "faults": [
+        _fault("emergency stop", "demo-r4", "stuck", "4s", "6s", field="state", value="stopped"),
+        _fault("draining battery", "demo-r1", "drift", "0s", "40s", field="battery.volts", size=-3),
+        _fault("straining motor", "demo-r2", "drift", "5s", "1m", field="motor_temp", size=40),
+        _fault("wrong turn", "demo-r3", "spike", "20s", "25s", field="lat", size=0.002),
+        _fault("frozen sensor", "demo-r4", "stuck", "12s", "40s", field="motor_temp"),
+        _fault("lost radio", "demo-r5", "dropout", "35s", "40s"),
+    ],
+}

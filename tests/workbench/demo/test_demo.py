@@ -1,51 +1,48 @@
 from django.core.management import call_command
 
 from cacher.engine import Engine
-from cacher.rules import Rules
-from data_collection.loading import load_triggers
-from data_collection.models import ConditionVariable, Trigger
-from telemetry.messages import Batch
-from telemetry.models import Device, Topic, Zone
-from telemetry.times import SECOND, parse_time
+from cacher.live.storage import load_rules
+from data_collection.models import Trigger
+from generators.fault_report import FaultReport
+from generators.models import Run
+from generators.simulation import START, Simulation
+from telemetry.times import MINUTE, SECOND
 from tests.support.services import wait_until
 from workbench.demo.fleet import robot_fleet
-from workbench.demo.robots import CYCLE, STATUS, statuses
 
-START = parse_time("2026-01-05T12:00:00Z")
+CATCHES = {
+    "emergency stop": "demo_emergency_stop",
+    "draining battery": "demo_low_battery",
+    "straining motor": "demo_hot_motor",
+    "wrong turn": "demo_left_the_yard",
+    "frozen sensor": "demo_frozen_sensor",
+    "lost radio": "demo_gone_quiet",
+}
 
 
-def test_each_robot_shows_its_one_fault_in_a_cycle(db):
-    robot_fleet()
-    engine = Engine(
-        Rules(
-            topics=tuple(topic.to_settings() for topic in Topic.objects.all()),
-            triggers=load_triggers(),
-            devices=tuple(device.to_settings() for device in Device.objects.all()),
-            zones=tuple(zone.to_shape() for zone in Zone.objects.all()),
-        )
-    )
-    for second in range(CYCLE - 10):
-        now = START + second * SECOND
-        engine.feed(Batch(STATUS, statuses(second, now), now))
+def test_each_fault_is_caught_in_the_first_minute_and_again_and_nothing_else_fires(db):
+    simulation = Simulation([robot_fleet().definition()], 9 * MINUTE, START + 7 * SECOND)
+    engine, report = Engine(load_rules()), FaultReport(simulation)
+    for batch in simulation.batches():
+        engine.feed(batch)
     effects = engine.take_effects().triggers
+    for event in effects.opened:
+        report.add_event(event.trigger, event.device, event.received)
 
-    assert sorted((event.device, event.trigger) for event in effects.opened) == [
-        ("demo-r1", "demo_low_battery"),
-        ("demo-r2", "demo_hot_motor"),
-        ("demo-r3", "demo_left_the_yard"),
-        ("demo-r4", "demo_emergency_stop"),
-        ("demo-r5", "demo_gone_quiet"),
-    ]
-    assert len(effects.ended) == 4
-    assert effects.opened[0].fired - START < 10 * SECOND
+    assert len(effects.opened) == len(report.injections()) == 18 and not report.unmatched
+    assert all(CATCHES[one.fault.name] in one.caught for one in report.injections())
+    assert {one.trigger for one in effects.opened if one.received < simulation.start + MINUTE} == {
+        *CATCHES.values()
+    }
+    assert len(effects.ended) == 15
 
 
 def test_seeding_again_adds_nothing_and_keeps_a_users_changes(db):
-    call_command("demo", "--no-feed")
+    call_command("demo")
     Trigger.objects.filter(key="demo_low_battery").update(hold="1m")
-    before = list(Trigger.objects.values()), list(ConditionVariable.objects.values())
-    call_command("demo", "--no-feed")
-    assert (list(Trigger.objects.values()), list(ConditionVariable.objects.values())) == before
+    before = list(Trigger.objects.values()), list(Run.objects.values())
+    call_command("demo")
+    assert (list(Trigger.objects.values()), list(Run.objects.values())) == before
 
 
 def test_up_with_the_demo_makes_simulated_events_and_poses(system):
