@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import django
@@ -20,7 +21,8 @@ from tests.servers.postgres import Postgres
 from tests.servers.pulsar import Pulsar
 from tests.servers.redis import Redis
 
-MESSAGES = 300_000
+# How many messages a round has, by whether the producer batches them. By default it does not.
+MESSAGES = {False: 50_000, True: 300_000}
 ROUNDS = 3
 TOPIC = PULSAR_PREFIX + pulsar_name(workload.TOPIC)
 
@@ -37,10 +39,10 @@ def subscribe_bare(client: pulsar.Client) -> pulsar.Consumer:
     return client.subscribe(TOPIC, "bare", receiver_queue_size=10_000, batch_receive_policy=policy)
 
 
-def consume_bare(client: pulsar.Client) -> None:
+def consume_bare(client: pulsar.Client, total: int) -> None:
     """Takes each message's bytes and acknowledges them. It parses and stores nothing."""
     consumer, count = subscribe_bare(client), 0
-    while count < MESSAGES:
+    while count < total:
         if messages := consumer.batch_receive():
             count += len([message.data() for message in messages])
             consumer.acknowledge_cumulative(messages[-1])
@@ -64,32 +66,32 @@ def measure(home: Path) -> None:
     (home / "rules.yaml").write_text(workload.rules_file())
     apply_rules(read_rules_file(home / "rules.yaml"))
     client = Broker(os.environ["PULSAR_URL"]).connect()
-    producer = client.create_producer(TOPIC, batching_enabled=True, block_if_queue_full=True)
     subscribe_bare(client).close()
     cacher = Cacher()
     cacher.start()
     cacher.step()
     cacher.stop()
-    lines = list(workload.messages(MESSAGES * ROUNDS))
+    lines = list(workload.messages(sum(MESSAGES.values()) * ROUNDS))
     gc.freeze()
     gc.set_threshold(200_000, 20, 100)  # as the cacher does, and the bare consumer gains as much
 
-    bare, cached = [], []
-    for end in range(MESSAGES, len(lines) + 1, MESSAGES):
-        for line in lines[end - MESSAGES : end]:
-            producer.send_async(line, None)
-        producer.flush()
-        cached.append(seconds(lambda end=end: consume_as_cacher(end)))
-        bare.append(seconds(lambda: consume_bare(client)))
+    sent = 0
+    for batching, count in MESSAGES.items():
+        producer = client.create_producer(TOPIC, batching_enabled=batching, block_if_queue_full=True)
+        bare, cached = [], []
+        for _ in range(ROUNDS):
+            for line in lines[sent : sent + count]:
+                producer.send_async(line, None)
+            producer.flush()
+            sent += count
+            cached.append(seconds(partial(consume_as_cacher, sent)))
+            bare.append(seconds(partial(consume_bare, client, count)))
+        print(f"{count:,} messages from a producer that {'batches' if batching else 'does not batch'}")
+        for column, clock in enumerate(["by the clock", "by own CPU"]):
+            baseline, ours = (count / min(times[column] for times in runs) for runs in (bare, cached))
+            print(f"  {clock:13} bare {baseline:>9,.0f}/s   cacher {ours:>9,.0f}/s   {ours / baseline:.2f}")
     cacher.close()
     client.close()
-
-    print(f"{MESSAGES:,} messages from a batching producer; the best of {ROUNDS} rounds")
-    for column, clock in enumerate(["by the clock", "by its own CPU"]):
-        baseline, ours = (MESSAGES / min(times[column] for times in runs) for runs in (bare, cached))
-        print(
-            f"{clock:15} bare consumer {baseline:>9,.0f}/s   cacher {ours:>9,.0f}/s   {ours / baseline:.2f}"
-        )
 
 
 def main() -> None:
