@@ -10,6 +10,7 @@ from telemetry.errors import InputError
 from telemetry.messages import Payload
 from telemetry.outbox.kind import Kind, Refused, Unavailable
 from telemetry.outbox.models import Delivery
+from telemetry.storable import storable_json
 from telemetry.times import SECOND
 from telemetry.topic_names import EVENTS_TOPIC, PULSAR_PREFIX, pulsar_name
 
@@ -22,7 +23,7 @@ def event_deliveries(payloads: Iterable[Payload]) -> list[Delivery]:
         Delivery(
             kind=PULSAR_EVENT,
             destination=destination,
-            payload=payload,
+            body=storable_json(payload),
             source=payload["trigger"],
             device=payload["device"],
             event_id=payload["provided_pk"],

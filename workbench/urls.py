@@ -1,8 +1,9 @@
-from django.urls import path
+from django.urls import include, path
 
 from workbench.health.views import metrics, readyz
 
 urlpatterns = [
     path("readyz", readyz, name="readyz"),
     path("metrics", metrics, name="metrics"),
+    path("", include("telemetry.cache.urls")),
 ]

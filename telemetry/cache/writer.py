@@ -101,7 +101,7 @@ class CacheWriter:
         while some := {row[1]: packed(Row(*row)) for row in islice(rows, ROWS_AT_A_TIME)}:
             held += len(some)
             together = redis.pipeline()
-            together.hset(key, mapping=some)  # type: ignore[arg-type]
+            together.hset(key, mapping=some)
             together.expire(key, IDLE_TOPIC_SECONDS)
             together.memory_usage(key)
             if not self._fits(topic, together.execute()[-1]):
