@@ -1,12 +1,14 @@
 """Which injected faults the triggers caught, how soon, and which events matched no fault."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from generators.faults import Fault
 from generators.simulation import Simulation
+from telemetry.fields import FieldRef
 from telemetry.times import SECOND, to_iso
+from telemetry.topic_names import pulsar_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,16 +34,32 @@ class Injection:
 class FaultReport:
     """An event catches a fault if it fires for that device, from the fault's start until its grace ends.
 
-    An event or a fault with no device matches any device.
+    An event or a fault with no device matches any device. `reads` has each trigger's variables: one that is
+    known to read nothing that the fault changes did not catch it, whenever it fired.
     """
 
-    def __init__(self, simulation: Simulation) -> None:
+    def __init__(
+        self, simulation: Simulation, reads: Mapping[str, Collection[FieldRef]] | None = None
+    ) -> None:
         self._simulation = simulation
         self._faults = [
             (definition.key, fault, frozenset(fault.devices))
             for definition in simulation.definitions
             for fault in definition.config.faults
         ]
+        # What a stream or a fired generator passes on is not followed, so any fault may reach its readers.
+        direct = {
+            pulsar_name(topic.name)
+            for definition in simulation.definitions
+            for topic in definition.config.topics
+            if not definition.config.inputs
+        }
+        self._unrelated = {
+            (trigger, number)
+            for trigger, refs in (reads or {}).items()
+            for number, (_, fault, _) in enumerate(self._faults)
+            if all(ref.is_attribute or (ref.topic_key in direct and not fault.changes(ref)) for ref in refs)
+        }
         self._caught: dict[tuple[int, int, str | None], dict[str, int]] = {}
         self.unmatched: list[Firing] = []
 
@@ -55,7 +73,9 @@ class FaultReport:
             start = fault.last_start(elapsed)
             if start is None or elapsed > start + fault.length + fault.delay + fault.grace:
                 continue
-            if devices and device is not None and device not in devices:
+            if (trigger, number) in self._unrelated or (
+                devices and device is not None and device not in devices
+            ):
                 continue
             matched = True
             caught = self._caught.setdefault((number, start, device if devices else None), {})

@@ -151,6 +151,14 @@ class Plan:
             ticks.columns[name] = maker.make(cells)
         return pl.DataFrame({name: ticks.columns[name] for name in self._names})
 
+    def derived_from(self, field: str) -> set[str]:
+        """The columns whose expressions read this field, directly or through others."""
+        sources, derived = {field, field.partition(".")[0]}, set[str]()
+        for name, maker in self._makers.items():
+            if maker.needs & (sources | derived):
+                derived.add(name)
+        return derived
+
     def copies(self, offsets: np.ndarray, delay: int) -> np.ndarray | None:
         """How often each row is sent with this delay; None if each is sent once."""
         faults = [injected for injected in self._faults if not injected.fault.field]

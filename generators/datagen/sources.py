@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from generators.datagen.column_types import TYPES, ColumnType
@@ -56,6 +56,9 @@ def read_source(settings: Settings, columns: dict[str, ColumnType], topic: Topic
     for index, schedule in enumerate(schedules):
         with under("plan", index):
             plans.append(Plan(schedule, columns, faults, device_field, clock_column))
+    for index, fault in enumerate(faults):
+        derived = frozenset(name for plan in plans for name in plan.derived_from(fault.field))
+        faults[index] = replace(fault, derived=derived)
     return Source(
         TopicSettings(topic.name, device_field, time_field or NO_FIELD),
         tuple(columns),

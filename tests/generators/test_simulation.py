@@ -4,6 +4,7 @@ from generators.definition import Definition
 from generators.fault_report import FaultReport
 from generators.simulation import START, Simulation
 from telemetry.errors import InputError
+from telemetry.fields import parse_field_ref
 from telemetry.times import MINUTE, SECOND
 from tests.generators.support import datagen
 
@@ -87,3 +88,20 @@ def test_a_fault_after_the_last_row_is_not_called_missed():
     )
     list(simulation.batches())
     assert [one.start - START for one in FaultReport(simulation).injections()] == [2 * SECOND]
+
+
+def test_a_trigger_that_reads_nothing_faulty_gets_no_credit():
+    fleet = datagen(
+        columns={"cell": "ROW(volts DOUBLE, temp DOUBLE)", "watts": "DOUBLE", "n": "INT"},
+        plan=[
+            {"rate": 1, "fields": {"watts": {"strategy": "expression", "expression": "cell['volts'] * 2"}}}
+        ],
+        faults=[{"kind": "spike", "field": "cell.volts", "size": 1}],
+    )
+    related, unrelated = ["/t.cell.volts", "/t.cell", "/t.watts", "/rollup.mean"], ["/t.cell.temp", "/t.n"]
+    reads = {text: [parse_field_ref(text), parse_field_ref("$DEVICE$.limit")] for text in related + unrelated}
+    report = FaultReport(Simulation([fleet], MINUTE), reads)
+    for trigger in reads:
+        report.add_event(trigger, None, START)
+    assert list(report.injections()[0].caught) == related
+    assert [firing.trigger for firing in report.unmatched] == unrelated
