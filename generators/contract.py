@@ -1,7 +1,7 @@
 """What each kind of generator provides. A runner has no clock and sends nothing: it is told the time."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -36,6 +36,8 @@ class RunContext:
     start: int
     seed: int
     live: bool = False
+    # On the simulated clock, what the generators that write to `Config.reads` send, in time order.
+    others: Iterable[Batch] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +86,7 @@ class Step:
     log: list[LogLine] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)  # added to the run's counters, by label
     pause: str = ""  # why the run must stop until somebody starts it again
+    is_last: bool = False  # from `receive`: the run has finished
 
 
 class Runner:
@@ -113,6 +116,7 @@ class Config:
 
     topics: Sequence[TopicSettings] = ()  # every topic it writes, with the fields that its messages have
     inputs: Sequence[str] = ()  # topics whose messages fire it; with none, the clock does
+    reads: Sequence[str] = ()  # topics whose last values or history it looks up
     devices: Sequence[str] = ()  # the devices that it makes up, as far as they are known ahead
     speaks_for_real_devices = False  # as for assets; any other kind is paused if it names a real device
     faults: Sequence[Fault] = ()

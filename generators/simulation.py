@@ -82,14 +82,18 @@ class Simulation:
 
     def _steps(self, definition: Definition, most: int) -> Iterator[Step]:
         config = definition.config
-        with closing(config.runner(RunContext(self.start, self._seeds[definition.key]), None)) as runner:
+        others = _in_time_order(self._batches(one, reporting=False) for one in self._sources(definition))
+        context = RunContext(self.start, self._seeds[definition.key], others=others)
+        with closing(config.runner(context, None)) as runner:
             if config.inputs:
                 # Its causes are run again for it alone. Their seeds are fixed, so they send the same.
                 inputs = set(map(pulsar_name, config.inputs))
                 causes = (self._batches(cause, reporting=False) for cause in self._causes(definition))
                 for batch in _in_time_order(causes):
                     if pulsar_name(batch.topic) in inputs:
-                        yield runner.receive(batch)
+                        yield (step := runner.receive(batch))
+                        if step.is_last:
+                            break
                 return
             next_at: int | None = self.start
             last_sent = self.start
@@ -103,6 +107,18 @@ class Simulation:
 
     def _causes(self, definition: Definition) -> list[Definition]:
         return [other for other in self.definitions if other.fires(definition)]
+
+    def _sources(self, reader: Definition) -> Iterator[Definition]:
+        """Those that make up what it looks up."""
+        read = set(map(pulsar_name, reader.config.reads))
+        for other in self.definitions:
+            if any(pulsar_name(one.name) in read for one in other.config.topics) and self._is_source(other):
+                yield other
+
+    def _is_source(self, definition: Definition) -> bool:
+        """Not one that looks things up itself, or that such a one fires: each would wait for the other."""
+        config = definition.config
+        return not (config.reads or config.floods) and all(map(self._is_source, self._causes(definition)))
 
     def _batches(self, definition: Definition, *, reporting: bool) -> Iterator[Batch]:
         for step in self.steps(definition, reporting=reporting):

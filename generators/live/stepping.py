@@ -172,7 +172,9 @@ def _fire(runner: Runner, config: Config, position: int, now: int) -> tuple[Step
             whole.pause = step.pause
             made += sum(map(len, step.outputs))
             position = last - len(batch.payloads) + index + 1
-            if step.pause or made >= ROWS_A_STEP or time.monotonic() > deadline:
+            if step.is_last:
+                whole.next_at = None
+            if step.is_last or step.pause or made >= ROWS_A_STEP or time.monotonic() > deadline:
                 return whole, position
     whole.next_at = now + 1
     return whole, max(position, newest)
