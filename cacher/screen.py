@@ -49,18 +49,17 @@ def build_screen(plan: CalmPlan, shape: Shape) -> Screen:
         *_track_lines(topic.keyed_by, has_series=shape[2]),
         f"{', '.join(unpacked)}, = track.calm",
         *([] if shape[1] else _time_lines(topic.settings.time_field)),
-        "time = sent",
-        "if time > received:",
-        f"    if time - received > {FAR_AHEAD}: return",
-        "    time = received",
-        "if time < stamp.time: return",
+        "if stamp.time < sent <= received: time = sent; anchor = received",
+        "else:",
+        "    time = sent if sent < received else received",
+        f"    if time < stamp.time or sent - received > {FAR_AHEAD}: return",
+        "    anchor = received if time > stamp.time else stamp.anchor",
         *checks,
     ]
     done = [
         *stores,
-        "if time > stamp.time:",
-        "    stamp.time = time",
-        "    stamp.anchor = received",
+        "stamp.time = time",
+        "stamp.anchor = anchor",
         "stamp.received = received",
         "stamp.origin = origin",
         "track.values |= payload",
@@ -155,7 +154,8 @@ def _computed_checks(plan: CalmPlan, index: int, computed: Computed) -> list[str
     for name, (function, field) in computed.inputs.items():
         at = plan.fields.index(field)
         value, before = f"v{at}", f"r{at}.value"
-        needed |= {value} if function in ("", "last", "age") else {value, before}
+        if field not in plan.ranged:  # or else both are known to be numbers
+            needed |= {value} if function in ("", "last", "age") else {value, before}
         sources[name] = {
             "": value,
             "last": value,

@@ -41,7 +41,7 @@ class Reading:
 
 
 class Track:
-    __slots__ = ("behind", "calm", "device", "readings", "stamp", "trusts_next", "values")
+    __slots__ = ("behind", "calm", "device", "readings", "simulated", "stamp", "trusts_next", "values")
 
     def __init__(self, device: str | None, stamp: Stamp) -> None:
         self.device = device
@@ -49,6 +49,7 @@ class Track:
         self.values: Payload = {}  # every top-level field, watched or not
         self.readings: dict[str, Reading] = {}
         self.behind: list[int] | None = None  # of a run of late messages: its start, least and most lag
+        self.simulated = True  # only generators have said it, as far as has been saved
         self.trusts_next = False  # the next time is followed even if it is older
         self.calm: tuple[Any, ...] | None = None  # see data_collection.firing.calm
 

@@ -18,9 +18,9 @@ from telemetry.tracks import Track
 CacheUpdate = tuple[Iterator[Row], list[tuple[str, str]]]  # the last values written, and those removed
 
 _TRACK_COLUMNS = ("topic", "device", "received", "time", "values", "simulated", "readings")
-_REPLACE_TRACK = f"""ON CONFLICT (topic, device) DO UPDATE SET
+_REPLACE_TRACK = """ON CONFLICT (topic, device) DO UPDATE SET
     received = excluded.received, time = excluded.time, "values" = excluded."values",
-    readings = excluded.readings, simulated = {LastValues._meta.db_table}.simulated AND excluded.simulated"""
+    readings = excluded.readings, simulated = excluded.simulated"""
 _REPLACE_RECORD = "ON CONFLICT (section, key) DO UPDATE SET value = excluded.value"
 
 
@@ -45,9 +45,11 @@ def load_state() -> SavedState:
 
 
 def _tracks() -> Iterator[tuple[str, Track]]:
-    rows = LastValues.objects.exclude(readings="").values_list("topic", "device", "values", "readings")
-    for topic, device, values, readings in rows.iterator():
-        yield topic, Track.restored(device or None, orjson.loads(values), orjson.loads(readings))
+    rows = LastValues.objects.exclude(readings="").values_list(*_TRACK_COLUMNS)
+    for topic, device, _, _, values, simulated, readings in rows.iterator():
+        track = Track.restored(device or None, orjson.loads(values), orjson.loads(readings))
+        track.simulated = simulated
+        yield topic, track
 
 
 def save_state(changes: StateChanges) -> CacheUpdate:
@@ -60,21 +62,16 @@ def save_state(changes: StateChanges) -> CacheUpdate:
 
     dropped = [(topic, device or "") for topic, device in changes.dropped]
     _delete(LastValues._meta.db_table, "topic = %s AND device = %s", dropped)
-    rows = [
-        (
-            topic,
-            track.device or "",
-            track.stamp.received,
-            track.stamp.time,
-            orjson.dumps(track.values).decode(),
-            track.stamp.origin is not None and track.stamp.origin.simulated,
-            orjson.dumps(track.saved()).decode(),
-        )
-        for topic, tracks in changes.tracks.items()
-        for track in tracks
-    ]
+    rows = [_row(topic, track) for topic, tracks in changes.tracks.items() for track in tracks]
     insert_rows(LastValues, _TRACK_COLUMNS, rows, _REPLACE_TRACK)
     return (Row(*row[:-1]) for row in rows), dropped
+
+
+def _row(topic: str, track: Track) -> tuple[str, str, int, int, str, bool, str]:
+    stamp = track.stamp
+    track.simulated &= stamp.origin is not None and stamp.origin.simulated
+    values, readings = orjson.dumps(track.values).decode(), orjson.dumps(track.saved()).decode()
+    return topic, track.device or "", stamp.received, stamp.time, values, track.simulated, readings
 
 
 def _delete(table: str, where: str, keys: list[tuple[str, str]]) -> None:

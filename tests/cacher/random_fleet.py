@@ -1,14 +1,11 @@
 """Seeded random rules and traffic, with every kind of bad clock and bad value."""
 
+import json
 import random
+import tempfile
 
-from cacher.rules import Rules
-from data_collection.requested_data import RequestedDataRule
-from data_collection.trigger_rule import build_trigger
-from streams.rule import parse_stream
-from telemetry.devices import DeviceSettings
 from telemetry.times import MILLISECOND, SECOND
-from telemetry.topics import TopicSettings
+from workbench.rules.reader import read_rules_file
 
 START = 1_767_225_600 * SECOND
 VARIABLES = {
@@ -93,27 +90,36 @@ def random_trigger_settings(chance):
     return settings | {"variables": {name: ref for name, ref in VARIABLES.items() if name in words}}
 
 
-def random_rules(chance):
-    data = RequestedDataRule("d", "$EVENT$", {"z": "/b.z", "note": "/a.note", "at": "$TIME$"})
-    triggers = tuple(
-        build_trigger(f"t{number}", requested_data=(data,) * (number == 1), **random_trigger_settings(chance))
+def random_rules_text(chance):
+    data = {"destination_url": "$EVENT$", "payload": {"z": "/b.z", "note": "/a.note", "at": "$TIME$"}}
+    triggers = [
+        {"key": f"t{number}", "requested_data": [data] * (number == 1), **random_trigger_settings(chance)}
         for number in range(chance.randint(1, 4))
-    )
-    uses_stream = any("mean" in trigger.variables for trigger in triggers)
-    return Rules(
-        topics=(
-            TopicSettings("/a", "id", "ts", max_delay=chance.choice([0, 0, 0, 3 * SECOND])),
-            TopicSettings("/b", "id", chance.choice(["ts", "none"])),
-            TopicSettings("/weather", "none", "none"),
-            TopicSettings("/means"),
-        ),
-        triggers=triggers,
-        devices=(
-            DeviceSettings("r1", {"limit": chance.randint(3, 8)}),
-            DeviceSettings("r9", expected_on=("/a",)),
-        ),
-        streams=(parse_stream(STREAM),) if uses_stream or chance.random() < 0.1 else (),
-    )
+    ]
+    uses_stream = any("mean" in trigger["variables"] for trigger in triggers)
+    rules = {
+        "topics": {
+            "/a": {"device_field": "id", "time_field": "ts", "max_delay": chance.choice([0, 0, 0, 3])},
+            "/b": {"device_field": "id", "time_field": chance.choice(["ts", "none"])},
+            "/weather": {"device_field": "none", "time_field": "none"},
+            "/means": {},
+        },
+        "triggers": triggers,
+        "devices": {"r1": {"limit": chance.randint(3, 8)}, "r9": {"expected_on": ["/a"]}},
+        "streams": [STREAM] if uses_stream or chance.random() < 0.1 else [],
+    }
+    return json.dumps(rules)
+
+
+def random_rules_file(chance):
+    with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
+        file.write(random_rules_text(chance))
+        file.flush()
+        return read_rules_file(file.name)
+
+
+def random_rules(chance):
+    return random_rules_file(chance).rules
 
 
 def random_messages(chance, count):
