@@ -55,6 +55,8 @@ def _decode(arrival: Arrival | Run) -> Iterator[Input]:
         elif entry.kind == "outage":
             mark = OutageMark(**orjson.loads(entry.body))
             yield replace(mark, at=min(mark.at, received), topics=tuple(mark.topics))
+        elif entry.kind == "rejected":
+            yield Rejection(entry.options["topic"], received, entry.options["reason"], entry.body)
         elif entry.kind == "lines":
             yield batch_of(entry, received)
         else:
@@ -66,7 +68,7 @@ def _decode(arrival: Arrival | Run) -> Iterator[Input]:
                 origin=entry.origin,
                 body=body,
             )
-    except (InputError, ValueError, TypeError) as error:
+    except (InputError, KeyError, ValueError, TypeError) as error:
         yield Rejection(entry.topic, received, str(error), entry.body)
 
 

@@ -8,7 +8,8 @@ from telemetry.messages import Origin
 
 # json: an array of messages, or one message. lines: line protocol.
 # pulse: proof that Tidegate can receive. outage: an OutageMark as JSON.
-Kind = Literal["json", "lines", "pulse", "outage"]
+# rejected: a message that could not be read; the options hold its topic and the reason.
+Kind = Literal["json", "lines", "pulse", "outage", "rejected"]
 
 # Where the cacher stands in each partition. A key names the bus and the partition; the rest is the bus's own.
 Positions = dict[str, str]
