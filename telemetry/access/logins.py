@@ -31,7 +31,10 @@ class ThrottledBackend(ModelBackend):
             return super().authenticate(request, username, password, **more)
         name, address = storable_text(username)[:150], _address(request)
         attempts = LoginAttempt.objects
-        attempts.filter(time__lt=timezone.now() - timedelta(minutes=WINDOW_MINUTES)).delete()
+        now, window = timezone.now(), timedelta(minutes=WINDOW_MINUTES)
+        attempts.exclude(
+            time__range=(now - window, now + window)
+        ).delete()  # the clock may have been set back
         # Written before the count, so that guesses sent all at once see each other.
         attempt = attempts.create(username=name, address=address)
         same = attempts.filter(username=name, address=address)

@@ -83,6 +83,6 @@ def holder_of(secret: str) -> TokenHolder | None:
 
 def _note_use(token: Token) -> None:
     now = timezone.now()
-    if token.last_used is None or now - token.last_used > LAST_USED_PRECISION:
+    if token.last_used is None or abs(now - token.last_used) > LAST_USED_PRECISION:
         with suppress(DatabaseError):  # a full disk must not lock readers out
             Token.objects.filter(pk=token.pk).update(last_used=now)

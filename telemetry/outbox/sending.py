@@ -64,6 +64,10 @@ def send_due(lane_id: str) -> bool:
     return failure is not None or len(delivered) < len(rows) or len(rows) >= ROWS_IN_TURN
 
 
+def claim_length(kind: Kind) -> timedelta:
+    return timedelta(seconds=TURN_SECONDS + kind.timeout / SECOND + _CLAIM_MARGIN)
+
+
 def _free_lanes(now: datetime) -> QuerySet[Lane]:
     return Lane.objects.filter(claimed_until__lte=now, paused_until__lte=now)
 
@@ -76,7 +80,7 @@ def _claim(lane: Lane, kind: Kind) -> bool:
     """The claim runs out by itself, so the lane of a worker that died is taken up again."""
     with transaction.atomic():  # the time is read after any wait for SQLite's lock
         now = timezone.now()
-        lane.claimed_until = now + timedelta(seconds=TURN_SECONDS + kind.timeout / SECOND + _CLAIM_MARGIN)
+        lane.claimed_until = now + claim_length(kind)
         return bool(_free_lanes(now).filter(id=lane.id).update(claimed_until=lane.claimed_until))
 
 

@@ -1,8 +1,11 @@
 """The jobs on Celery. A task's message only says "look now", so a lost one costs the wait for the next."""
 
 import logging
+import math
+import os
+import ssl
 import threading
-from datetime import UTC, datetime
+import time
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +20,7 @@ from telemetry.worker.runner import Runner
 
 log = logging.getLogger(__name__)
 
-QUEUE = "tidegate:jobs"
+QUEUE = f"{os.getenv('REDIS_PREFIX') or 'tidegate'}:jobs"  # or installations would take each other's messages
 LONGEST_QUEUE = 200
 SHORTEST_INTERVAL = 0.5  # seconds; a look costs a round trip through Redis here
 
@@ -46,9 +49,12 @@ def make_app(jobs: list[Job], redis_url: str) -> Celery:
     app.conf.update(
         task_default_queue=QUEUE,
         task_ignore_result=True,
+        result_expires=None,  # or beat would add a task of its own to clear results
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_transport_options={"socket_connect_timeout": 5, "socket_timeout": 10},
+        # Left to itself, Celery takes any certificate.
+        broker_use_ssl=redis_url.lower().startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
         worker_enable_remote_control=False,
         worker_cancel_long_running_tasks_on_connection_loss=True,  # affects no task here; False only warns
         # The work mostly waits on networks. There is a thread for every place of every job, and for its look.
@@ -60,7 +66,6 @@ def make_app(jobs: list[Job], redis_url: str) -> Celery:
                 "task": look.name if job.due else work.name,
                 "args": [job.name],
                 "schedule": max(job.every / SECOND, SHORTEST_INTERVAL),
-                "last_run_at": datetime(2000, 1, 1, tzinfo=UTC),  # so that each runs at the start
             }
             for job in jobs
         },
@@ -76,6 +81,18 @@ class BoundedScheduler(Scheduler):
     @cached_property
     def _redis(self) -> redis.Redis:
         return redis.Redis.from_url(self.app.conf.broker_url, socket_timeout=5, socket_connect_timeout=5)
+
+    @cached_property
+    def _turns(self) -> dict[str, float]:
+        return dict.fromkeys(self.schedule, -math.inf)
+
+    def tick(self, *unused: Any) -> float:
+        """Celery's own goes by the wall clock, and would send nothing for as long as that is set back."""
+        for name, entry in self.schedule.items():
+            if self._turns[name] <= time.monotonic():
+                self._turns[name] = time.monotonic() + entry.schedule.seconds
+                self.apply_entry(entry, self.producer)
+        return max(0, min(self._turns.values()) - time.monotonic())
 
     def apply_entry(self, entry: Any, producer: Any = None) -> None:
         try:

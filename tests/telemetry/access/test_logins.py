@@ -50,3 +50,9 @@ def test_a_user_added_in_the_admin_can_log_in(admin_client, log_in):
     form = {"username": "kim", "password1": "low tide at six", "password2": "low tide at six"}
     assert admin_client.post("/admin/auth/user/add/", form).status_code == 302
     assert log_in("low tide at six", username="kim") == "in"
+
+
+def test_a_clock_that_is_set_back_locks_nobody_out(log_in):
+    assert [log_in("guess") for _ in range(6)][-1] == "throttled"
+    LoginAttempt.objects.update(time=F("time") + timedelta(days=1))
+    assert log_in("password") == "in"

@@ -4,7 +4,7 @@ import pytest
 from django.db import transaction
 from django.utils import timezone
 
-from telemetry.outbox import deliveries, retention, sending
+from telemetry.outbox import clock, deliveries, retention, sending
 from telemetry.outbox.kind import Kind
 from telemetry.outbox.models import Delivery, Lane
 from telemetry.outbox.queue import enqueue, send_again
@@ -189,3 +189,34 @@ def test_only_delivered_rows_are_trimmed_by_count_and_by_age(wait, monkeypatch):
     wait(7 * 86400)
     retention.trim()
     assert states() == ["failed"]
+
+
+def test_a_clock_that_is_set_back_delays_nothing(receiver, wait):
+    receiver.answer = lambda post: 500
+    owe(receiver.url, "tried")
+    wait()
+    owe(receiver.url, "untried")
+    receiver.answer = lambda post: 200
+    wait(-3600)
+    clock.end_impossible_waits()
+    wait()
+    assert states() == ["delivered"] * 2
+
+
+def test_a_wait_that_is_meant_is_not_taken_for_a_wrong_clock(receiver, wait):
+    receiver.answer = lambda post: (429, {"Retry-After": "3000"})
+    owe(receiver.url, 1)
+    enqueue(
+        [
+            Delivery(
+                kind="webhook",
+                destination=f"{receiver.url}/2",
+                payload=2,
+                due=timezone.now() + timedelta(hours=1),
+            )
+        ]
+    )
+    wait()
+    clock.end_impossible_waits()
+    wait(60)
+    assert received(receiver) == [1]

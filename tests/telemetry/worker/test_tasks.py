@@ -1,7 +1,9 @@
 """Celery's worker and beat as real processes, on a real Redis."""
 
 import signal
+import ssl
 import threading
+from datetime import timedelta
 
 import pytest
 import redis
@@ -62,3 +64,20 @@ def test_beat_does_not_fill_redis_while_no_worker_runs(own_redis, monkeypatch):
             scheduler.apply_entry(scheduler.schedule["idle"])
     assert queue.llen(tasks.QUEUE) == 5
     queue.delete(tasks.QUEUE)
+
+
+def test_beat_goes_on_when_the_clock_is_set_back(own_redis, monkeypatch):
+    queue = redis.Redis.from_url(own_redis.url)
+    queue.delete(tasks.QUEUE)
+    with tasks.make_app([Job("idle", lambda: None, every=1)], own_redis.url) as app:
+        scheduler = tasks.BoundedScheduler(app)
+        assert 0 <= scheduler.tick() <= tasks.SHORTEST_INTERVAL
+        monkeypatch.setattr(app, "now", lambda now=app.now: now() - timedelta(hours=1))
+        wait_until(lambda: scheduler.tick() >= 0 and queue.llen(tasks.QUEUE) == 2, timeout=10)
+    queue.delete(tasks.QUEUE)
+
+
+@pytest.mark.parametrize("options", ["", "?ssl_ca_certs=authority.pem"])
+def test_celery_checks_the_certificate_of_redis(options):
+    with tasks.make_app([], f"rediss://localhost:6380/0{options}") as app:
+        assert app.connection_for_write().ssl.get("ssl_cert_reqs", ssl.CERT_REQUIRED) == ssl.CERT_REQUIRED
