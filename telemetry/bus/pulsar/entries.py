@@ -47,7 +47,7 @@ def _halved(body: bytes, kind: str) -> Iterator[bytes]:
     if len(body) <= LARGEST_BODY:
         yield body
         return
-    halves = _halves_of_lines(body) if kind == "lines" else _halves_of_array(body)
+    halves = _halves_of_array(body) if kind == "json" else []  # points come in entries that fit, if any can
     if not halves:
         raise InputError(f"On Pulsar, one message holds at most {LARGEST_BODY >> 20} MiB.")
     for half in halves:
@@ -60,9 +60,3 @@ def _halves_of_array(body: bytes) -> list[bytes]:
         return []
     middle = len(messages) // 2
     return [orjson.dumps(messages[:middle]), orjson.dumps(messages[middle:])]
-
-
-def _halves_of_lines(body: bytes) -> list[bytes]:
-    middle = len(body) // 2
-    cut = body.find(b"\n", middle, -1) + 1 or body.rfind(b"\n", 0, middle) + 1
-    return [body[:cut], body[cut:]] if cut else []

@@ -11,6 +11,8 @@ from telemetry.bus.pulsar.broker import Broker
 from telemetry.bus.pulsar.position import Position
 from telemetry.bus.pulsar.sender import NUMBER_PROPERTY
 from telemetry.errors import InputError
+from telemetry.line_protocol.entries import entries_of
+from telemetry.line_protocol.parsing import parse_lines
 from telemetry.topic_names import PULSAR_PREFIX
 from tests.telemetry.bus.reading import bodies_from, read_all
 
@@ -31,15 +33,18 @@ def test_an_entry_larger_than_a_pulsar_message_arrives_whole(pulsar_bus):
     assert [one for body in bodies_from(pulsar_bus.reader({})) for one in orjson.loads(body)] == messages
 
 
-def test_parts_end_with_a_line_and_have_keys_of_their_own(monkeypatch):
+def test_parts_have_keys_of_their_own_and_no_message_or_point_is_cut(monkeypatch):
     monkeypatch.setattr(entries, "LARGEST_BODY", 30)
-    body = b"".join(b"cpu v=%d\n" % 7**power for power in range(20))
+    messages = [{"v": 7**power} for power in range(20)]
 
-    parts = list(entries.parts_of(Entry("/db", body, "lines", key="k")))
+    parts = list(entries.parts_of(Entry("/t", orjson.dumps(messages), key="k")))
 
-    assert b"".join(part.body for part in parts) == body
-    assert all(part.body.endswith(b"\n") and len(part.body) <= 30 for part in parts)
+    assert [message for part in parts for message in orjson.loads(part.body)] == messages
+    assert all(len(part.body) <= 30 for part in parts)
     assert len({part.key for part in parts}) == len(parts)
+    (point,) = entries_of(parse_lines(b'cpu text="0123456789" 10', "db"))  # stored, its time is a line feed
+    with pytest.raises(InputError, match="one message holds at most"):
+        list(entries.parts_of(point))
     with pytest.raises(InputError, match="one message holds at most"):
         list(entries.parts_of(Entry("/t", orjson.dumps([{"text": "x" * 30}]))))
 
