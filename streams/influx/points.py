@@ -1,7 +1,7 @@
 """The messages that a SELECT reads: chosen by its WHERE, and sorted into its groups."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from streams.influx.schema import Schema
@@ -10,8 +10,7 @@ from streams.language.syntax import Constant, Expression, Logic, Name, walk
 from streams.windows.grouping import key_text
 from telemetry.fields import ABSENT, read_field
 from telemetry.history.reading import Record
-from telemetry.messages import Payload, Series
-from telemetry.topics import device_name
+from telemetry.messages import Series
 
 Group = tuple[str, ...]  # the value of each key
 
@@ -22,8 +21,7 @@ class Where:
     def __init__(self, condition: Expression | None, schema: Schema) -> None:
         is_list = isinstance(condition, Logic) and condition.operator == "AND"
         parts = condition.parts if is_list else [condition] if condition else []  # type: ignore[union-attr]
-        self._tests = [(_tags_in(part), compile_condition(part)) for part in parts]
-        self._device_field = schema.device_field
+        self._tests = [(_tags_in(part), compile_condition(part, schema.device_field)) for part in parts]
 
     def wants(self, series: Series) -> bool:
         tags = series.tags
@@ -35,16 +33,9 @@ class Where:
             records = [
                 record
                 for record in records
-                if (names and record[4] and names <= record[4].tags.keys()) or self._passes(test, record[3])
+                if (names and record[4] and names <= record[4].tags.keys()) or test(record[3])
             ]
         return records
-
-    def _passes(self, test: Callable[[Payload], bool], payload: Payload) -> bool:
-        """The device 7 is also the device '7', which is how SHOW TAG VALUES offers it."""
-        if test(payload):
-            return True
-        device = read_field(payload, self._device_field) if self._device_field else None
-        return type(device) in (int, float) and test(payload | {self._device_field: device_name(device)})
 
 
 def _tags_in(part: Expression) -> set[str]:

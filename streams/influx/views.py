@@ -32,6 +32,7 @@ from telemetry.errors import InputError
 from telemetry.line_protocol.entries import entries_of
 from telemetry.line_protocol.parsing import Parsed, parse_lines, precision_unit
 from telemetry.request_body import BodyTooLargeError, read_body
+from telemetry.topic_clashes import clashes
 
 MOST_LINES = 500_000
 DEFAULT_CHUNK = 10_000  # rows
@@ -62,6 +63,9 @@ def write(request: HttpRequest, second_version: bool = False) -> HttpResponse:
                 413, f"a write has at most {MOST_LINES} lines: send it in parts", second_version
             )
         parsed = parse_lines(body, topic_prefix(database, retention), precision, time.time_ns())
+        for topic, reason in clashes(parsed.points).items():
+            for number in parsed.points.pop(topic).numbers:
+                parsed.refuse(number, topic.encode(), reason)
         if entries := entries_of(parsed):
             began = time.time_ns()
             publish_entries(entries)

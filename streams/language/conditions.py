@@ -10,6 +10,7 @@ from streams.language.spelling import spell
 from streams.language.syntax import Arithmetic, Comparison, Constant, Expression, Logic, Name, Regex
 from telemetry.fields import ABSENT, read_field
 from telemetry.messages import Payload
+from telemetry.topics import device_name
 
 _COMPARISONS = {
     "=": operator.eq,
@@ -29,26 +30,27 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
 _FAMILIES = {int: "number", float: "number", str: "string", bool: "boolean"}
 
 
-def compile_condition(condition: Expression) -> Callable[[Payload], bool]:
-    """Raises InputError at a part that is no test of tags and fields."""
+def compile_condition(condition: Expression, device_field: str = "") -> Callable[[Payload], bool]:
+    """Raises InputError at a part that is no test of tags and fields. The device 7 is also the device '7'."""
     match condition:
         case Logic(word, parts):
-            tests, combine = [compile_condition(part) for part in parts], all if word == "AND" else any
+            tests = [compile_condition(part, device_field) for part in parts]
+            combine = all if word == "AND" else any
             return lambda payload: combine(test(payload) for test in tests)
         case Comparison(sign, left, Regex(pattern)):
-            text, matches, wanted = compile_value(left, beside_text=True), matcher(pattern), sign == "=~"
+            text, matches, wanted = _beside_text(left, device_field), matcher(pattern), sign == "=~"
             return lambda payload: type(found := text(payload)) is str and matches(found) == wanted
         case Comparison():
-            return _comparison(condition)
+            return _comparison(condition, device_field)
         case Constant(bool() as value):
             return lambda payload: value
     raise condition.at.error(f"found {spell(condition)[:60]}, expected a comparison such as v > 0")
 
 
-def _comparison(comparison: Comparison) -> Callable[[Payload], bool]:
+def _comparison(comparison: Comparison, device_field: str) -> Callable[[Payload], bool]:
     sides = (comparison.left, comparison.right)
     beside_text = any(isinstance(side, Constant) and isinstance(side.value, str) for side in sides)
-    left, right = (compile_value(side, beside_text) for side in sides)
+    left, right = (_beside_text(side, device_field) if beside_text else compile_value(side) for side in sides)
     compare = _COMPARISONS[comparison.operator]
 
     def test(payload: Payload) -> bool:
@@ -58,13 +60,22 @@ def _comparison(comparison: Comparison) -> Callable[[Payload], bool]:
     return test
 
 
-def compile_value(expression: Expression, beside_text: bool = False) -> Callable[[Payload], Any]:
+def _beside_text(expression: Expression, device_field: str) -> Callable[[Payload], Any]:
+    value = compile_value(expression)
+    if not isinstance(expression, Name) or expression.kind == "field":
+        return value
+    # A missing tag is the empty string.
+    if expression.name == device_field:
+        return lambda payload: "" if (v := value(payload)) is None else device_name(v) or v
+    return lambda payload: "" if (v := value(payload)) is None else v
+
+
+def compile_value(expression: Expression) -> Callable[[Payload], Any]:
     match expression:
         case Constant(value):
             return lambda payload: value
-        case Name(name, kind) if not expression.is_time:
-            missing = "" if beside_text and kind != "field" else None  # a missing tag is the empty string
-            return lambda payload: missing if (v := read_field(payload, name)) is ABSENT or v is None else v
+        case Name(name) if not expression.is_time:
+            return lambda payload: None if (v := read_field(payload, name)) is ABSENT else v
         case Arithmetic():
             return _arithmetic(expression)
     raise expression.at.error(f"found {spell(expression)[:60]}, expected a tag, a field or a constant")

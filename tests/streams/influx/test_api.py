@@ -4,8 +4,10 @@ import random
 import pytest
 
 from cacher.live import Cacher
+from telemetry import topic_clashes
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError
+from telemetry.models import Topic
 
 
 @pytest.fixture
@@ -214,3 +216,13 @@ def test_chunks_are_as_influxdb_sends_them(api, store, influxd):
     ours, theirs = api.get("/query", asked).content, influxd.http.get("/query", params=asked).content
 
     assert list(map(json.loads, ours.splitlines())) == list(map(json.loads, theirs.splitlines()))
+
+
+def test_a_measurement_whose_topic_clashes_on_pulsar_is_a_bad_line(api, monkeypatch):
+    monkeypatch.setattr(topic_clashes, "_known", (0.0, {}))
+    Topic.objects.create(name="/plant/pump/rpm")
+    lines = "pump_rpm v=1\nfan/rpm v=1\nfan_rpm v=1"
+    answer = api.post("/write?db=plant", lines, content_type="text/plain")
+    error = answer.json()["error"]
+    assert answer.status_code == 400 and error.startswith("partial write") and error.endswith("dropped=2")
+    assert '"/plant/pump_rpm" and "/plant/pump/rpm"' in error and "(line 3)" in error

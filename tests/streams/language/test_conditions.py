@@ -75,3 +75,10 @@ def test_the_rest_of_the_condition_is_kept():
 def test_a_bad_time_range_names_the_cause(text, message):
     with pytest.raises(InputError, match=message):
         split_time(condition(text), 0)
+
+
+@pytest.mark.parametrize(
+    "text", ["v = '5'", "v = 5", "v != '6'", "v =~ /^5$/", "v = '5' AND v > 4", "'5' = v OR v = 0"]
+)
+def test_a_device_that_is_a_number_is_also_its_text(text):
+    assert compile_condition(condition(text), device_field="v")(PAYLOAD)
