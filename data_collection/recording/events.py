@@ -15,6 +15,10 @@ from telemetry.storable import storable_json, storable_text
 from telemetry.times import to_datetime
 from telemetry.topics import LONGEST_DEVICE
 
+LARGEST_JSON = (
+    8_000_000  # characters. As jsonb it can be several times larger, and PostgreSQL stops at 256 MB.
+)
+
 _TABLE = Event._meta.db_table
 _COLUMNS = (
     *("id", "event_type_id", "trigger_id", "trigger_key", "rule_version", "device"),
@@ -69,7 +73,7 @@ def add_metadata(additions: Sequence[MetadataAdded]) -> dict[str, TriggerHealth]
             health.last_error = f"provided_pk {storable_json(addition.id)[:80]} is not an event {whose}."
     if merged:
         with connection.cursor() as cursor:
-            cursor.executemany(_SET_METADATA, [(storable_json(data), key) for key, data in merged.items()])
+            cursor.executemany(_SET_METADATA, [(_column(data), key) for key, data in merged.items()])
     return mistakes
 
 
@@ -93,8 +97,8 @@ def _rows(events: Sequence[EventOpened], types: dict[str, int], triggers: dict[s
             _stamp(event.fired),
             _stamp(event.received),
             event.stays_open,
-            storable_json(event.metadata) if event.metadata else "{}",
-            storable_json(event.values),
+            _column(event.metadata) if event.metadata else "{}",
+            _column(event.values),
             *(
                 (origin.simulated, origin.generator, origin.version, origin.run, origin.deliver)
                 if origin
@@ -104,6 +108,19 @@ def _rows(events: Sequence[EventOpened], types: dict[str, int], triggers: dict[s
             "",
             "",
         )
+
+
+def _column(document: dict[str, Any]) -> str:
+    text = storable_json(document)
+    if len(text) <= LARGEST_JSON:
+        return text
+    share = LARGEST_JSON // len(document)
+    return storable_json(
+        {
+            name: "(too large)" if len(storable_json(value)) > share else value
+            for name, value in document.items()
+        }
+    )
 
 
 @lru_cache(maxsize=16)
