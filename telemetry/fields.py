@@ -1,7 +1,7 @@
 """Finding a field in a payload, and the `/topic.field` notation."""
 
+import dataclasses
 import re
-from dataclasses import dataclass, field
 from enum import Enum
 from functools import lru_cache
 from typing import Any, Final
@@ -50,13 +50,14 @@ def read_field(payload: dict[str, Any], path: str) -> Any:
     return value
 
 
-@dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class FieldRef:
     """A field of a topic, or (with the topic `$DEVICE$`) an attribute of the device."""
 
     topic: str  # with its leading slash, or a Pulsar name such as `_node_status`
     field: str
-    topic_key: str = field(init=False, compare=False, repr=False)  # the same for each spelling of the topic
+    # The same for each spelling of the topic.
+    topic_key: str = dataclasses.field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "topic_key", DEVICE if self.is_attribute else pulsar_name(self.topic))

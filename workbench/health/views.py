@@ -1,3 +1,4 @@
+import logging
 import threading
 import time
 
@@ -32,6 +33,10 @@ class _Readiness:
 
 
 _readiness = _Readiness()
+# Django logs each 503 as an error, but here it is an answer, and is asked for every few seconds.
+logging.getLogger("django.request").addFilter(
+    lambda record: record.args != ("Service Unavailable", "/readyz")
+)
 
 
 @require_safe

@@ -47,3 +47,8 @@ def test_a_redis_that_is_away_is_named(client, heartbeat, settings):
     settings.REDIS_URL = f"redis://127.0.0.1:{free_port()}"
 
     assert faults(client) == ["redis"]
+
+
+def test_not_being_ready_is_no_error_in_the_log(client, db, caplog):
+    assert client.get("/readyz").status_code == 503
+    assert not caplog.records
