@@ -53,6 +53,13 @@ services:
       <<: *checked
       test: [CMD, tidegate, doctor, worker] # a worker gives its sign of life only when beat asks
 
+  mqtt:
+    <<: *tidegate
+    command: [mqtt]
+    healthcheck:
+      <<: *checked
+      test: [CMD, tidegate, doctor, mqtt]
+
   pulsar:
     image: apachepulsar/pulsar:4.2.4
     restart: unless-stopped

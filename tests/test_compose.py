@@ -44,7 +44,16 @@ def test_every_service_is_checked_and_every_image_is_pinned(services):
     images = [service["image"] for service in services.values() if "image" in service]
     images += re.findall(r"^FROM (\S+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
 
-    assert services.keys() == {"web", "message_cacher", "worker", "beat", "pulsar", "redis", "postgres"}
+    assert services.keys() == {
+        "web",
+        "message_cacher",
+        "worker",
+        "beat",
+        "mqtt",
+        "pulsar",
+        "redis",
+        "postgres",
+    }
     assert all(service["healthcheck"]["test"] for service in services.values())
     assert all(re.search(r":\d+\.\d+", image) for image in images)
     assert f">{services['pulsar']['image'].partition(':')[2]}<" in POM.read_text()

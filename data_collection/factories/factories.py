@@ -11,6 +11,7 @@ from factory.django import DjangoModelFactory
 from data_collection import models
 from data_collection.notifications.models import Mute, Notification
 from telemetry.models import Device, Topic, Zone
+from telemetry.mqtt.models import Broker, Subscription
 
 
 class ValidatedFactory(DjangoModelFactory):
@@ -177,6 +178,30 @@ class MuteFactory(ValidatedFactory):
     trigger = None
     device = factory.Maybe("trigger", "", factory.Sequence(lambda n: f"device-{n}"))
     until = factory.LazyFunction(lambda: timezone.now() + timedelta(hours=1))
+
+
+class BrokerFactory(ValidatedFactory):
+    """`subscriptions=["fleet/{device}/temp"]` makes the subscriptions too."""
+
+    class Meta:
+        model = Broker
+        skip_postgeneration_save = True
+
+    name = factory.Sequence(lambda n: f"Broker {n}")
+    address = "mqtt://localhost:1883"
+
+    @factory.post_generation
+    def subscriptions(self: Any, create: bool, given: Any, **_: Any) -> None:
+        for mqtt_filter in given if create and given else ():
+            SubscriptionFactory(broker=self, filter=mqtt_filter)
+
+
+class SubscriptionFactory(ValidatedFactory):
+    class Meta:
+        model = Subscription
+
+    broker = factory.SubFactory(BrokerFactory)
+    filter = factory.Sequence(lambda n: f"fleet/{{device}}/sensor{n}")
 
 
 def _event_type(given: Any) -> Any:

@@ -13,7 +13,7 @@ from workbench.processes.supervisor import Process, Supervisor
 
 
 class Command(TidegateCommand):
-    help = "Runs everything: the web server, the message cacher and the worker. One that dies is restarted."
+    help = "Runs everything: the web server, the message cacher, the worker and MQTT. One that dies is restarted."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--demo", action="store_true", help="add a small robot fleet, and feed it")
@@ -26,6 +26,7 @@ class Command(TidegateCommand):
             Process("web", (f"--workers={workers}", f"--threads={threads}")),
             Process("message_cacher"),
             Process("worker"),
+            Process("mqtt"),
             Process("beat", wanted=bool(settings.REDIS_URL)),
             Process("demo", wanted=demo, may_finish=True),
         ]

@@ -1,0 +1,62 @@
+"""An MQTT payload as JSON messages."""
+
+import codecs
+import re
+from typing import Any
+
+import orjson
+
+from telemetry.errors import InputError
+from telemetry.payloads import DEEPEST, parse_json
+
+LARGEST_PAYLOAD = 2**20
+MOST_IN_ARRAY = 10_000
+LONGEST_WORDS = 1000
+_LARGEST_ENCODED = 3 * LARGEST_PAYLOAD  # it must fit one message on any bus
+# Numbers and flags as printf and Python write them, which JSON does not allow.
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[+-]?(?:nan|inf)", re.IGNORECASE)
+_WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}")
+_FLAGS = {"true": True, "false": False}
+
+
+def encode_messages(payload: bytes, device: dict[str, str]) -> bytes:
+    """JSON objects with commas between them, each with `device` written into it. Raises InputError."""
+    if len(payload) > LARGEST_PAYLOAD:
+        raise InputError(f"The message has {len(payload):,} bytes, and the limit is {LARGEST_PAYLOAD:,}.")
+    messages = _messages(_value(payload.removeprefix(codecs.BOM_UTF8).rstrip(b"\0")))
+    for message in messages:
+        message.update(device)
+    encoded = orjson.dumps(messages)
+    if len(encoded) > _LARGEST_ENCODED:
+        raise InputError(f"With its device in each item, the message has over {_LARGEST_ENCODED:,} bytes.")
+    if len(encoded) > 2 * DEEPEST:
+        parse_json(encoded)  # wrapped, it may nest too deep, and the cacher would reject its whole batch
+    return encoded[1:-1]
+
+
+def _messages(value: Any) -> list[dict[str, Any]]:
+    if type(value) is dict:
+        return [value]
+    if type(value) is not list or not value or any(type(item) is not dict for item in value):
+        return [{"value": value}]
+    if len(value) > MOST_IN_ARRAY:
+        raise InputError(f"The array has {len(value):,} messages, and the limit is {MOST_IN_ARRAY:,}.")
+    return value
+
+
+def _value(payload: bytes) -> Any:
+    if payload.lstrip().startswith((b"{", b"[", b'"')):
+        return parse_json(payload)[0]
+    try:
+        text = payload.decode().strip()
+    except UnicodeDecodeError:
+        raise InputError("This is neither JSON nor text in UTF-8. Binary payloads are not read.") from None
+    if not 0 < len(text) <= LONGEST_WORDS or not text.isprintable():
+        raise InputError(
+            f"This is neither JSON nor one line of up to {LONGEST_WORDS:,} printable characters."
+        )
+    if _WHOLE_NUMBER.fullmatch(text):
+        return int(text)
+    if _NUMBER.fullmatch(text):
+        return float(text)
+    return None if text == "null" else _FLAGS.get(text.lower(), text)

@@ -1,0 +1,290 @@
+"""Against a real mosquitto."""
+
+import socket
+import threading
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from cacher.live import Cacher
+from data_collection.factories.factories import BrokerFactory, SubscriptionFactory, TopicFactory
+from telemetry.bus.contract import BusUnavailableError
+from telemetry.models import RejectedMessage
+from telemetry.mqtt import connection, receiver
+from telemetry.mqtt.health import broker_report, health_of
+from telemetry.mqtt.models import Session
+from telemetry.mqtt.outages import mark_unheld_sessions
+from telemetry.mqtt.process import MqttProcess
+from tests.support.services import free_port
+from tests.telemetry.mqtt.certificates import make_certificate
+
+TEMP = "fleet/r7/temp"
+either_protocol = pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+
+
+def make_broker(address, **settings):
+    return BrokerFactory(address=address, subscriptions=["fleet/{device}/temp"], **settings)
+
+
+def connect(intake, mosquitto, **settings):
+    broker = make_broker(mosquitto.address, **settings)
+    intake.until_state(broker, "connected")
+    return broker
+
+
+def change(row, **settings):
+    for name, value in settings.items():
+        setattr(row, name, value)
+    row.save()
+
+
+@either_protocol
+def test_what_is_sent_while_tidegate_is_away_arrives_once_and_in_order(intake, mosquitto, protocol):
+    connect(intake, mosquitto, protocol=protocol)
+    mosquitto.publish(TEMP, *range(100))
+    intake.until_value(99)
+    intake.stop()
+    mosquitto.publish(TEMP, *range(100, 3000))
+    mosquitto.restart()
+    intake.start()
+    intake.until_value(2999)
+
+    assert intake.messages == [("/fleet/temp", {"value": n, "device": "r7"}) for n in range(3000)]
+
+
+@either_protocol
+def test_nothing_is_acknowledged_before_it_is_on_the_bus(intake, mosquitto, monkeypatch, protocol):
+    def refuse(entries):
+        raise BusUnavailableError("The disk is full.")
+
+    broker = connect(intake, mosquitto, protocol=protocol)
+    with monkeypatch.context() as patch:
+        patch.setattr(receiver, "publish_entries", refuse)
+        mosquitto.publish(TEMP, *range(50), retain=True)
+        assert "The disk is full." in intake.until_state(broker, "failing")
+        assert intake.cut_off == ["/fleet/temp"]
+        intake.stop()
+    intake.start()
+    intake.until_value(49)
+
+    assert intake.values == list(range(50))
+
+
+def test_a_bus_that_comes_back_gets_each_message_once(intake, mosquitto, monkeypatch):
+    def refuse(entries):
+        raise BusUnavailableError("Away.")
+
+    broker = connect(intake, mosquitto)
+    with monkeypatch.context() as patch:
+        patch.setattr(receiver, "publish_entries", refuse)
+        mosquitto.publish(TEMP, *range(3000))
+        intake.until_state(broker, "failing")
+    intake.until_value(2999)
+    intake.until_state(broker, "connected")
+
+    assert (intake.values, intake.cut_off) == (list(range(3000)), [])
+
+
+@either_protocol
+@pytest.mark.parametrize("qos", [0, 1])
+def test_a_retained_message_is_news_once(intake, mosquitto, protocol, qos):
+    def settle(marker):
+        intake.until_state(broker, "connected")
+        mosquitto.publish("fleet/marker/temp", marker)
+        intake.until_value(marker)
+
+    mosquitto.publish(TEMP, "on", qos=qos, retain=True)
+    broker = connect(intake, mosquitto, protocol=protocol)
+    mosquitto.publish(TEMP, "off", "off", qos=qos, retain=True)
+    settle(1)
+    intake.stop()
+    intake.start()
+    settle(2)
+    intake.stop()
+    mosquitto.publish(TEMP, "on", qos=qos, retain=True)
+    intake.start()
+    settle(3)
+    mosquitto.stop()
+    intake.until_state(broker, "failing")
+    mosquitto.start()
+    settle(4)
+
+    assert intake.values == ["on", "off", "off", 1, 2, "on", 3, 4]
+
+
+def test_a_bad_message_is_listed_and_its_neighbours_are_taken(intake, mosquitto):
+    connect(intake, mosquitto)
+    mosquitto.publish(TEMP, 1, '{"temp": ', 2)
+    intake.until_value(2)
+    cacher = Cacher()
+    assert cacher.start() and cacher.step()
+    cacher.close()
+
+    rejected = RejectedMessage.objects.get()
+    assert (rejected.topic, rejected.payload, intake.values) == ("/fleet/temp", '{"temp": ', [1, 2])
+    assert "not JSON" in rejected.reason and TEMP in rejected.reason
+
+
+def test_changes_apply_with_no_restart(intake, mosquitto):
+    broker = connect(intake, mosquitto)
+    TopicFactory(name="/doors", device_field="truck")
+    broker.subscriptions.get().delete()
+    SubscriptionFactory(broker=broker, filter="door/{device}", topic="doors")
+    intake.until(lambda: Session.objects.get().subscribed == ["door/+"])
+    mosquitto.publish(TEMP, 1)
+    mosquitto.publish("door/t1", "open")
+    intake.until_value("open")
+
+    assert intake.messages == [("/doors", {"value": "open", "truck": "t1"})]
+    assert intake.entries("outage") == []
+
+
+def test_a_filter_that_was_removed_while_tidegate_was_away_is_dropped_at_the_broker(intake, mosquitto):
+    mosquitto.settings.append("log_type unsubscribe")
+    mosquitto.restart()
+    broker = connect(intake, mosquitto)
+    intake.stop()
+    broker.subscriptions.get().delete()
+    intake.start()
+    intake.until_state(broker, "connected")
+
+    assert "fleet/+/temp" in (mosquitto.folder / "server.log").read_text()
+
+
+def test_an_unreachable_broker_names_the_cause_and_cuts_off_its_own_topics_only(intake, mosquitto):
+    away = BrokerFactory(name="Yard", address=f"127.0.0.1:{free_port()}", subscriptions=["yard/{device}/#"])
+    connect(intake, mosquitto)
+    problem = intake.until_state(away, "failing")
+    mosquitto.publish(TEMP, 1)
+    intake.until_value(1)
+
+    assert "Connection refused" in problem and away.address in problem
+    assert broker_report() == (False, f'Broker "Yard": {problem}')
+    assert intake.cut_off == ["/yard", "/yard/*"]
+
+
+@pytest.mark.parametrize("remedy", ["delete", "switch off", "move", "unsubscribe"])
+def test_no_outage_stays_open(intake, mosquitto, remedy):
+    broker = make_broker(f"127.0.0.1:{free_port()}")
+    intake.until(lambda: intake.cut_off)
+    {
+        "delete": broker.delete,
+        "switch off": lambda: change(broker, is_active=False),
+        "move": lambda: change(broker, address=mosquitto.address),
+        "unsubscribe": broker.subscriptions.all().delete,
+    }[remedy]()
+
+    intake.until(lambda: not intake.cut_off and Session.objects.count() == (remedy != "delete"))
+
+
+def test_the_worker_marks_the_outage_of_a_dead_process_and_ends_it_with_the_broker(intake):
+    broker = make_broker("localhost")
+    Session.objects.update(holder="elsewhere")
+    mark_unheld_sessions()
+    assert intake.cut_off == []
+
+    Session.objects.update(beat=timezone.now() - timedelta(seconds=9))
+    mark_unheld_sessions()
+    assert intake.cut_off == ["/fleet/temp"]
+    assert "is not running" in health_of(broker).problem
+
+    Session.objects.update(marked=None)  # as after a crash between publishing the mark and noting it
+    broker.delete()
+    mark_unheld_sessions()
+    mark_unheld_sessions()
+    assert (intake.cut_off, Session.objects.count()) == ([], 0)
+
+
+def test_a_second_process_stands_by_until_the_first_stops(intake, mosquitto):
+    broker, first = connect(intake, mosquitto), intake.process
+    intake.process = MqttProcess()
+    intake.process.step()
+    assert sum(isinstance(thread, receiver.Receiver) for thread in threading.enumerate()) == 1
+
+    first.close()
+    assert intake.cut_off == ["/fleet/temp"]
+    mosquitto.publish(TEMP, 1)
+    intake.until_state(broker, "connected")
+    intake.until_value(1)
+    assert (intake.values, intake.cut_off) == ([1], [])
+
+
+def test_a_process_that_has_lost_its_lease_lets_go(intake, mosquitto):
+    connect(intake, mosquitto)
+    Session.objects.update(holder="elsewhere")
+
+    intake.until(lambda: not any(isinstance(thread, receiver.Receiver) for thread in threading.enumerate()))
+
+
+@either_protocol
+def test_a_wrong_password_is_named_and_not_shown(intake, mosquitto, monkeypatch, caplog, protocol):
+    mosquitto.require_login("gate", "right one")
+    broker = make_broker(mosquitto.address, username="gate", password="hunter2", protocol=protocol)
+    assert "Check the username and the password" in intake.until_state(broker, "failing")
+
+    change(broker, password="${TIDEGATE_SECRET_DEPOT}")
+    intake.until(
+        lambda: "TIDEGATE_SECRET_DEPOT is not set where `tidegate mqtt`" in health_of(broker).problem
+    )
+    monkeypatch.setenv("TIDEGATE_SECRET_DEPOT", "right one")
+    intake.until_state(broker, "connected")
+    assert "Not authorized" in caplog.text and "hunter2" not in caplog.text
+
+
+def test_tls_checks_the_broker_and_identifies_tidegate(intake, mosquitto, tmp_path):
+    def fails_with(cause, **settings):
+        change(broker, **settings)
+        intake.until(lambda: cause in health_of(broker).problem)
+
+    (server, server_key), (client, client_key) = (make_certificate(tmp_path, name) for name in ("a", "b"))
+    port = free_port()
+    mosquitto.settings += [f"listener {port} 127.0.0.1", f"certfile {server}", f"keyfile {server_key}"]
+    mosquitto.settings += [f"cafile {client}", "require_certificate true"]
+    mosquitto.restart()
+    broker = make_broker(f"mqtt://localhost:{port}")
+
+    fails_with("If it uses TLS, write mqtts://")
+    fails_with("Does this port use TLS?", address=f"mqtts://localhost:{mosquitto.port}")
+    fails_with("certificate is not trusted", address=f"mqtts://localhost:{port}")
+    fails_with("mismatch", address=f"mqtts://127.0.0.1:{port}", ca_certificate=server.read_text())
+    fails_with("may want a client certificate", address=f"mqtts://localhost:{port}")
+    change(broker, client_certificate=client.read_text(), client_key=client_key.read_text())
+    intake.until_state(broker, "connected")
+    mosquitto.publish(TEMP, *range(200))
+    intake.until_value(199)
+    assert intake.values == list(range(200))
+
+
+def test_a_name_that_leads_to_a_link_local_address_is_not_connected_to(intake, monkeypatch):
+    broker, attempts = make_broker("broker.example.org"), []
+    found = [(socket.AF_INET, socket.SOCK_STREAM, 0, "", ("169.254.0.7", 1883))]
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **options: [] if "flags" in options else found)
+    monkeypatch.setattr(socket, "create_connection", lambda *where, **_: attempts.append(where))
+
+    assert "link-local" in intake.until_state(broker, "failing")
+    assert attempts == []
+
+
+def serve_once(listener, *answers):
+    """Gives each answer to the next packet, and then says no more."""
+    peer, _ = listener.accept()
+    with peer:
+        for answer in answers:
+            peer.recv(1000)
+            peer.sendall(answer)
+        while peer.recv(1000):
+            pass
+
+
+def test_a_refused_filter_is_shown_and_a_broker_that_falls_silent_is_noticed(intake, monkeypatch):
+    monkeypatch.setattr(connection, "KEEPALIVE_SECONDS", 1)
+    monkeypatch.setattr(receiver, "FIRST_RETRY", 0.1)
+    accepted, refused = b"\x20\x02\x00\x00", b"\x90\x03\x00\x01\x80"
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve_once, args=[listener, accepted, refused], daemon=True).start()
+        broker = make_broker(f"127.0.0.1:{listener.getsockname()[1]}", protocol="3.1.1")
+
+        assert 'refused "fleet/+/temp"' in intake.until_state(broker, "failing")
+        assert intake.cut_off == ["/fleet/temp"]
+        intake.until(lambda: "stopped answering" in health_of(broker).problem)
