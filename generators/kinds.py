@@ -38,6 +38,20 @@ KINDS = {
         parse="generators.datagen.config:parse",
         form="generators.datagen.form:DatagenForm",
     ),
+    "records": Kind(
+        "Asset records",
+        "Points of your assets: made up, or read from the cache or from history. On a timer, or on a point.",
+        parse="generators.records.config:parse",
+        form="generators.records.form:RecordsForm",
+        from_database="generators.records.stored:stored_resources",
+        from_file="generators.records.resources:file_resources",
+    ),
+    "script": Kind(
+        "Script",
+        "A Python class of your own, run in a sandbox.",
+        parse="generators.scripts.config:parse",
+        form="generators.scripts.form:ScriptForm",
+    ),
     "replay": Kind(
         "Replay",
         "A recorded file, sent again at any speed.",

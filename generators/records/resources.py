@@ -1,0 +1,107 @@
+"""What a `records` generator works from: the assets, and what their points have said."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from generators.assets.registry import Registry, unknown
+from generators.contract import RunContext, Surroundings
+from telemetry.errors import InputError
+from telemetry.fields import read_field
+from telemetry.messages import Batch, Payload
+from telemetry.times import read_time
+from telemetry.topics import NO_FIELD, TopicSettings, device_name
+
+
+@dataclass(frozen=True, slots=True)
+class Heard:
+    device: str | None  # None on a shared topic
+    time: int
+    payload: Payload
+    simulated: bool
+
+
+class Readings(Protocol):
+    def latest(self, topic: str, devices: list[str], now: int) -> Iterable[Heard]:
+        """Each device's last value of each field. On a shared topic there is one for them all."""
+
+    def between(self, topic: str, start: int, end: int, now: int) -> Iterable[Heard]:
+        """By message time, in order. Each call's range lies after the last one's."""
+
+
+@dataclass(frozen=True, slots=True)
+class Resources:
+    registry: Registry
+    readings: Callable[[RunContext, Surroundings, bool], Readings]  # the flag: history is wanted
+
+
+def file_resources(_settings: dict[str, Any], _folder: Path, sections: Mapping[str, list[Any]]) -> Resources:
+    retired = {device.name for device in sections.get("devices", ()) if device.retired}
+    assets = (replace(asset, retired=asset.name in retired) for asset in sections.get("assets", ()))
+    registry = Registry(sections.get("asset_models", ()), assets, sections.get("asset_trees", ()))
+    for asset in registry.assets.values():
+        if asset.model not in registry.models:
+            raise InputError(f'asset "{asset.name}": {unknown(asset.model, registry.models, "asset model")}')
+    for tree in registry.trees.values():
+        for name in tree.assets:
+            if name not in registry.assets:
+                raise InputError(f'asset tree "{tree.name}": {unknown(name, registry.assets, "asset")}')
+    return Resources(registry, SimulatedReadings)
+
+
+def messages_of(batch: Batch, topic: TopicSettings) -> Iterator[tuple[int, Heard]]:
+    """Each with when it was received."""
+    simulated = batch.origin is not None and batch.origin.simulated
+    for index, (received, payload) in enumerate(zip(batch.received_each(), batch.payloads, strict=True)):
+        fields = topic if topic.device_field and topic.time_field else topic.completed_from(payload)
+        if batch.series and not topic.device_field:
+            device = batch.series[index].device
+        else:
+            device = (
+                None
+                if fields.device_field == NO_FIELD
+                else device_name(read_field(payload, fields.device_field))
+            )
+        time = (
+            batch.times[index]
+            if batch.times
+            else read_time(read_field(payload, fields.time_field), topic.zone)
+        )
+        yield received, Heard(device, received if time is None else time, payload, simulated)
+
+
+class SimulatedReadings:
+    """A rules file has no database. Its cache and history hold what its other generators have sent by now."""
+
+    def __init__(self, context: RunContext, surroundings: Surroundings, keeps_history: bool) -> None:
+        self._coming = (
+            (received, batch.topic, heard)
+            for batch in context.others
+            for received, heard in messages_of(batch, surroundings.topic(batch.topic))
+        )
+        self._next: tuple[int, str, Heard] | None = None
+        self._keeps_history = keeps_history
+        self._last: dict[tuple[str, str | None], Heard] = {}
+        self._history: dict[str, list[Heard]] = {}
+
+    def latest(self, topic: str, devices: list[str], now: int) -> Iterable[Heard]:
+        self._catch_up(now)
+        return filter(None, (self._last.get((topic, device)) for device in (*devices, None)))
+
+    def between(self, topic: str, start: int, end: int, now: int) -> Iterable[Heard]:
+        self._catch_up(now)
+        kept = self._history.get(topic, [])
+        self._history[topic] = [heard for heard in kept if heard.time >= end]
+        return sorted((heard for heard in kept if start <= heard.time < end), key=lambda heard: heard.time)
+
+    def _catch_up(self, now: int) -> None:
+        while upcoming := self._next or next(self._coming, None):
+            received, topic, heard = upcoming
+            self._next = upcoming if received > now else None
+            if self._next:
+                return
+            if self._keeps_history:
+                self._history.setdefault(topic, []).append(heard)
+            elif (last := self._last.get((topic, heard.device), heard)).time <= heard.time:
+                self._last[topic, heard.device] = replace(heard, payload=last.payload | heard.payload)
