@@ -29,10 +29,10 @@ class RecordsConfig(Config):
     def __init__(self, settings: Settings, surroundings: Surroundings) -> None:
         registry = surroundings.resources.registry
         settings.text("description")
+        _check_trigger(settings)
         self.surroundings = surroundings
         self.selection = read_selection(settings, registry)
         self.method = _method_class(settings)(settings, self.selection.targets)
-        _check_trigger(settings)
         self.every = read_period(settings, "every") if "every" in settings else 0
         self.input_point = None if self.every else InputPoint(settings, registry)
         self.limit = settings.whole("limit", least=1) if "limit" in settings else None

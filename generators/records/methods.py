@@ -1,5 +1,6 @@
 """The four ways to come by records. Each gives those of one firing."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -110,7 +111,7 @@ class Query(Method):
         for targets in assets.values() if heard.device is None else [assets.get(heard.device, [])]:
             for target in targets:
                 value = read_field(heard.payload, target.point.value_field)
-                if value is not ABSENT and value is not None:
+                if value is not ABSENT:
                     yield Record(target, heard.time, value, heard.simulated)
 
 
@@ -123,21 +124,23 @@ class LastValue(Query):
         super().__init__(settings, targets)
         if type(age := settings.get("max_age")) in (int, float):  # minutes to some, and seconds to others
             raise InputError(f"Give it a unit, as in {age}m.", "max_age")
-        self.max_age = read_period(settings, "max_age") if "max_age" in settings else None
+        self.max_age = read_period(settings, "max_age") if "max_age" in settings else math.inf
 
     def records(self, firing: Firing) -> Iterator[Record]:
         found = {
             record.target: record
             for topic, assets in self.by_topic.items()
             for heard in firing.readings.latest(topic, list(assets), firing.now)
-            if self.max_age is None or firing.now - heard.time <= self.max_age
             for record in self.values_in(topic, heard)
         }
         for target in self.targets:
-            if target in found:
-                yield found[target]
+            last = found.get(target)
+            if last and last.value is not None and firing.now - last.time <= self.max_age:
+                yield last
             elif self.if_missing == "mock":
-                yield Record(target, firing.now, None, is_mock=True)
+                # Mocks that kept up with the clock would make every message of a lagging device late.
+                time = last.time if last and last.value is None else firing.now
+                yield Record(target, time, None, is_mock=True)
 
 
 class History(Query):
@@ -161,7 +164,7 @@ class History(Query):
         for topic in self.by_topic:
             for heard in firing.readings.between(topic, start, end, firing.now):
                 if read_field(heard.payload, "attr.recordGenerator.generateBy") not in _COPIES:
-                    found += self.values_in(topic, heard)
+                    found += (one for one in self.values_in(topic, heard) if one.value is not None)
                 if len(found) > MOST_RECORDS:
                     raise InputError(
                         f"History has more than {MOST_RECORDS:,} records in the {format_duration(end - start)} "
