@@ -63,7 +63,8 @@ class FieldRef:
         object.__setattr__(self, "topic_key", DEVICE if self.is_attribute else pulsar_name(self.topic))
 
     def __str__(self) -> str:
-        return f"{self.topic}.{self.field}"
+        has_dot = "." in self.topic.rpartition("/")[2]  # then a slash has to show where the topic ends
+        return f"{self.topic}{'/' * has_dot}.{self.field}"
 
     @property
     def is_attribute(self) -> bool:

@@ -10,7 +10,13 @@ from collections.abc import Collection
 from typing import Any
 
 from telemetry.errors import InputError, suggestion
-from telemetry.expressions.functions import ARITHMETIC, FUNCTIONS, STRING_METHODS, is_null
+from telemetry.expressions.functions import (
+    ARITHMETIC,
+    FUNCTIONS,
+    LARGEST_INTEGER_BITS,
+    STRING_METHODS,
+    is_null,
+)
 from telemetry.expressions.reference import Unknown, evaluate
 
 LONGEST_EXPRESSION = 4000
@@ -87,6 +93,8 @@ class Checker:
         match node:
             case ast.Constant(value=None):
                 return ast.Constant(None)
+            case ast.Constant(value=int(value)) if value.bit_length() > LARGEST_INTEGER_BITS:
+                raise self._mistake(node, f"has a number of more than {LARGEST_INTEGER_BITS:,} bits.")
             case ast.Constant(value=str() | int() | float() as value) if not is_null(value):
                 return ast.Constant(value)
             case ast.Name():

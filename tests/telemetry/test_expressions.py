@@ -125,3 +125,8 @@ def test_the_compiled_form_equals_the_reference_or_raises(text, scopes):
         except Exception:
             continue
         assert repr(found) == repr(expected)
+
+
+def test_a_number_too_long_to_print_is_refused():
+    with pytest.raises(InputError, match="more than 1,024 bits"):
+        parse_expression("a > 0x" + "f" * 3700, ["a"])
