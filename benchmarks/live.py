@@ -5,8 +5,8 @@
 `single` needs `wrk`.
 """
 
-import http.client
 import re
+import socket
 import sqlite3
 import statistics
 import subprocess
@@ -131,7 +131,7 @@ def single() -> None:
 
 def latency() -> None:
     """A probe is a message that fires at once. Its event is looked for straight in the database."""
-    seconds, senders, rate = 10, 10, 1000
+    seconds, senders, rate = 10, 50, 1000
     lines = list(workload.messages(seconds * rate))
     probes = {f"probe-{n}": n for n in range(rate, len(lines), 19)}
     for device, place in probes.items():
@@ -139,12 +139,13 @@ def latency() -> None:
     sent, round_trips, seen = [0.0] * len(lines), [0.0] * len(lines), {}
 
     def send(first: int) -> None:
-        with closing(http.client.HTTPConnection("127.0.0.1", system.port)) as connection:
+        with socket.create_connection(("127.0.0.1", system.port)) as connection:
             for place in range(first, len(lines), senders):
                 time.sleep(max(0, started + place / rate - time.perf_counter()))
                 sent[place] = time.perf_counter()
-                connection.request("POST", PUBLISH, lines[place], {"Authorization": f"Token {system.token}"})
-                connection.getresponse().read()
+                connection.sendall(b"%s%d\r\n\r\n%s" % (head, len(lines[place]), lines[place]))
+                while b"accepted" not in (answer := connection.recv(4096)):
+                    assert answer.startswith(b"HTTP/1.1 202"), answer
                 round_trips[place] = time.perf_counter() - sent[place]
 
     def watch() -> None:
@@ -159,7 +160,8 @@ def latency() -> None:
                 time.sleep(0.001)
 
     with tidegate() as system:
-        committed(system)
+        head = f"POST {PUBLISH} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Token {system.token}\r\nContent-Length: ".encode()
+        seconds_to_commit(system, workload.in_batches(lines[:rate]), rate)
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()
         started = time.perf_counter()

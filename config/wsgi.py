@@ -2,15 +2,17 @@ import gc
 import os
 from importlib import import_module
 
+import django
 from django.conf import settings
-from django.core.wsgi import get_wsgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
-application = get_wsgi_application()
-import_module(settings.ROOT_URLCONF)  # now, so that the first request does not wait for it
+django.setup(set_prefix=False)
 
+from config.short_way import ShortWayHandler  # noqa: E402
 from telemetry.bus.pulse import start_pulse  # noqa: E402
 
+application = ShortWayHandler()
+import_module(settings.ROOT_URLCONF)  # now, so that the first request does not wait for it
 start_pulse()
 
 # A batch of messages is many objects and no cycles, so looking for cycles often only costs time.

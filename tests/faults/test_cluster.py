@@ -7,7 +7,9 @@ import signal
 import time
 from contextlib import suppress
 from functools import partial
+from types import SimpleNamespace
 
+import httpx
 import orjson
 import psycopg
 import pulsar
@@ -18,7 +20,7 @@ from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
 from tests.faults import traffic
 from tests.faults.cluster import Cluster
 from tests.support.receiver import Receiver
-from tests.support.services import wait_until
+from tests.support.services import free_port, wait_until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.faults, pytest.mark.timeout(900)]
 SEED = int(os.getenv("FAULT_SEED", "1"))
@@ -148,3 +150,29 @@ def test_a_broker_that_is_down_refuses_and_one_that_was_wiped_has_nothing_skippe
 
     assert sorted(event["values"]["n"] for event in traffic.events_of(cluster)) == list(range(100))
     cluster.wait_until_ready()
+
+
+def test_a_second_web_server_and_a_second_worker_share_the_load(cluster, topic):
+    sent, port = traffic.messages(30_000, SEED), free_port()
+    with Receiver() as receiver:
+        triggers = traffic.triggers_on(topic, receiver)
+        triggers[0]["requested_data"][0]["secret_headers"] = {"Worker": "${TIDEGATE_SECRET_WORKER}"}
+        traffic.apply(cluster, {"triggers": triggers})
+        cluster.environment["TIDEGATE_SECRET_WORKER"] = "second"
+        cluster.start("web", "--port", port)
+        cluster.start("worker")
+        cluster.environment["TIDEGATE_SECRET_WORKER"] = "first"
+        cluster.start_all()
+        with httpx.Client(
+            base_url=f"http://127.0.0.1:{port}", headers=cluster.http.headers, trust_env=False
+        ) as http:
+            for number, start in enumerate(range(0, len(sent), 500)):
+                server = SimpleNamespace(http=http) if number % 2 else cluster
+                traffic.publish_until_accepted(server, topic, sent[start : start + 500], str(start))
+                time.sleep(0.2)  # so that the deliveries are many tasks, not one
+        traffic.wait_for_count(cluster, topic, len(sent))
+        traffic.wait_for_spikes(receiver, sent)
+        assert len(receiver.posts) == len({post.json["n"] for post in receiver.posts})
+
+    assert traffic.recorded_events(cluster) == traffic.undisturbed_events(cluster, topic, sent)
+    assert {post.headers["Worker"] for post in receiver.posts} == {"first", "second"}
