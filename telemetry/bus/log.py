@@ -8,8 +8,8 @@ import sqlite3
 import threading
 import time
 import uuid
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,12 +28,14 @@ from telemetry.errors import InputError
 from telemetry.messages import Origin
 
 FORMAT = 1
+NAME_PREFIX = "log:"
 READ_BYTES = 4 * 2**20
 READ_ENTRIES = 10_000
 ENTRY_OVERHEAD = 100
 # Left for the cacher, which must be able to commit, and for retention, which must be able to delete.
 SPARE_DISK = 256 * 2**20
 KEPT_FREE_PAGES = 4096
+PAGES_FREED_AT_ONCE = 1024
 
 _SCHEMA = [
     "CREATE TABLE identity (name TEXT NOT NULL)",
@@ -51,23 +53,34 @@ class _Write:
     error: Exception | None = None
 
 
+@contextmanager
+def _or_unavailable(verb: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        raise BusUnavailableError(f"The message log cannot be {verb}: {error}") from error
+
+
 class LogBus:
     has_outside_producers = False
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.bell = path.with_suffix(".bell")
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        if not path.exists():  # closing any handle on a file drops the locks that SQLite holds on it
-            path.touch(0o600)
-        with suppress(FileExistsError):
-            os.mkfifo(self.bell, 0o600)
-        self._turn = os.open(path.with_suffix(".lock"), os.O_CREAT | os.O_RDWR, 0o600)
         self._lock = threading.Lock()
         self._waiting: list[_Write] = []
-        with self._alone():
-            self._connection = self.connect()
-            self.name = self._prepare()
+        with _or_unavailable("opened"), ExitStack() as on_failure:
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            if not path.exists():  # closing any handle on a file drops the locks that SQLite holds on it
+                path.touch(0o600)
+            with suppress(FileExistsError):
+                os.mkfifo(self.bell, 0o600)
+            self._turn = os.open(path.with_suffix(".lock"), os.O_CREAT | os.O_RDWR, 0o600)
+            on_failure.callback(os.close, self._turn)
+            with self._alone():
+                self._connection = on_failure.enter_context(closing(self.connect()))
+                self.name = self._prepare()
+            on_failure.pop_all()
 
     def connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
@@ -96,7 +109,7 @@ class LogBus:
             raise BusUnavailableError(f"The message log cannot be written: {write.error}") from write.error
 
     def backlog(self) -> int:
-        with self._lock:
+        with self._lock, _or_unavailable("read"):
             first = "SELECT total - length(body) FROM entries ORDER BY id LIMIT 1"
             last = "SELECT total FROM entries ORDER BY id DESC LIMIT 1"
             return self._connection.execute(f"SELECT ({last}) - ({first})").fetchone()[0] or 0
@@ -109,12 +122,28 @@ class LogBus:
             self._connection.close()
             os.close(self._turn)
 
-    def forget(self, up_to: int) -> None:
-        with self._lock, self._alone(), self._transaction() as connection:
-            connection.execute("DELETE FROM entries WHERE id <= ?", [up_to])
-            spare = connection.execute("PRAGMA freelist_count").fetchone()[0] - KEPT_FREE_PAGES
-            for _ in range(min(spare, 1024)):  # Python steps this statement once, which frees one page
-                connection.execute("PRAGMA incremental_vacuum(1)")
+    def snapshot(self, meanwhile: Callable[[], None]) -> sqlite3.Connection:
+        """A connection that keeps seeing the log as it was during `meanwhile`, which nothing overlaps."""
+        connection = self.connect()
+        with self._lock, self._alone():
+            connection.execute("BEGIN")
+            connection.execute("SELECT name FROM identity").fetchall()
+            meanwhile()
+        return connection
+
+    def forget(self, up_to: int) -> bool:
+        """Returns whether there is more space to give back."""
+        with self._lock, self._alone():
+            with self._transaction() as connection:
+                connection.execute("DELETE FROM entries WHERE id <= ?", [up_to])
+                spare = connection.execute("PRAGMA freelist_count").fetchone()[0] - KEPT_FREE_PAGES
+                for _ in range(min(spare, PAGES_FREED_AT_ONCE)):
+                    connection.execute("PRAGMA incremental_vacuum(1)")  # Python steps it once, for one page
+            if (
+                spare > 0
+            ):  # the file shrinks only at a checkpoint, and a full disk allows no writes to cause one
+                connection.execute("PRAGMA wal_checkpoint").fetchall()
+        return spare > PAGES_FREED_AT_ONCE
 
     def _prepare(self) -> str:
         with self._transaction() as connection:
@@ -124,7 +153,7 @@ class LogBus:
             if not found:
                 for statement in _SCHEMA:
                     connection.execute(statement)
-                connection.execute("INSERT INTO identity VALUES (?)", [f"log:{uuid.uuid4().hex}"])
+                connection.execute("INSERT INTO identity VALUES (?)", [f"{NAME_PREFIX}{uuid.uuid4().hex}"])
             return connection.execute("SELECT name FROM identity").fetchone()[0]
 
     def _append(self, entries: list[Entry]) -> None:
@@ -175,11 +204,12 @@ class LogReader:
         self._bus = bus
         self._connection = bus.connect()
         try:
-            self._position = self._forgotten = self._start(positions)
+            self._position = self._acknowledged = self._start(positions)
         except BusMismatchError:
             self._connection.close()
             raise
         self._bell = os.open(bus.bell, os.O_RDWR | os.O_NONBLOCK)
+        self._is_tidy = False
         self._forgotten_at = 0.0
         self._unforgotten_bytes = 0
 
@@ -189,24 +219,26 @@ class LogReader:
     def read(self, wait: float) -> Reading:
         reading = self._read_waiting()
         if not reading.arrivals and wait > 0:
+            self._tidy()  # publishes may be refused until this makes room
             select.select([self._bell], [], [], wait)
             reading = self._read_waiting()
         return reading
 
     def acknowledge(self) -> None:
-        is_time = time.monotonic() - self._forgotten_at > 1 or self._unforgotten_bytes > READ_BYTES
-        if self._position > self._forgotten and is_time:
-            with suppress(sqlite3.OperationalError):  # it is tried again with the next batch
-                self._bus.forget(self._position)
-                self._forgotten, self._forgotten_at, self._unforgotten_bytes = (
-                    self._position,
-                    time.monotonic(),
-                    0,
-                )
+        if self._position > self._acknowledged:
+            self._acknowledged, self._is_tidy = self._position, False
+        self._tidy()
 
     def close(self) -> None:
         self._connection.close()
         os.close(self._bell)
+
+    def _tidy(self) -> None:
+        is_time = time.monotonic() - self._forgotten_at > 1 or self._unforgotten_bytes > READ_BYTES
+        if is_time and not self._is_tidy:
+            with suppress(sqlite3.OperationalError):  # it is tried again
+                self._is_tidy = not self._bus.forget(self._acknowledged)
+                self._forgotten_at, self._unforgotten_bytes = time.monotonic(), 0
 
     def _start(self, positions: Positions) -> int:
         first, last = self._connection.execute(
