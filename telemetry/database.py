@@ -2,7 +2,7 @@
 
 import fcntl
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,10 +10,11 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
 
 from telemetry.commands import TidegateCommand
 from telemetry.errors import InputError
-from telemetry.home import prepare_home
+from telemetry.home import prepare_home, use_home
 
 _ADVISORY_LOCK = int.from_bytes(b"tidegate")
 
@@ -29,9 +30,10 @@ class DatabaseCommand(TidegateCommand):
 
 def prepare_database() -> None:
     prepare_home(settings.TIDEGATE_HOME)
+    use_home(settings.TIDEGATE_HOME)
     with _one_at_a_time():
         executor = MigrationExecutor(connection)
-        _refuse_newer(executor)
+        refuse_newer(executor.loader.applied_migrations, executor.loader, "this database")
         allow_shrinking()
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             if executor.loader.applied_migrations:
@@ -52,7 +54,7 @@ def allow_shrinking() -> None:
 def _one_at_a_time() -> Iterator[None]:
     """Both locks die with their process."""
     if connection.vendor == "postgresql":
-        _connect()
+        connect()
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK])
             try:
@@ -62,11 +64,11 @@ def _one_at_a_time() -> Iterator[None]:
     else:
         with open(settings.TIDEGATE_HOME / "migrate.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            _connect()  # under the lock: SQLite does not wait for another process's switch to WAL
+            connect()  # under the lock: SQLite does not wait for another process's switch to WAL
             yield
 
 
-def _connect() -> None:
+def connect() -> None:
     try:
         connection.ensure_connection()
     except DatabaseError as error:
@@ -77,11 +79,10 @@ def _connect() -> None:
         ) from None
 
 
-def _refuse_newer(executor: MigrationExecutor) -> None:
-    loader = executor.loader
-    for app, name in loader.applied_migrations:
+def refuse_newer(applied: Iterable[tuple[str, str]], loader: MigrationLoader, what: str) -> None:
+    for app, name in applied:
         if app in loader.migrated_apps and (app, name) not in loader.disk_migrations:
             raise InputError(
-                f"A newer Tidegate wrote this database (it has the migration {app}.{name}). "
+                f"A newer Tidegate wrote {what} (it has the migration {app}.{name}). "
                 "Upgrade Tidegate, or restore a backup made by this version."
             )

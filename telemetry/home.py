@@ -1,12 +1,18 @@
 """The data folder, TIDEGATE_HOME."""
 
+import fcntl
 import os
 import secrets
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from telemetry.errors import InputError
+
+SECRET_KEY_FILE = "secret_key"
+RESTORE_MARK = "restore-unfinished"  # there only while a restore swaps the files
 
 
 def prepare_home(home: Path) -> None:
@@ -24,9 +30,38 @@ def prepare_home(home: Path) -> None:
         raise InputError(f"Cannot write in {home}. Set TIDEGATE_HOME to a folder of your own.")
 
 
+@cache
+def use_home(home: Path) -> None:
+    """Keeps a restore out of the folder until this process and its forks have ended."""
+    _lock(home, fcntl.LOCK_SH, f"A backup is being restored into {home}. Try again when that is done.")
+    if (home / RESTORE_MARK).exists():
+        raise InputError(
+            f"A restore into {home} was cut short. Run it again: tidegate restore FILE --replace"
+        )
+
+
+@contextmanager
+def home_alone(home: Path) -> Iterator[None]:
+    folder = _lock(home, fcntl.LOCK_EX, f"{home} is in use. Stop every Tidegate process on it first.")
+    try:
+        yield
+    finally:
+        os.close(folder)
+
+
+def _lock(home: Path, how: int, refusal: str) -> int:
+    folder = os.open(home, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, how | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(folder)
+        raise InputError(refusal) from None
+    return folder
+
+
 def secret_key(home: Path) -> str:
     """Made at first use. Processes that race to make it all end up with the same key."""
-    path = home / "secret_key"
+    path = home / SECRET_KEY_FILE
     if not path.exists():
         prepare_home(home)
         with tempfile.NamedTemporaryFile("w", dir=home) as draft:

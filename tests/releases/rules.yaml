@@ -1,0 +1,38 @@
+topics:
+  /freezer: {device_field: device, time_field: none, retention: forever}
+  /door: {device_field: device, time_field: none, retention: forever}
+  /meter: {device_field: device, time_field: ts, retention: forever}
+  /plant/pump: {retention: forever}
+  /counter: {retention: forever}
+event_types:
+  - {name: Door open, level: warning}
+devices:
+  f1: {max_temp: -15}
+zones:
+  yard: {type: Polygon, coordinates: [[[10.70, 59.90], [10.72, 59.90], [10.72, 59.91], [10.70, 59.91]]]}
+triggers:
+  - key: warm
+    variables: {temp: /freezer.temp, limit: $DEVICE$.max_temp}
+    condition: temp > default(limit, -10)
+    clear: temp < -18
+  - {key: thawed, variables: {temp: /freezer.temp}, condition: temp > 0, hold: 10m}
+  - {key: jump, variables: {level: /freezer.level}, condition: level - prev(level) == 7}
+  - {key: faults, variables: {fault: /freezer.fault}, condition: fault, count: 3, within: 36500d}
+  - key: door
+    variables: {open: /door.open}
+    condition: open
+    event_type: Door open
+    requested_data:
+      - {destination_url: "http://receiver.invalid/hook", payload: {device: /door.device}}
+notifications:
+  - {name: Night shift, service_url: "json://receiver.invalid/notice", event_types: [Door open], group_for: 0s}
+streams:
+  - CREATE STREAM usage INTO "/meter/hourly" ON SELECT sum(kwh), median(kwh) FROM "/meter" GROUP BY time(1h), device
+generators:
+  - key: counter
+    kind: datagen
+    topic: /counter
+    seed: 1
+    columns: {n: INTEGER}
+    plan:
+      - {rate: 10, limit: 40, fields: {n: {strategy: increment}}}
