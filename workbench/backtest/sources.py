@@ -97,7 +97,8 @@ def on_generators(file: RulesFile, duration: int | None, seed: int | None, until
     elif until is not None:
         duration = until - START if duration is None else min(duration, until - START)
     simulation = Simulation(definitions, duration)
-    faults, check = FaultReport(simulation), FieldCheck(file.rules)
+    reads = {trigger.key: trigger.variables.values() for trigger in file.rules.triggers}
+    faults, check = FaultReport(simulation, reads), FieldCheck(file.rules)
     with Progress() as progress:
 
         def watch(effects: Effects, summary: Summary) -> None:
