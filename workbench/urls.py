@@ -6,4 +6,7 @@ urlpatterns = [
     path("readyz", readyz, name="readyz"),
     path("metrics", metrics, name="metrics"),
     path("", include("telemetry.cache.urls")),
+    path("", include("workbench.editor.urls")),
+    path("", include("workbench.explain.urls")),
+    path("", include("workbench.pages.urls")),
 ]

@@ -62,7 +62,7 @@ class Signal:
             self.add(time, value)
 
     def add(self, time: int, value: Any) -> None:
-        point = time, _drawable(value)
+        point = time, drawable(value)
         self.count += 1
         bucket = self._buckets.get(time // self._width)
         if bucket is None:
@@ -98,7 +98,7 @@ class Signal:
                     joined.take(point)
 
 
-def _drawable(value: Any) -> Value:
+def drawable(value: Any) -> Value:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, int | float):

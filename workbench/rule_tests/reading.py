@@ -1,18 +1,19 @@
 """Reads a file of rule tests."""
 
+import heapq
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cacher.rules import Rules
-from telemetry.messages import Batch
+from telemetry.messages import Batch, OutageMark, Series
 from telemetry.times import parse_time
 from telemetry.topic_names import topic_name
 from workbench.rules.nodes import Node
 from workbench.rules.reader import read_rules, read_rules_file
 from workbench.rules.yaml_reader import read_yaml
 
-TEST_KEYS = ("name", "rules", "messages", "until", "expect")
+TEST_KEYS = ("name", "rules", "messages", "outages", "until", "expect")
 RECORD_KEYS = {
     "event": ("trigger", "event_type", "device", "start", "fired", "end", "metadata", "values", "retracted"),
     "row": ("stream", "time", "tags", "fields"),
@@ -31,7 +32,7 @@ class RuleTest:
     name: str
     place: str
     rules: Rules
-    messages: list[Batch]
+    messages: list[Batch | OutageMark]
     until: int | None
     expect: list[Expected]
 
@@ -58,7 +59,23 @@ def _read_test(node: Node, files: dict[Path, Rules]) -> RuleTest:
     if until is not None and any(batch.received_each()[0] > until for batch in messages):
         raise given["until"].error('"until" is before a message. Make it later, or remove the message.')
     expect = [Expected(record.place, _read_record(record)) for record in given["expect"].items()]
-    return RuleTest(given["name"].text(), node.place, _rules(given["rules"], files), messages, until, expect)
+    marks = (
+        [mark for one in given["outages"].items() for mark in _read_outage(one)] if "outages" in given else []
+    )
+    items = list(heapq.merge(messages, sorted(marks, key=_arrival), key=_arrival))
+    return RuleTest(given["name"].text(), node.place, _rules(given["rules"], files), items, until, expect)
+
+
+def _arrival(item: Batch | OutageMark) -> int:
+    return item.at if isinstance(item, OutageMark) else item.received_at(0)
+
+
+def _read_outage(node: Node) -> tuple[OutageMark, OutageMark]:
+    times = [_time(time) for time in node.items()] if node.is_list else []
+    if len(times) != 2 or times[0] > times[1]:
+        raise node.error("An outage is [start, end], such as [60, 300].")
+    source = f"outage from {times[0]} to {times[1]}"
+    return OutageMark(times[0], source), OutageMark(times[1], source, ended=True)
 
 
 def _rules(node: Node, files: dict[Path, Rules]) -> Rules:
@@ -73,11 +90,17 @@ def _rules(node: Node, files: dict[Path, Rules]) -> Rules:
 
 
 def _read_message(node: Node) -> Batch:
-    if not node.is_list or len(node.items()) != 3:
+    if not node.is_list or len(node.items()) not in (3, 4):
         raise node.error("A message is [received, topic, payload], such as [0, /robot/status, {volts: 11}].")
-    received, topic, payload = node.items()
+    received, topic, payload, *point = node.items()
     with topic.locating():
-        return Batch(topic_name(topic.text()), [payload.value], _time(received))
+        batch = Batch(topic_name(topic.text()), [payload.value], _time(received))
+    if point:
+        given = point[0].settings("a point", ("time", "tags", "device"), ["time"])
+        tags = _read_value("tags", given["tags"]) if "tags" in given else {}
+        device = given["device"].text() if "device" in given else None
+        batch.times, batch.series = [_time(given["time"])], [Series(tags, device)]
+    return batch
 
 
 def _time(node: Node) -> int:

@@ -1,0 +1,3 @@
+from tests.workbench.replay.past import past
+
+__all__ = ["past"]

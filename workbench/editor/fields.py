@@ -1,0 +1,115 @@
+"""The fields that a variable can read, as seen in the traffic."""
+
+import keyword
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from data_collection.effects import EventOpened
+from streams.loading import load_streams
+from telemetry.errors import InputError, suggestion
+from telemetry.expressions.checking import HISTORY_FUNCTIONS
+from telemetry.expressions.functions import FUNCTIONS
+from telemetry.fields import ABSENT, DEVICE, FieldRef, parse_field_ref, path_steps, read_field
+from telemetry.history.catalog import fields_seen
+from telemetry.models import Device, LastValues, Topic
+from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
+from workbench.editor.draft import Draft, VariableRow
+from workbench.replay import wording
+
+MOST_TOPICS = 200
+MOST_FIELDS = 5000
+MOST_DEVICES_READ = 500
+_EVENT_FIELDS = list(EventOpened(0, "", 0, "", None, 0, 0, 0, False, {}, {}, None).as_message())
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    source: str
+    name: str  # for its variable
+    about: str
+
+
+def offers() -> list[Offer]:
+    """Those of the topics that were most lately heard come first."""
+    return list(islice(_offers(), MOST_FIELDS))
+
+
+def _offers() -> Iterator[Offer]:
+    topics = Topic.objects.order_by("-last_received").values_list("name", flat=True)[:MOST_TOPICS]
+    names = dict.fromkeys([*topics, *(stream.target for stream in load_streams())])
+    for topic in [*(name for name in names if name != EVENTS_TOPIC), DEVICE, EVENTS_TOPIC]:
+        sample = _sample(topic)
+        for field, kind in _fields(topic).items():
+            if kind != "object":
+                yield Offer(f"{topic}.{field}", variable_name(field), _about(kind, read_field(sample, field)))
+
+
+def _fields(topic: str) -> dict[str, str]:
+    """With their types, where those are known."""
+    if topic == DEVICE:
+        listed = Device.objects.values_list("attributes", flat=True)[:MOST_DEVICES_READ]
+        return {name: "attribute" for attributes in listed for name in attributes}
+    if topic == EVENTS_TOPIC:
+        return dict.fromkeys(_EVENT_FIELDS, "of another trigger's event")
+    streams = [stream for stream in load_streams() if stream.target == topic]
+    coming = {column.name: "from a stream" for stream in streams for column in stream.columns}
+    return coming | {field: " or ".join(types) for field, types in fields_seen(topic).items()}
+
+
+def _sample(topic: str, device: str = "") -> dict[str, Any]:
+    rows = LastValues.objects.filter(topic=topic).order_by("device").values_list("values", flat=True)
+    own = rows.filter(device=device).first() if device and device.isprintable() else None
+    return orjson.loads(own or rows.first() or "{}")
+
+
+def _about(kind: str, sample: Any) -> str:
+    return kind if sample is ABSENT else f"{kind}, such as {wording.value(sample)}".removeprefix(", ")
+
+
+def remark_on(source: FieldRef) -> tuple[bool, str]:
+    """Whether the field has been seen, and what it holds or what may have been meant."""
+    topic = Topic.objects.filter(pulsar_name=source.topic_key).values_list("name", flat=True).first()
+    if source.topic_key == pulsar_name(EVENTS_TOPIC):
+        topic = EVENTS_TOPIC
+    name = topic or source.topic
+    fields, sample = _fields(name), read_field(_sample(name), source.field)
+    if source.field in fields or sample is not ABSENT:
+        return True, _about(fields.get(source.field, ""), sample)
+    if source.is_attribute:
+        return False, f'No device was found with "{source.field}".{suggestion(source.field, fields)}'
+    if not fields:
+        others = Topic.objects.exclude(name=name).values_list("name", flat=True)[:MOST_TOPICS]
+        return False, f"Nothing has come on {name} yet.{suggestion(name, others)}"
+    return False, f'"{source.field}" has not been seen on {name}.{suggestion(source.field, fields)}'
+
+
+def variable_name(field: str) -> str:
+    last = [step for step in path_steps(field) if isinstance(step, str)][-1]
+    name = re.sub(r"[^a-z0-9]+", "_", last.lower()).strip("_") or "value"
+    if name[0].isdigit():
+        return f"value_{name}"
+    is_taken = keyword.iskeyword(name) or name in (*FUNCTIONS, *HISTORY_FUNCTIONS, "true", "false", "none")
+    return f"{name}_value" if is_taken else name
+
+
+def draft_from_field(topic: str, field: str, device: str) -> Draft:
+    """With a condition to start from, made from the field's last value."""
+    draft = Draft()
+    try:
+        source = parse_field_ref(f"{topic}.{field}")
+    except InputError:
+        return draft
+    name, sample = variable_name(source.field), read_field(_sample(source.topic, device), source.field)
+    draft.variables = [VariableRow(name, str(source))]
+    if type(sample) is bool:
+        draft.texts["condition"] = name
+    elif type(sample) in (int, float):
+        draft.texts["condition"] = f"{name} > {float(f'{sample:.2g}'):g}"
+    elif type(sample) is str and len(sample) <= wording.LONGEST_VALUE:
+        draft.texts["condition"] = f"{name} == {sample!r}"
+    return draft

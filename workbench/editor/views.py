@@ -1,0 +1,186 @@
+import time
+from dataclasses import asdict, replace
+from typing import Any
+
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
+from django.shortcuts import get_object_or_404
+from django.template.loader import render_to_string
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
+
+from data_collection.models import EventType, RequestedData, Trigger
+from data_collection.models.event_types import Level
+from data_collection.trigger_rule import TriggerRule
+from telemetry.errors import InputError
+from telemetry.files.cells import DECIMAL_MARKS
+from telemetry.files.options import ReadOptions
+from telemetry.times import NEVER, parse_duration, parse_time
+from workbench.admin_pages import admin_page, render_page
+from workbench.editor import fields
+from workbench.editor.checking import WHOLE_FORM, Check
+from workbench.editor.draft import DataRow, Draft, VariableRow
+from workbench.editor.preview import LARGEST_FILE, Outcome, Preview
+from workbench.editor.preview_page import preview_context
+from workbench.editor.saving import save_draft
+from workbench.replay.budget import BusyError, replay_budget
+from workbench.replay.wording import as_html, rule_in_words
+
+MOST_LISTED = 500
+MOST_OFFERED_DATA = 50
+SEEING = ("data_collection.view_trigger", "access.read_data")
+
+
+@admin_page()
+@require_http_methods(["GET", "HEAD", "POST"])
+def edit_trigger(request: HttpRequest, pk: int | None = None) -> HttpResponse:
+    trigger_admin = admin.site.get_model_admin(Trigger)
+    may_save = (trigger_admin.has_change_permission if pk else trigger_admin.has_add_permission)(request)
+    if not (may_save or pk and request.method != "POST" and trigger_admin.has_view_permission(request)):
+        raise PermissionDenied
+    stored = None if pk is None else get_object_or_404(Trigger.with_parts(), pk=pk)
+    draft, errors = Draft.of(stored) if stored else _new_draft(request), {}
+    if request.method == "POST":
+        try:
+            check = Check(draft := Draft.posted(request.POST), stored)
+            if not (errors := check.errors):
+                return _saved(request, save_draft(check, pk, request.user), is_new=not stored)
+        except InputError as mistake:
+            errors = {WHOLE_FORM: mistake.message}
+        except ValidationError as refusal:
+            errors = {WHOLE_FORM: " ".join(refusal.messages)}
+    return render_page(
+        request,
+        "editor/editor.html",
+        str(stored or "New trigger"),
+        **({"opts": Trigger._meta, "original": stored} if stored else {}),
+        is_popup="_popup" in request.GET,
+        trigger=stored,
+        latest=stored and stored.versions.first(),
+        draft=draft,
+        errors=errors,
+        may_save=may_save,
+        may_preview=request.user.has_perms(SEEING),
+        blank_variable=VariableRow(),
+        data_rows=[_data_row(row, row.stored(), stored) for row in draft.requested_data],
+        blank_data=_data_row(DataRow(destination_url="$EVENT$"), None, None),
+        stored_data=_other_requested_data(request, stored),
+        event_types=EventType.objects.all()[:MOST_LISTED],
+        levels=Level.values,
+        largest_file=LARGEST_FILE,
+    )
+
+
+def _new_draft(request: HttpRequest) -> Draft:
+    topic, field, device = (request.GET.get(name, "") for name in ("topic", "field", "device"))
+    if topic and field and request.user.has_perms(SEEING):
+        return fields.draft_from_field(topic, field, device)
+    return Draft()
+
+
+def _saved(request: HttpRequest, trigger: Trigger, is_new: bool) -> HttpResponse:
+    trigger_admin = admin.site.get_model_admin(Trigger)
+    if is_new:
+        trigger_admin.log_addition(request, trigger, f"Version {trigger.version}.")
+        return trigger_admin.response_add(request, trigger)
+    trigger_admin.log_change(request, trigger, f"Version {trigger.version}.")
+    return trigger_admin.response_change(request, trigger)
+
+
+def _data_row(row: DataRow, stored: RequestedData | None, trigger: Trigger | None) -> dict[str, Any]:
+    others = stored.triggers.exclude(pk=trigger.pk if trigger else None).count() if stored else 0
+    return {**asdict(row), "header_names": stored and stored.secret_header_names, "shared_with": others}
+
+
+def _other_requested_data(request: HttpRequest, trigger: Trigger | None) -> list[dict[str, Any]]:
+    if not request.user.has_perm("data_collection.view_requesteddata"):
+        return []
+    rows = RequestedData.objects.exclude(triggers=trigger) if trigger else RequestedData.objects.all()
+    return [_data_row(DataRow.of(row), row, trigger) for row in rows[:MOST_OFFERED_DATA]]
+
+
+@admin_page(*SEEING)
+@require_GET
+def offered_fields(request: HttpRequest) -> JsonResponse:
+    return JsonResponse({"fields": [asdict(offer) for offer in fields.offers()]})
+
+
+@admin_page(*SEEING)
+@require_POST
+def check_draft(request: HttpRequest) -> JsonResponse:
+    try:
+        check = Check(Draft.posted(request.POST), _stored(request.POST))
+    except InputError as mistake:
+        return JsonResponse({"errors": {WHOLE_FORM: mistake.message}, "remarks": {}, "words": ""})
+    remarks = {
+        f"variable-{place}-source": fields.remark_on(check.variables[row.name])
+        for place, row in enumerate(check.draft.variables)
+        if row.name in check.variables
+    }
+    words = as_html(rule_in_words(check.rule)) if check.rule else ""
+    return JsonResponse({"errors": check.errors, "remarks": remarks, "words": words})
+
+
+@admin_page(*SEEING)
+@require_POST
+def preview_draft(request: HttpRequest) -> JsonResponse:
+    """`html` is empty while the draft cannot run, and `busy` asks the page to come back."""
+    form, stored = request.POST, _stored(request.POST)
+    try:
+        check = Check(Draft.posted(form), stored)
+        rule = check.rule or check.rule_for_signals()
+        if rule is None:
+            return JsonResponse({"html": ""})
+        zoom = (parse_time(form["zoom_start"]), parse_time(form["zoom_end"])) if _has(form, "zoom") else None
+        with replay_budget() as budget:
+            saved = stored.to_rule() if check.rule and stored and not stored.mistake() else None
+            preview = Preview(_completed(rule, check), saved, stored.key if stored else "", budget)
+            outcome = _outcome(request, preview)
+            on_history = form.get("source") != "file"
+            context = preview_context(outcome, form.get("device", ""), zoom, stored if on_history else None)
+            context |= {"has_condition": bool(check.rule), "on_history": on_history}
+            return JsonResponse({"html": render_to_string("editor/preview.html", context)})
+    except BusyError as busy:
+        return JsonResponse({"busy": busy.message})
+    except InputError as mistake:
+        return JsonResponse(
+            {"html": render_to_string("editor/preview.html", {"mistake": as_html(str(mistake))})}
+        )
+
+
+def _has(form: QueryDict, name: str) -> bool:
+    return bool(form.get(f"{name}_start") and form.get(f"{name}_end"))
+
+
+def _stored(form: QueryDict) -> Trigger | None:
+    pk = form.get("trigger", "")
+    return Trigger.with_parts().filter(pk=int(pk)).first() if pk.isdecimal() and len(pk) < 19 else None
+
+
+def _completed(rule: TriggerRule, check: Check) -> TriggerRule:
+    texts = check.draft.texts
+    key = rule.key if "key" in check.errors else texts["key"]
+    requested = tuple(data.to_rule() for data in check.requested_data)
+    return replace(rule, key=key, event_type=texts["event_type"] or key, requested_data=requested)
+
+
+def _outcome(request: HttpRequest, preview: Preview) -> Outcome:
+    form = request.POST
+    source = form.get("source", "")
+    if source == "file":
+        if "file" not in request.FILES:
+            raise InputError("Choose a file: CSV, JSON, JSON Lines, Parquet, line protocol or envelopes.")
+        topic = form.get("file_topic", "")
+        decimal, db = DECIMAL_MARKS.get(form.get("decimal", ""), ""), topic.rpartition("/")[0]
+        upload: Any = request.FILES["file"]
+        is_points = upload.name.lower().removesuffix(".gz").endswith(".lp")
+        options = ReadOptions(form.get("time_format", ""), decimal, db if is_points else "")
+        return preview.on_file(upload, topic, options)
+    if source == "between":
+        if not _has(form, "between"):
+            raise InputError("Give both times.")
+        start, end = parse_time(form["between_start"]), parse_time(form["between_end"])
+        if start >= end:
+            raise InputError("The first time must be before the second.")
+        return preview.on_history(start, end)
+    return preview.on_history(time.time_ns() - parse_duration(source) if source else None, NEVER)

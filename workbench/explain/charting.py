@@ -1,0 +1,80 @@
+"""A replayed stretch as a chart: the variables, each part of the condition, and the episodes."""
+
+from collections.abc import Iterator
+from itertools import groupby, islice
+
+from django.db.models import Q, QuerySet
+from django.urls import reverse
+
+from data_collection.models import Event
+from telemetry.times import from_datetime, to_datetime
+from workbench.charts import Chart, Lane, Marker, Panel, Shade, Signal
+from workbench.explain.parts import truth
+from workbench.explain.replaying import Trace
+from workbench.replay import wording
+
+MOST_PARTS = 6
+MOST_EVENTS = 500
+_STATES = {True: True, False: False, None: "unknown"}
+
+
+def chart_of(trace: Trace, recorded: QuerySet[Event], mark: str) -> Chart:
+    place, devices = trace.place, trace.run.around.devices
+    attributes = devices[0].attributes if devices else {}
+    panels = trace.readings.panels(trace.device, attributes, place.start, place.end)
+    events = _recorded(recorded, place.start, place.end)
+    on_record = {to_datetime(shade.start) for shade in events}
+    replayed = [
+        Shade(one.fired, one.end, f"fires at {wording.moment(one.fired)} in the replay", "info")
+        for one in trace.run.firings
+        if one.device == trace.device and to_datetime(one.fired) not in on_record
+        if one.fired <= place.end and (one.end is None or one.end >= place.start)
+    ]
+    outages = [Shade(one.start, one.end, "Tidegate could not receive", "muted") for one in trace.outages]
+    lanes = [Lane("Events", events), Lane("In the replay only", replayed)]
+    return Chart(
+        [*panels, Panel(list(_part_signals(trace)))],
+        place.start,
+        place.end,
+        shades=[*_waits(trace), *outages, *(Shade(one.start, one.end, one.label) for one in events)],
+        markers=[Marker(place.at, mark, "info")],
+        lanes=[lane for lane in lanes if lane.shades],
+        height=200 if len(panels) == 1 else 130,
+    )
+
+
+def _recorded(events: QuerySet[Event], start: int, end: int) -> list[Shade]:
+    since = to_datetime(start)
+    reaching = Q(fired_datetime__gte=since) | Q(end_datetime__gte=since) | Q(is_open=True)
+    shades = []
+    for event in events.filter(reaching, fired_datetime__lte=to_datetime(end))[:MOST_EVENTS]:
+        fired = from_datetime(event.fired_datetime)
+        ended = None if event.is_open else from_datetime(event.end_datetime or event.fired_datetime)
+        label = f"event {event.pk}, fired {wording.moment(fired)}"
+        shades.append(Shade(fired, ended, label, url=reverse("explain-event", args=[event.pk])))
+    return shades
+
+
+def _waits(trace: Trace) -> Iterator[Shade]:
+    """From when the condition turned true until it fired or gave up."""
+    runs = [(waiting, next(steps)) for waiting, steps in groupby(trace.steps, lambda step: step.is_waiting)]
+    for place, (waiting, first) in enumerate(runs):
+        if waiting and first.since is not None and not first.rule.silence:
+            ended = runs[place + 1][1].time if place + 1 < len(runs) else None
+            yield Shade(first.since, ended, "true, and waiting to fire", "warn")
+
+
+def _part_signals(trace: Trace) -> Iterator[Signal]:
+    rule = trace.rule
+    if rule.silence:
+        return
+    parts = [
+        (prefix, part)
+        for prefix, one in (("", rule.condition), ("clear: ", rule.clear))
+        if one
+        for part in one.parts()
+    ]
+    for prefix, part in islice(parts, MOST_PARTS):
+        if part.text not in rule.variables:  # a bare variable has a strip already
+            points = ((step.time, _STATES[truth(part.evaluate(step.values))]) for step in trace.steps)
+            yield Signal(prefix + part.text, points)

@@ -1,0 +1,129 @@
+"""What bears on an answer but is not in a replay: devices, fields that never came, and refused messages."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import orjson
+from django.db.models import QuerySet
+
+from data_collection.trigger_rule import TriggerRule
+from telemetry.errors import InputError, suggestion
+from telemetry.fields import ABSENT, FieldRef, path_steps, read_field
+from telemetry.history.catalog import fields_seen
+from telemetry.models import Device, LastValues, RejectedMessage, Topic
+from telemetry.times import to_datetime
+from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
+from workbench.backtest.text_table import counted
+from workbench.explain.findings import Finding, Reason
+from workbench.explain.replaying import Trace
+from workbench.replay import wording
+
+MOST_SUGGESTED_FROM = 2000
+_EVENTS_KEY = pulsar_name(EVENTS_TOPIC)
+
+
+def topic_names(rule: TriggerRule) -> dict[str, str]:
+    """By key, as they are stored."""
+    names = {ref.topic_key: ref.topic for ref in rule.variables.values() if not ref.is_attribute}
+    return names | dict(Topic.objects.filter(pulsar_name__in=names).values_list("pulsar_name", "name"))
+
+
+def last_values(rule: TriggerRule) -> QuerySet[LastValues]:
+    return LastValues.objects.filter(topic__in=topic_names(rule).values())
+
+
+def devices_of(rule: TriggerRule, most: int = MOST_SUGGESTED_FROM) -> list[str]:
+    heard = last_values(rule).exclude(device="").order_by("device").values_list("device", flat=True)
+    return list(dict.fromkeys(heard[:most]))
+
+
+def device_meant(rule: TriggerRule, given: str) -> str | None:
+    """None where all the trigger's topics are shared. The only device need not be named."""
+    heard = devices_of(rule, most=len(rule.variables) + 1)
+    if given:
+        is_shared = not heard and last_values(rule).count() == len(topic_names(rule))
+        return None if is_shared and _EVENTS_KEY not in topic_names(rule) else given
+    if len(heard) > 1:
+        raise InputError(f'Say which device, such as "{heard[0]}".', "device")
+    return next(iter(heard), None)
+
+
+def about_the_device(rule: TriggerRule, device: str | None) -> Finding | None:
+    if device is None:
+        return None
+    listed = Device.objects.filter(name=device).first()
+    if listed and listed.retired:
+        return Finding(Reason.RETIRED, f'The device "{device}" is retired, and triggers ignore it.')
+    topics = topic_names(rule)
+    is_expected = (
+        listed and rule.silence and not topics.keys().isdisjoint(map(pulsar_name, listed.expected_on))
+    )
+    others = devices_of(rule)
+    if is_expected or not others or _EVENTS_KEY in topics or last_values(rule).filter(device=device).exists():
+        return None
+    return Finding(
+        Reason.UNKNOWN_DEVICE,
+        f'No device "{device}" has been heard on {" or ".join(topics.values())}.{suggestion(device, others)}',
+    )
+
+
+def never_received(rule: TriggerRule, device: str | None) -> Iterator[Finding]:
+    """The variables of its expressions that the device has never given a value."""
+    topics = topic_names(rule)
+    inputs = {name.partition("(")[2].rstrip(")") or name for one in rule.expressions for name in one.inputs}
+    for name, ref in rule.variables.items():
+        if (name in inputs or rule.silence) and ref.topic_key != _EVENTS_KEY:
+            text = (
+                _no_attribute(name, ref, device)
+                if ref.is_attribute
+                else _no_field(name, ref, topics[ref.topic_key], device)
+            )
+            if text:
+                yield Finding(Reason.NEVER_RECEIVED, text)
+
+
+def _no_attribute(name: str, ref: FieldRef, device: str | None) -> str:
+    attributes = Device.objects.filter(name=device or "").values_list("attributes", flat=True).first() or {}
+    if read_field(attributes, ref.field) is not ABSENT:
+        return ""
+    return f"`{name}` has no value: the device has no attribute `{ref.field}`.{_meant(ref.field, attributes)}"
+
+
+def _no_field(name: str, ref: FieldRef, topic: str, device: str | None) -> str:
+    rows = LastValues.objects.filter(topic=topic)
+    own = rows.filter(device__in=[device or "", ""]).values_list("values", flat=True)
+    said = {field: value for text in own for field, value in orjson.loads(text).items()}
+    if read_field(said, ref.field) is not ABSENT:
+        return ""
+    fields = fields_seen(topic)
+    if not fields and not rows.exists():
+        others = Topic.objects.exclude(name=topic).values_list("name", flat=True)[:MOST_SUGGESTED_FROM]
+        return f"`{name}` was never received: nothing has come on {topic}.{_meant(topic, others)}"
+    if ref.field not in fields:
+        which = "" if name == ref.field else f" (`{ref.field}`)"
+        return f"`{name}`{which} was never received on {topic}.{_meant(ref.field, fields)}"
+    if path_steps(ref.field)[0] in said:  # last values keep only the newest form of a nested object
+        return ""
+    return f"`{name}` was never received from this device, though others send it on {topic}."
+
+
+def _meant(word: str, known: Iterable[str]) -> str:
+    return suggestion(word, known).replace('"', "`")
+
+
+def around_the_moment(trace: Trace) -> Iterator[Finding]:
+    place, when = trace.place, partial(wording.moment, near=trace.place.at)
+    start, end = max(place.first_arrival, place.arrival - (place.at - place.start)), place.last_arrival
+    for outage in trace.outages[::-1] if not trace.rule.silence else ():
+        if outage.start <= place.arrival and (outage.end is None or outage.end >= start):
+            ended = f"to {when(outage.end)}" if outage.end else "on"
+            yield Finding(Reason.OUTAGE, f"Tidegate could not receive from {when(outage.start)} {ended}.")
+            break
+    refused = RejectedMessage.objects.filter(
+        topic__in=topic_names(trace.rule).values(), received__range=(to_datetime(start), to_datetime(end))
+    )
+    if last := refused.first():
+        yield Finding(
+            Reason.REJECTED,
+            f"Tidegate rejected {counted(refused.count(), 'message')} on its topics around then. {last.reason}",
+        )

@@ -1,0 +1,73 @@
+"""What an event's page says of why it fired."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from django.db.models import QuerySet
+
+from data_collection.models import Event
+from telemetry.expressions import Unknown
+from telemetry.expressions.checking import HISTORY_FUNCTIONS, ZONES
+from telemetry.models import Zone
+from telemetry.times import EARLIEST, from_datetime, to_datetime
+from workbench.explain.conditions import why
+from workbench.explain.parts import Part, parts_of
+from workbench.explain.replaying import Replayer, Trace
+from workbench.explain.versions import Version
+from workbench.replay import wording
+from workbench.replay.budget import Budget
+
+LONGEST_SHOWN = 20  # times the usual stretch; the end of a longer event is left out of its chart
+
+
+def trace_of(event: Event, version: Version, budget: Budget) -> Trace:
+    """The rule that fired is replayed as if it had always been in force."""
+    always = replace(version, since=EARLIEST, definition=version.definition | {"is_active": True})
+    now, fired = time.time_ns(), from_datetime(event.fired_datetime)
+    replayer = Replayer(event.trigger_key, [always], event.device or None, now, budget)
+    place = replayer.place_of(fired, version.rule)
+    arrived = from_datetime(event.received_datetime)
+    place = replace(place, last_arrival=max(place.last_arrival, min(arrived, now)))
+    if event.end_datetime:
+        ended = from_datetime(event.end_datetime)
+        if ended - fired < LONGEST_SHOWN * (place.end - place.start):
+            last = replayer.place_of(ended, version.rule)
+            place = replace(
+                place, end=max(place.end, last.end), last_arrival=max(place.last_arrival, last.last_arrival)
+            )
+    return replayer.trace(place, [always], events_like(event))
+
+
+def events_like(event: Event) -> QuerySet[Event]:
+    return Event.objects.filter(trigger_key=event.trigger_key, device=event.device)
+
+
+def parts_when_fired(event: Event, version: Version, trace: Trace | None) -> list[Part]:
+    """From the recorded values. `prev` and its kin are not recorded, and come from a replay that agrees."""
+    rule = version.rule
+    if rule.condition is None:
+        return []
+    values: dict[str, Any] = {}
+    for name in rule.variables:
+        unrecorded = Unknown("the values before it are not on record")
+        values |= {f"{function}({name})": unrecorded for function in HISTORY_FUNCTIONS}
+    steps = [step for step in trace.steps if to_datetime(step.time) == event.fired_datetime] if trace else []
+    for step in sorted(steps, key=lambda step: step.fired):
+        if all(
+            type(step.values.get(name)) is Unknown or step.values.get(name) == value
+            for name, value in event.values.items()
+        ):
+            values |= step.values
+    values |= {name: value for name, value in event.values.items() if name not in values}
+    if ZONES in rule.condition.inputs:
+        values[ZONES] = {zone.name: zone.to_shape() for zone in Zone.objects.all()}
+    return parts_of(rule.condition, values)
+
+
+def why_it_ended(event: Event, trace: Trace) -> str:
+    for step in trace.steps:
+        expression = step.rule.clear or step.rule.condition
+        if expression and step.was_open and to_datetime(step.time) == event.end_datetime:
+            return wording.as_html(f"It ended when {why(expression, step)}.")
+    return ""

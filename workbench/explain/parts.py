@@ -1,0 +1,76 @@
+"""A condition taken apart, with the value of each part."""
+
+import ast
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from telemetry.expressions import Expression, Unknown
+from telemetry.expressions.checking import ZONES
+from workbench.replay import wording
+
+_JOINERS = {ast.And: "all of", ast.Or: "any of", ast.Not: "not"}
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    text: str  # or, for one that joins the parts below it, "all of", "any of" or "not"
+    depth: int
+    joins: bool
+    result: bool | None  # None is unknown
+    reason: str  # why it is unknown
+    values: dict[str, Any]  # of its inputs
+
+    @property
+    def shown_values(self) -> str:
+        return wording.values(self.values)
+
+
+def parts_of(expression: Expression, values: Mapping[str, Any]) -> list[Part]:
+    """Each before the parts that it joins."""
+    return list(_parts(expression.tree, values, 0))
+
+
+def deciding_parts(expression: Expression, values: Mapping[str, Any]) -> list[Part]:
+    """Those that gave it its result: of a false `a and b`, only the false ones."""
+    return list(_deciding(expression.tree, values))
+
+
+def truth(result: Any) -> bool | None:
+    return None if type(result) is Unknown else bool(result)
+
+
+def _parts(node: ast.expr, values: Mapping[str, Any], depth: int) -> Iterator[Part]:
+    yield _part(node, values, depth)
+    for operand in _operands(node):
+        yield from _parts(operand, values, depth + 1)
+
+
+def _deciding(node: ast.expr, values: Mapping[str, Any]) -> Iterator[Part]:
+    whole = _part(node, values)
+    if not whole.joins:
+        yield whole
+    for operand in _operands(node):
+        if isinstance(node, ast.UnaryOp) or _part(operand, values).result == whole.result:
+            yield from _deciding(operand, values)
+
+
+def _operands(node: ast.expr) -> list[ast.expr]:
+    match node:
+        case ast.BoolOp():
+            return node.values
+        case ast.UnaryOp(ast.Not()):
+            return [node.operand]
+    return []
+
+
+def _part(node: Any, values: Mapping[str, Any], depth: int = 0) -> Part:
+    expression = Expression(node.source, node)
+    result = expression.evaluate(values)
+    if _operands(node):
+        return Part(_JOINERS[type(node.op)], depth, True, truth(result), "", {})
+    names = sorted(expression.inputs - {ZONES}, key=node.source.find)
+    known = {name: values[name] for name in names if name in values and type(values[name]) is not Unknown}
+    return Part(
+        node.source, depth, False, truth(result), result.reason if type(result) is Unknown else "", known
+    )

@@ -1,0 +1,202 @@
+"""Replays one device's messages around a moment, through the versions of the rule that were in force."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain, groupby
+
+from django.db.models import QuerySet
+
+from cacher.addressing import read_device, read_sent_time
+from data_collection.models import Event
+from data_collection.trigger_rule import EVERY, TriggerRule
+from telemetry.errors import InputError
+from telemetry.fields import ABSENT, read_field
+from telemetry.messages import Batch, Message, OutageMark
+from telemetry.models import Device, LastValues
+from telemetry.outages import Outage
+from telemetry.times import EARLIEST, HOUR, from_datetime, to_datetime
+from telemetry.topic_names import pulsar_name
+from workbench.backtest.inputs import topics_read
+from workbench.explain.nearby import Place, last_words, place_of
+from workbench.explain.tracing import Step, Tracer
+from workbench.explain.versions import Version
+from workbench.replay.budget import Budget
+from workbench.replay.readings import Readings
+from workbench.replay.run import Run
+from workbench.replay.scope import history_for, reach_back, rules_around, with_triggers
+
+WARM_UP_TIME = HOUR
+WARM_UP_MESSAGES = 10_000
+MOST_OF_A_DEVICE = 60_000  # messages before the moment
+MOST_OF_A_FLEET = 1_000_000
+MOST_REPLAYED = 200_000
+
+
+@dataclass(slots=True)
+class Trace:
+    version: Version  # in force at the moment
+    device: str | None
+    place: Place
+    run: Run
+    readings: Readings
+    began: int = EARLIEST  # the arrival time, unless it is the beginning of history
+    stopped_by: str = ""
+    steps: list[Step] = field(default_factory=list)  # in order of time
+    messages: list[Message] = field(default_factory=list)  # in order of arrival
+    late: list[Message] = field(default_factory=list)
+
+    @property
+    def rule(self) -> TriggerRule:
+        return self.version.rule
+
+    @property
+    def outages(self) -> list[Outage]:
+        topics = list(topics_read(with_triggers(self.run.around, self.rule)).values())
+        return [outage for outage in self.run.engine.outages.recent if outage.affects(topics)]
+
+    def carries(self, message: Message) -> bool:
+        """Whether the message has one of the trigger's fields."""
+        key = pulsar_name(message.topic)
+        fields = (ref.field for ref in self.rule.variables.values() if ref.topic_key == key)
+        return any(read_field(message.payload, field) is not ABSENT for field in fields)
+
+
+class Replayer:
+    def __init__(
+        self, key: str, versions: list[Version], device: str | None, now: int, budget: Budget
+    ) -> None:
+        self.key = key
+        self.device = device
+        self.now = now
+        self.budget = budget
+        rules = [version.rule for version in versions]
+        self.around = rules_around(rules, key, Device.objects.filter(name=device or ""), with_streams=False)
+        self.rules = with_triggers(self.around, *rules)
+
+    def place_of(self, at: int, rule: TriggerRule) -> Place:
+        return place_of(at, self.rules, rule, self.device, self.now, self.budget)
+
+    def trace(self, place: Place, versions: list[Version], recorded: QuerySet[Event] | None) -> Trace:
+        """`recorded` tells how the trigger stood when the replay begins. One version must be in force."""
+        version = [one for one in versions if one.since <= place.arrival][-1]
+        run, began = Run(self.around, self.key, shortcuts=False), self._beginning(place)
+        trace = Trace(version, self.device, place, run, Readings(version.rule), began)
+        tracer = Tracer(run.engine, self.key, self.device, place.start, place.end)
+        tracer.attach()
+        coming = deque(versions)
+        prelude = []
+        if began > EARLIEST:
+            prelude = last_words(self.rules, self.device, began, min(place.at, began) + 1, self.budget)
+        self._install_due(coming, began, run, advance=False)
+        if recorded is not None and prelude and self.key in run.engine.triggers.watches:
+            self._resume(run, recorded, began, prelude)
+        items = chain(prelude, history_for(self.rules, began, place.last_arrival + 1))
+        newest: dict[tuple[str, str | None], int] = {}
+        for item in self.budget.in_steps(self._own(items, run)):
+            if isinstance(item, OutageMark):
+                run.take(item)
+            else:
+                self._feed(item, trace, coming, newest)
+            self.budget.limit(len(trace.messages), MOST_REPLAYED, "messages")
+        trace.stopped_by = self.budget.stopped_by
+        if not trace.stopped_by:
+            self._install_due(coming, place.last_arrival, run)
+            run.engine.advance(place.last_arrival)
+            run.collect()
+        trace.steps = sorted(filter(None, [tracer.earlier, *tracer.steps]), key=lambda step: step.time)
+        return trace
+
+    def _beginning(self, place: Place) -> int:
+        topics = topics_read(self.rules).values()
+        devices = LastValues.objects.filter(topic__in=topics)[
+            : MOST_OF_A_FLEET // MOST_OF_A_DEVICE + 1
+        ].count()
+        most = min(MOST_OF_A_FLEET, MOST_OF_A_DEVICE * max(1, devices))
+        first = max(EARLIEST + WARM_UP_TIME, place.first_arrival)
+        wanted = min(first - WARM_UP_TIME, reach_back(self.rules, first, WARM_UP_MESSAGES))
+        return max(wanted, reach_back(self.rules, place.arrival, most))
+
+    @staticmethod
+    def _install_due(coming: deque[Version], until: int, run: Run, advance: bool = True) -> None:
+        while coming and coming[0].since <= until:
+            version = coming.popleft()
+            if advance and version.since > EARLIEST:
+                run.engine.advance(version.since)
+            run.install(version.rule if version.is_active else None)
+
+    def _resume(self, run: Run, recorded: QuerySet[Event], began: int, prelude: list[Batch]) -> None:
+        """An event that was open, or cooling down, when the replay begins."""
+        rule = run.engine.triggers.watches[self.key].rule
+        event = recorded.filter(received_datetime__lt=to_datetime(began)).first()
+        if event is None or rule.silence:
+            return
+        episode = run.engine.triggers.episodes.edit(self.key, self.device)
+        episode.fired = episode.event_fired = from_datetime(event.fired_datetime)
+        last_time = max(message.time for batch in prelude for message in self._read(batch, run))
+        if rule.fire != EVERY and (
+            event.is_open or event.end_datetime and from_datetime(event.end_datetime) > last_time
+        ):
+            episode.is_open, episode.since = True, from_datetime(event.start_datetime)
+
+    def _own(self, items: Iterator[Batch | OutageMark], run: Run) -> Iterator[Batch | OutageMark]:
+        """The device's messages and the shared ones. No other can change what the trigger does for it."""
+        for item in items:
+            if isinstance(item, Batch):
+                if self.budget.is_spent:
+                    return
+                item = item.only(list(self._own_places(item, run)))
+            yield item
+
+    def _own_places(self, batch: Batch, run: Run) -> Iterator[int]:
+        topic = run.engine.topics.prepared(batch)
+        for place, payload in enumerate(batch.payloads):
+            try:
+                if read_device(topic, payload, batch.series[place] if batch.series else None) in (
+                    None,
+                    self.device,
+                ):
+                    yield place
+            except InputError:  # the topic's device field has changed since
+                continue
+
+    @staticmethod
+    def _read(batch: Batch, run: Run) -> Iterator[Message]:
+        topic = run.engine.topics.prepared(batch)
+        for place, (payload, received) in enumerate(zip(batch.payloads, batch.received_each(), strict=True)):
+            series = batch.series[place] if batch.series else None
+            sent = batch.times[place] if batch.times else read_sent_time(topic, payload, received)
+            yield Message(
+                batch.topic,
+                payload,
+                received,
+                min(sent, received),
+                read_device(topic, payload, series),
+                series,
+            )
+
+    def _feed(
+        self, batch: Batch, trace: Trace, coming: deque[Version], newest: dict[tuple[str, str | None], int]
+    ) -> None:
+        """A message goes in alone if it may be late, or is the first after a change of the rule."""
+        messages, run = list(self._read(batch, trace.run)), trace.run
+        alone = []
+        for message in messages:
+            track = message.topic, message.device
+            alone.append(
+                message.time < newest.get(track, EARLIEST)
+                or bool(coming)
+                and coming[0].since <= message.received
+            )
+            newest[track] = max(message.time, newest.get(track, EARLIEST))
+        start = 0
+        for is_alone, group in groupby(alone):
+            count = len(list(group))
+            for size in [1] * count if is_alone else [count]:
+                self._install_due(coming, messages[start].received, run)
+                effects = run.take(batch.part(start, start + size))
+                trace.readings.add(effects, run.engine)
+                if (counts := effects.counts.get(batch.topic)) and counts.late:
+                    trace.late.append(messages[start])
+                start += size
+        trace.messages += messages

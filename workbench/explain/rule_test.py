@@ -1,0 +1,170 @@
+"""A replayed stretch as a file that `tidegate test` runs."""
+
+from typing import Any
+
+import orjson
+
+from data_collection.firing.actions import OVERRIDES
+from data_collection.models import Trigger
+from data_collection.models.triggers import SETTINGS
+from data_collection.requested_data import EVENT
+from telemetry.errors import InputError
+from telemetry.fields import ABSENT, path_steps, read_field
+from telemetry.messages import Message
+from telemetry.models import Zone
+from telemetry.times import format_duration, to_iso
+from telemetry.topic_names import pulsar_name
+from workbench.backtest.inputs import uses
+from workbench.backtest.running import run_backtest
+from workbench.explain.replaying import Trace
+from workbench.replay import wording
+from workbench.replay.scope import with_triggers
+from workbench.rule_tests.reading import read_tests
+from workbench.rule_tests.writing import as_test_file
+from workbench.rules.yaml_reader import parse_yaml
+
+MOST_MESSAGES = 10_000
+_HEADER = """\
+# Run this with: tidegate test FILE
+# "expect" is what these rules do now. If they should do something else, write that there, and mend them.
+"""
+
+
+def rule_test_of(trace: Trace) -> str:
+    if trace.stopped_by:
+        raise InputError(f"The replay stopped after {trace.stopped_by}, so the test would lack messages.")
+    messages = _stretch(trace)
+    if len(messages) > MOST_MESSAGES:
+        raise InputError(
+            f"This stretch has {len(messages):,} messages, and a saved test holds up to {MOST_MESSAGES:,}. "
+            "Use `tidegate export_history` and `tidegate backtest` instead."
+        )
+    if not messages:
+        raise InputError("This stretch has no messages to save.")
+    where = f" on {trace.device}" if trace.device else ""
+    first, until = messages[0].received, _until(trace, messages)
+    outages = [
+        [to_iso(max(first, one.start)), to_iso(min(until, one.end or until))]
+        for one in trace.outages
+        if one.start < until and (one.end is None or one.end > first)
+    ]
+    kept = _fields_kept(trace)
+    test: dict[str, Any] = {
+        "name": f"{trace.rule.key}{where}, around {wording.moment(trace.place.at)} UTC",
+        "rules": _rules(trace),
+        "messages": [_message(message, kept[pulsar_name(message.topic)]) for message in messages],
+        **({"outages": outages} if outages else {}),
+        "until": to_iso(until),
+        "expect": [],
+    }
+    (written,) = read_tests(parse_yaml(as_test_file(test), "the rule test"))
+    for event in run_backtest(written.rules, written.messages, written.until).records.events():
+        record = event.as_json()
+        test["expect"].append({key: record[key] for key in ("trigger", "device", "start", "fired", "end")})
+    return _HEADER + as_test_file(test)
+
+
+def _stretch(trace: Trace) -> list[Message]:
+    """Those of the stretch, from where its first episode or cooldown began, after each field's last value."""
+    rule, place = trace.rule, trace.place
+    start = place.start
+    for step in trace.steps[:1]:
+        cooling_from = (
+            step.cooled_at - rule.cooldown - rule.hold if step.cooled_at and step.cooled_at > start else start
+        )
+        start = min(start, cooling_from, start if step.since is None else step.since)
+
+    def clock(message: Message) -> int:
+        return message.received if rule.silence else message.time
+
+    inside = [index for index, one in enumerate(trace.messages) if start <= clock(one) <= place.end]
+    first = inside[0] if inside else sum(clock(one) < start for one in trace.messages)
+    wanted = {(use.source.topic_key, use.source.field) for use in uses(with_triggers(trace.run.around, rule))}
+    earlier = []
+    for message in reversed(trace.messages[:first]):
+        key = pulsar_name(message.topic)
+        carried = {
+            (topic, field)
+            for topic, field in wanted
+            if topic == key and read_field(message.payload, field) is not ABSENT
+        }
+        earlier += [message] if carried else []
+        wanted -= carried
+    return earlier[::-1] + (trace.messages[first : inside[-1] + 1] if inside else [])
+
+
+def _until(trace: Trace, messages: list[Message]) -> int:
+    """Timers run on, but not past the next message, which the test leaves out."""
+    last = next(index for index, message in enumerate(trace.messages) if message is messages[-1])
+    following = [message.received for message in trace.messages[last + 1 : last + 2]]
+    return max(messages[-1].received, min([trace.run.engine.clock, *following]))
+
+
+def _fields_kept(trace: Trace) -> dict[str, set[str | int]]:
+    """By topic: the top-level keys that the rules can read."""
+    kept: dict[str, set[str | int]] = {}
+    for key, topic in trace.run.engine.topics.by_key.items():
+        paths = [topic.settings.device_field, topic.settings.time_field, *OVERRIDES]
+        paths += [
+            use.source.field
+            for use in uses(with_triggers(trace.run.around, trace.rule))
+            if use.source.topic_key == key
+        ]
+        kept[key] = {*paths, *(path_steps(path)[0] for path in paths)}
+    return kept
+
+
+def _message(message: Message, kept: set[str | int]) -> list[Any]:
+    payload = orjson.loads(
+        orjson.dumps({key: value for key, value in message.payload.items() if key in kept})
+    )
+    row: list[Any] = [to_iso(message.received), message.topic, payload]
+    if message.series:
+        row.append(
+            {"time": to_iso(message.time), "tags": message.series.tags, "device": message.series.device}
+        )
+    return row
+
+
+def _rules(trace: Trace) -> dict[str, Any]:
+    around = trace.run.around
+    upstream = Trigger.with_parts().filter(key__in=[rule.key for rule in around.triggers]).order_by("id")
+    zones = Zone.objects.values_list("name", "geojson")
+    reads_zones = any(
+        "inside" in one.text for rule in (*around.triggers, trace.rule) for one in rule.expressions
+    )
+    rules = {
+        "topics": {
+            topic.name: _set(
+                device_field=topic.device_field,
+                time_field=topic.time_field,
+                timezone=topic.timezone != "UTC" and topic.timezone,
+                max_delay=topic.max_delay and format_duration(topic.max_delay),
+            )
+            for topic in around.topics
+            if topic.device_field or topic.time_field or topic.max_delay
+        },
+        "zones": dict(zones) if reads_zones else {},
+        "devices": {
+            device.name: _set(attributes=device.attributes, expected_on=list(device.expected_on))
+            for device in around.devices
+            if device.attributes or device.expected_on
+        },
+        "triggers": [*(_trigger(one.definition()) for one in upstream), _trigger(trace.version.definition)],
+    }
+    return _set(**rules)
+
+
+def _trigger(definition: dict[str, Any]) -> dict[str, Any]:
+    """Without its URLs, which a test does not call and which may hold a key."""
+    return _set(
+        key=definition["key"],
+        variables=definition["variables"],
+        **{name: definition.get(name) for name in SETTINGS},
+        event_type=definition["event_type"] != definition["key"] and definition["event_type"],
+        requested_data=[data for data in definition["requested_data"] if data["destination_url"] == EVENT],
+    ) | ({} if definition["creates_event"] else {"creates_event": False})
+
+
+def _set(**settings: Any) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value}

@@ -1,0 +1,157 @@
+import json
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
+from django.utils.http import content_disposition_header, urlencode
+from django.views.decorators.http import require_safe
+
+from data_collection.models import Event, Trigger, TriggerVersion
+from telemetry.errors import InputError
+from telemetry.outbox.models import Delivery
+from telemetry.times import from_datetime, to_datetime, to_iso
+from workbench.admin_pages import admin_page, render_page
+from workbench.explain import event_page
+from workbench.explain.answer import Answer, explain
+from workbench.explain.charting import chart_of
+from workbench.explain.circumstances import devices_of
+from workbench.explain.conditions import step_at
+from workbench.explain.findings import Reason
+from workbench.explain.replaying import Trace
+from workbench.explain.rule_test import rule_test_of
+from workbench.explain.versions import version_that_fired
+from workbench.replay import wording
+from workbench.replay.budget import BusyError, replay_budget
+
+MOST_LISTED = 1000
+MOST_DELIVERIES = 50
+SEEING = ("data_collection.view_trigger", "data_collection.view_event", "access.read_data")
+_GOOD = (Reason.FIRED, Reason.ALREADY_OPEN)
+
+
+@admin_page(*SEEING)
+@require_safe
+def why_not(request: HttpRequest) -> HttpResponse:
+    asked = {name: request.GET.get(name, "") for name in ("trigger", "device", "at")}
+    context: dict[str, Any] = {
+        "asked": asked,
+        "keys": Trigger.objects.values_list("key", flat=True)[:MOST_LISTED],
+    }
+    try:
+        if asked["trigger"]:
+            context["devices"] = _devices(asked["trigger"])
+            with replay_budget() as budget:
+                answer = explain(asked["trigger"], asked["device"], asked["at"], budget)
+                context |= _answer_context(answer)
+                if answer.trace and "test" in request.GET:
+                    return _download(answer.trace)
+    except InputError as mistake:
+        is_a_prompt = mistake.path == ("device",) and not asked["device"]
+        context |= {"mistake": wording.as_html(mistake.message), "is_a_prompt": is_a_prompt}
+    except BusyError as busy:
+        context["mistake"] = busy.message
+    return render_page(request, "explain/why_not.html", "Why didn't it fire?", **context)
+
+
+def _devices(key: str) -> list[str]:
+    trigger = Trigger.with_parts().filter(key=key).first() if key.isprintable() else None
+    return devices_of(trigger.to_rule(), MOST_LISTED) if trigger and not trigger.mistake() else []
+
+
+def _answer_context(answer: Answer) -> dict[str, Any]:
+    first, *others = answer.findings
+    context = {
+        "answer": answer,
+        "first": first,
+        "others": others,
+        "tone": "good" if first.reason in _GOOD else "warn",
+        "at": wording.moment(answer.at),
+        "query": urlencode(
+            {"trigger": answer.trigger.key, "device": answer.device or "", "at": to_iso(answer.at)}
+        ),
+    }
+    if trace := answer.trace:
+        step = step_at(trace)
+        recorded = Event.objects.filter(trigger=answer.trigger, device=answer.device or "")
+        context |= {
+            "parts": answer.parts,
+            "evaluated": step and wording.moment(step.time, answer.at),
+            "words": wording.as_html(wording.rule_in_words(trace.rule)),
+            "chart": str(chart_of(trace, recorded, "the moment asked about")),
+        }
+    return context
+
+
+def _download(trace: Trace) -> HttpResponse:
+    name = f"test_{trace.rule.key}_{to_datetime(trace.place.at):%Y%m%d_%H%M%S}.yaml"
+    headers = {"Content-Disposition": content_disposition_header(True, name)}
+    return HttpResponse(rule_test_of(trace), content_type="application/yaml; charset=utf-8", headers=headers)
+
+
+@admin_page("data_collection.view_event")
+@require_safe
+def show_event(request: HttpRequest, pk: int) -> HttpResponse:
+    event = get_object_or_404(Event.objects.select_related("event_type", "trigger"), pk=pk)
+    version = version_that_fired(event) if request.user.has_perms(SEEING) else None
+    deliveries = Delivery.with_problems().filter(event_id=pk).order_by("id")[:MOST_DELIVERIES]
+    start, end = from_datetime(event.start_datetime), event.end_datetime and from_datetime(event.end_datetime)
+    return render_page(
+        request,
+        "explain/event.html",
+        str(event),
+        opts=Event._meta,
+        original=event,
+        event=event,
+        lasted=end and wording.length(end - start),
+        version=version,
+        kept=TriggerVersion.objects.filter(
+            trigger_key=event.trigger_key, version=event.rule_version or 0
+        ).first(),
+        words=version and wording.as_html(wording.rule_in_words(version.rule)),
+        parts=version and event_page.parts_when_fired(event, version, None),
+        variables=[
+            (name, version and version.rule.variables.get(name), json.dumps(value, ensure_ascii=False))
+            for name, value in event.values.items()
+        ],
+        metadata=event.metadata and json.dumps(event.metadata, indent=2, ensure_ascii=False),
+        deliveries=deliveries if request.user.has_perm("outbox.view_delivery") else None,
+        why_not=_why_not_url(event),
+    )
+
+
+@admin_page(*SEEING)
+@require_safe
+def replay_event(request: HttpRequest, pk: int) -> HttpResponse:
+    """The part of the event's page that needs a replay, and so is fetched after the rest."""
+    event = get_object_or_404(Event.objects.select_related("trigger"), pk=pk)
+    version = version_that_fired(event)
+    if version is None:
+        raise Http404
+    context: dict[str, Any] = {"event": event, "why_not": _why_not_url(event)}
+    try:
+        with replay_budget() as budget:
+            trace = event_page.trace_of(event, version, budget)
+            if "test" in request.GET:
+                return _download(trace)
+            context |= {
+                "parts": event_page.parts_when_fired(event, version, trace),
+                "ended": event_page.why_it_ended(event, trace),
+                "chart": str(chart_of(trace, event_page.events_like(event), "fired"))
+                if trace.messages
+                else "",
+                "stopped_by": trace.stopped_by,
+            }
+    except (BusyError, InputError) as refusal:
+        if "test" in request.GET:
+            return render_page(
+                request, "explain/no_test.html", "No rule test", mistake=wording.as_html(refusal.message)
+            )
+        context |= {"busy": True, "parts": event_page.parts_when_fired(event, version, None)}
+    return render(request, "explain/event_replay.html", context)
+
+
+def _why_not_url(event: Event) -> str:
+    if event.trigger is None:
+        return ""
+    return f"{reverse('explain')}?{urlencode({'trigger': event.trigger.key, 'device': event.device})}"
