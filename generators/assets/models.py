@@ -88,7 +88,7 @@ class Asset(ValidatedModel):
     def __str__(self) -> str:
         return self.name
 
-    def save(self, **kwargs: Any) -> None:  # type: ignore[override]
+    def save(self, **kwargs: Any) -> None:
         with transaction.atomic():
             self.clean()
             if self.device.pk is None:

@@ -92,7 +92,10 @@ class Registry:
 def _check_name(name: str, what: str, *marks: str) -> None:
     if not 0 < len(name) <= LONGEST_NAME or not name.isprintable() or any(mark in name for mark in marks):
         without = " or ".join(f'"{mark}"' for mark in marks)
-        raise InputError(f"The name of {what} is 1 to {LONGEST_NAME} characters, without {without}.", "name")
+        raise InputError(
+            f"{name[:60]!r} cannot name {what}. Use 1 to {LONGEST_NAME} printable characters, without {without}.",
+            "name",
+        )
 
 
 def as_text(value: object) -> str:

@@ -46,7 +46,9 @@ def read_assets(source: IO[bytes], name: str, known_tags: Collection[str] = ()) 
                 try:
                     row = _row(f"{file.name}:{line}", cells, own, tags)
                 except InputError as mistake:
-                    raise file.error(with_path(mistake), line) from None
+                    raise file.error(
+                        mistake.message if mistake.path == ("name",) else with_path(mistake), line
+                    ) from None
                 if (first := rows.setdefault(row.asset.name, row)) is not row:
                     raise file.error(
                         f'"{row.asset.name}" is also at {first.place}. List each asset once.', line

@@ -1,6 +1,6 @@
 """What a `records` generator works from: the assets, and what their points have said."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -33,7 +33,7 @@ class Readings(Protocol):
 @dataclass(frozen=True, slots=True)
 class Resources:
     registry: Registry
-    readings: Callable[[RunContext, Surroundings, bool], Readings]  # the flag: history is wanted
+    readings: Callable[[RunContext, Surroundings, Collection[str]], Readings]  # with the topics of history
 
 
 def file_resources(_settings: dict[str, Any], _folder: Path, sections: Mapping[str, list[Any]]) -> Resources:
@@ -74,16 +74,15 @@ def messages_of(batch: Batch, topic: TopicSettings) -> Iterator[tuple[int, Heard
 class SimulatedReadings:
     """A rules file has no database. Its cache and history hold what its other generators have sent by now."""
 
-    def __init__(self, context: RunContext, surroundings: Surroundings, keeps_history: bool) -> None:
+    def __init__(self, context: RunContext, surroundings: Surroundings, history_of: Collection[str]) -> None:
         self._coming = (
             (received, batch.topic, heard)
             for batch in context.others
             for received, heard in messages_of(batch, surroundings.topic(batch.topic))
         )
         self._next: tuple[int, str, Heard] | None = None
-        self._keeps_history = keeps_history
         self._last: dict[tuple[str, str | None], Heard] = {}
-        self._history: dict[str, list[Heard]] = {}
+        self._history: dict[str, list[Heard]] = {topic: [] for topic in history_of}
 
     def latest(self, topic: str, devices: list[str], now: int) -> Iterable[Heard]:
         self._catch_up(now)
@@ -91,7 +90,7 @@ class SimulatedReadings:
 
     def between(self, topic: str, start: int, end: int, now: int) -> Iterable[Heard]:
         self._catch_up(now)
-        kept = self._history.get(topic, [])
+        kept = self._history[topic]
         self._history[topic] = [heard for heard in kept if heard.time >= end]
         return sorted((heard for heard in kept if start <= heard.time < end), key=lambda heard: heard.time)
 
@@ -101,7 +100,7 @@ class SimulatedReadings:
             self._next = upcoming if received > now else None
             if self._next:
                 return
-            if self._keeps_history:
-                self._history.setdefault(topic, []).append(heard)
+            if topic in self._history:
+                self._history[topic].append(heard)
             elif (last := self._last.get((topic, heard.device), heard)).time <= heard.time:
                 self._last[topic, heard.device] = replace(heard, payload=last.payload | heard.payload)

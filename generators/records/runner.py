@@ -23,10 +23,8 @@ class RecordsRunner(Runner):
         self._config, self._context = config, context
         saved = saved or {"firings": 0, "ticks": 0, "run_start": context.start}
         self._firings, self._ticks, self._run_start = saved["firings"], saved["ticks"], saved["run_start"]
-        surroundings = config.surroundings
-        self._readings = surroundings.resources.readings(
-            context, surroundings, isinstance(config.method, History)
-        )
+        history_of = config.reads if isinstance(config.method, History) else ()
+        self._readings = config.surroundings.resources.readings(context, config.surroundings, history_of)
 
     def step(self, until: int, most: int) -> Step:
         step, made = Step(), 0
