@@ -83,7 +83,9 @@ def main() -> None:
         found |= {f"Tidegate, {protocol}": tidegate(mosquitto, protocol) for protocol in ("5", "3.1.1")}
     _, bare_cpu = found["paho alone, 3.1.1"]
     for name, (wall, cpu) in found.items():
-        print(f"{name:18}{wall:>8,.0f} messages/s {cpu:>8,.0f} a CPU second   {cpu / bare_cpu:.2f} of paho alone")
+        print(
+            f"{name:18}{wall:>8,.0f} messages/s {cpu:>8,.0f} a CPU second   {cpu / bare_cpu:.2f} of paho alone"
+        )
 
 
 if __name__ == "__main__":

@@ -70,7 +70,8 @@ class Access:
         """Connects to the very addresses that were checked, so that a name cannot change in between."""
         host, port = self.address.host, self.address.port
         found = [str(each[4][0]) for each in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
-        if any(map(is_forbidden, found)):
+        found = [address for address in found if not is_forbidden(address)]  # a LAN name often has both kinds
+        if not found:
             raise InputError(f"{host} is a link-local or cloud metadata address, and those are refused.")
         for address in found[:-1]:
             try:

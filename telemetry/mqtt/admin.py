@@ -108,12 +108,13 @@ class SubscriptionInline(TabularInline):
     model = Subscription
     form = ValidatedForm
     formset = SubscriptionFormSet
+    hide_title = True
 
     def get_extra(self, request: HttpRequest, obj: Broker | None = None, **kwargs: Any) -> int:
         return 0 if obj else 1
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        examples = {"filter": "fleet/{device}/temp", "topic": "Empty: named after the MQTT topic"}
+        examples = {"filter": "fleet/{device}/temp", "topic": "optional"}
         if db_field.name in examples:
             attrs = {"style": CODE_STYLE, "placeholder": examples[db_field.name]}
             kwargs["widget"] = UnfoldAdminTextInputWidget(attrs=attrs)
@@ -134,13 +135,14 @@ class BrokerAdmin(ValidatedAdmin):
                 return []
             return [f"new_{name}", f"remove_{name}"] if obj and getattr(obj, name) else [f"new_{name}"]
 
-        status = {"fields": [("state", "connected_since", "client_id_in_use"), "problem"]}
+        status = {"fields": self.readonly_fields}
         certificates = ["ca_certificate", "client_certificate", *secret("client_key")]
         return [
             *([("Status", status)] if obj else []),
-            (None, {"fields": [("name", "address"), ("protocol", "client_id"), "is_active"]}),
+            (None, {"fields": ["name", "address", "is_active"]}),
             ("Login", {"fields": ["username", *secret("password")]}),
             ("Certificates, for TLS", {"fields": certificates, "classes": ["collapse"]}),
+            ("Protocol and client ID", {"fields": ["protocol", "client_id"], "classes": ["collapse"]}),
         ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Broker]:

@@ -50,6 +50,7 @@ class Connection:
         self.is_accepted = False
         self.session_was_kept = False
         self.refused: dict[str, str] = {}
+        self.grants_only_qos_0 = False
         self._access = access
         self._failure = ""
         self._awaited: dict[int | None, str] = {}  # by packet number: the filter, or "" for an unsubscription
@@ -168,6 +169,7 @@ class Connection:
     def _answered(self, client: Any, data: Any, number: int, reasons: list[ReasonCode], *_: Any) -> None:
         if mqtt_filter := self._awaited.pop(number, ""):
             self.refused.pop(mqtt_filter, None)
+            self.grants_only_qos_0 |= reasons[0].value == 0
             if reasons[0].is_failure:
                 self.refused[mqtt_filter] = str(reasons[0])
 

@@ -73,4 +73,5 @@ class Holding:
             "connected_since": since if status.is_connected else None,
             "problem": storable_text(status.problem),
             "refused": status.refused,
+            "grants_only_qos_0": status.grants_only_qos_0,
         }

@@ -13,6 +13,7 @@ from telemetry.mqtt.subscription import DEVICE, SubscriptionRule
 from telemetry.topics import LONGEST_DEVICE, NO_FIELD, device_name
 
 DEVICE_FIELD = "device"
+_LONGEST_CACHED = 300  # an MQTT topic can have 64 kB
 _EXCERPT = 4000  # bytes of a rejected message, which is more than its list shows
 
 
@@ -37,7 +38,7 @@ class Inbox:
         """`device_fields` is by topic, for those that name their device in another field than `device`."""
         self.rules, self.device_fields = rules, device_fields
         self.filters = frozenset(rule.mqtt_filter for rule in rules)
-        self._route = lru_cache(maxsize=100_000)(self._find_route)
+        self._known_route = lru_cache(maxsize=100_000)(self._find_route)
 
     def entries(self, messages: Iterable[Received], seen: Seen) -> list[Entry]:
         """In the order of arrival. Neighbours on one topic share an entry."""
@@ -51,7 +52,8 @@ class Inbox:
 
     def _read(self, messages: Iterable[Received], seen: Seen) -> Iterator[tuple[str, bytes, dict[str, str]]]:
         for message in messages:
-            route = self._route(message.topic)
+            find = self._known_route if len(message.topic) <= _LONGEST_CACHED else self._find_route
+            route = find(message.topic)
             if route is None:  # queued for a subscription that has been removed since
                 continue
             is_news = seen.is_news(

@@ -164,14 +164,14 @@ class Session(models.Model):
     """Who holds a broker's session, and how it fares. It outlives its broker until its outage is ended."""
 
     broker = models.OneToOneField(Broker, models.SET_NULL, null=True, related_name="session")
-    name = models.CharField(
-        max_length=23, default=session_name
-    )  # the default client ID, and the outage's source
+    # The default client ID, and the source of its outages.
+    name = models.CharField(max_length=23, default=session_name)
     holder = models.CharField(max_length=32, blank=True)
     beat = models.DateTimeField(db_default=Now())
     connected_since = models.DateTimeField(null=True)
     problem = models.TextField(blank=True)
     refused = models.JSONField(default=dict)  # the broker's reason, by MQTT filter
+    grants_only_qos_0 = models.BooleanField(default=False)
     subscribed = models.JSONField(default=list)  # every MQTT filter that the broker may still have
     marked = models.JSONField(default=list, null=True)  # the topics of the open outage; null if in doubt
     turn = models.BigIntegerField(default=0)  # rises with each attempt to change `marked`

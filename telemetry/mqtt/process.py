@@ -76,8 +76,8 @@ class MqttProcess:
             holding.receiver.stopping.set()
         try:
             for session in sessions().filter(holder=self._holder.name):
-                if holding := self._held.get(session.pk):
-                    self._finish(holding, deadline - time.monotonic())
+                if session.pk in self._held:
+                    self._finish(self._held[session.pk], deadline - time.monotonic())
                 self._holder.release(session.pk)
             for session in sessions().filter(holder=""):
                 mark_outage(session)

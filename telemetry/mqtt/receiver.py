@@ -32,6 +32,7 @@ class Status:
     is_connected: bool = False
     problem: str = ""
     refused: dict[str, str] = field(default_factory=dict)
+    grants_only_qos_0: bool = False
     filters: frozenset[str] | None = None  # once the broker has confirmed that it has these and no others
 
 
@@ -58,6 +59,7 @@ class Receiver(threading.Thread):
         self._on_change = on_change
         self._seen = seen
         self._copy_seen_at = 0.0
+        self._had_session = False
         self._batch: list[Received] = []
         self._size = 0
         self._numbers: list[int] = []  # of the batch's messages that await an acknowledgement
@@ -87,6 +89,11 @@ class Receiver(threading.Thread):
         self._connection = Connection(self.access, self._take)
         try:
             self._connection.open()
+            if self._had_session and not self._connection.session_was_kept:
+                logger.warning(
+                    "%s has not kept the session, and so what waited there is lost.", self.access.address
+                )
+            self._had_session = True
             self._receive()
         except (BrokerError, InputError) as failure:
             self._report(Status(problem=str(failure)))
@@ -111,17 +118,18 @@ class Receiver(threading.Thread):
             connection.acknowledge(self._publish_batch())
             connection.keep_alive()
             if connection.is_settled:
-                self._report(Status(True, refused=dict(connection.refused), filters=asked))
+                self._report(Status(True, "", dict(connection.refused), connection.grants_only_qos_0, asked))
             if time.monotonic() > self._copy_seen_at:
                 self._copy_seen()
 
     def _change_subscriptions(self, asked: frozenset[str]) -> frozenset[str]:
         orders = self.orders
-        for mqtt_filter in sorted((orders.maybe_subscribed | asked) - orders.inbox.filters):
-            self._connection.unsubscribe(mqtt_filter)
         # Also in a kept session: only that brings a retained message of QoS 0 that has changed meanwhile.
         for mqtt_filter in sorted(orders.inbox.filters - asked):
             self._connection.subscribe(mqtt_filter)
+        # Last, so that nothing falls between a filter and the wider one that replaces it.
+        for mqtt_filter in sorted((orders.maybe_subscribed | asked) - orders.inbox.filters):
+            self._connection.unsubscribe(mqtt_filter)
         return orders.inbox.filters
 
     def _fill_batch(self, wait: float) -> None:
@@ -131,8 +139,9 @@ class Receiver(threading.Thread):
 
     def _take(self, message: MQTTMessage) -> None:
         were_queued = self._connection.session_was_kept and message.qos > 0
-        self._batch.append(Received(message.topic, message.payload, message.retain, were_queued))
-        self._size += len(message.payload)
+        received = Received(message.topic, bytes(message.payload), message.retain, were_queued)
+        self._batch.append(received)
+        self._size += len(received.topic) + len(received.payload)
         if message.qos:
             self._numbers.append(message.mid)
 

@@ -41,6 +41,7 @@ class Migration(migrations.Migration):
                 ('connected_since', models.DateTimeField(null=True)),
                 ('problem', models.TextField(blank=True)),
                 ('refused', models.JSONField(default=dict)),
+                ('grants_only_qos_0', models.BooleanField(default=False)),
                 ('subscribed', models.JSONField(default=list)),
                 ('marked', models.JSONField(default=list, null=True)),
                 ('turn', models.BigIntegerField(default=0)),

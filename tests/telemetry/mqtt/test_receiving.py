@@ -266,6 +266,32 @@ def test_a_name_that_leads_to_a_link_local_address_is_not_connected_to(intake, m
     assert attempts == []
 
 
+def test_a_name_with_a_link_local_address_beside_its_own_is_reached(intake, mosquitto, monkeypatch):
+    def connect_to_loopback_only(where, timeout):
+        attempts.append(where[0])
+        connected = socket.socket()
+        connected.connect(("127.0.0.1", where[1]))
+        return connected
+
+    broker, attempts = make_broker(f"broker.local:{mosquitto.port}"), []
+    found = [(0, 0, 0, "", (address, 0)) for address in ("fe80::1", "127.0.0.1")]
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **options: [] if "flags" in options else found)
+    monkeypatch.setattr(socket, "create_connection", connect_to_loopback_only)
+
+    intake.until_state(broker, "connected")
+    assert attempts == ["127.0.0.1"]
+
+
+def test_a_broker_that_cannot_keep_messages_is_pointed_out(intake, mosquitto, caplog):
+    broker = connect(intake, mosquitto)
+    assert health_of(broker).problem == ""
+    mosquitto.settings.append("max_qos 0")
+    mosquitto.wipe()
+
+    intake.until(lambda: "only QoS 0" in health_of(broker).problem)
+    assert "has not kept the session" in caplog.text and intake.cut_off == []
+
+
 def serve_once(listener, *answers):
     """Gives each answer to the next packet, and then says no more."""
     peer, _ = listener.accept()
