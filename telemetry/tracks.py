@@ -41,7 +41,18 @@ class Reading:
 
 
 class Track:
-    __slots__ = ("behind", "calm", "device", "readings", "simulated", "stamp", "trusts_next", "values")
+    __slots__ = (
+        "behind",
+        "calm",
+        "device",
+        "readings",
+        "saved_at",
+        "saved_calm",
+        "simulated",
+        "stamp",
+        "trusts_next",
+        "values",
+    )
 
     def __init__(self, device: str | None, stamp: Stamp) -> None:
         self.device = device
@@ -52,6 +63,8 @@ class Track:
         self.simulated = True  # only generators have said it, as far as has been saved
         self.trusts_next = False  # the next time is followed even if it is older
         self.calm: tuple[Any, ...] | None = None  # see data_collection.firing.calm
+        self.saved_calm: tuple[Any, ...] | None = None  # as it was when the track was last saved
+        self.saved_at = 0  # history's position then
 
     def is_set_back(self, time: int, received: int) -> bool:
         """Notes a message older than the newest, and says whether to follow its clock."""
@@ -85,13 +98,13 @@ class Track:
                     reading.previous_time,
                     reading.heard_late,
                 ]
-        return [_saved_stamp(newest), usual, others, self.behind, self.trusts_next]
+        return [_saved_stamp(newest), usual, others, self.behind, self.trusts_next, self.saved_at]
 
     @classmethod
     def restored(cls, device: str | None, values: Payload, saved: list[Any]) -> "Track":
-        newest, usual, others, behind, trusts_next = saved
+        newest, usual, others, behind, trusts_next, saved_at = saved
         track = cls(device, _restored_stamp(newest))
-        track.values, track.behind, track.trusts_next = values, behind, trusts_next
+        track.values, track.behind, track.trusts_next, track.saved_at = values, behind, trusts_next, saved_at
         track.readings = {field: Reading(value, track.stamp) for field, value in usual.items()}
         for field, (value, stamp, *rest) in others.items():
             track.readings[field] = Reading(value, stamp and _restored_stamp(stamp), *rest)

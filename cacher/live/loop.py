@@ -11,6 +11,7 @@ from cacher.live.lease import LeaseHolder
 from cacher.live.reception import Reception
 from cacher.live.repeats import remember, without_repeats
 from cacher.live.storage import CacheUpdate, load_rules, load_state, save_state
+from cacher.live.write_behind import WriteBehind
 from cacher.rules import Rules
 from data_collection import recording as event_recording
 from streams import recording as stream_recording
@@ -47,25 +48,28 @@ class Cacher:
         if lease is None:
             return False
         self._positions = lease.positions
-        saved = load_state()
+        saved, self._behind = load_state(), WriteBehind()
+        self._behind.catch_up(saved)
         with transaction.atomic():
             self._lock_counters()
             self._revision = Counter.read(RULES_REVISION)
             first_id = Counter.read(LAST_EVENT_ID) + 1
             self.engine = Engine(load_rules(), settings.TIDEGATE_URL, first_id, saved)
             self._reception = Reception(self.engine, saved.records.get("cacher", {}).get("last_proof"))
-            self._record(first_id)
+            self._record(first_id, has_new_rules=True)
         self._cache = CacheWriter()
         return True
 
     def step(self, wait: float = 0) -> bool:
         """Returns whether anything was on the bus. It waits up to `wait` seconds, but not past a timer."""
         reader = self._following_reader()
-        reading = reader.read(max(0.0, min(wait, (self._reception.next_due() - time.time_ns()) / SECOND)))
+        wait = min(wait, (self._reception.next_due() - time.time_ns()) / SECOND)
+        reading = reader.read(0 if self._behind.waiting else max(0.0, wait))
         is_due = reading.caught_up_at is not None and self._reception.next_due() <= reading.caught_up_at
         if (
             reading.arrivals
             or is_due
+            or self._behind.waiting
             or reading.positions != self._positions
             or Counter.read(RULES_REVISION) != self._revision
         ):
@@ -94,7 +98,8 @@ class Cacher:
             self._lock_counters(reading.positions)
             first_id = self.engine.actions.next_event_id = Counter.read(LAST_EVENT_ID) + 1
             # 3. Rules are read after the bus, so a message sent after a change always meets that change.
-            if (revision := Counter.read(RULES_REVISION)) != self._revision:
+            revision = Counter.read(RULES_REVISION)
+            if has_new_rules := revision != self._revision:
                 if not inputs and reading.caught_up_at:
                     self._reception.follow_wall_clock(reading.caught_up_at)
                 self.engine.configure(load_rules())
@@ -106,7 +111,7 @@ class Cacher:
                 self._reception.follow_wall_clock(reading.caught_up_at)
             # 5. All that follows from the batch commits together.
             remember(keys)
-            cache_update = self._record(first_id)
+            cache_update = self._record(first_id, has_new_rules)
         # 6. Only now may the world outside hear of it.
         self._positions = reading.positions
         self._cache.write(*cache_update)
@@ -129,7 +134,7 @@ class Cacher:
             self._reception.prove(item.at, item.at)
             self.engine.mark_outage(item)
 
-    def _record(self, first_id: int) -> CacheUpdate:
+    def _record(self, first_id: int, has_new_rules: bool) -> CacheUpdate:
         effects, changes = self.engine.take_effects(), self.engine.take_changes()
         changes.records["cacher"] = {"last_proof": self._reception.last_proof}
         if made := self.engine.actions.next_event_id - first_id:
@@ -140,6 +145,7 @@ class Cacher:
             enqueue(event_deliveries(event.as_message() for event in effects.triggers.opened))
         write_history(effects.accepted)
         stream_recording.record(effects.streams)
+        self._behind.choose(changes, self.engine, everything=has_new_rules)
         return save_state(changes)
 
     def _following_reader(self) -> Reader:

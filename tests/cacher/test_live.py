@@ -1,9 +1,10 @@
+import json
 import time
 
 import pytest
 from django.core.management import call_command
 
-from cacher.live import Cacher, loop
+from cacher.live import Cacher, loop, write_behind
 from cacher.live.lease import LeaseLostError
 from cacher.live.repeats import forget_old_keys
 from cacher.models import Heartbeat, Lease, SeenKey
@@ -15,6 +16,7 @@ from telemetry.bus.intake import publish
 from telemetry.bus.pulse import FIRST
 from telemetry.errors import InputError
 from telemetry.messages import Origin
+from telemetry.models import LastValues
 from telemetry.times import SECOND
 
 
@@ -178,3 +180,32 @@ def test_keys_expire_but_for_a_generators_last(wait, cacher):
     Heartbeat.objects.update(read_up_to=cacher.read_up_to)
     forget_old_keys()
     assert sorted(SeenKey.objects.values_list("run", flat=True)) == ["", "run"]
+
+
+def test_last_values_that_waited_to_be_written_survive_a_crash(wait, cacher, monkeypatch):
+    def stored():
+        return {row.device: json.loads(row.values)["t"] for row in LastValues.objects.all()}
+
+    monkeypatch.setattr(write_behind, "ROWS_IN_A_COMMIT", 1)
+    make_trigger(condition="t > prev(t) + 10")
+    for values in (
+        {"a": 0, "b": 0},
+        {"a": 1, "b": 1},
+        {"a": 9, "b": 9},
+        {"a": 18, "b": 50},
+        {"a": 27, "b": 5},
+    ):
+        wait(1)
+        publish("/m", [{"device": device, "t": value} for device, value in values.items()])
+        cacher.step()
+    assert stored() == {"a": 1, "b": 5}
+    restart(cacher)
+    assert stored() == {"a": 27, "b": 5}
+    for value in (36, 37, 38):
+        publish("/m", [{"device": "a", "t": value}, {"device": "b", "t": value - 30}])
+        cacher.step()
+    assert stored() == {"a": 36, "b": 6}
+    for _ in range(2):
+        cacher.step()
+    assert stored() == {"a": 38, "b": 8}
+    assert [event.values for event in Event.objects.all()] == [{"t": 50}]

@@ -9,7 +9,7 @@ from itertools import groupby
 
 import pytest
 
-from cacher.live import Cacher, loop
+from cacher.live import Cacher, loop, write_behind
 from data_collection.models import Event
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import Entry
@@ -94,6 +94,8 @@ def test_crashes_change_no_event(db, monkeypatch, seed):
     apply_rules(file)
     live, log = Live(chance, monkeypatch), []
     has_outages = seed % 3 == 0
+    if seed % 2:
+        monkeypatch.setattr(write_behind, "ROWS_IN_A_COMMIT", 0)  # so that every row that may wait does
     gap = 0
     for (received, topic), run in groupby(random_messages(chance, 150), lambda message: message[:2]):
         body = json.dumps([payload for _, _, payload in run]).encode()
