@@ -8,8 +8,8 @@ from telemetry.access.scopes import Scope
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.intake import publish
 from telemetry.errors import InputError
-from telemetry.payloads import parse_json
-from telemetry.request_body import BodyTooLargeError, read_body
+from telemetry.payloads import MOST_MESSAGES, TooLargeError, parse_json
+from telemetry.request_body import read_body
 
 LINES_TYPES = ("application/x-ndjson", "application/jsonl")
 
@@ -26,7 +26,7 @@ def publish_messages(request: HttpRequest, topic: str) -> HttpResponse:
         if count:
             publish(topic, body, key=request.META.get("HTTP_IDEMPOTENCY_KEY"))
     except InputError as mistake:
-        status = 413 if isinstance(mistake, BodyTooLargeError) else 400
+        status = 413 if isinstance(mistake, TooLargeError) else 400
         return JsonResponse({"detail": mistake.message}, status=status)
     except BusUnavailableError as error:
         return JsonResponse({"detail": str(error)}, status=503, headers={"Retry-After": "2"})
@@ -37,25 +37,29 @@ def _document(body: bytes) -> tuple[int, bytes]:
     try:
         value, strict = parse_json(body)
     except InputError as mistake:
-        hint = (
-            f" For one message a line, set Content-Type: {LINES_TYPES[0]}."
-            if "Extra data" in mistake.message
-            else ""
-        )
-        raise InputError(mistake.message + hint) from None
+        if "Extra data" not in mistake.message:
+            raise
+        raise InputError(
+            f"{mistake.message} For one message a line, set Content-Type: {LINES_TYPES[0]}."
+        ) from None
     if not isinstance(value, dict | list):
         raise InputError('Send an object, such as {"volts": 11.9}, or an array of objects.')
     return len(value) if isinstance(value, list) else 1, strict
 
 
 def _lines(body: bytes) -> tuple[int, bytes]:
+    if max(body.count(b"\n"), body.count(b"\r")) > MOST_MESSAGES:
+        raise TooLargeError(f"has more than {MOST_MESSAGES:,} lines")
     messages = []
     for number, line in enumerate(body.splitlines(), 1):
         try:
             if line.strip():
                 messages.append(parse_json(line)[1])
+        except TooLargeError:
+            raise
         except InputError as mistake:
             raise InputError(f"Line {number}: {mistake.message.replace('line 1, ', '')}") from None
     if not messages:
         raise InputError("The body is empty.")
-    return len(messages), b"[" + b",".join(messages) + b"]"
+    # The cacher reads them as one array, which must be within the limits too.
+    return _document(b"[%b]" % b",".join(messages))

@@ -14,6 +14,9 @@ from telemetry.topics import NO_FIELD, TopicSettings
 from telemetry.tracks import TopicTracks, Track
 
 MOST_TOPICS = 10_000
+MOST_DEVICES = 1_000_000  # on one topic, so that a flood there leaves room on the others
+MOST_DEVICES_IN_ALL = 2_000_000  # each counts once for each of its topics
+CENSUS = "census"  # a section of the state that only the health checks read
 
 
 class Topics:
@@ -26,6 +29,8 @@ class Topics:
         self._unsaved: dict[TopicTracks, set[Track]] = {}
         self._dropped: list[tuple[str, str | None]] = []
         self._records: dict[str, list[str] | None] = {}
+        self._devices = 0
+        self._census_is_old = False
 
     def configure(self, rules: Rules) -> None:
         listed = {pulsar_name(settings.name): settings for settings in (*rules.topics, EVENTS_SETTINGS)}
@@ -47,6 +52,7 @@ class Topics:
             topic.settings = listed.get(key) or TopicSettings(name)
             topic.name_is_known = key in names or bool(topic.keyed_by)
             topic.watch(fields)
+        self._census_is_old = True
         self._stored = set(listed)
 
     def tidy(self, rules: Rules) -> None:
@@ -67,6 +73,7 @@ class Topics:
                     f"There are {MOST_TOPICS:,} topics already. Name the device in a field instead."
                 )
             topic = self.by_key[key] = TopicTracks(TopicSettings(name))
+            self._census_is_old = True
         elif not topic.name_is_known:
             topic.settings, topic.name_is_known = replace(topic.settings, name=name), True
         elif topic.settings.name != name:
@@ -90,6 +97,19 @@ class Topics:
         self._settle(topic, settings.device_field or SERIES)
         return topic
 
+    def add_track(self, topic: TopicTracks, track: Track) -> Track:
+        """Raises InputError if there is no room. Events always have room, as their devices were let in."""
+        if track.device is not None and topic.settings is not EVENTS_SETTINGS:
+            if len(topic.tracks) >= MOST_DEVICES:
+                raise InputError(
+                    f'The topic has {MOST_DEVICES:,} devices already. Is "{topic.keyed_by}" a device?'
+                )
+            if self._devices >= MOST_DEVICES_IN_ALL:
+                raise InputError(f"The topics have {MOST_DEVICES_IN_ALL:,} devices in all already.")
+        topic.tracks[track.device] = track
+        self._count(topic, 1)
+        return track
+
     def gather_touched(self) -> None:
         for topic in self.by_key.values():
             if topic.touched:
@@ -102,6 +122,8 @@ class Topics:
         tracks = {topic.settings.name: list(tracks) for topic, tracks in self._unsaved.items() if tracks}
         changes = StateChanges({"topic": self._records}, self._dropped, tracks)
         self._records, self._dropped, self._unsaved = {}, [], {}
+        if self._census_is_old:
+            changes.records[CENSUS], self._census_is_old = {"": self._census()}, False
         return changes
 
     def restore(self, saved: SavedState) -> None:
@@ -109,7 +131,19 @@ class Topics:
             topic = self.by_key[pulsar_name(name)] = TopicTracks(TopicSettings(name))
             topic.keyed_by, topic.timed_by = keyed_by, timed_by
         for name, track in saved.tracks:
-            self.named(name).tracks[track.device] = track
+            topic = self.named(name)
+            topic.tracks[track.device] = track
+            self._count(topic, 1)
+
+    def _count(self, topic: TopicTracks, devices: int) -> None:
+        if topic.settings.name != EVENTS_SETTINGS.name:
+            self._devices += devices
+            self._census_is_old = True
+
+    def _census(self) -> dict[str, str | int]:
+        sizes = [(len(topic.tracks), topic.settings.name) for topic in self.by_key.values()]
+        most, name = max((size for size in sizes if size[1] != EVENTS_SETTINGS.name), default=(0, ""))
+        return {"topics": len(sizes), "devices": self._devices, "fullest": name, "devices_on_fullest": most}
 
     def _settle(self, topic: TopicTracks, keyed_by: str) -> None:
         """State that rests on another device field or time field than today's cannot stay as it is."""
@@ -129,6 +163,7 @@ class Topics:
             topic.touched.add(track)
 
     def _drop_tracks(self, topic: TopicTracks, devices: list[str | None]) -> None:
+        self._count(topic, -len(devices))
         for device in devices:
             track = topic.tracks.pop(device)
             topic.touched.discard(track)

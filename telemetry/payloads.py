@@ -9,12 +9,54 @@ import orjson
 from telemetry.errors import InputError
 
 DEEPEST = 100
+# Parsed, a few bytes of JSON can take fifty times as many, so a limit on a body's size is not enough.
+MOST_MESSAGES = 500_000
+MOST_CONTAINERS = 1_000_000
+MOST_VALUES = 5_000_000
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'",[{'))
 _PARSER_DEPTH = 1024  # orjson's own limit
 _PADDING = _PARSER_DEPTH - DEEPEST
 
 
+class TooLargeError(InputError):
+    """The same messages would be taken in parts."""
+
+    def __init__(self, excess: str) -> None:
+        super().__init__(f"The body {excess}. Send it in parts.")
+
+
 def parse_json(body: bytes) -> tuple[Any, bytes]:
     """The value, and the same as strict JSON. NaN and Infinity, which Python and others write, become null."""
+    if len(body) > MOST_CONTAINERS:
+        _check_counts(body)
+    value, strict = _parse(body)
+    if type(value) is list and len(value) > MOST_MESSAGES:
+        raise TooLargeError(f"has more than {MOST_MESSAGES:,} messages")
+    return value, strict
+
+
+def _check_counts(body: bytes) -> None:
+    if _excess_in(body):  # which may lie in strings
+        marks = body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+        if excess := _excess_in(_outside_quotes(marks)):
+            raise TooLargeError(f"has more than {excess}")
+
+
+def _outside_quotes(marks: bytes) -> bytes:
+    import numpy as np
+
+    codes = np.frombuffer(marks, np.uint8)
+    return codes[~np.logical_xor.accumulate(codes == ord('"'))].tobytes()
+
+
+def _excess_in(text: bytes) -> str:
+    containers = text.count(b"{") + text.count(b"[")
+    if containers > MOST_CONTAINERS:
+        return f"{MOST_CONTAINERS:,} objects and arrays"
+    return f"{MOST_VALUES:,} values" if containers + text.count(b",") > MOST_VALUES else ""
+
+
+def _parse(body: bytes) -> tuple[Any, bytes]:
     try:
         return _parse_strict(body), body
     except orjson.JSONDecodeError:

@@ -7,13 +7,14 @@ import zlib
 from django.http import HttpRequest
 
 from telemetry.errors import InputError
+from telemetry.payloads import TooLargeError
 
 LARGEST_BODY = 32 * 2**20  # both as sent and unpacked
 
 
-class BodyTooLargeError(InputError):
+class BodyTooLargeError(TooLargeError):
     def __init__(self) -> None:
-        super().__init__(f"The body is larger than {LARGEST_BODY >> 20} MB. Send it in parts.")
+        super().__init__(f"is larger than {LARGEST_BODY >> 20} MB")
 
 
 def read_body(request: HttpRequest) -> bytes:

@@ -1,34 +1,27 @@
 """Whether each part is working, and if not, what to do about it."""
 
-import shutil
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
 
 from cacher.models import Heartbeat
-from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError
-from telemetry.bus.log import SPARE_DISK
+from telemetry.bus.intake import publish_entries
 from telemetry.cache.layout import redis_client
 from telemetry.errors import InputError
 from telemetry.models import Counter
+from telemetry.mqtt.health import broker_report
 from telemetry.times import MINUTE, SECOND, format_duration
+from workbench.health.finding import Finding
+from workbench.health.room import check_devices, check_disk, check_events
 from workbench.health.worker_sign import SIGN_EVERY, WORKER_SEEN
 
 CACHER_SILENCE = 15 * SECOND
 LONGEST_LAG = 5 * MINUTE
 WORKER_SILENCE = 6 * SIGN_EVERY
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    ok: bool
-    text: str
-    fix: str = ""
 
 
 def check_database() -> Finding:
@@ -55,10 +48,11 @@ def check_bus() -> Finding:
     if not settings.PULSAR_URL and not settings.TIDEGATE_HOME.is_dir():
         return Finding(False, "There is no message log yet.", "Run `tidegate up`.")
     try:
-        get_bus().publish([])
+        publish_entries([])
     except BusUnavailableError as error:
         if not settings.PULSAR_URL:
-            return Finding(False, str(error), f"Make room on the disk of {settings.TIDEGATE_HOME}.")
+            fix = "Publishes get 503 until the disk has room and the message cacher keeps up."
+            return Finding(False, str(error), fix)
         return Finding(
             False,
             f"{settings.PULSAR_URL}: {error}",
@@ -106,13 +100,10 @@ def check_worker() -> Finding:
     return Finding(False, text, f"Start {commands}, or `tidegate up`. Deliveries wait meanwhile.")
 
 
-def check_disk() -> Finding:
-    home = settings.TIDEGATE_HOME
-    free = shutil.disk_usage(next(folder for folder in (home, *home.parents) if folder.exists())).free
-    text = f"{free >> 20:,} MB free for {home}"
-    return (
-        Finding(True, text) if free > SPARE_DISK else Finding(False, text, "Make room, or shorten retention.")
-    )
+def check_mqtt() -> Finding:
+    ok, text = broker_report()
+    fix = "Other brokers and HTTP are not affected. It tries again by itself."
+    return Finding(True, text) if ok else Finding(False, text, fix, is_warning=True)
 
 
 CHECKS: dict[str, Callable[[], Finding]] = {
@@ -121,7 +112,10 @@ CHECKS: dict[str, Callable[[], Finding]] = {
     "redis": check_redis,
     "cacher": check_cacher,
     "worker": check_worker,
+    "mqtt": check_mqtt,
     "disk": check_disk,
+    "devices": check_devices,
+    "events": check_events,
 }
 
 

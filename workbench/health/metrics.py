@@ -16,6 +16,7 @@ from telemetry.bus.connection import get_bus
 from telemetry.models import Topic
 from telemetry.outbox.models import Delivery
 from telemetry.times import SECOND
+from workbench.health.finding import Finding
 
 # By column: the metric's name after `tidegate_`, and what it counts.
 TOPIC_COUNTERS = {
@@ -37,17 +38,19 @@ STREAM_COUNTERS = {
 
 
 class Metrics:
-    def __init__(self, working: dict[str, bool]) -> None:
-        self._working = working
+    def __init__(self, findings: dict[str, Finding]) -> None:
+        self._findings = findings
 
     def collect(self) -> list[Metric]:
         up = GaugeMetricFamily("tidegate_up", "1 if the part is working.", labels=["part"])
-        for part, ok in self._working.items():
-            up.add_metric([part], ok)
+        warning = GaugeMetricFamily("tidegate_warning", "1 if the part needs attention.", labels=["part"])
+        for part, found in self._findings.items():
+            up.add_metric([part], found.works)
+            warning.add_metric([part], found.is_warning)
         try:
-            return [up, *_stored()]
+            return [up, warning, *_stored()]
         except DatabaseError:
-            return [up]
+            return [up, warning]
 
 
 def _stored() -> Iterator[Metric]:

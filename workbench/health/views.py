@@ -9,6 +9,7 @@ from django.views.decorators.http import require_safe
 from telemetry.access.guard import refusal
 from telemetry.access.scopes import Scope
 from workbench.health.checks import examine, parts_in_use
+from workbench.health.finding import Finding
 
 ANSWER_STANDS_FOR = 1.0  # seconds
 
@@ -18,18 +19,18 @@ class _Readiness:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._working: dict[str, bool] = {}
+        self._findings: dict[str, Finding] = {}
         self._found_at = 0.0
 
-    def working(self) -> dict[str, bool]:
-        if self._lock.acquire(blocking=not self._working):
+    def findings(self) -> dict[str, Finding]:
+        if self._lock.acquire(blocking=not self._findings):
             try:
-                if not self._working or time.monotonic() - self._found_at >= ANSWER_STANDS_FOR:
-                    self._working = {part: found.ok for part, found in examine(parts_in_use()).items()}
+                if not self._findings or time.monotonic() - self._found_at >= ANSWER_STANDS_FOR:
+                    self._findings = examine(parts_in_use())
                     self._found_at = time.monotonic()
             finally:
                 self._lock.release()
-        return self._working
+        return self._findings
 
 
 _readiness = _Readiness()
@@ -43,9 +44,13 @@ logging.getLogger("django.request").addFilter(
 @never_cache
 def readyz(request: HttpRequest) -> HttpResponse:
     """It needs no login, so it names the parts and gives no reasons."""
-    working = _readiness.working()
+    findings = _readiness.findings()
+    working = {part: found.works for part, found in findings.items()}
+    warnings = [part for part, found in findings.items() if found.is_warning]
     ready = all(working.values())
-    return JsonResponse({"ready": ready, "parts": working}, status=200 if ready else 503)
+    return JsonResponse(
+        {"ready": ready, "parts": working, "warnings": warnings}, status=200 if ready else 503
+    )
 
 
 @never_cache
@@ -56,4 +61,6 @@ def metrics(request: HttpRequest) -> HttpResponse:
 
     from workbench.health.metrics import Metrics
 
-    return HttpResponse(generate_latest(Metrics(_readiness.working())), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return HttpResponse(
+        generate_latest(Metrics(_readiness.findings())), content_type=CONTENT_TYPE_PLAIN_0_0_4
+    )

@@ -10,7 +10,8 @@ def test_a_working_system_has_no_fault(heartbeat, capsys):
     call_command("doctor")
 
     lines = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
-    assert lines == [["ok", part] for part in ("database", "bus", "cacher", "worker", "disk")]
+    parts = ("database", "bus", "cacher", "worker", "mqtt", "disk", "devices", "events")
+    assert lines == [["ok", part] for part in parts]
 
 
 def test_a_misspelt_part_gets_a_suggestion():

@@ -1,0 +1,70 @@
+"""Checks that warn before a limit is reached."""
+
+import shutil
+from datetime import timedelta
+
+import orjson
+from django.conf import settings
+from django.db.models import Count
+from django.utils import timezone
+
+from cacher import topics
+from cacher.models import StateRecord
+from data_collection.models import Event
+from telemetry.bus.log import SPARE_DISK
+from workbench.health.finding import Finding
+
+LOW_DISK = 2**30
+NEARLY_FULL = 0.8
+STORM_EVENTS = 10_000
+STORM_WITHIN = timedelta(minutes=10)
+
+
+def check_disk() -> Finding:
+    home = settings.TIDEGATE_HOME
+    free = shutil.disk_usage(next(folder for folder in (home, *home.parents) if folder.exists())).free
+    text = f"{free >> 20:,} MB free for {home}"
+    if free > LOW_DISK:
+        return Finding(True, text)
+    return Finding(False, text, "Make room, or shorten retention.", is_warning=free > SPARE_DISK)
+
+
+def check_devices() -> Finding:
+    stored = StateRecord.objects.filter(section=topics.CENSUS).values_list("value", flat=True).first()
+    if stored is None:
+        return Finding(True, "none yet")
+    census = orjson.loads(stored)
+    fewer_devices = (
+        f"If the device field of {census['fullest']} is something else, such as a request's id, correct it. "
+        "That forgets the topic's devices. Otherwise retire devices, or delete topics."
+    )
+    fewer_topics = "Name the device in a field, not in the topic, and delete the topics that you do not need."
+    shares = [
+        (census["devices_on_fullest"], topics.MOST_DEVICES, f"devices on {census['fullest']}", fewer_devices),
+        (census["devices"], topics.MOST_DEVICES_IN_ALL, "devices on all topics together", fewer_devices),
+        (census["topics"], topics.MOST_TOPICS, "topics", fewer_topics),
+    ]
+    count, most, what, fix = max(shares, key=lambda share: share[0] / share[1])
+    if count < NEARLY_FULL * most:
+        return Finding(True, f"{census['devices']:,} on {census['topics']:,} topics")
+    outcome = "Messages of new ones are rejected." if count >= most else f"The limit is {most:,}."
+    return Finding(False, f"There are {count:,} {what}. {outcome}", fix, is_warning=True)
+
+
+def check_events() -> Finding:
+    """Events are never dropped and never expire, so a trigger that fires for every message fills the disk."""
+    newest = Event.objects.order_by("-id").values_list("id", flat=True).first() or 0
+    oldest = (
+        Event.objects.filter(id=newest - STORM_EVENTS + 1).values_list("received_datetime", flat=True).first()
+    )
+    if oldest is None or timezone.now() - oldest > STORM_WITHIN:
+        return Finding(True, "no storm")
+    triggers = Event.objects.filter(id__gt=newest - STORM_EVENTS).values_list("trigger_key")
+    key, count = triggers.annotate(count=Count("id")).order_by("-count")[0]
+    return Finding(
+        False,
+        f"The last {STORM_EVENTS:,} events came within {STORM_WITHIN.seconds // 60} minutes, "
+        f'and "{key}" made {count:,} of them.',
+        "All are kept, and take disk space. If they are not meant, give the trigger `fire: once` or a cooldown.",
+        is_warning=True,
+    )
