@@ -1,6 +1,8 @@
 FROM python:3.11.14-slim-bookworm
 
 ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 TIDEGATE_HOME=/data
+# For `tidegate backup` and `restore` on PostgreSQL 15.
+RUN apt-get update && apt-get install --yes --no-install-recommends postgresql-client && rm -r /var/lib/apt/lists
 COPY requirements.txt /source/
 RUN pip install --requirement /source/requirements.txt
 COPY . /source

@@ -7,6 +7,7 @@ from typing import Any
 from cacher.addressing import EVENTS_SETTINGS, read_device, read_sent_time
 from cacher.effects import Effects
 from cacher.screen import FAR_AHEAD, Screen, Shape, build_screen, rows_of, shape_of
+from cacher.topics import Topics
 from data_collection.firing.calm import CalmPlan
 from data_collection.firing.triggers import Triggers
 from data_collection.firing.watch import Cause
@@ -16,11 +17,10 @@ from telemetry.times import EARLIEST
 from telemetry.topics import TopicCounts
 from telemetry.tracks import Stamp, TopicTracks, Track
 
-MOST_DEVICES = 1_000_000  # on one topic
-
 
 class Admission:
-    def __init__(self, triggers: Triggers, publish_events: Callable[[], None]) -> None:
+    def __init__(self, topics: Topics, triggers: Triggers, publish_events: Callable[[], None]) -> None:
+        self.topics = topics
         self.triggers = triggers
         self.publish_events = publish_events
         self.effects = Effects()
@@ -95,11 +95,7 @@ class Admission:
         time = min(sent, received)
         track = topic.tracks.get(device)
         if track is None:
-            if len(topic.tracks) >= MOST_DEVICES:
-                raise InputError(
-                    f'The topic has {MOST_DEVICES:,} devices already. Is "{topic.keyed_by}" a device?'
-                )
-            track = topic.tracks[device] = Track(device, Stamp(time, received, received, batch.origin))
+            track = self.topics.add_track(topic, Track(device, Stamp(time, received, received, batch.origin)))
         topic.touched.add(track)
         if sent - received > FAR_AHEAD:
             self.counts(batch.topic).ahead += 1

@@ -116,15 +116,21 @@ class Engine:
 
     def take_effects(self) -> Effects:
         effects, self._admission.effects = self._admission.effects, Effects()
-        effects.triggers, self.actions.effects = self.actions.effects, TriggerEffects()
+        effects.triggers, events = self.take_firings()
+        effects.accepted += events
         effects.learned, self.topics.learned = self.topics.learned, {}
         effects.streams = self.windows.take_effects()
-        if opened := effects.triggers.opened:
-            payloads = [event.as_message() for event in opened]
-            received, times = [event.received for event in opened], [event.fired for event in opened]
-            effects.accepted.append(Batch(EVENTS_TOPIC, payloads, received, times, derived=True))
         self.topics.gather_touched()
         return effects
+
+    def take_firings(self) -> tuple[TriggerEffects, list[Batch]]:
+        """The triggers' share of the effects, and their events for history. It may be taken in mid-batch."""
+        firings, self.actions.effects = self.actions.effects, TriggerEffects()
+        if not (opened := firings.opened):
+            return firings, []
+        payloads = [event.as_message() for event in opened]
+        received, times = [event.received for event in opened], [event.fired for event in opened]
+        return firings, [Batch(EVENTS_TOPIC, payloads, received, times, derived=True)]
 
     def take_changes(self) -> StateChanges:
         """What has changed in the state since this was last called."""

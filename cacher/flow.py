@@ -20,7 +20,7 @@ from telemetry.tracks import TopicTracks
 class Flow:
     def __init__(self, topics: Topics, triggers: Triggers, windows: Windows) -> None:
         self.windows = windows
-        self.admission = Admission(triggers, self.publish_events)
+        self.admission = Admission(topics, triggers, self.publish_events)
         self._topics = topics
         self._publishing = False
 

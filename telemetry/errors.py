@@ -25,6 +25,10 @@ class InputError(Exception):
         return InputError(self.message, *path, *self.path, place=self.place)
 
 
+class NewerFormatError(InputError):
+    """It stops the reader. To skip the data would lose what an upgrade can still read."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence, with its leading space, that offers the nearest known word; empty if none is near."""
     spellings = {name.casefold(): name for name in known}

@@ -9,7 +9,7 @@ import orjson
 
 from telemetry.bus.contract import Arrival, Run
 from telemetry.bus.pulse import FIRST
-from telemetry.errors import InputError
+from telemetry.errors import InputError, NewerFormatError
 from telemetry.line_protocol.entries import batch_of
 from telemetry.messages import Batch, OutageMark, Rejection
 from telemetry.payloads import parse_each, parse_json
@@ -68,6 +68,8 @@ def _decode(arrival: Arrival | Run) -> Iterator[Input]:
                 origin=entry.origin,
                 body=body,
             )
+    except NewerFormatError:
+        raise
     except (InputError, KeyError, ValueError, TypeError) as error:
         yield Rejection(entry.topic, received, str(error), entry.body)
 

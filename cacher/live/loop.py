@@ -14,6 +14,7 @@ from cacher.live.storage import CacheUpdate, load_rules, load_state, save_state
 from cacher.live.write_behind import WriteBehind
 from cacher.rules import Rules
 from data_collection import recording as event_recording
+from data_collection.effects import TriggerEffects
 from streams import recording as stream_recording
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import Positions, Reader, Reading
@@ -55,6 +56,7 @@ class Cacher:
             self._revision = Counter.read(RULES_REVISION)
             first_id = Counter.read(LAST_EVENT_ID) + 1
             self.engine = Engine(load_rules(), settings.TIDEGATE_URL, first_id, saved)
+            self.engine.actions.on_full = self._record_early
             self._reception = Reception(self.engine, saved.records.get("cacher", {}).get("last_proof"))
             self._record(first_id, has_new_rules=True)
         self._cache = CacheWriter()
@@ -140,13 +142,17 @@ class Cacher:
         if made := self.engine.actions.next_event_id - first_id:
             Counter.add(LAST_EVENT_ID, made)
         record_topics(effects.learned, effects.counts, effects.rejections)
-        event_recording.record(effects.triggers)
-        if effects.triggers.opened and get_bus().has_outside_producers:
-            enqueue(event_deliveries(event.as_message() for event in effects.triggers.opened))
+        _record_firings(effects.triggers)
         write_history(effects.accepted)
         stream_recording.record(effects.streams)
         self._behind.choose(changes, self.engine, everything=has_new_rules)
         return save_state(changes)
+
+    def _record_early(self) -> None:
+        """Writes part of a storm into the open transaction, so that memory need not hold it all."""
+        firings, events = self.engine.take_firings()
+        _record_firings(firings)
+        write_history(events)
 
     def _following_reader(self) -> Reader:
         if self._reader is None:
@@ -158,3 +164,9 @@ class Cacher:
             self._reader.follow({name for name in (known | sources) - targets if not is_reserved(name)})
             self._followed = self.engine.rules
         return self._reader
+
+
+def _record_firings(firings: TriggerEffects) -> None:
+    event_recording.record(firings)
+    if firings.opened and get_bus().has_outside_producers:
+        enqueue(event_deliveries(event.as_message() for event in firings.opened))

@@ -44,6 +44,9 @@ class CacherProcess:
             )
             self._cacher.lease.beat(0, self._error)
             raise InputError(self._error) from None
+        except InputError as refusal:
+            self._cacher.lease.beat(0, refusal.message)
+            raise
         finally:
             self.stopping.set()
             with suppress(DatabaseError):

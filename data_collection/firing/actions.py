@@ -1,6 +1,7 @@
 """What a firing does."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from data_collection.effects import (
@@ -21,6 +22,7 @@ from telemetry.times import read_time, to_iso
 
 DEEPEST_CHAIN = 8
 MOST_CHAINED = 1000  # from one event; a few triggers that watch each other would otherwise make millions
+MOST_HELD = 20_000  # firings; a batch times its triggers could be more than memory holds
 MOST_REASONS = 20
 OVERRIDES = ("event_type", "start_datetime", "provided_pk")
 
@@ -33,6 +35,7 @@ class Actions:
         self.effects = TriggerEffects()
         self.unpublished: deque[EventOpened] = deque()
         self.chained = 0
+        self.on_full: Callable[[], None] | None = None  # takes the effects so far
 
     def health(self, key: str) -> TriggerHealth:
         health = self.effects.health
@@ -53,7 +56,9 @@ class Actions:
         self, watch: Watch, device: str | None, start: int, fired: int, now: int, cause: Cause
     ) -> int | None:
         """Returns the id of the event, if one is made."""
-        rule = watch.rule
+        rule, held = watch.rule, self.effects
+        if len(held.opened) + len(held.posts) + len(held.metadata) >= MOST_HELD and self.on_full:
+            self.on_full()
         if cause.depth:
             self.chained += 1
             if cause.depth >= DEEPEST_CHAIN or self.chained > MOST_CHAINED:

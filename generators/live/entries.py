@@ -10,11 +10,12 @@ from generators.contract import Output
 from generators.definition import Definition
 from generators.models import Run
 from telemetry.bus.contract import Entry
-from telemetry.errors import InputError
+from telemetry.errors import InputError, NewerFormatError
 from telemetry.fields import read_field
 from telemetry.messages import Origin
 from telemetry.topics import NO_FIELD, device_name
 
+FORMAT = 1
 LARGEST_ENTRY = 2**20
 
 
@@ -67,11 +68,13 @@ def devices_in(outputs: list[Output], definition: Definition) -> set[str]:
 
 def pack(entries: list[Entry]) -> bytes:
     listed = [[entry.topic, entry.body.decode(), entry.key, entry.origin] for entry in entries]
-    return zstandard.compress(orjson.dumps(listed), 1)
+    return zstandard.compress(orjson.dumps([FORMAT, listed]), 1)
 
 
 def unpack(packed: bytes) -> list[Entry]:
+    version, listed = orjson.loads(zstandard.decompress(packed))
+    if version > FORMAT:
+        raise NewerFormatError("A newer Tidegate saved this run's messages. Upgrade Tidegate.")
     return [
-        Entry(topic, body.encode(), key=key, origin=Origin(**origin))
-        for topic, body, key, origin in orjson.loads(zstandard.decompress(packed))
+        Entry(topic, body.encode(), key=key, origin=Origin(**origin)) for topic, body, key, origin in listed
     ]

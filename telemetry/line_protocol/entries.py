@@ -11,6 +11,7 @@ from operator import attrgetter
 import orjson
 
 from telemetry.bus.contract import Entry
+from telemetry.errors import NewerFormatError
 from telemetry.line_protocol.parsing import Parsed, Points
 from telemetry.line_protocol.series import read_series
 from telemetry.messages import Batch
@@ -45,8 +46,10 @@ def batch_of(entry: Entry, received: int) -> Batch:
     body = entry.body
     try:
         version, count, table_size = _HEADER.unpack_from(body)
-        if version != FORMAT:
-            raise ValueError(f"The points are in format {version}, and this Tidegate reads format {FORMAT}.")
+        if FORMAT < version < ord(" "):  # text would be damage, not a version
+            raise NewerFormatError(
+                "A newer Tidegate has put points on the bus. Upgrade the message cacher too."
+            )
         times = struct.unpack_from(f"<{count}q", body, _HEADER.size)
         places = struct.unpack_from(f"<{count}I", body, _HEADER.size + 8 * count)
         table_start = _HEADER.size + 12 * count

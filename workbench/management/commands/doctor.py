@@ -7,14 +7,14 @@ from telemetry.errors import InputError, suggestion
 
 
 class Command(TidegateCommand):
-    help = "Checks each part, and says what to fix. The exit status is 1 if one is not working."
+    help = "Checks each part, and says what to fix. The exit status is 1 on a fault or a warning."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
             "parts",
             nargs="*",
             metavar="PART",
-            help="database, bus, redis, cacher, worker or disk; default: all",
+            help="database, bus, redis, cacher, worker, mqtt, disk, devices or events; default: all",
         )
 
     def handle(self, *, parts: list[str], **options: Any) -> None:
@@ -26,7 +26,8 @@ class Command(TidegateCommand):
                 raise InputError(f'"{part}" is not one of {", ".join(in_use)}.{suggestion(part, in_use)}')
         findings = examine(parts or in_use)
         for part, finding in findings.items():
-            self.stdout.write(f"{'ok' if finding.ok else 'FAULT':7}{part:10}{finding.text}")
+            state = "ok" if finding.ok else "WARN" if finding.is_warning else "FAULT"
+            self.stdout.write(f"{state:7}{part:10}{finding.text}")
             if finding.fix:
                 self.stdout.write(f"{'':17}{finding.fix}")
         if not all(finding.ok for finding in findings.values()):
