@@ -50,6 +50,8 @@ class Topics:
             self.by_key[key] = topic
             name = topic.settings.name if topic.keyed_by else names.get(key, topic.settings.name)
             topic.settings = listed.get(key) or TopicSettings(name)
+            if topic.keyed_by and topic.settings.name != name:
+                self._store_as_renamed(topic, name)
             topic.name_is_known = key in names or bool(topic.keyed_by)
             topic.watch(fields)
         self._census_is_old = True
@@ -161,6 +163,12 @@ class Topics:
         for track in topic.tracks.values():
             track.trusts_next = True
             topic.touched.add(track)
+
+    def _store_as_renamed(self, topic: TopicTracks, old_name: str) -> None:
+        """`/a/b` and `/a_b` have one key, but the state is stored by name."""
+        self._records |= {old_name: None, topic.settings.name: [topic.keyed_by, topic.timed_by]}
+        self._dropped += [(old_name, device) for device in topic.tracks]
+        topic.touched.update(topic.tracks.values())
 
     def _drop_tracks(self, topic: TopicTracks, devices: list[str | None]) -> None:
         self._count(topic, -len(devices))

@@ -5,6 +5,7 @@ from telemetry.errors import InputError
 EVENTS_TOPIC = "/tidegate/events"
 PULSAR_PREFIX = "persistent://public/default/"
 LONGEST_TOPIC = 200
+_MOST_BYTES = 600  # with the longest device, all that PostgreSQL can index
 
 
 def is_pulsar_spelling(text: str) -> bool:
@@ -24,8 +25,8 @@ def topic_name(text: str) -> str:
     name = "/" + name.strip("/")
     if name == "/" or not name.isprintable():
         raise InputError(f"{text!r} is not a topic. Name one like /robot/status.")
-    if len(name) > LONGEST_TOPIC:
-        raise InputError(f"A topic's name has at most {LONGEST_TOPIC} characters.")
+    if len(name) > LONGEST_TOPIC or len(name.encode()) > _MOST_BYTES:
+        raise InputError(f"A topic's name has at most {LONGEST_TOPIC} characters, and {_MOST_BYTES} bytes.")
     return name
 
 

@@ -17,6 +17,8 @@ from telemetry.tracks import Track
 
 CacheUpdate = tuple[Iterator[Row], list[tuple[str, str]]]  # the last values written, and those removed
 
+LARGEST_VALUES = 64 * 2**20  # bytes, of one device. Neither database takes a row of 1 GB.
+
 _TRACK_COLUMNS = ("topic", "device", "received", "time", "values", "simulated", "readings")
 _REPLACE_TRACK = """ON CONFLICT (topic, device) DO UPDATE SET
     received = excluded.received, time = excluded.time, "values" = excluded."values",
@@ -70,8 +72,15 @@ def save_state(changes: StateChanges) -> CacheUpdate:
 def _row(topic: str, track: Track) -> tuple[str, str, int, int, str, bool, str]:
     stamp = track.stamp
     track.simulated &= stamp.origin is not None and stamp.origin.simulated
-    values, readings = orjson.dumps(track.values).decode(), orjson.dumps(track.saved()).decode()
+    values, readings = _values(track).decode(), orjson.dumps(track.saved()).decode()
     return topic, track.device or "", stamp.received, stamp.time, values, track.simulated, readings
+
+
+def _values(track: Track) -> bytes:
+    """Large values under ever new keys would pile up, so the oldest make way."""
+    while len(text := orjson.dumps(track.values)) > LARGEST_VALUES:
+        track.values = dict(list(track.values.items())[len(track.values) // 2 or 1 :])
+    return text
 
 
 def _delete(table: str, where: str, keys: list[tuple[str, str]]) -> None:

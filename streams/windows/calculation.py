@@ -24,10 +24,9 @@ Summaries = list[Any]
 
 
 class Calculation:
-    def __init__(self, rule: StreamRule) -> None:
+    def __init__(self, rule: StreamRule, device_key: str = "") -> None:
         self.counts = StreamCounts()
         self.kept_values = 0
-        self.test = compile_condition(rule.condition) if rule.condition else None
         parts = walk(rule.condition) if rule.condition else ()
         self.tested = {part.name for part in parts if isinstance(part, Name)}
         self._fields = tuple(
@@ -42,15 +41,16 @@ class Calculation:
             for column in rule.columns
         ]
         self._size = len(slots)
-        self.name_columns(rule)
+        self.configure(rule, device_key)
         self._value_slots = [slot for (_, summary), slot in slots.items() if summary is VALUES]
         self._summaries_of_fields = [
             [(slot, summary) for (name, summary), slot in slots.items() if name == field]
             for field in dict.fromkeys(column.field for column in rule.columns)
         ]
 
-    def name_columns(self, rule: StreamRule) -> None:
-        """Names and arguments may change while windows are open."""
+    def configure(self, rule: StreamRule, device_key: str) -> None:
+        """Names, arguments and the device's key may change while windows are open."""
+        self.test = compile_condition(rule.condition, device_key) if rule.condition else None
         self._columns = [
             (column.name, slot, AGGREGATES[column.function].result, column.argument)
             for column, slot in zip(rule.columns, self._slots, strict=True)

@@ -31,7 +31,7 @@ class FilterStream:
         self.readers: list[Reader] = []
         self.grouping = grouping
         self._outlet = outlet
-        self._test = compile_condition(rule.condition) if rule.condition else None
+        self._test = compile_condition(rule.condition, grouping.device_key) if rule.condition else None
         self._counts = StreamCounts()
 
     def take(self, message: Message, chained: bool) -> None:

@@ -66,7 +66,7 @@ def recompute(
         passed = map(FilterStream(rule, grouping, Outlet(Outages())).row_of, messages)
         yield from (row for row in passed if row and wanted(row.time, grouping.key_of_row(row.tags)))
         return
-    calculation = Calculation(rule)
+    calculation = Calculation(rule, grouping.device_key)
     for start, within in groupby(messages, lambda message: rule.window_start(message.time)):
         if start < EARLIEST:  # no row can have that time
             continue

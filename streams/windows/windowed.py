@@ -35,7 +35,7 @@ class WindowedStream:
     ) -> None:
         """`roots` are the topics that its points come from, through any other streams."""
         self.rule, self._grouping, self._rank, self._roots = rule, grouping, rank, roots
-        self.calculation.name_columns(rule)
+        self.calculation.configure(rule, grouping.device_key)
         self._lifetime = rule.interval + (DEFAULT_WAIT if rule.delay is None else rule.delay) + max_delay
         # By the id of a Series: itself, its name, and its key and the WHERE's verdict if tags settle them.
         self._known: dict[int, tuple[Series, str, Key | None, bool | None]] = {}
