@@ -1,7 +1,5 @@
 """One step of the cacher: read what is waiting, run the engine, commit."""
 
-import time
-
 from django.conf import settings
 from django.db import transaction
 
@@ -11,6 +9,7 @@ from cacher.live.lease import LeaseHolder
 from cacher.live.reception import Reception
 from cacher.live.repeats import remember, without_repeats
 from cacher.live.storage import CacheUpdate, load_rules, load_state, save_state
+from cacher.live.wall_clock import WallClock
 from cacher.live.write_behind import WriteBehind
 from cacher.rules import Rules
 from data_collection import recording as event_recording
@@ -48,7 +47,7 @@ class Cacher:
         lease = self.lease.take()
         if lease is None:
             return False
-        self._positions = lease.positions
+        self._positions, self._wall, self.read_up_to = lease.positions, WallClock(), 0
         saved, self._behind = load_state(), WriteBehind()
         self._behind.catch_up(saved)
         with transaction.atomic():
@@ -65,8 +64,9 @@ class Cacher:
     def step(self, wait: float = 0) -> bool:
         """Returns whether anything was on the bus. It waits up to `wait` seconds, but not past a timer."""
         reader = self._following_reader()
-        wait = min(wait, (self._reception.next_due() - time.time_ns()) / SECOND)
+        wait = min(wait, (self._reception.next_due() - self._wall.now(self.engine.clock)) / SECOND)
         reading = reader.read(0 if self._behind.waiting else max(0.0, wait))
+        reading = self._wall.corrected(reading, self.engine.clock)
         is_due = reading.caught_up_at is not None and self._reception.next_due() <= reading.caught_up_at
         if (
             reading.arrivals

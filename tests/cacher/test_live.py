@@ -17,7 +17,7 @@ from telemetry.bus.pulse import FIRST
 from telemetry.errors import InputError
 from telemetry.messages import Origin
 from telemetry.models import LastValues
-from telemetry.times import SECOND
+from telemetry.times import SECOND, from_datetime
 
 
 @pytest.fixture
@@ -209,3 +209,37 @@ def test_last_values_that_waited_to_be_written_survive_a_crash(wait, cacher, mon
         cacher.step()
     assert stored() == {"a": 38, "b": 8}
     assert [event.values for event in Event.objects.all()] == [{"t": 50}]
+
+
+def test_timers_run_on_while_the_machines_clock_is_behind_and_until_it_is_put_right(wait, cacher):
+    make_trigger(hold="30s")
+    publish("/m", {"t": 95})
+    cacher.step()
+    wait(-(10**9))
+    restart(cacher)
+    for _ in range(4):
+        cacher.step()
+        wait(10)
+    first = Event.objects.get()
+    wait(10**9 + 500)
+    publish("/m", {"t": 5})
+    cacher.step()
+    assert (Event.objects.get().end_datetime - first.start_datetime).seconds == 540
+
+
+def test_there_is_a_way_back_from_a_wrong_future(wait, cacher):
+    make_trigger(fire="once")
+    wait(10**8)
+    publish("/m", {"t": 95})
+    cacher.step()
+    wait(-(10**8))
+    call_command("message_cacher", reset_clock=True)
+    restart(cacher)
+    publish("/m", {"t": 95})
+    cacher.step()
+    future, present = Event.objects.order_by("id")
+    assert (future.is_open, future.end_datetime) == (False, future.fired_datetime)
+    assert (present.is_open, from_datetime(present.fired_datetime) // SECOND) == (
+        True,
+        time.time_ns() // SECOND,
+    )

@@ -15,14 +15,26 @@ class Command(DatabaseCommand):
             action="store_true",
             help="forget the stored position, so that a replaced or wiped bus is read from its start; then exit",
         )
+        parser.add_argument(
+            "--reset-clock",
+            action="store_true",
+            help="after the machine's clock was wrongly ahead: end open events, forget all state; then exit",
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
         from cacher.live.lease import forget_positions
         from cacher.live.process import CacherProcess
+        from cacher.live.wall_clock import reset_clock
 
         if options["new_bus"]:
             forget_positions()
             print("The message cacher will read the bus from the start of what it holds.", file=sys.stderr)
+            return
+        if options["reset_clock"]:
+            reset_clock()
+            print(
+                "The arrival clock follows this machine's again, and triggers start afresh.", file=sys.stderr
+            )
             return
         process = CacherProcess()
         for stop in (signal.SIGINT, signal.SIGTERM):

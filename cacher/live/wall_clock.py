@@ -1,0 +1,59 @@
+"""The arrival clock never goes back, but a machine's clock may: one with no battery starts in 1970."""
+
+import time
+from dataclasses import replace
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from cacher.models import Heartbeat, Lease, StateRecord
+from data_collection.models import Event
+from telemetry.bus.contract import Arrival, Reading, Run
+from telemetry.models import LastValues
+from telemetry.times import MINUTE
+
+LARGEST_STEP = MINUTE  # after a smaller step back, timers just wait
+
+
+class WallClock:
+    """While the machine's clock is behind the arrival clock, the latter runs on from where it stood."""
+
+    def __init__(self) -> None:
+        self._offset = 0
+
+    def now(self, arrival_clock: int) -> int:
+        wall = time.time_ns()
+        if abs(wall + self._offset - arrival_clock) > LARGEST_STEP:
+            self._offset = max(0, arrival_clock - wall)
+        return wall + self._offset
+
+    def corrected(self, reading: Reading, arrival_clock: int) -> Reading:
+        now = self.now(arrival_clock)
+        if not self._offset:
+            return reading
+
+        def moved(moment: int) -> int:
+            return min(moment + self._offset, now)
+
+        arrivals: list[Arrival | Run] = [
+            replace(one, received=list(map(moved, one.received)))
+            if isinstance(one, Run)
+            else replace(one, received=moved(one.received))
+            for one in reading.arrivals
+        ]
+        return Reading(arrivals, reading.positions, reading.caught_up_at and moved(reading.caught_up_at))
+
+
+def reset_clock() -> None:
+    """The way back from a wrong future. All state rests on the arrival clock, so it starts afresh."""
+    with transaction.atomic():
+        Lease.objects.update(fence=F("fence") + 1)  # a running cacher loads its state again
+        still_open = Event.objects.filter(is_open=True).exclude(trigger_key="")
+        still_open.filter(fired_datetime__lte=timezone.now()).update(
+            is_open=False, end_datetime=timezone.now()
+        )
+        still_open.update(is_open=False, end_datetime=F("fired_datetime"))
+        StateRecord.objects.all().delete()
+        LastValues.objects.all().delete()
+        Heartbeat.objects.update(read_up_to=0)
