@@ -95,13 +95,18 @@ def time_lists(count: int) -> None:
         "level=info",
     ]
     queries += [f"since={early}", f"since={late}", f"until={early}", f"trigger=t3&since={late}"]
+    queries += ["search=r7", "search=absent", "acknowledged=true"]
     pages = [f"/api/events/?{query}" for query in queries]
     pages += [f"/admin/data_collection/event/?{query}" for query in ("", "device=r7", "is_open__exact=1")]
+    pages += ["/admin/", "/admin/device/?name=r7", "/admin/devices/"]
     print(f"\nLists of {count:,} events, best of three\n{'ms':>7} {'CPU ms':>7}")
     for page in pages:
         assert client.get(page).status_code == 200, page
         wall, cpu = min(timed(client.get, page) for _ in range(3))
         print(f"{wall * 1000:7.0f} {cpu * 1000:7.0f}  {page}")
+    for page in ("/api/events/csv/?trigger=t3", "/api/events/jsonl/?trigger=t3"):
+        wall, cpu = timed(lambda url: sum(map(len, client.get(url))), page)
+        print(f"{wall * 1000:7.0f} {cpu * 1000:7.0f}  {page}, a tenth of them, once")
 
 
 def main(count: int, home: str) -> None:

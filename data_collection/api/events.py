@@ -1,13 +1,18 @@
 from typing import Any
 
+from django.http import HttpResponseBase
 from django_filters import rest_framework as filters
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.filters import OrderingFilter
+from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from data_collection.event_feeds.export import csv_file, json_lines_file
+from data_collection.event_feeds.live import follow
+from data_collection.event_feeds.search import search
 from data_collection.models import Event
 from data_collection.models.event_types import Level
 from data_collection.models.events import EventQuerySet
@@ -68,6 +73,28 @@ class EventFilter(filters.FilterSet):
     open = YesNoFilter("is_open")
     simulated = YesNoFilter()
     acknowledged = YesNoFilter("acknowledged_at", "isnull", exclude=True)
+    search = filters.CharFilter(
+        method=lambda events, _, text: search(events, text),
+        label="Words that are all in its device, trigger, type, note, values or metadata.",
+    )
+
+
+class _WhateverIsAccepted(BaseContentNegotiation):
+    """The URL says what a file or a stream is, and a refusal is JSON."""
+
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: Any = None) -> Any:
+        return renderers[0], renderers[0].media_type
+
+
+def _feed(media_type: str) -> Any:
+    described = extend_schema(filters=True, responses={(200, media_type): str})
+    routed = action(
+        detail=False,
+        content_negotiation_class=_WhateverIsAccepted,
+        filter_backends=[filters.DjangoFilterBackend],
+        pagination_class=None,
+    )
+    return lambda view: described(routed(view))
 
 
 class EventViewSet(ValidatedViewSet):
@@ -85,3 +112,23 @@ class EventViewSet(ValidatedViewSet):
         """Records that you have seen it. The first to do so stays on record."""
         Event.objects.filter(pk=self.get_object().pk).acknowledge(request.user)
         return Response(self.get_serializer(self.get_object()).data)
+
+    @_feed("text/csv")
+    def csv(self, request: Request) -> HttpResponseBase:
+        """All that match, oldest first, as a file that is safe to open in a spreadsheet."""
+        return csv_file(self._selected())
+
+    @_feed("application/jsonl")
+    def jsonl(self, request: Request) -> HttpResponseBase:
+        """All that match, oldest first, one on each line."""
+        return json_lines_file(self._selected())
+
+    @_feed("text/event-stream")
+    def live(self, request: Request) -> HttpResponseBase:
+        """Server-sent events: `ongoing`, then each `fired` and `ended`. Resumes from Last-Event-ID or `after`."""
+        asked = EventFilter(request.query_params, self.get_queryset()).form
+        after = asked.cleaned_data["after"] if asked.is_valid() else None
+        return follow(request, self._selected, None if after is None else max(int(after), 0))
+
+    def _selected(self) -> Any:
+        return self.filter_queryset(self.get_queryset())

@@ -25,7 +25,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--host", help="default: 127.0.0.1; use 0.0.0.0 to let other machines in")
     parser.add_argument("--port", help="default: 8000")
     parser.add_argument("--workers", type=_count, default=1, help="web server processes; default: 1")
-    parser.add_argument("--threads", type=_count, default=32, help="requests at once in each; default: 32")
+    parser.add_argument(
+        "--threads",
+        type=_count,
+        default=settings.WEB_THREADS,
+        help="requests at once in each; default: %(default)s",
+    )
 
 
 def _count(text: str) -> int:
@@ -60,6 +65,7 @@ def serve(host: str, port: int, workers: int, threads: int) -> None:
     from granian.constants import Interfaces
     from granian.log import LogLevels
 
+    settings.WEB_THREADS = threads  # the workers are forked from here
     connections.close_all()  # a connection must not cross a fork
     Granian(
         settings.WSGI_APPLICATION,

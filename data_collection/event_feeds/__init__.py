@@ -1,0 +1,1 @@
+"""Events in bulk, for the admin and the API alike: searched, exported and followed live."""

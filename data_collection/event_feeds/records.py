@@ -1,0 +1,48 @@
+"""Events as the API spells them, less the links. Its serializer would take minutes over a million."""
+
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+from data_collection.models.events import EventQuerySet
+from telemetry.storable import storable_json
+
+Record = dict[str, Any]
+
+PAGE = 2_000
+FIELDS = (
+    *("id", "fired_datetime", "event_type_name", "level", "device", "trigger_key", "rule_version"),
+    *("start_datetime", "end_datetime", "received_datetime", "is_open", "retracted", "values", "metadata"),
+    *("simulated", "origin", "acknowledged_by", "acknowledged_at", "note"),
+)
+_COLUMNS = {"event_type_name": "event_type__name", "level": "event_type__level", "origin": "origin_generator"}
+_TIMES = [name for name in FIELDS if name.endswith(("_datetime", "_at"))]
+
+
+def records_after(events: EventQuerySet, after: int) -> list[Record]:
+    """One page, oldest first. Each is a query of its own, so a slow reader keeps no transaction open."""
+    columns = [*(_COLUMNS.get(name, name) for name in FIELDS), "origin_version", "origin_run"]
+    return [_record(*row) for row in events.filter(id__gt=after).order_by("id").values_list(*columns)[:PAGE]]
+
+
+def as_json(record: Record) -> bytes:
+    try:
+        return orjson.dumps(record)
+    except TypeError:  # an integer past 64 bits
+        return storable_json(record).encode()
+
+
+def _record(*row: Any) -> Record:
+    *values, version, run = row
+    record = dict(zip(FIELDS, values, strict=True))
+    for name in _TIMES:
+        record[name] = _iso(record[name])
+    record["device"] = record["device"] or None
+    generator = record["origin"]
+    record["origin"] = {"generator": generator, "version": version, "run": run} if generator else None
+    return record
+
+
+def _iso(moment: datetime | None) -> str | None:
+    return moment.isoformat().replace("+00:00", "Z") if moment else None
