@@ -1,0 +1,124 @@
+"""Records a change in the transaction that makes it."""
+
+import json
+from typing import Any
+
+from django.apps import apps
+from django.db.models import Model, signals
+from django.utils.text import Truncator
+
+from data_collection.models import Trigger, TriggerVersion
+from telemetry.device_import import Imported
+from telemetry.models import Device
+from telemetry.models.authors import current_author
+from workbench.changes.models import RuleChange
+
+LONGEST_VALUE = 500
+# By model, the settings whose values are shown. Any other is only named, since it may hold a secret.
+WATCHED = {
+    "data_collection.conditionvariable": {"name", "variable"},
+    "data_collection.eventtype": {"name", "level"},
+    "data_collection.requesteddata": {"name", "payload"},
+    "generators.generator": {"key", "deliver", "autostart"},
+    "notifications.notification": {"name", "service", "is_active", "on_fire", "on_end", "level", "group_for"},
+    "notifications.mute": {"device", "until"},
+    "streams.stream": {"statement", "is_active"},
+    "telemetry.device": {"name", "attributes", "expected_on", "retired"},
+    "telemetry.topic": {"name", "device_field", "time_field", "timezone", "max_delay", "retention"},
+    "telemetry.zone": {"name"},
+}
+_TRIGGER_PARTS_UNSHOWN = {"requested_data"}
+Action = RuleChange.Action
+
+
+def watch_rules() -> None:
+    for model in map(apps.get_model, WATCHED):
+        signals.pre_save.connect(_before_save, model)
+        signals.post_save.connect(_after_save, model)
+        signals.post_delete.connect(_after_delete, model)
+        for members in model._meta.many_to_many:
+            signals.m2m_changed.connect(_members_changed, members.remote_field.through)
+    signals.post_save.connect(_trigger_version_kept, TriggerVersion)
+    signals.post_delete.connect(_after_delete, Trigger)
+
+
+def _before_save(sender: type[Model], instance: Any, **_: Any) -> None:
+    instance._settings_before = _stored_settings(sender, instance.pk) if instance.pk else {}
+
+
+def _after_save(sender: type[Model], instance: Any, created: bool, raw: bool, **_: Any) -> None:
+    if raw:  # loaded from a dump, which brings its own record
+        return
+    if created:
+        _record(instance, Action.ADDED)
+        return
+    after = _stored_settings(sender, instance.pk)
+    if details := _differences(instance._settings_before, after, WATCHED[sender._meta.label_lower]):
+        _record(instance, Action.CHANGED, details)
+
+
+def _after_delete(instance: Model, **_: Any) -> None:
+    _record(instance, Action.DELETED)
+
+
+def _members_changed(
+    instance: Model, action: str, model: type[Model], reverse: bool, pk_set: Any, **_: Any
+) -> None:
+    if action.startswith("post_") and not reverse and pk_set != set():
+        _record(instance, Action.CHANGED, f"{model._meta.verbose_name_plural} changed")
+
+
+def _trigger_version_kept(instance: TriggerVersion, created: bool, raw: bool, **_: Any) -> None:
+    """A version covers the trigger's parts too, which its own row does not."""
+    if raw or not created or instance.trigger is None:
+        return
+    earlier = TriggerVersion.objects.filter(trigger=instance.trigger, pk__lt=instance.pk).first()
+    if earlier is None:
+        _record(instance.trigger, Action.ADDED)
+        return
+    shown = (earlier.definition | instance.definition).keys() - _TRIGGER_PARTS_UNSHOWN
+    details = _differences(earlier.definition, instance.definition, shown)
+    _record(instance.trigger, Action.CHANGED, f"{details}\nnow version {instance.version}".strip())
+
+
+def record_import(file_name: str, imported: Imported, **_: Any) -> None:
+    RuleChange.objects.create(
+        author=current_author.get(),
+        action=Action.CHANGED,
+        model=Device._meta.label_lower,
+        name=f"those in {file_name}",
+        details=f"{imported.added:,} added, {imported.changed:,} changed",
+    )
+
+
+def _stored_settings(model: type[Model], pk: Any) -> dict[str, Any]:
+    """From the database, since a save may leave some of the instance's fields unwritten."""
+    status = getattr(model, "status_fields", ())
+    fields = (field for field in model._meta.concrete_fields if field.name not in status)
+    names = [field.name for field in fields if field.editable]
+    return model._base_manager.filter(pk=pk).values(*names).first() or {}
+
+
+def _differences(before: dict[str, Any], after: dict[str, Any], shown: set[str]) -> str:
+    changed = (name for name in after | before if before.get(name) != after.get(name))
+    return "\n".join(
+        f"{name}: {_spelled(before.get(name))} → {_spelled(after.get(name))}"
+        if name in shown
+        else f"{name} changed"
+        for name in changed
+    )
+
+
+def _spelled(value: object) -> str:
+    if value in (None, ""):
+        return "unset"
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return Truncator(text[: LONGEST_VALUE + 1]).chars(LONGEST_VALUE)
+
+
+def _record(rule: Model, action: str, details: str = "") -> None:
+    name = rule.key if isinstance(rule, Trigger) else str(rule)
+    label = rule._meta.label_lower
+    RuleChange.objects.create(
+        author=current_author.get(), action=action, model=label, rule_id=rule.pk, name=name, details=details
+    )
