@@ -2,6 +2,7 @@
 
 TIDEGATE_APPS = [
     "workbench",
+    "workbench.changes",
     "cacher",
     "data_collection",
     "data_collection.notifications",

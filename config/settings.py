@@ -19,6 +19,7 @@ TIDEGATE_URL = environment.public_url(os.getenv("TIDEGATE_URL", ""), LISTEN_HOST
 PULSAR_URL = os.getenv("PULSAR_URL", "")
 REDIS_URL = environment.redis_url(os.getenv("REDIS_URL", ""))
 DATABASES = {"default": environment.database(os.getenv("DATABASE_URL", ""), TIDEGATE_HOME)}
+WEB_THREADS = 32  # in each web process; --threads sets it
 
 DEBUG = False
 SECRET_KEY = os.getenv("DJANGO_SECRET_KEY") or SimpleLazyObject(lambda: secret_key(TIDEGATE_HOME))
@@ -103,6 +104,15 @@ UNFOLD = {
     "SITE_HEADER": "Tidegate",
     "SITE_SYMBOL": "waves",
     "SITE_URL": None,
+    "COLORS": {
+        "primary": {
+            "50": "#ecfeff", "100": "#cefafe", "200": "#a2f4fd", "300": "#53eafd", "400": "#2cc5e0",
+            "500": "#0ea5c6", "600": "#007595", "700": "#005f78", "800": "#104e64", "900": "#0b4053",
+            "950": "#053345",
+        }
+    },
+    "STYLES": [f"{STATIC_URL}pages/admin.css"],
+    "SIDEBAR": {"navigation": "workbench.pages.sidebar.navigation"},
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}workbench/icon.svg"}],
 }
 

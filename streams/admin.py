@@ -8,7 +8,8 @@ from unfold.decorators import display
 from unfold.widgets import UnfoldAdminPasswordWidget, UnfoldBooleanSwitchWidget
 
 from streams.models import Stream
-from telemetry.admin.display import CODE_STYLE, NOTHING, link_to_list
+from telemetry.admin.display import CODE_STYLE, NOTHING, link
+from telemetry.admin.links import topic_url
 from telemetry.admin.validated import ValidatedAdmin, ValidatedForm
 from telemetry.times import MILLISECOND, SECOND, format_duration
 
@@ -40,6 +41,7 @@ class StreamForm(ValidatedForm):
 @admin.register(Stream)
 class StreamAdmin(ValidatedAdmin):
     form = StreamForm
+    change_form_outer_before_template = "pages/output.html"
     list_display = ["name", "source", "target", "health", "points", "rows", "late_points", "latest_lag"]
     list_filter = ["is_active"]
     search_fields = ["name", "statement"]
@@ -85,10 +87,10 @@ class StreamAdmin(ValidatedAdmin):
         return format_duration(stream.lag // unit * unit)
 
     def reads(self, stream: Stream) -> str:
-        return link_to_list("telemetry_topic", stream.source, q=stream.source)
+        return link(topic_url(stream.source), stream.source)
 
     def writes(self, stream: Stream) -> str:
-        return link_to_list("telemetry_topic", stream.target, q=stream.target)
+        return link(topic_url(stream.target), stream.target)
 
     def corrections_waiting(self, stream: Stream) -> int:
         return stream.owed_corrections.count()

@@ -1,19 +1,25 @@
 from typing import Any
-from urllib.parse import urlencode
 
-from django.contrib import admin
-from django.http import HttpRequest
+from django.contrib import admin, messages
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.core.exceptions import BadRequest, PermissionDenied
+from django.http import HttpRequest, HttpResponseBase
 from django.template.loader import render_to_string
-from django.urls import reverse
+from django.urls import path, re_path, reverse
 from django.utils.html import format_html
 from unfold.decorators import action, display
 
+from data_collection.admin.event_filters import AcknowledgedFilter, LevelFilter, SinceFilter, UntilFilter
 from data_collection.admin.event_types import LEVEL_COLOURS
+from data_collection.event_feeds.export import csv_file, json_lines_file
+from data_collection.event_feeds.live import follow
+from data_collection.event_feeds.search import search
 from data_collection.models import Event, TriggerVersion
-from data_collection.models.event_types import Level
 from telemetry.admin.display import NOTHING, brief, link, moment, moment_of
+from telemetry.admin.links import device_url
 from telemetry.admin.long_lists import LongListAdmin, exact_filter
 from telemetry.admin.validated import ValidatedAdmin
+from telemetry.errors import InputError
 from telemetry.times import SECOND, format_duration
 
 _fired = moment_of("fired_datetime", "fired")
@@ -25,45 +31,80 @@ _FROM_TRIGGER = [
 ]
 
 
-class LevelFilter(admin.SimpleListFilter):
-    title = parameter_name = "level"
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
-        return Level.choices
-
-    def queryset(self, request: HttpRequest, events: Any) -> Any:
-        return events.of_level(self.value()) if self.value() in Level.values else events
-
-
 @admin.register(Event)
 class EventAdmin(LongListAdmin, ValidatedAdmin):
-    list_display = [_fired, "event_type", "level", "device", "state", "some_values", "remarks"]
+    list_display = [_fired, "what", "level", "its_device", "state", "some_values", "remarks"]
+    list_display_links = None
     list_filter = [
         exact_filter("trigger_key", "trigger key"),
         exact_filter("device", "device"),
+        SinceFilter,
+        UntilFilter,
         "is_open",
+        AcknowledgedFilter,
         LevelFilter,
         "event_type",
         "simulated",
     ]
     list_select_related = ["event_type"]
+    list_before_template = "data_collection/event_list_tools.html"
+    search_fields = ["device"]  # any field, to have the box: see get_search_results
+    search_help_text = "Device, trigger, type, note, value or #id"
     autocomplete_fields = ["event_type"]
     actions = ["acknowledge"]
     actions_submit_line = ["acknowledge_on_save"]
 
+    def get_urls(self) -> Any:
+        guarded = self.admin_site.admin_view
+        return [
+            re_path(r"^export\.(csv|jsonl)$", guarded(self.export), name="data_collection_event_export"),
+            path("live/", guarded(self.live), name="data_collection_event_live"),
+            *super().get_urls(),
+        ]
+
+    def export(self, request: HttpRequest, extension: str) -> HttpResponseBase:
+        return (csv_file if extension == "csv" else json_lines_file)(self._list_for(request).queryset)
+
+    def live(self, request: HttpRequest) -> HttpResponseBase:
+        listed = self._list_for(request)
+        return follow(request, lambda: listed.get_queryset(request), notices_only=True)
+
+    def _list_for(self, request: HttpRequest) -> Any:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        try:
+            return self.get_changelist_instance(request)
+        except IncorrectLookupParameters:
+            raise BadRequest("The list of events has no such filter.") from None
+
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> tuple[Any, bool]:
+        try:
+            return search(queryset, search_term), False
+        except InputError as mistake:
+            messages.error(request, mistake.message)
+            return queryset.none(), False
+
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         return [
             (None, {"fields": _FROM_TRIGGER if obj and obj.trigger_key else _BY_HAND}),
-            ("Follow-up", {"fields": ["acknowledged", "note", "notifications"] if obj else ["note"]}),
+            ("Follow-up", {"fields": ["acknowledged", "note", "explanation"] if obj else ["note"]}),
         ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         """What a trigger recorded is evidence, so only an event that was entered by hand can be edited."""
-        return [*(_FROM_TRIGGER if obj and obj.trigger_key else ()), "acknowledged", "notifications"]
+        return [*(_FROM_TRIGGER if obj and obj.trigger_key else ()), "acknowledged", "explanation"]
+
+    @admin.display(description="Event")
+    def what(self, event: Event) -> str:
+        return link(reverse("explain-event", args=[event.pk]), event.event_type)
 
     @display(label=LEVEL_COLOURS)
     def level(self, event: Event) -> str:
         return event.event_type.level
+
+    @admin.display(description="Device")
+    def its_device(self, event: Event) -> str:
+        return link(device_url(event.device), event.device) if event.device else NOTHING
 
     def state(self, event: Event) -> str:
         if event.is_open:
@@ -116,9 +157,8 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
             return NOTHING
         return format_html("{} UTC, by {}", moment(event.acknowledged_at), event.acknowledged_by)
 
-    def notifications(self, event: Event) -> str:
-        query = urlencode({"trigger": event.trigger_id or "", "device": event.device})
-        return link(f"{reverse('admin:notifications_mute_add')}?{query}", "Mute more like this")
+    def explanation(self, event: Event) -> str:
+        return link(reverse("explain-event", args=[event.pk]), "The event's page")
 
     @admin.action(description="Acknowledge selected events", permissions=["change"])
     def acknowledge(self, request: HttpRequest, events: Any) -> None:

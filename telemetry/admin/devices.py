@@ -2,17 +2,25 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db import transaction
 from django.db.models import QuerySet
+from django.dispatch import Signal
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from unfold.decorators import action
 from unfold.widgets import UnfoldAdminFileFieldWidget, UnfoldAdminTextareaWidget
 
-from telemetry.admin.display import brief, link_to_list
+from telemetry.admin.display import brief, link
+from telemetry.admin.links import device_url
 from telemetry.admin.validated import ValidatedAdmin, ValidatedForm
 from telemetry.device_import import LARGEST_FILE, import_devices
 from telemetry.errors import InputError
 from telemetry.models import Device
+from telemetry.models.authors import changes_by
+from telemetry.storable import storable_text
+
+# Sent with `file_name` and `imported`. An import writes in bulk, so the rows send no signal of their own.
+devices_imported = Signal()
 
 
 class DeviceFileForm(forms.Form):
@@ -48,9 +56,9 @@ class DeviceAdmin(ValidatedAdmin):
     search_fields = ["name"]
     actions = ["retire", "put_back"]
     actions_list = ["import_csv"]
-    readonly_fields = ["events", "last_values"]
+    readonly_fields = ["activity"]
     add_fieldsets = [(None, {"fields": ["name", "attributes", "expected_on", "retired"]})]
-    fieldsets = [*add_fieldsets, ("Activity", {"fields": readonly_fields})]
+    fieldsets = [*add_fieldsets, (None, {"fields": readonly_fields})]
 
     @admin.display(description="Attributes")
     def some_attributes(self, device: Device) -> str:
@@ -64,11 +72,8 @@ class DeviceAdmin(ValidatedAdmin):
     def in_service(self, device: Device) -> bool:
         return not device.retired
 
-    def events(self, device: Device) -> str:
-        return link_to_list("data_collection_event", "Show them", device=device.name)
-
-    def last_values(self, device: Device) -> str:
-        return link_to_list("telemetry_lastvalues", "Show them", device=device.name)
+    def activity(self, device: Device) -> str:
+        return link(device_url(device.name), "Its values, events and poses")
 
     @admin.action(description="Retire selected devices", permissions=["change"])
     def retire(self, request: HttpRequest, devices: QuerySet[Device]) -> None:
@@ -84,7 +89,9 @@ class DeviceAdmin(ValidatedAdmin):
         if form.is_valid():
             upload = form.cleaned_data["file"]
             try:
-                done = import_devices(upload, upload.name)
+                with transaction.atomic(), changes_by(request.user):
+                    done = import_devices(upload, upload.name)
+                    devices_imported.send(Device, file_name=storable_text(upload.name), imported=done)
             except InputError as mistake:
                 form.add_error("file", str(mistake))
             else:

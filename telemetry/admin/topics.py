@@ -2,7 +2,8 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from telemetry.admin.display import NOTHING, link_to_list, moment_of
+from telemetry.admin.display import NOTHING, link, link_to_list, moment_of
+from telemetry.admin.links import topic_url
 from telemetry.admin.validated import ValidatedAdmin
 from telemetry.models import Topic
 from telemetry.times import MILLISECOND, SECOND, format_duration
@@ -15,7 +16,7 @@ _last_received = moment_of("last_received", "last message")
 @admin.register(Topic)
 class TopicAdmin(ValidatedAdmin):
     list_display = [
-        "name",
+        "topic",
         "device_field",
         "time_field",
         "messages",
@@ -23,7 +24,9 @@ class TopicAdmin(ValidatedAdmin):
         "ahead",
         "rejections",
         _last_received,
+        "settings",
     ]
+    list_display_links = ["settings"]
     search_fields = ["name"]
     actions = ["reset_counts"]
     readonly_fields = [
@@ -34,7 +37,7 @@ class TopicAdmin(ValidatedAdmin):
         "ahead",
         "rejections",
         "lag",
-        "devices",
+        "fields_and_values",
     ]
     add_fieldsets = [(None, {"fields": _SETTINGS})]
     fieldsets = [*add_fieldsets, ("Traffic", {"fields": readonly_fields})]
@@ -61,8 +64,15 @@ class TopicAdmin(ValidatedAdmin):
             return f"{seen}. If its devices upload in batches, set max delay to {suggested}."
         return seen
 
-    def devices(self, topic: Topic) -> str:
-        return link_to_list("telemetry_lastvalues", "Their last values", topic=topic.name)
+    @admin.display(ordering="name")
+    def topic(self, topic: Topic) -> str:
+        return link(topic_url(topic.name), topic.name)
+
+    def settings(self, topic: Topic) -> str:
+        return "Settings"
+
+    def fields_and_values(self, topic: Topic) -> str:
+        return link(topic_url(topic.name), "Show them")
 
     @admin.action(description="Reset counts and longest lag", permissions=["change"])
     def reset_counts(self, request: HttpRequest, topics: QuerySet[Topic]) -> None:

@@ -40,6 +40,7 @@ class ValidatedAdmin(ModelAdmin):
 
     form = ValidatedForm
     warn_unsaved_form = True
+    change_form_outer_after_template = "pages/last_change.html"
     formfield_overrides = {
         models.TextField: {"widget": UnfoldAdminTextareaWidget(attrs={"rows": 2})},
         models.JSONField: {

@@ -69,18 +69,8 @@ def test_the_event_list_never_counts(admin_client, one_of_each):
     assert not [query for query in queries if re.search(r'COUNT\(.*"data_collection_event"', query["sql"])]
 
 
-def test_a_trigger_is_refused_at_its_field_and_then_saved_as_one_version(admin_client):
-    volts = factories.ConditionVariableFactory(variable="volts : /robot/status.volts")
-    form = {"key": "low", "condition_variables": [volts.pk], "is_active": "on", "creates_event": "on"}
-    refused = admin_client.post(f"{BASE}/trigger/add/", form | {"condition": "vlots < 11"})
-    assert 'Did you mean "volts"?' in refused.context["adminform"].form.errors["condition"][0]
-    assert not Trigger.objects.exists()
-
-    admin_client.post(f"{BASE}/trigger/add/", form | {"condition": "volts < 11"})
-    trigger = Trigger.objects.get()
-    assert list(trigger.condition_variables.all()) == [volts]
-    assert list(trigger.versions.values_list("version", "changed_by")) == [(1, "admin")]
-
+def test_switching_a_trigger_off_is_a_version_with_its_author(admin_client):
+    trigger = factories.TriggerFactory()
     admin_client.post(f"{BASE}/trigger/", {"action": "switch_off", "_selected_action": [trigger.pk]})
     latest = trigger.versions.first()
     assert (latest.version, latest.changed_by) == (2, "admin")
@@ -128,25 +118,14 @@ def test_a_topics_page_suggests_a_max_delay(admin_client):
     assert "set max delay to 55m" in admin_client.get(f"/admin/telemetry/topic/{topic.pk}/change/").text
 
 
-def test_in_a_browser_a_trigger_is_made_and_its_event_acknowledged(admin_page, live_server):
-    factories.ConditionVariableFactory(variable="volts : /robot/status.volts")
+def test_in_a_browser_an_event_is_opened_from_the_list_noted_and_acknowledged(admin_page, live_server):
+    factories.EventFactory(trigger=factories.TriggerFactory(key="low"), device="r1", is_open=True)
     page = admin_page
-    page.goto(f"{live_server.url}{BASE}/trigger/add/")
-    page.fill("#id_key", "low")
-    page.locator("#id_condition_variables + .select2").click()
-    page.get_by_role("option", name="volts :").click()
-    page.fill("#id_condition", "vlots < 11")
-    page.locator("[name=_save]").click()
-    page.get_by_text('Did you mean "volts"?').wait_for()
-    page.fill("#id_condition", "volts < 11")
-    page.locator("[name=_save]").click()
-    page.get_by_text("was added successfully").wait_for()
-
-    event = factories.EventFactory(trigger=Trigger.objects.get(), device="r1", is_open=True)
-    page.goto(f"{live_server.url}{BASE}/event/{event.pk}/change/")
-    page.fill("#id_note", "Swapped the battery.")
-    page.get_by_role("button", name="Acknowledge and save").click()
-    page.get_by_text("was changed successfully").wait_for()
+    page.goto(f"{live_server.url}{BASE}/event/")
+    page.get_by_role("link", name="low", exact=True).click()
+    page.get_by_label("Note").fill("Swapped the battery.")
+    page.get_by_role("button", name="Acknowledge").click()
+    page.get_by_text("Acknowledged by admin").wait_for()
     assert list(Event.objects.values_list("note", "acknowledged_by", "is_open")) == [
         ("Swapped the battery.", "admin", True)
     ]

@@ -1,0 +1,60 @@
+"""Every device: those that were heard, and those that have settings."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from django.core.paginator import Paginator
+from django.db.models import Count
+from django.http import HttpRequest, HttpResponse
+
+from data_collection.models import Event
+from telemetry.models import Device, LastValues, Topic
+from telemetry.storable import storable_text
+from workbench.admin_pages import admin_page
+from workbench.pages.parts import Context, render_parts
+
+PER_PAGE = 50
+
+
+@dataclass(slots=True)
+class DeviceRow:
+    name: str
+    settings: Device | None
+    open_events: int
+    heard: list[LastValues] = field(default_factory=list)
+
+    @property
+    def last_heard(self) -> int:
+        return max((last.received for last in self.heard), default=0)
+
+    @property
+    def is_simulated(self) -> bool:
+        return bool(self.heard) and all(last.simulated for last in self.heard)
+
+
+@admin_page("access.read_data", "telemetry.view_device", "data_collection.view_event")
+def device_list(request: HttpRequest) -> HttpResponse:
+    return render_parts(request, "pages/devices.html", "Devices", {"device_rows": lambda: _listing(request)})
+
+
+def _listing(request: HttpRequest) -> Context:
+    text, topic = (storable_text(request.GET.get(name, "").strip()) for name in ("q", "topic"))
+    heard = LastValues.objects.exclude(device="").filter(device__icontains=text[:500])
+    if topic:
+        names = heard.filter(topic=topic).values_list("device", flat=True)
+    else:
+        named = Device.objects.filter(name__icontains=text[:500]).order_by().values_list("name", flat=True)
+        names = heard.values_list("device", flat=True).union(named)
+    page = Paginator(names.order_by("device"), PER_PAGE).get_page(request.GET.get("p"))
+    return {"page": page, "rows": _rows(list(page))}
+
+
+def _rows(names: list[str]) -> list[DeviceRow]:
+    settings = Device.objects.in_bulk(names, field_name="name")
+    still_open = Event.objects.filter(is_open=True).order_by().values_list("device").annotate(Count("id"))
+    counts = dict(still_open)  # of all: naming devices would have their closed events read too
+    heard = defaultdict(list)
+    on_any_topic = LastValues.objects.filter(device__in=names, topic__in=Topic.objects.values("name"))
+    for last in on_any_topic.order_by("topic").defer("values", "readings"):
+        heard[last.device].append(last)
+    return [DeviceRow(name, settings.get(name), counts.get(name, 0), heard[name]) for name in names]

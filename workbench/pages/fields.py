@@ -1,0 +1,59 @@
+"""The table of a topic's fields, with their types and last values."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from telemetry.history.field_types import FieldTypes, field_types
+from telemetry.messages import Message, Payload
+
+MOST_ROWS = 300
+ITEMS_SHOWN = 8  # of a list
+_DEEPEST = 8
+_NUMBERS = {"float", "integer"}
+
+
+@dataclass(slots=True)
+class FieldRow:
+    path: str
+    types: list[str]
+    has_value: bool = False
+    value: Any = None
+    received: int | None = None  # None if the value is older than the messages that were read
+    device: str | None = None
+
+    @property
+    def is_number(self) -> bool:
+        return not _NUMBERS.isdisjoint(self.types)
+
+
+def field_rows(known: FieldTypes, messages: Sequence[Message], earlier: Payload) -> list[FieldRow]:
+    """`messages` are newest first. `earlier` has values for the fields that none of them carries."""
+    rows = {path: FieldRow(path, types) for path, types in known.items()}
+    sources = [(one.payload, one.received, one.device) for one in messages]
+    for payload, received, device in [*sources, (earlier, None, None)]:
+        for path, value in _leaves(payload, "", _DEEPEST):
+            row = rows.get(path)
+            if row is None or not row.has_value:
+                types = row.types if row else field_types([{"": value}]).get("", ["object"])
+                rows[path] = FieldRow(path, types, True, value, received, device)
+    return [rows[path] for path in sorted(rows, key=str.casefold)]
+
+
+def worth_charting(rows: Sequence[FieldRow], keys: Sequence[str]) -> list[str]:
+    """Measurements first. `keys` name the device and the time, which make dull charts."""
+    dull = {"lat", "lon", "latitude", "longitude", "id", "seq"}
+    others = [row for row in rows if not any(f"{row.path}.".startswith(f"{key}.") for key in keys)]
+    others.sort(key=lambda row: (not row.is_number, row.path.lower() in dull, "float" not in row.types))
+    return [row.path for row in others]
+
+
+def _leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
+    if type(value) is dict and depth >= 0:
+        for key, item in value.items():
+            yield from _leaves(item, f"{path}.{key}" if path else key, depth - 1)
+        return
+    yield path, value
+    if type(value) is list and depth >= 0 and len(value) <= ITEMS_SHOWN:
+        for place, item in enumerate(value):
+            yield from _leaves(item, f"{path}[{place}]", depth - 1)

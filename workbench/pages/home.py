@@ -1,0 +1,66 @@
+import time
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+
+from data_collection.models import Event, Trigger
+from telemetry.models import LastValues, Topic
+from telemetry.times import MINUTE
+from telemetry.topic_names import is_reserved
+from workbench.pages.open_events import open_events
+from workbench.pages.parts import Context, render_parts
+from workbench.pages.period import period_of
+from workbench.pages.problems import lag, problems_for
+from workbench.pages.rates import STEP, STEPS, rate_of
+from workbench.pages.timeline import latest_times, timeline_of
+
+TOPICS_SHOWN = 8
+MOST_TOPICS_SUMMED = 50
+LATELY = 5 * MINUTE
+PERMISSIONS = ("access.read_data", "data_collection.view_event")
+
+
+@admin.site.admin_view
+def home(request: HttpRequest) -> HttpResponse:
+    if not request.user.has_perms(PERMISSIONS):
+        return admin.site.index(request)
+    return render_parts(request, "pages/home.html", "Home", {"overview": lambda: _overview(request)})
+
+
+def _overview(request: HttpRequest) -> Context:
+    now, events = time.time_ns(), Event.objects.all()
+    times = latest_times(events)
+    context = open_events(events) | _traffic(now)
+    period = period_of(request.GET, [now, *times] if context["open_count"] else times)
+    timeline = timeline_of(events, period)
+    chart, lanes_left_out = timeline.by_device()
+    devices = LastValues.objects.exclude(device="").values("device").distinct()
+    return context | {
+        "is_empty": not (context["topics"] or times),
+        "problems": problems_for(request.user),
+        "lag": lag(),
+        "has_triggers": Trigger.objects.exists(),
+        "latest_events": events.select_related("event_type")
+        .filter(is_open=False)
+        .order_by("-fired_datetime")[:5],
+        "period": period,
+        "timeline": timeline,
+        "timeline_chart": chart,
+        "lanes_left_out": lanes_left_out,
+        "device_count": devices.count(),
+        "devices_heard": devices.filter(received__gte=now - LATELY).count(),
+    }
+
+
+def _traffic(now: int) -> Context:
+    heard = Topic.objects.filter(last_received__gt=0).order_by("-last_received")
+    topics = [topic for topic in heard[: MOST_TOPICS_SUMMED + 1] if not is_reserved(topic.name)]
+    active = [topic for topic in topics if topic.last_received >= now - STEP * STEPS]
+    rated = [(topic, rate_of(topic.name, now)) for topic in (topics[:TOPICS_SHOWN] + active[TOPICS_SHOWN:])]
+    rated.sort(key=lambda pair: (-sum(pair[1].counts), pair[0].name))
+    return {
+        "topics": sorted(rated[:TOPICS_SHOWN], key=lambda pair: pair[0].name),
+        "has_more_topics": len(topics) > TOPICS_SHOWN,
+        "total_rate": sum(rate.per_second for _, rate in rated),
+        "rate_is_partial": len(active) > MOST_TOPICS_SUMMED,
+    }

@@ -1,0 +1,191 @@
+"""What needs attention, each with the page that shows its cause."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from itertools import islice
+from typing import Any
+
+from django.db.models import Count, F, Max, Q
+from django.template.defaultfilters import pluralize
+from django.urls import reverse
+from django.utils import timezone
+
+from cacher.models import Heartbeat
+from data_collection.models import Trigger
+from generators.models import LogEntry, Run, Status
+from streams.models import Stream
+from telemetry.admin.links import page_url, topic_url
+from telemetry.errors import suggestion
+from telemetry.history.catalog import fields_seen
+from telemetry.history.field_types import MOST_FIELDS, FieldTypes
+from telemetry.models import RejectedMessage, Topic
+from telemetry.outbox.models import Delivery, Lane
+from telemetry.times import SECOND, format_duration
+from telemetry.topic_names import is_reserved
+from workbench.charts.chart import Tone
+from workbench.health.checks import LONGEST_LAG, examine, parts_in_use
+from workbench.pages.variables import variables_in_use
+
+MOST_OF_A_KIND = 5
+NOTABLE_LAG = 30 * SECOND
+# A page that loads has a database, and trying a broker that is down takes long. The cacher reports that.
+_NOT_TRIED = ("database", "bus")
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    tone: Tone
+    title: str
+    detail: str
+    url: str
+
+
+def problems_for(user: Any) -> list[Problem]:
+    found = []
+    for find, permission, listing in _SOURCES:
+        if user.has_perm(permission):
+            some = list(islice(find(), MOST_OF_A_KIND + 1))
+            if len(some) > MOST_OF_A_KIND:
+                some[-1] = Problem(some[-2].tone, "There are more like that", "", reverse(listing))
+            found += some
+    return sorted(found, key=lambda problem: problem.tone != "bad")
+
+
+def lag() -> int | None:
+    """How far the cacher is behind; None if it has yet to read anything."""
+    read_up_to = Heartbeat.objects.values_list("read_up_to", flat=True).first()
+    return max(time.time_ns() - read_up_to, 0) if read_up_to else None
+
+
+def _parts() -> Iterator[Problem]:
+    findings, url = examine(part for part in parts_in_use() if part not in _NOT_TRIED), reverse("system-page")
+    yield from (
+        Problem("warn" if one.is_warning else "bad", one.text, one.fix, url)
+        for one in findings.values()
+        if not one.ok
+    )
+    if findings["cacher"].ok and NOTABLE_LAG < (behind := lag() or 0) <= LONGEST_LAG:
+        title = f"The message cacher is {format_duration(behind // SECOND * SECOND)} behind."
+        yield Problem("warn", title, "Events come that much later, but nothing is lost.", url)
+
+
+def _triggers() -> Iterator[Problem]:
+    ailing = ~Q(load_error="") | Q(error_count__gt=0) | Q(unknown_event_type_count__gt=0)
+    for trigger in Trigger.objects.filter(ailing, is_active=True)[: MOST_OF_A_KIND + 1]:
+        name, url = f'Trigger "{trigger.key}"', _change_url("data_collection_trigger", trigger.pk)
+        if trigger.load_error:
+            yield Problem("bad", f"{name} is not running", trigger.load_error, url)
+        elif trigger.error_count:
+            yield Problem("bad", f"{name} had {_some(trigger.error_count, 'error')}", trigger.last_error, url)
+        else:
+            messages = _some(trigger.unknown_event_type_count, "message")
+            yield Problem("warn", f"{name} got {messages} with an unknown event type", "", url)
+
+
+def _unseen_variables() -> Iterator[Problem]:
+    heard = dict(Topic.objects.filter(last_received__gt=0).values_list("pulsar_name", "name"))
+    fields_of = cache(fields_seen)
+    # One that has fired has had its values, even if history no longer holds them.
+    for source, (pk, key) in variables_in_use(Trigger.objects.filter(is_active=True, fired_count=0)):
+        if is_reserved(source.topic):
+            continue
+        topic = heard.get(source.topic_key)
+        if topic is None:
+            reason = f"No message has arrived on {source.topic}.{suggestion(source.topic, heard.values())}"
+        elif not _has(fields := fields_of(topic), source.field):
+            reason = f'No message on {topic} has "{source.field}".{suggestion(source.field, fields)}'
+        else:
+            continue
+        title = f'Trigger "{key}" reads a variable that was never seen'
+        yield Problem("warn", title, reason, _change_url("data_collection_trigger", pk))
+
+
+def _has(fields: FieldTypes, path: str) -> bool:
+    """History lists a list but not its items, and an object's members but not the object."""
+    if path in fields or path.partition("[")[0] in fields or not 0 < len(fields) < MOST_FIELDS:
+        return True
+    return any(known.startswith(f"{path}.") for known in fields)
+
+
+def _rejections() -> Iterator[Problem]:
+    recent = RejectedMessage.objects.filter(received__gte=timezone.now() - timedelta(days=1))
+    by_topic = recent.values_list("topic").annotate(Count("id"), newest=Max("id")).order_by("-newest")
+    for topic, count, newest in by_topic:
+        reason = recent.filter(id=newest).values_list("reason", flat=True).first() or ""
+        url = page_url("admin:telemetry_rejectedmessage_changelist", topic=topic)
+        yield Problem("bad", f"{_some(count, 'message')} rejected on {topic}", reason, url)
+
+
+def _clocks() -> Iterator[Problem]:
+    for topic in Topic.objects.filter(Q(late__gt=0) | Q(ahead__gt=0)).order_by(-F("late") - F("ahead")):
+        if topic.late:
+            detail = "Each was older than one that its device had already sent."
+            title = f"{_some(topic.late, 'late message')} on {topic.name}"
+            yield Problem("warn", title, detail, topic_url(topic.name))
+        if topic.ahead:
+            title = f"{_some(topic.ahead, 'message')} from the future on {topic.name}"
+            detail = "Check the devices' clocks, and the topic's time zone."
+            yield Problem("warn", title, detail, topic_url(topic.name))
+
+
+def _deliveries() -> Iterator[Problem]:
+    listing = "admin:outbox_delivery_changelist"
+    failed = Delivery.objects.filter(state=Delivery.State.FAILED)
+    if count := failed.count():
+        reason = failed.order_by("-id").values_list("last_error", flat=True).first() or ""
+        title = f"{count:,} deliver{pluralize(count, 'y,ies')} failed for good"
+        yield Problem("bad", title, reason, page_url(listing, state__exact="failed"))
+    for lane in Lane.objects.filter(failures__gt=0).order_by("-failures"):
+        if waiting := Delivery.objects.filter(state=Delivery.State.PENDING, lane=lane.id).count():
+            title = f"{waiting:,} deliver{pluralize(waiting, 'y waits,ies wait')} for {lane.destination}"
+            yield Problem(
+                "bad", title, lane.last_error, page_url(listing, state__exact="pending", lane=lane.id)
+            )
+
+
+def _streams() -> Iterator[Problem]:
+    for stream in Stream.objects.filter(~Q(last_error="") | Q(over_limit__gt=0), is_active=True):
+        detail = stream.last_error or f"A limit left out {_some(stream.over_limit, 'point')}."
+        url = _change_url("streams_stream", stream.pk)
+        yield Problem("bad", f'Stream "{stream.name}" had errors', detail, url)
+
+
+def _generators() -> Iterator[Problem]:
+    runs = Run.objects.filter(status__in=[Status.RUNNING, Status.PAUSED], generator__isnull=False)
+    lately = timezone.now() - timedelta(hours=1)
+    errors = LogEntry.objects.filter(level__iexact="error", time__gte=lately).order_by("-id")
+    for run, pk, key, status, note in runs.values_list("id", "generator", "generator__key", "status", "note"):
+        url = _change_url("generators_generator", pk)
+        if note:
+            yield Problem(
+                "warn",
+                f'Generator "{key}" is {"paused" if status == Status.PAUSED else "waiting"}',
+                note,
+                url,
+            )
+        elif error := errors.filter(run=run).values_list("message", flat=True).first():
+            yield Problem("warn", f'Generator "{key}" had errors', error, url)
+
+
+def _change_url(model: str, pk: object) -> str:
+    return reverse(f"admin:{model}_change", args=[pk])
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{pluralize(count)}"
+
+
+# Each with the permission to see it, and the page that lists all of its kind.
+_SOURCES: list[tuple[Callable[[], Iterator[Problem]], str, str]] = [
+    (_parts, "access.read_data", "system-page"),
+    (_triggers, "data_collection.view_trigger", "admin:data_collection_trigger_changelist"),
+    (_unseen_variables, "data_collection.view_trigger", "admin:data_collection_trigger_changelist"),
+    (_deliveries, "outbox.view_delivery", "admin:outbox_delivery_changelist"),
+    (_rejections, "telemetry.view_rejectedmessage", "admin:telemetry_rejectedmessage_changelist"),
+    (_clocks, "telemetry.view_topic", "admin:telemetry_topic_changelist"),
+    (_streams, "streams.view_stream", "admin:streams_stream_changelist"),
+    (_generators, "generators.view_generator", "admin:generators_generator_changelist"),
+]

@@ -1,0 +1,93 @@
+import time
+from functools import cache
+
+from django.http import Http404, HttpRequest, HttpResponse
+
+from data_collection.models import Trigger
+from streams.models import Stream
+from telemetry.cache.latest import latest_of
+from telemetry.errors import InputError
+from telemetry.history.catalog import fields_seen
+from telemetry.models import LastValues, Topic
+from telemetry.topic_names import is_reserved, pulsar_name, topic_name
+from workbench.admin_pages import admin_page
+from workbench.pages.arrivals import arrivals
+from workbench.pages.field_chart import chart_fields
+from workbench.pages.fields import MOST_ROWS, FieldRow, field_rows, worth_charting
+from workbench.pages.parts import Context, render_parts
+from workbench.pages.period import period_of
+from workbench.pages.rates import rate_of
+from workbench.pages.variables import variables_in_use
+
+TAIL = 25
+DEVICES_OFFERED = 200
+RULES_SHOWN = 10
+
+
+@admin_page("access.read_data", "telemetry.view_topic")
+def topic_page(request: HttpRequest) -> HttpResponse:
+    page = TopicView(request, _topic_named(request.GET.get("name", "")), request.GET.get("device") or None)
+    parts = {"topic_facts": page.facts, "field_chart": page.chart, "fields": page.fields, "tail": page.tail}
+    shared = {"topic": page.topic, "device": page.device, "may_be_sent_to": not is_reserved(page.topic.name)}
+    return render_parts(request, "pages/topic.html", page.topic.name, parts, view=page, **shared)
+
+
+def _topic_named(text: str) -> Topic:
+    """A topic that only a rule names has no row yet."""
+    try:
+        name = topic_name(text)
+    except InputError:
+        raise Http404 from None
+    return Topic.objects.filter(pulsar_name=pulsar_name(name)).first() or Topic(name=name)
+
+
+class TopicView:
+    """A topic's traffic, or one device's share of it. Each thing is read once, if a part asks for it."""
+
+    def __init__(self, request: HttpRequest, topic: Topic, device: str | None) -> None:
+        self.topic, self.device, self._query = topic, device, request.GET
+        self._last = next(iter(latest_of(topic.name, [device])), None)
+        self._received_by = self._last.received if self._last and device else None
+        self.messages = cache(lambda: arrivals(topic.name, device, self._received_by))
+        self.rows = cache(self._rows)
+
+    def _rows(self) -> list[FieldRow]:
+        known = {} if self.device else fields_seen(self.topic.name)
+        return field_rows(known, self.messages(), self._last.values if self._last else {})
+
+    def chartable(self) -> list[str]:
+        return worth_charting(self.rows(), [self.topic.device_field, self.topic.time_field])
+
+    def field(self) -> str:
+        return self._query.get("field") or next(iter(self.chartable()), "")
+
+    def devices(self) -> list[str]:
+        heard = LastValues.objects.filter(topic=self.topic.name).exclude(device="").order_by("device")
+        return list(heard.values_list("device", flat=True)[:DEVICES_OFFERED])
+
+    def facts(self) -> Context:
+        name = self.topic.name
+        readers = (
+            key
+            for source, key in variables_in_use(Trigger.objects.all())
+            if source.topic_key == pulsar_name(name)
+        )
+        return {
+            "rate": rate_of(name, time.time_ns()),
+            "device_count": LastValues.objects.filter(topic=name).exclude(device="").count(),
+            "triggers": list(dict.fromkeys(readers))[:RULES_SHOWN],
+            "streams": list(
+                (Stream.objects.filter(source=name) | Stream.objects.filter(target=name))[:RULES_SHOWN]
+            ),
+        }
+
+    def chart(self) -> Context:
+        period = period_of(self._query, [message.time for message in self.messages()])
+        plotted = chart_fields(self.topic.name, [self.field()], period, self.device)
+        return {"period": period, "plotted": plotted, "chart": plotted.drawn(self.field())}
+
+    def fields(self) -> Context:
+        return {"rows": self.rows()[:MOST_ROWS], "rows_left_out": len(self.rows()[MOST_ROWS:])}
+
+    def tail(self) -> Context:
+        return {"tail": arrivals(self.topic.name, self.device, self._received_by, TAIL)}

@@ -1,0 +1,75 @@
+// Keeps each [data-every] element fresh, by asking for its data-part of this page or for its data-source.
+const REST_FACTOR = 5; // it rests at least this many times as long as the server took
+const PATIENCE = 30000;
+
+const failing = new Set();
+const turns = new WeakMap();
+const banner = Object.assign(document.createElement("div"), { className: "tg-stale", role: "alert" });
+const parts = [...document.querySelectorAll("[data-every]")];
+let isPressing = false;
+
+function addressOf(part) {
+  const url = new URL(part.dataset.source ?? location.pathname, location.href);
+  url.search = location.search;
+  if (part.dataset.part) url.searchParams.set("part", part.dataset.part);
+  return url;
+}
+
+// New content would swallow a click, a drag, a selection or a chart's read-out.
+function isInUse(part) {
+  const selection = getSelection();
+  const isSelected = !selection.isCollapsed && selection.containsNode(part, true);
+  const isRead = matchMedia("(hover: hover)").matches && part.querySelector(".tg-timed:hover");
+  return isPressing || isSelected || isRead || part.dataset.paused === "true";
+}
+
+function replace(part, html) {
+  const focusable = () => [...part.querySelectorAll("a[href], button")];
+  const nameOf = (element) => element.id || element.href;
+  const focused = part.contains(document.activeElement) && nameOf(document.activeElement);
+  const scrolled = part.querySelector("[data-keep-scroll]")?.scrollTop;
+  part.innerHTML = html;
+  if (focused) focusable().find((element) => nameOf(element) === focused)?.focus({ preventScroll: true });
+  if (scrolled) part.querySelector("[data-keep-scroll]")?.scrollTo(0, scrolled);
+  if (part.dataset.reloadOn && part.querySelector(part.dataset.reloadOn)) location.reload();
+}
+
+function report(part, reason) {
+  failing[reason ? "add" : "delete"](part);
+  if (!failing.size) return banner.remove();
+  if (reason) banner.textContent = `This page is out of date: ${reason}`;
+  document.body.append(banner);
+}
+
+async function load(part, evenIfInUse) {
+  const turn = Symbol();
+  turns.set(part, turn);
+  try {
+    const answer = await fetch(addressOf(part), { redirect: "manual", signal: AbortSignal.timeout(PATIENCE) });
+    if (answer.type === "opaqueredirect") return report(part, "you were logged out. Load it again.");
+    if (!answer.ok) return report(part, `Tidegate answered ${answer.status}. Trying again…`);
+    const html = await answer.text();
+    if (turns.get(part) === turn && (evenIfInUse || !isInUse(part))) replace(part, html);
+    report(part, "");
+  } catch {
+    report(part, "Tidegate does not answer. Trying again…");
+  }
+}
+
+async function keepFresh(part) {
+  if (part.dataset.source) await load(part, true);
+  for (let took = 0; ; ) {
+    await new Promise((wake) => setTimeout(wake, Math.max(part.dataset.every * 1000, took * REST_FACTOR)));
+    const began = performance.now();
+    if (!document.hidden && !isInUse(part)) await load(part, false);
+    took = Math.min(performance.now() - began, PATIENCE / REST_FACTOR);
+  }
+}
+
+export const refreshAll = () => parts.filter((part) => part.dataset.paused !== "true").forEach((part) => load(part, true));
+
+document.addEventListener("pointerdown", (event) => (isPressing = event.button === 0));
+for (const name of ["pointerup", "pointercancel", "pointermove"]) {
+  document.addEventListener(name, (event) => (isPressing &&= event.buttons === 1));
+}
+parts.forEach(keepFresh);

@@ -1,0 +1,112 @@
+"""What the templates under pages/ use. An app's admin reaches the workbench through these."""
+
+import json
+import shlex
+import time
+from datetime import datetime
+from itertools import islice
+from typing import Any
+from urllib.parse import quote
+
+from django import template
+from django.conf import settings
+from django.db.models import Model
+from django.utils.html import format_html
+from django.utils.text import Truncator
+
+from telemetry.admin import links
+from telemetry.models import Zone
+from telemetry.storable import storable_text
+from telemetry.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, from_datetime, to_datetime, to_iso
+from workbench.changes.models import RuleChange
+from workbench.pages.pose_map import map_of, shape_of
+from workbench.pages.timeline import TONES
+
+register = template.Library()
+register.filter(links.topic_url)
+register.filter(links.device_url)
+register.simple_tag(links.page_url)
+
+_UNITS = ((2 * DAY, DAY, "days"), (2 * HOUR, HOUR, "h"), (2 * MINUTE, MINUTE, "min"), (SECOND, SECOND, "s"))
+
+
+@register.filter
+def roughly(span: int) -> str:
+    """Roughly, as in "5 min"."""
+    for least, unit, name in _UNITS:
+        if span >= least:
+            return f"{span // unit:,} {name}"
+    return f"{span // MILLISECOND} ms"
+
+
+@register.filter
+def age(moment: int | datetime | None) -> str:
+    if not moment:
+        return "never"
+    at = moment if isinstance(moment, int) else from_datetime(moment)
+    since = time.time_ns() - at
+    words = (
+        "just now"
+        if abs(since) < SECOND
+        else f"{roughly(since)} ago"
+        if since > 0
+        else f"in {roughly(-since)}"
+    )
+    return format_html(
+        '<time class="tg-nowrap" datetime="{}" title="{} UTC">{}</time>', to_iso(at), clock(at), words
+    )
+
+
+@register.filter
+def clock(moment: int) -> str:
+    return f"{to_datetime(moment):%Y-%m-%d %H:%M:%S}"
+
+
+@register.filter
+def iso(moment: int) -> str:
+    return to_iso(moment)
+
+
+@register.filter
+def per_second(rate: float) -> str:
+    if not rate or rate >= 10:
+        return f"{rate:,.0f}/s"
+    return f"{rate:.1f}/s" if rate >= 1 else f"{rate * 60:.0f}/min"
+
+
+@register.filter
+def as_json(value: Any, longest: int = 200) -> str:
+    return Truncator(storable_text(json.dumps(value, ensure_ascii=False)[: longest + 1])).chars(longest)
+
+
+@register.filter
+def pairs(values: dict[str, Any]) -> str:
+    return Truncator(
+        " ".join(f"{name}={as_json(value, 80)}" for name, value in islice(values.items(), 20))
+    ).chars(80)
+
+
+@register.filter
+def curl_line(topic: str) -> str:
+    url = shlex.quote(f"{settings.TIDEGATE_URL}/api/publish{quote(topic)}")
+    return (
+        f"curl {url} \\\n"
+        '  -H "Authorization: Token $(tidegate token --scope publish)" \\\n'
+        """  -H 'Content-Type: application/json' -d '{"robot": "r1", "volts": 12.4}'"""
+    )
+
+
+@register.simple_tag
+def last_change(rule: Model | None) -> RuleChange | None:
+    return RuleChange.objects.filter(model=rule._meta.label_lower, rule_id=rule.pk).first() if rule else None
+
+
+@register.filter
+def tone(level: str) -> str:
+    return TONES[level]
+
+
+@register.inclusion_tag("pages/map.html")
+def zone_map(zone: Zone) -> dict[str, Any]:
+    shape = shape_of(zone)
+    return {"map": map_of([shape]) if shape else None}
