@@ -72,6 +72,10 @@ class Signal:
         while len(self._buckets) > MOST_BUCKETS:
             self._widen()
 
+    @property
+    def has_numbers(self) -> bool:
+        return any(bucket.low for bucket in self._buckets.values())
+
     def stretches(self) -> list[list[Point]]:
         """The points that are kept, in order, cut at each gap."""
         buckets = [self._buckets[place] for place in sorted(self._buckets)]

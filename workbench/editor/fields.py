@@ -2,8 +2,8 @@
 
 import keyword
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -34,58 +34,60 @@ class Offer:
     about: str
 
 
-def offers() -> list[Offer]:
-    """Those of the topics that were most lately heard come first."""
-    return list(islice(_offers(), MOST_FIELDS))
+class SeenFields:
+    """For one request: it reads each topic once."""
 
+    def __init__(self) -> None:
+        self._streams = load_streams()
+        self._fields = cache(self._read_fields)
+        self._sample = cache(_sample)
 
-def _offers() -> Iterator[Offer]:
-    topics = Topic.objects.order_by("-last_received").values_list("name", flat=True)[:MOST_TOPICS]
-    names = dict.fromkeys([*topics, *(stream.target for stream in load_streams())])
-    for topic in [*(name for name in names if name != EVENTS_TOPIC), DEVICE, EVENTS_TOPIC]:
-        sample = _sample(topic)
-        for field, kind in _fields(topic).items():
-            if kind != "object":
-                yield Offer(f"{topic}.{field}", variable_name(field), _about(kind, read_field(sample, field)))
+    def offers(self) -> list[Offer]:
+        """Those of the topics that were most lately heard come first."""
+        heard = Topic.objects.order_by("-last_received").values_list("name", flat=True)[:MOST_TOPICS]
+        names = dict.fromkeys([*heard, *(stream.target for stream in self._streams)])
+        found = (
+            Offer(f"{topic}.{field}", variable_name(field), self._about(topic, field))
+            for topic in [*(name for name in names if name != EVENTS_TOPIC), DEVICE, EVENTS_TOPIC]
+            for field, kind in self._fields(topic).items()
+            if kind != "object"
+        )
+        return list(islice(found, MOST_FIELDS))
 
+    def remark_on(self, source: FieldRef) -> tuple[bool, str]:
+        """Whether the field has been seen, and what it holds or what may have been meant."""
+        stored = Topic.objects.filter(pulsar_name=source.topic_key).values_list("name", flat=True).first()
+        topic = EVENTS_TOPIC if source.topic_key == pulsar_name(EVENTS_TOPIC) else stored or source.topic
+        fields, field = self._fields(topic), source.field
+        if field in fields or read_field(self._sample(topic), field) is not ABSENT:
+            return True, self._about(topic, field)
+        if source.is_attribute:
+            return False, f'No device was found with "{field}".{suggestion(field, fields)}'
+        if not fields:
+            others = Topic.objects.exclude(name=topic).values_list("name", flat=True)[:MOST_TOPICS]
+            return False, f"Nothing has come on {topic} yet.{suggestion(topic, others)}"
+        return False, f'"{field}" has not been seen on {topic}.{suggestion(field, fields)}'
 
-def _fields(topic: str) -> dict[str, str]:
-    """With their types, where those are known."""
-    if topic == DEVICE:
-        listed = Device.objects.values_list("attributes", flat=True)[:MOST_DEVICES_READ]
-        return {name: "attribute" for attributes in listed for name in attributes}
-    if topic == EVENTS_TOPIC:
-        return dict.fromkeys(_EVENT_FIELDS, "of another trigger's event")
-    streams = [stream for stream in load_streams() if stream.target == topic]
-    coming = {column.name: "from a stream" for stream in streams for column in stream.columns}
-    return coming | {field: " or ".join(types) for field, types in fields_seen(topic).items()}
+    def _about(self, topic: str, field: str) -> str:
+        kind, sample = self._fields(topic).get(field, ""), read_field(self._sample(topic), field)
+        return kind if sample is ABSENT else f"{kind}, such as {wording.value(sample)}".removeprefix(", ")
+
+    def _read_fields(self, topic: str) -> dict[str, str]:
+        """With their types, where those are known."""
+        if topic == DEVICE:
+            listed = Device.objects.values_list("attributes", flat=True)[:MOST_DEVICES_READ]
+            return {name: "attribute" for attributes in listed for name in attributes}
+        if topic == EVENTS_TOPIC:
+            return dict.fromkeys(_EVENT_FIELDS, "of another trigger's event")
+        columns = (column for stream in self._streams if stream.target == topic for column in stream.columns)
+        coming = {column.name: "from a stream" for column in columns}
+        return coming | {field: " or ".join(types) for field, types in fields_seen(topic).items()}
 
 
 def _sample(topic: str, device: str = "") -> dict[str, Any]:
     rows = LastValues.objects.filter(topic=topic).order_by("device").values_list("values", flat=True)
     own = rows.filter(device=device).first() if device and device.isprintable() else None
     return orjson.loads(own or rows.first() or "{}")
-
-
-def _about(kind: str, sample: Any) -> str:
-    return kind if sample is ABSENT else f"{kind}, such as {wording.value(sample)}".removeprefix(", ")
-
-
-def remark_on(source: FieldRef) -> tuple[bool, str]:
-    """Whether the field has been seen, and what it holds or what may have been meant."""
-    topic = Topic.objects.filter(pulsar_name=source.topic_key).values_list("name", flat=True).first()
-    if source.topic_key == pulsar_name(EVENTS_TOPIC):
-        topic = EVENTS_TOPIC
-    name = topic or source.topic
-    fields, sample = _fields(name), read_field(_sample(name), source.field)
-    if source.field in fields or sample is not ABSENT:
-        return True, _about(fields.get(source.field, ""), sample)
-    if source.is_attribute:
-        return False, f'No device was found with "{source.field}".{suggestion(source.field, fields)}'
-    if not fields:
-        others = Topic.objects.exclude(name=name).values_list("name", flat=True)[:MOST_TOPICS]
-        return False, f"Nothing has come on {name} yet.{suggestion(name, others)}"
-    return False, f'"{source.field}" has not been seen on {name}.{suggestion(source.field, fields)}'
 
 
 def variable_name(field: str) -> str:

@@ -68,11 +68,13 @@ class Preview:
 
     def on_file(self, upload: UploadedFile, topic: str, options: ReadOptions) -> Outcome:
         _check_size(upload)
+        own = with_triggers(self.around, self.rule)
+        topic = topic or next(iter(input_topics(own).values()), "")
+        if not topic:
+            raise InputError("No rule here reads a topic that a file could be for.")
+        if (upload.name or "").lower().removesuffix(".gz").endswith(".lp"):
+            options = replace(options, db=topic.rpartition("/")[0] or topic)
         with Recording(options) as recording:
-            own = with_triggers(self.around, self.rule)
-            topic = topic or next(iter(input_topics(own).values()), "")
-            if not topic:
-                raise InputError("No rule here reads a topic that a file could be for.")
             assert upload.file
             recording.add(upload.file, partial(target_for, own, topic), upload.name or "")
             topics = {one.name: one for one in (*self.around.topics, *recording.topics.values())}

@@ -14,6 +14,7 @@ from workbench.charts.chart import Tone
 from workbench.editor.difference import GONE, MOVED, NEW, SAME, Change, changes_between
 from workbench.editor.preview import Outcome
 from workbench.replay import wording
+from workbench.replay.readings import height_of
 from workbench.replay.run import Firing
 
 MOST_ROWS = 100
@@ -90,7 +91,7 @@ def _chart(
         shades=[] if is_instant else waits + [Shade(one.fired, one.end, _label(one)) for one in drafts],
         markers=[Marker(one.fired, _label(one)) for one in drafts] if is_instant and len(drafts) < 50 else [],
         lanes=lanes,
-        height=220 if len(panels) == 1 else 130,
+        height=height_of(panels),
     )
 
 

@@ -17,9 +17,9 @@ from telemetry.files.cells import DECIMAL_MARKS
 from telemetry.files.options import ReadOptions
 from telemetry.times import NEVER, parse_duration, parse_time
 from workbench.admin_pages import admin_page, render_page
-from workbench.editor import fields
 from workbench.editor.checking import WHOLE_FORM, Check
 from workbench.editor.draft import DataRow, Draft, VariableRow
+from workbench.editor.fields import SeenFields, draft_from_field
 from workbench.editor.preview import LARGEST_FILE, Outcome, Preview
 from workbench.editor.preview_page import preview_context
 from workbench.editor.saving import save_draft
@@ -74,7 +74,7 @@ def edit_trigger(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 def _new_draft(request: HttpRequest) -> Draft:
     topic, field, device = (request.GET.get(name, "") for name in ("topic", "field", "device"))
     if topic and field and request.user.has_perms(SEEING):
-        return fields.draft_from_field(topic, field, device)
+        return draft_from_field(topic, field, device)
     return Draft()
 
 
@@ -102,7 +102,7 @@ def _other_requested_data(request: HttpRequest, trigger: Trigger | None) -> list
 @admin_page(*SEEING)
 @require_GET
 def offered_fields(request: HttpRequest) -> JsonResponse:
-    return JsonResponse({"fields": [asdict(offer) for offer in fields.offers()]})
+    return JsonResponse({"fields": [asdict(offer) for offer in SeenFields().offers()]})
 
 
 @admin_page(*SEEING)
@@ -112,8 +112,9 @@ def check_draft(request: HttpRequest) -> JsonResponse:
         check = Check(Draft.posted(request.POST), _stored(request.POST))
     except InputError as mistake:
         return JsonResponse({"errors": {WHOLE_FORM: mistake.message}, "remarks": {}, "words": ""})
+    seen = SeenFields()
     remarks = {
-        f"variable-{place}-source": fields.remark_on(check.variables[row.name])
+        f"variable-{place}-source": seen.remark_on(check.variables[row.name])
         for place, row in enumerate(check.draft.variables)
         if row.name in check.variables
     }
@@ -144,8 +145,13 @@ def preview_draft(request: HttpRequest) -> JsonResponse:
         return JsonResponse({"busy": busy.message})
     except InputError as mistake:
         return JsonResponse(
-            {"html": render_to_string("editor/preview.html", {"mistake": as_html(str(mistake))})}
+            {"html": render_to_string("editor/preview.html", {"mistake": as_html(_in_page_words(mistake))})}
         )
+
+
+def _in_page_words(mistake: InputError) -> str:
+    """The file readers name the command's options, which are inputs here."""
+    return str(mistake).replace("--time-format", "the time format").replace("--decimal", "the decimal mark")
 
 
 def _has(form: QueryDict, name: str) -> bool:
@@ -170,12 +176,9 @@ def _outcome(request: HttpRequest, preview: Preview) -> Outcome:
     if source == "file":
         if "file" not in request.FILES:
             raise InputError("Choose a file: CSV, JSON, JSON Lines, Parquet, line protocol or envelopes.")
-        topic = form.get("file_topic", "")
-        decimal, db = DECIMAL_MARKS.get(form.get("decimal", ""), ""), topic.rpartition("/")[0]
         upload: Any = request.FILES["file"]
-        is_points = upload.name.lower().removesuffix(".gz").endswith(".lp")
-        options = ReadOptions(form.get("time_format", ""), decimal, db if is_points else "")
-        return preview.on_file(upload, topic, options)
+        options = ReadOptions(form.get("time_format", ""), DECIMAL_MARKS.get(form.get("decimal", ""), ""))
+        return preview.on_file(upload, form.get("file_topic", ""), options)
     if source == "between":
         if not _has(form, "between"):
             raise InputError("Give both times.")

@@ -12,6 +12,7 @@ from workbench.charts import Chart, Lane, Marker, Panel, Shade, Signal
 from workbench.explain.parts import truth
 from workbench.explain.replaying import Trace
 from workbench.replay import wording
+from workbench.replay.readings import height_of
 
 MOST_PARTS = 6
 MOST_EVENTS = 500
@@ -39,7 +40,7 @@ def chart_of(trace: Trace, recorded: QuerySet[Event], mark: str) -> Chart:
         shades=[*_waits(trace), *outages, *(Shade(one.start, one.end, one.label) for one in events)],
         markers=[Marker(place.at, mark, "info")],
         lanes=[lane for lane in lanes if lane.shades],
-        height=200 if len(panels) == 1 else 130,
+        height=height_of(panels),
     )
 
 

@@ -59,7 +59,7 @@ def _operands(node: ast.expr) -> list[ast.expr]:
     match node:
         case ast.BoolOp():
             return node.values
-        case ast.UnaryOp(ast.Not()):
+        case ast.UnaryOp(ast.Not(), ast.BoolOp()):
             return [node.operand]
     return []
 

@@ -88,7 +88,7 @@ class Replayer:
         prelude = []
         if began > EARLIEST:
             prelude = last_words(self.rules, self.device, began, min(place.at, began) + 1, self.budget)
-        self._install_due(coming, began, run, advance=False)
+        self._install_due(coming, prelude[-1].received_at(0) if prelude else began, run, advance=False)
         if recorded is not None and prelude and self.key in run.engine.triggers.watches:
             self._resume(run, recorded, began, prelude)
         items = chain(prelude, history_for(self.rules, began, place.last_arrival + 1))

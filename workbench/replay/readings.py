@@ -69,6 +69,11 @@ class Readings:
         return panels
 
 
+def height_of(panels: list[Panel]) -> int:
+    plots = sum(signal.has_numbers for panel in panels for signal in panel.signals)
+    return 200 if plots <= 1 else 130
+
+
 def _by_use(rule: TriggerRule) -> list[tuple[str, FieldRef]]:
     """Its fields, those of the condition first and in the condition's order."""
     text = " ".join(expression.text for expression in rule.expressions)

@@ -43,7 +43,7 @@ def test_an_unsaved_rule_is_drawn_on_history_and_nothing_is_stored_or_sent(past,
     assert "2026-01-05 10:00:30 r1 20 s volts = 10" in words
     assert "payload for https://example.org/ would be v = 10" in words
     assert 'value="r1" selected' in preview.html and 'class="tg-shade tg-bad"' in preview.html
-    assert "<b>volts &lt; 11</b>" in preview.html
+    assert "<i>volts &lt; 11</i>" in preview.html
     assert not (Trigger.objects.exists() or Event.objects.exists() or Delivery.objects.exists())
 
 

@@ -53,12 +53,13 @@ def test_only_the_parts_that_decided_are_named(past):
     variables = {name: f"/m.{name}" for name in ("volts", "charging", "mode")}
     past.trigger("volts < 11 and not charging and mode != 'off'", variables=variables)
     past.send(0, volts=10, charging=True, mode="auto")
-    assert said(0) == [("false", "At 10:00:00 the condition did not hold: `charging` was true.")]
+    assert said(0) == [
+        ("false", "At 10:00:00 the condition did not hold: `not charging` was false, with charging = true.")
+    ]
     assert [(part.text, part.depth, part.result) for part in ask(0).parts] == [
         ("all of", 0, False),
         ("volts < 11", 1, True),
-        ("not", 1, False),
-        ("charging", 2, True),
+        ("not charging", 1, False),
         ("mode != 'off'", 1, True),
     ]
 
@@ -248,6 +249,7 @@ def test_a_trigger_on_a_streams_rows_of_points(past):
                 [Series({"host": "a"}, "host=a")],
             )
         )
+    past.wait_until(200)
     event = Event.objects.get()
     assert "with v = 1.5" in said(5, event.device)[0][1]
     assert [record.record["device"] for record in saved_test(5, event.device).expect] == [event.device]
