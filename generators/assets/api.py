@@ -3,7 +3,7 @@ from typing import Any
 
 from django.db.models import Prefetch
 from django_filters import rest_framework as filters
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.exceptions import PermissionDenied
@@ -19,6 +19,7 @@ from telemetry.device_import import LARGEST_FILE
 from telemetry.errors import InputError
 
 
+@extend_schema_field(str)
 class NameField(serializers.SlugRelatedField):
     def to_internal_value(self, data: Any) -> Any:
         """Through a CharField, which refuses text that a database cannot look up."""

@@ -5,6 +5,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from generators.assets.models import Point
+from generators.assets.registry import as_text
 from generators.forms import (
     Inline,
     KindForm,
@@ -45,9 +46,23 @@ _APPLIES: dict[str, dict[str, list[str]]] = {
 }
 
 
+class NamesField(ListField):
+    """Names stay as they are typed, so that 1.10 is not 1.1. One that holds a comma needs quotes."""
+
+    def read(self, text: str) -> Any:
+        return super().read(text) if text.startswith('"') else [name.strip() for name in text.split(",")]
+
+    def written(self, value: Any) -> str:
+        names = [as_text(name) for name in _listed(value)]
+        plain = ", ".join(names)
+        return (
+            plain if not names or self.read(plain) == names else json.dumps(names, ensure_ascii=False)[1:-1]
+        )
+
+
 class TagRow(RowForm):
     name = text_field("Tag", "site")
-    values = text_field("Value, or several", "north, south", ListField)
+    values = text_field("Value, or several", "north, south", NamesField)
     wide = ["name", "values"]
 
 
@@ -58,7 +73,7 @@ class RecordsForm(KindForm):
     )
     every = text_field("Every", "5s", ValueField)
     input_point = text_field("Input point", "temp", help_text="Each message for this point fires it.")
-    required_fields = text_field("Required fields", "value, assetId", ListField)
+    required_fields = text_field("Required fields", "value, assetId", NamesField)
     preconditions = code_field("Preconditions", "value > 0", rows=2, help_text="One on each line.")
     on_error = choice_field(
         "If a record fails them",
@@ -76,10 +91,10 @@ class RecordsForm(KindForm):
             ("tree_tags", "By their trees' tags"),
         ],
     )
-    models = text_field("Models", "those named in the points", ListField)
-    assets = text_field("Assets", "t1, t2", ListField)
-    trees = text_field("Trees", "farm-a", ListField)
-    points = text_field("Points", "temp, Turbine::rpm", ListField)
+    models = text_field("Models", "those named in the points", NamesField)
+    assets = text_field("Assets", "t1, t2", NamesField)
+    trees = text_field("Trees", "farm-a", NamesField)
+    points = text_field("Points", "temp, Turbine::rpm", NamesField)
     topic = text_field(
         "Topic", "/points/{pointId}", help_text="Another keeps these records apart from real ones."
     )
@@ -99,7 +114,7 @@ class RecordsForm(KindForm):
         "Start time", "now", ValueField, help_text="Such as 2019-08-26T00:00:00+08:00, or now-1h."
     )
     interval = text_field(
-        "Time interval", "1m", ValueField, help_text="How far the time moves at each firing."
+        "Time interval", "", ValueField, help_text="How far the time moves at each firing, such as 1m."
     )
     end = text_field("End time", "now", ValueField)
     if_missing = choice_field(

@@ -49,7 +49,7 @@ class RecordsRunner(Runner):
             if problem := point.problem(record):
                 self._refuse(step, received, problem, record)
             elif received < ready_at:
-                step.counts["input records came before the next range was over"] += 1
+                step.counts["skipped, as the next range was not over"] += 1
             else:
                 self._fire(step, received)
         step.is_last = self._ready_at() is None
@@ -120,7 +120,7 @@ class RecordsRunner(Runner):
             step.counts["discarded"] += 1
 
     def _report(self, step: Step, now: int, problem: str, record: Payload) -> None:
-        step.counts["record errors"] += 1
+        step.counts["sent to error"] += 1
         step.log.append(LogLine(now, "ERROR", problem))
         if topic := self._config.error_topic:
             add_message(step, topic, {"time": to_iso(now), "error": problem, "record": record}, now)

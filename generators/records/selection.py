@@ -55,6 +55,8 @@ def names_in(given: Any) -> list[str]:
     names = []
     for index, name in enumerate(given if isinstance(given, list) else [given]):
         with under(index):
+            if type(name) is float:  # 1.10 has lost its zero by now
+                raise InputError("A name or a tag's value is text. Put it in quotes.")
             names.append(as_text(name))
     if not names:
         raise InputError("This list is empty.")

@@ -39,6 +39,8 @@ def _tidegate_serve(dumps=json.dumps, getattr=getattr):
         answer = getattr(_tidegate_generator, method)()
         if method == "generate":
             answer = _tidegate_items(answer)
+        elif answer != answer:
+            answer = "NaN"  # as a number it would be read as null, and end the run
         answer = dumps(answer, default=_tidegate_plain, separators=(",", ":"), ensure_ascii=False)
 """
 TURN = "_tidegate_turn"

@@ -142,7 +142,7 @@ class ScriptRunner(Runner):
         return ""
 
     def _send_error(self, step: Step, at: int, error: ScriptError) -> None:
-        step.counts["script errors"] += 1
+        step.counts["failed"] += 1
         if topic := self._channels.get(ERROR_CHANNEL):
             payload = {"time": to_iso(at), "type": error.kind, "error": error.message, "line": error.line}
             add_message(step, topic, payload, at)

@@ -61,6 +61,11 @@ def test_a_script_is_written_previewed_and_refused_with_its_line(admin_page, liv
 @pytest.mark.parametrize(
     "given",
     [
+        {
+            "assets": None,
+            "asset_tags": {"size": ["1.10"], "site": ["north", "a, b"]},
+            "value": {"kind": "now"},
+        },
         {"value": {"kind": "fixed", "input": "7", "data_type": "int"}, "topic": "/t", "description": "Seven"},
         {
             "assets": None,

@@ -263,6 +263,10 @@ def test_records_may_go_to_other_topics():
         ({"input_point": "rpm"}, "every: Give either"),
         ({"every": 0}, "every: This is a whole number of milliseconds"),
         ({"assets": ["t1", "t3"]}, 'assets[1]: There is no asset "t3"'),
+        (
+            {"assets": None, "asset_tags": {"size": 1.1}},
+            "asset_tags.size[0]: A name or a tag's value is text",
+        ),
         ({"assets": []}, "assets: This list is empty"),
         ({"trees": ["farm"]}, 'trees: Choose assets by "assets" or by "trees"'),
         ({"assets": None, "asset_tags": {"site": "west"}}, "asset_tags: No asset in service matches"),

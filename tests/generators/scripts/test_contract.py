@@ -94,6 +94,7 @@ def test_ten_errors_in_a_row_stop_it_and_nine_do_not():
         ('audit("LOUD", "x")', "1000", "one of DEBUG, INFO, WARN, ERROR"),
         ("import time\ntime.sleep(5)", "1000", "cannot sleep"),
         ("pass", "-1", "and not -1"),
+        ("pass", "math.nan", 'and not "NaN"'),
         ("pass", "'soon'", 'and not "soon"'),
     ],
 )
