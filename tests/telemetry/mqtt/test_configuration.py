@@ -130,6 +130,10 @@ def test_no_page_shows_a_secret(admin_client, client, user_with, tmp_path):
 
 
 def test_a_broker_is_added_and_changed_in_the_admin(admin_page, live_server):
+    def press(button):
+        with page.expect_navigation():
+            page.click(f"[name={button}]")
+
     page = admin_page
     page.goto(f"{live_server.url}/admin/mqtt/broker/add/")
     for name, text in {
@@ -140,7 +144,7 @@ def test_a_broker_is_added_and_changed_in_the_admin(admin_page, live_server):
     }.items():
         page.fill(f"[name={name}]", text)
     page.fill("[name=subscriptions-0-filter]", "fleet/{device}/temp")
-    page.click("[name=_continue]")
+    press("_continue")
     SubscriptionFactory(broker=Broker.objects.get(), filter="door/#")
     Session.objects.update(problem="Connection refused.")
     page.reload()
@@ -148,11 +152,11 @@ def test_a_broker_is_added_and_changed_in_the_admin(admin_page, live_server):
 
     page.fill("[name=subscriptions-1-filter]", "fleet/#")
     page.fill("[name=address]", "elsewhere")
-    page.click("[name=_continue]")
+    press("_continue")
     assert "taken twice" in page.inner_text("#content") and "does not follow" in page.inner_text("#content")
     page.fill("[name=subscriptions-0-filter]", "door/{device}")
     page.fill("[name=new_password]", "hunter3")
-    page.click("[name=_save]")
+    press("_save")
 
     broker = Broker.objects.get()
     assert (broker.address, broker.password) == ("mqtt://elsewhere:1883", "hunter3")
