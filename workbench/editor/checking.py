@@ -120,7 +120,7 @@ class Check:
                 raise InputError("Give it a key, such as low_battery.")
             check_storable(key)
             build_trigger(key, {"x": "/x.x"}, condition="x")
-            if Trigger.objects.filter(key=key).exclude(pk=stored.pk if stored else None).exists():
+            if Trigger.objects.filter(key=key).exclude(pk=stored.pk if stored else 0).exists():
                 raise InputError(f'Another trigger has the key "{key}".')
         event_type = EventType(name=texts["event_type"] or STAND_IN_KEY, level=texts["level"] or "info")
         for row, inputs in ((Trigger(**self.columns), {}), (event_type, {"name": "event_type"})):

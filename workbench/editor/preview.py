@@ -1,10 +1,7 @@
 """Backtests an unsaved trigger, beside the saved one, on history or on a file. It sends and stores nothing."""
 
-import gzip
 import time
-import zlib
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -14,11 +11,11 @@ from cacher.rules import Rules
 from data_collection.trigger_rule import TriggerRule
 from telemetry.errors import InputError
 from telemetry.files.options import ReadOptions
-from telemetry.files.recording import Recording
 from telemetry.messages import Batch, OutageMark
 from telemetry.models import Device
 from workbench.backtest.field_check import FieldCheck
 from workbench.backtest.inputs import input_topics, target_for
+from workbench.editor.upload import Upload
 from workbench.file_options import skipped_lines
 from workbench.replay.budget import Budget
 from workbench.replay.readings import Readings
@@ -29,7 +26,6 @@ from workbench.replay.wording import moment
 USUAL_MESSAGES = 50_000
 MOST_MESSAGES = 250_000
 MOST_FIRINGS = 20_000
-LARGEST_FILE = 20 * 2**20  # bytes, as sent and unpacked
 
 
 @dataclass(slots=True)
@@ -67,31 +63,19 @@ class Preview:
         return outcome
 
     def on_file(self, upload: UploadedFile, topic: str, options: ReadOptions) -> Outcome:
-        _check_size(upload)
         own = with_triggers(self.around, self.rule)
         topic = topic or next(iter(input_topics(own).values()), "")
         if not topic:
             raise InputError("No rule here reads a topic that a file could be for.")
-        if (upload.name or "").lower().removesuffix(".gz").endswith(".lp"):
-            options = replace(options, db=topic.rpartition("/")[0] or topic)
-        with Recording(options) as recording:
-            assert upload.file
-            recording.add(upload.file, partial(target_for, own, topic), upload.name or "")
+        with Upload(options, self.budget) as recording:
+            recording.open(upload, topic, partial(target_for, own, topic))
             topics = {one.name: one for one in (*self.around.topics, *recording.topics.values())}
             self.around = replace(self.around, topics=tuple(topics.values()))
-            recording.while_sorting = self._check_time_to_sort
             outcome = recording.replay(partial(self._run, until=None, most=MOST_MESSAGES))
             if outcome.draft.summary.first is None and not outcome.cut_short:
                 raise InputError(recording.problems[0] if recording.problems else "The file has no messages.")
             outcome.notes += [" ".join(skipped_lines(recording))] if recording.skipped else []
         return outcome
-
-    def _check_time_to_sort(self, _: float) -> None:
-        if self.budget.is_spent:
-            raise InputError(
-                f"The file's rows are out of order, and could not be sorted in {self.budget.stopped_by}. "
-                "Use a smaller file, or `tidegate backtest`, which has no limit."
-            )
 
     def _run(self, items: Iterable[Batch | OutageMark], until: int | None, most: int) -> Outcome:
         runs = [Run(self.around, rule.key) for rule in self.versions]
@@ -125,15 +109,3 @@ class Preview:
             own = f'trigger "{self.rule.key}"'
             outcome.notes += [text.replace(own, "The trigger", 1) for _, text in check.missing()]
         return outcome
-
-
-def _check_size(upload: UploadedFile) -> None:
-    size = upload.size or 0
-    with suppress(OSError, EOFError, zlib.error):  # it is not gzip, or the reader will say what is wrong
-        size = max(size, len(gzip.GzipFile(fileobj=upload.file, mode="rb").read(LARGEST_FILE + 1)))
-    upload.seek(0)
-    if size > LARGEST_FILE:
-        raise InputError(
-            f"A preview takes a file of up to {LARGEST_FILE >> 20} MB, unpacked. "
-            "Use part of it, or `tidegate backtest`, which has no limit."
-        )

@@ -87,7 +87,8 @@ def _chart(
     ]
     return Chart(
         panels,
-        *(zoom or (None, None)),
+        start=zoom[0] if zoom else None,
+        end=zoom[1] if zoom else None,
         shades=[] if is_instant else waits + [Shade(one.fired, one.end, _label(one)) for one in drafts],
         markers=[Marker(one.fired, _label(one)) for one in drafts] if is_instant and len(drafts) < 50 else [],
         lanes=lanes,

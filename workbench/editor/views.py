@@ -20,9 +20,10 @@ from workbench.admin_pages import admin_page, render_page
 from workbench.editor.checking import WHOLE_FORM, Check
 from workbench.editor.draft import DataRow, Draft, VariableRow
 from workbench.editor.fields import SeenFields, draft_from_field
-from workbench.editor.preview import LARGEST_FILE, Outcome, Preview
+from workbench.editor.preview import Outcome, Preview
 from workbench.editor.preview_page import preview_context
 from workbench.editor.saving import save_draft
+from workbench.editor.upload import LARGEST_FILE
 from workbench.replay.budget import BusyError, replay_budget
 from workbench.replay.wording import as_html, rule_in_words
 
@@ -88,7 +89,7 @@ def _saved(request: HttpRequest, trigger: Trigger, is_new: bool) -> HttpResponse
 
 
 def _data_row(row: DataRow, stored: RequestedData | None, trigger: Trigger | None) -> dict[str, Any]:
-    others = stored.triggers.exclude(pk=trigger.pk if trigger else None).count() if stored else 0
+    others = stored.triggers.exclude(pk=trigger.pk if trigger else 0).count() if stored else 0
     return {**asdict(row), "header_names": stored and stored.secret_header_names, "shared_with": others}
 
 

@@ -24,7 +24,8 @@ def rules_around(
 ) -> Rules:
     """All but `triggers` themselves, which are versions of one. Without streams, their stored rows serve."""
     own, streams = tuple(triggers), load_streams() if with_streams else ()
-    rules, read = Rules(triggers=own), {}
+    rules = Rules(triggers=own)
+    read: dict[str, str] = {}
     while read != (read := topics_read(rules)):
         rules = replace(rules, streams=tuple(one for one in streams if pulsar_name(one.target) in read))
         if pulsar_name(EVENTS_TOPIC) in read and rules.triggers == own:

@@ -1,6 +1,7 @@
 """Reads a file of rule tests."""
 
 import heapq
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,7 +63,8 @@ def _read_test(node: Node, files: dict[Path, Rules]) -> RuleTest:
     marks = (
         [mark for one in given["outages"].items() for mark in _read_outage(one)] if "outages" in given else []
     )
-    items = list(heapq.merge(messages, sorted(marks, key=_arrival), key=_arrival))
+    both: list[Sequence[Batch | OutageMark]] = [messages, sorted(marks, key=_arrival)]
+    items = list(heapq.merge(*both, key=_arrival))
     return RuleTest(given["name"].text(), node.place, _rules(given["rules"], files), items, until, expect)
 
 

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from telemetry.errors import suggestion
+from telemetry.messages import Batch
 from telemetry.times import SECOND, YEAR_2000, to_iso
 from telemetry.topic_names import pulsar_name
 from workbench.backtest.inputs import topics_read
@@ -69,6 +70,6 @@ def _value(key: str, value: Any) -> str:
 def _unread_topics(outcome: Outcome) -> Iterator[str]:
     """A misspelt topic would let a test pass that expects nothing."""
     read = topics_read(outcome.test.rules)
-    for topic in dict.fromkeys(batch.topic for batch in outcome.test.messages):
+    for topic in dict.fromkeys(batch.topic for batch in outcome.test.messages if isinstance(batch, Batch)):
         if pulsar_name(topic) not in read:
             yield f"note: no rule reads {topic}.{suggestion(topic, read.values())}"

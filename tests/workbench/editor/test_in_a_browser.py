@@ -47,7 +47,7 @@ def test_from_an_empty_system_to_why_another_moment_did_not_fire(system, page, s
 
     publish(rows[1000:], len(rows))
     page.get_by_role("link", name=re.compile("^Fired")).click()
-    page.locator("#result_list tbody a").last.click()
+    page.locator("#result_list .field-what a").last.click()
     expect(page.locator(".tg-chart")).to_be_visible()
     expect(page.locator(".explain-parts")).to_contain_text(re.compile(r"true\s+co2 > 1000\s+co2 = 1\d{3}"))
 

@@ -119,6 +119,7 @@ def test_each_limit_cuts_the_preview_short_and_says_so(past, preview, monkeypatc
         assert "in 20 messages" in words and "It began at 2026-01-05 10:00:40 UTC" in words
     monkeypatch.setattr(budget, "LONGEST_SECONDS", 0)
     assert "Cut short. It stopped after 0 seconds" in preview()
+    assert "It took more than 0 seconds" in preview(**on_file(CSV))
 
 
 def test_a_third_preview_is_asked_to_come_back(admin_client):

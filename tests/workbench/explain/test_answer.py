@@ -16,6 +16,7 @@ from workbench.explain.api import as_rule_test
 from workbench.replay.budget import Budget
 from workbench.rule_tests.comparing import run_test
 from workbench.rule_tests.reading import read_tests
+from workbench.rule_tests.report import report_lines
 from workbench.rules.yaml_reader import parse_yaml
 
 
@@ -29,7 +30,8 @@ def said(*question):
 
 def saved_test(*question):
     (test,) = read_tests(parse_yaml(as_rule_test(ask(*question)), "test.yaml"))
-    assert run_test(test).passed
+    outcome = run_test(test)
+    assert outcome.passed and "note:" not in "".join(report_lines(outcome))
     return test
 
 

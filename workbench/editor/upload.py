@@ -1,0 +1,63 @@
+"""An uploaded file, read within a preview's limits."""
+
+import gzip
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from django.core.files.uploadedfile import UploadedFile
+
+from telemetry.errors import InputError
+from telemetry.files.input_file import InputFile
+from telemetry.files.options import ReadOptions, Target
+from telemetry.files.recording import Recording
+from telemetry.files.rows import Block
+from workbench.replay.budget import Budget
+
+LARGEST_FILE = 20 * 2**20  # bytes, as sent and unpacked
+_INSTEAD = "Use part of it, or `tidegate backtest`, which has no limit."
+
+
+class Upload(Recording):
+    """Finding the order of day and month, and sorting, each read a whole file before any row is given."""
+
+    def __init__(self, options: ReadOptions, budget: Budget) -> None:
+        super().__init__(options)
+        self._budget = budget
+        self._is_opening = False
+        self.while_sorting = lambda _: self._check_time("sort this file's rows by time.")
+
+    def open(self, upload: UploadedFile, topic: str, target: Callable[[], Target]) -> None:
+        assert upload.file
+        _check_size(upload)
+        name = upload.name or ""
+        if name.lower().removesuffix(".gz").endswith(".lp"):
+            self.options = replace(self.options, db=topic.rpartition("/")[0] or topic)
+        self._is_opening = True
+        self.add(upload.file, target, name)
+        self._is_opening = False
+
+    def _blocks(self, file: InputFile, kind: str, target: Target) -> Callable[[], Iterator[Block]]:
+        blocks = super()._blocks(file, kind, target)
+
+        def timed() -> Iterator[Block]:
+            for block in blocks():
+                if self._is_opening:
+                    self._check_time("find how this file writes its times. Giving the time format may help.")
+                yield block
+
+        return timed
+
+    def _check_time(self, task: str) -> None:
+        if self._budget.is_spent:
+            raise InputError(f"It took more than {self._budget.stopped_by} to {task} {_INSTEAD}")
+
+
+def _check_size(upload: UploadedFile) -> None:
+    size = upload.size or 0
+    with suppress(OSError, EOFError, zlib.error):  # it is not gzip, or the reader will say what is wrong
+        size = max(size, len(gzip.GzipFile(fileobj=upload.file, mode="rb").read(LARGEST_FILE + 1)))
+    upload.seek(0)
+    if size > LARGEST_FILE:
+        raise InputError(f"A preview takes a file of up to {LARGEST_FILE >> 20} MB, unpacked. {_INSTEAD}")
