@@ -10,6 +10,8 @@ from telemetry.bus.intake import publish
 from telemetry.errors import InputError
 from telemetry.payloads import MOST_MESSAGES, TooLargeError, parse_json
 from telemetry.request_body import read_body
+from telemetry.topic_clashes import clashes
+from telemetry.topic_names import topic_name
 
 LINES_TYPES = ("application/x-ndjson", "application/jsonl")
 
@@ -21,7 +23,9 @@ def publish_messages(request: HttpRequest, topic: str) -> HttpResponse:
     if request.method != "POST":
         return JsonResponse({"detail": "Send messages with POST."}, status=405, headers={"Allow": "POST"})
     try:
-        body = read_body(request)
+        body, topic = read_body(request), topic_name(topic)
+        if clash := clashes([topic]):
+            raise InputError(clash[topic])
         count, body = _lines(body) if request.content_type in LINES_TYPES else _document(body)
         if count:
             publish(topic, body, key=request.META.get("HTTP_IDEMPOTENCY_KEY"))

@@ -1,5 +1,8 @@
 """Removing what has expired, and giving its space back."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from django.db import connection, transaction
 
 from telemetry.history.models import Kind, StoredChunk
@@ -16,7 +19,8 @@ def expire(topic_key: str, before: int) -> int:
     lasts = list(expired.order_by("last_received").values_list("last", flat=True)[:MOST_REMOVED])
     if not lasts:
         return 0
-    with transaction.atomic():
+    # Some builds of SQLite overwrite what is deleted, which takes as much room in the write-ahead log.
+    with _pragma("secure_delete", "FAST"), transaction.atomic():
         return delete_chunks(lasts)
 
 
@@ -27,11 +31,26 @@ def free_disk() -> bool:
     before = _free_pages()
     if before <= _PAGES_KEPT:
         return False
-    # Only a script runs this pragma to its end. The file shrinks at the checkpoint.
-    connection.connection.executescript(
-        f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE}); PRAGMA wal_checkpoint;"
-    )
+    with connection.wrap_database_errors:  # only a script runs this pragma to its end
+        connection.connection.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
+    # Both files shrink at the checkpoint. If it waited for a long reader, it would hold up the cacher.
+    with _pragma("busy_timeout", "0"), connection.cursor() as cursor:
+        cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
     return _PAGES_KEPT < _free_pages() < before
+
+
+@contextmanager
+def _pragma(name: str, value: str) -> Iterator[None]:
+    if connection.vendor != "sqlite":
+        yield
+        return
+    with connection.cursor() as cursor:
+        [(before,)] = cursor.execute(f"PRAGMA {name}").fetchall()
+        cursor.execute(f"PRAGMA {name} = {value}").fetchall()
+        try:
+            yield
+        finally:
+            cursor.execute(f"PRAGMA {name} = {before}").fetchall()
 
 
 def _free_pages() -> int:

@@ -58,6 +58,13 @@ def test_a_line_that_the_cacher_would_find_too_deep_is_not_accepted(api):
     assert answer.status_code == 400 and "deep" in answer.json()["detail"]
 
 
+def test_a_topic_that_the_cacher_would_reject_is_not_accepted(api, monkeypatch):
+    Topic.objects.create(name="/a/b")
+    monkeypatch.setattr("telemetry.topic_clashes._known", (0, {}))
+    answer = post(api, "{}", "a_b")
+    assert answer.status_code == 400 and "Rename one" in answer.json()["detail"]
+
+
 def test_a_body_of_bad_messages_is_counted_whole_and_listed_in_part(api, cacher):
     post(api, orjson.dumps([{"t": 1}, *[1] * 5000]))
     cacher.step()

@@ -14,7 +14,7 @@ from telemetry.cache.layout import redis_client
 from telemetry.errors import InputError
 from telemetry.models import Counter
 from telemetry.mqtt.health import broker_report
-from telemetry.times import MINUTE, SECOND, format_duration
+from telemetry.times import MINUTE, SECOND, format_duration, to_iso
 from workbench.health.finding import Finding
 from workbench.health.room import check_devices, check_disk, check_events
 from workbench.health.worker_sign import SIGN_EVERY, WORKER_SEEN
@@ -100,6 +100,19 @@ def check_worker() -> Finding:
     return Finding(False, text, f"Start {commands}, or `tidegate up`. Deliveries wait meanwhile.")
 
 
+def check_clock() -> Finding:
+    seen, now = Heartbeat.objects.values_list("read_up_to", flat=True).first() or 0, time.time_ns()
+    says = to_iso(now // SECOND * SECOND)
+    if seen <= now + MINUTE:
+        return Finding(True, says)
+    return Finding(
+        False,
+        f"Tidegate has seen {to_iso(seen // SECOND * SECOND)}, but this machine says {says}.",
+        "Set its clock. If the later time was wrong, run `tidegate message_cacher --reset-clock`.",
+        is_warning=True,
+    )
+
+
 def check_mqtt() -> Finding:
     ok, text = broker_report()
     fix = "Other brokers and HTTP are not affected. It tries again by itself."
@@ -114,6 +127,7 @@ CHECKS: dict[str, Callable[[], Finding]] = {
     "worker": check_worker,
     "mqtt": check_mqtt,
     "disk": check_disk,
+    "clock": check_clock,
     "devices": check_devices,
     "events": check_events,
 }

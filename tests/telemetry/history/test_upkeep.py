@@ -1,12 +1,13 @@
 import random
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from django.db import connection
 from django.db.models import Sum
 from django.db.models.functions import Length
 
-from telemetry.history import compaction
+from telemetry.history import compaction, jobs
 from telemetry.history.catalog import catalog_of, fields_seen
 from telemetry.history.jobs import compact_history, expire_history
 from telemetry.history.models import Span, StoredCatalog, StoredChunk
@@ -76,14 +77,30 @@ def test_retention_gives_disk_back():
     noise = random.Random(1)
     for _ in range(120):
         write_history([Batch("/a", [{"v": noise.randbytes(100_000).hex()}], T0)])
-    connection.cursor().execute("PRAGMA wal_checkpoint")
-    file = Path(connection.settings_dict["NAME"])
-    before = file.stat().st_size
+    connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    files = [Path(f"{connection.settings_dict['NAME']}{ending}") for ending in ("", "-wal")]
+    before = sum(file.stat().st_size for file in files)
 
     while expire_history(T0 + 31 * DAY):
-        pass
+        assert files[1].stat().st_size < 2_000_000  # or it could not work on a disk that is nearly full
 
-    assert before - file.stat().st_size > 10_000_000
+    assert before - sum(file.stat().st_size for file in files) > 10_000_000
+
+
+def test_a_clock_that_jumps_ahead_expires_nothing_until_it_has_stayed_there(monkeypatch):
+    def pass_time(wall, steady):
+        clock.time_ns, clock.monotonic_ns = lambda: T0 + wall, lambda: steady
+        expire_history()
+        return StoredChunk.objects.count()
+
+    clock = SimpleNamespace()
+    monkeypatch.setattr(jobs, "time", clock)
+    monkeypatch.setattr(jobs, "_clock", jobs.WallClock())
+    write_history([Batch("/a", [{"v": 1}], T0)])
+
+    assert pass_time(0, 0) == pass_time(900 * DAY, 0) == pass_time(DAY, DAY) == 1
+    assert pass_time(900 * DAY, DAY) == 1
+    assert pass_time(901 * DAY, 2 * DAY) == 0
 
 
 def test_fields_and_their_types_are_found():

@@ -37,6 +37,12 @@ def test_a_cacher_that_is_not_working_is_named_without_the_reason(client, heartb
     assert b"private" not in client.get("/readyz").content
 
 
+def test_a_clock_that_went_back_is_a_warning(client, heartbeat):
+    Heartbeat.objects.update(read_up_to=time.time_ns() + HOUR)
+
+    assert faults(client) == [] and "clock" in client.get("/readyz").json()["warnings"]
+
+
 def test_a_dead_worker_is_named(client, heartbeat):
     Counter.objects.filter(name=WORKER_SEEN).update(value=time.time_ns() - HOUR)
 
