@@ -68,6 +68,7 @@ class TopicAdmin(ValidatedAdmin):
     def topic(self, topic: Topic) -> str:
         return link(topic_url(topic.name), topic.name)
 
+    @admin.display(description="")
     def settings(self, topic: Topic) -> str:
         return "Settings"
 

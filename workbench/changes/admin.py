@@ -56,7 +56,8 @@ class RuleChangeAdmin(LongListAdmin, ReadOnlyAdmin):
 
     @display(description="Name")
     def rule(self, change: RuleChange) -> str:
-        if change.rule_id is None or change.action == RuleChange.Action.DELETED:
+        has_page = self.admin_site.is_registered(apps.get_model(change.model))
+        if not has_page or change.rule_id is None or change.action == RuleChange.Action.DELETED:
             return change.name
         return link(
             reverse(f"admin:{change.model.replace('.', '_')}_change", args=[change.rule_id]), change.name

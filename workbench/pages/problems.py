@@ -33,6 +33,11 @@ MOST_OF_A_KIND = 5
 NOTABLE_LAG = 30 * SECOND
 # A page that loads has a database, and trying a broker that is down takes long. The cacher reports that.
 _NOT_TRIED = ("database", "bus")
+_PAGES = {
+    "mqtt": "admin:mqtt_broker_changelist",
+    "devices": "devices-page",
+    "events": "admin:data_collection_event_changelist",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,15 +66,16 @@ def lag() -> int | None:
 
 
 def _parts() -> Iterator[Problem]:
-    findings, url = examine(part for part in parts_in_use() if part not in _NOT_TRIED), reverse("system-page")
-    yield from (
-        Problem("warn" if one.is_warning else "bad", one.text, one.fix, url)
-        for one in findings.values()
-        if not one.ok
-    )
+    findings = examine(part for part in parts_in_use() if part not in _NOT_TRIED)
+    for part, found in findings.items():
+        if not found.ok:
+            url = reverse(_PAGES.get(part, "system-page"))
+            yield Problem("warn" if found.is_warning else "bad", found.text, found.fix, url)
     if findings["cacher"].ok and NOTABLE_LAG < (behind := lag() or 0) <= LONGEST_LAG:
         title = f"The message cacher is {format_duration(behind // SECOND * SECOND)} behind."
-        yield Problem("warn", title, "Events come that much later, but nothing is lost.", url)
+        yield Problem(
+            "warn", title, "Events come that much later, but nothing is lost.", reverse("system-page")
+        )
 
 
 def _triggers() -> Iterator[Problem]:

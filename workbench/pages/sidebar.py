@@ -44,6 +44,7 @@ GROUPS = {
         Item("Notifications", "campaign", "notifications.notification"),
         Item("Mutes", "notifications_off", "notifications.mute"),
         Item("Zones", "pentagon", "telemetry.zone"),
+        Item("MQTT brokers", "hub", "mqtt.broker"),
     ],
     "Logs": [
         Item("Rule changes", "history", "changes.rulechange", ("data_collection/triggerversion/",)),
@@ -57,6 +58,9 @@ GROUPS = {
         Item("Variables", "variables", "data_collection.conditionvariable"),
         Item("Requested data", "webhook", "data_collection.requesteddata"),
         Item("Pose sources", "satellite_alt", "data_collection.posesource"),
+        Item("Assets", "inventory_2", "assets.asset"),
+        Item("Asset models", "category", "assets.assetmodel"),
+        Item("Asset trees", "account_tree", "assets.assettree"),
     ],
     "System": [
         Item("Health", "monitor_heart", Page("system-page", _READ)),

@@ -20,6 +20,7 @@ from telemetry.storable import storable_text
 from telemetry.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, from_datetime, to_datetime, to_iso
 from workbench.changes.models import RuleChange
 from workbench.pages.pose_map import map_of, shape_of
+from workbench.pages.purposes import PURPOSES
 from workbench.pages.timeline import TONES
 
 register = template.Library()
@@ -99,6 +100,11 @@ def curl_line(topic: str) -> str:
 @register.simple_tag
 def last_change(rule: Model | None) -> RuleChange | None:
     return RuleChange.objects.filter(model=rule._meta.label_lower, rule_id=rule.pk).first() if rule else None
+
+
+@register.filter
+def purpose(model: str) -> str:
+    return PURPOSES.get(model, "")
 
 
 @register.filter
