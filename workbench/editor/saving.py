@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.db.models import Model
+
 from data_collection.models import ConditionVariable, EventType, RequestedData, Trigger
 from telemetry.errors import InputError
 from telemetry.fields import FieldRef
@@ -61,9 +63,9 @@ def _requested_data(data: RequestedData, trigger: Trigger, user: Any) -> Request
         return data
     if data.pk and list(data.triggers.all()) == [trigger]:
         _require(user, "change_requesteddata", "change requested data")
-        # In place, since waiting deliveries find their headers by its id. A save would add a version.
+        # In place, since waiting deliveries find their headers by its id. Its own save would add a version.
         data.full_clean()
-        stored.update(**columns)
+        Model.save(data)
         return data
     _require(user, "add_requesteddata", "add requested data")
     return RequestedData.objects.create(description=data.description, **columns)

@@ -29,6 +29,7 @@ from workbench.replay.wording import as_html, rule_in_words
 
 MOST_LISTED = 500
 MOST_OFFERED_DATA = 50
+_NOT_GIVEN = "not given"
 SEEING = ("data_collection.view_trigger", "access.read_data")
 
 
@@ -145,9 +146,8 @@ def preview_draft(request: HttpRequest) -> JsonResponse:
     except BusyError as busy:
         return JsonResponse({"busy": busy.message})
     except InputError as mistake:
-        return JsonResponse(
-            {"html": render_to_string("editor/preview.html", {"mistake": as_html(_in_page_words(mistake))})}
-        )
+        context = {"mistake": as_html(_in_page_words(mistake)), "is_a_prompt": mistake.path == (_NOT_GIVEN,)}
+        return JsonResponse({"html": render_to_string("editor/preview.html", context)})
 
 
 def _in_page_words(mistake: InputError) -> str:
@@ -176,13 +176,13 @@ def _outcome(request: HttpRequest, preview: Preview) -> Outcome:
     source = form.get("source", "")
     if source == "file":
         if "file" not in request.FILES:
-            raise InputError("Choose a file: CSV, JSON, JSON Lines, Parquet, line protocol or envelopes.")
+            raise InputError("Choose a file: CSV, JSON, Parquet, line protocol or envelopes.", _NOT_GIVEN)
         upload: Any = request.FILES["file"]
         options = ReadOptions(form.get("time_format", ""), DECIMAL_MARKS.get(form.get("decimal", ""), ""))
         return preview.on_file(upload, form.get("file_topic", ""), options)
     if source == "between":
         if not _has(form, "between"):
-            raise InputError("Give both times.")
+            raise InputError("Give both times.", _NOT_GIVEN)
         start, end = parse_time(form["between_start"]), parse_time(form["between_end"])
         if start >= end:
             raise InputError("The first time must be before the second.")

@@ -293,3 +293,10 @@ def test_the_replay_agrees_with_what_was_recorded(past, seed):
         assert not {"would_fire", "cut_short"} & {finding.reason for finding in answer.findings}
         assert {one.fired for one in answer.trace.run.firings} <= fired
         assert at(when) not in fired or answer.findings[0].reason == "fired"
+
+
+def test_a_trigger_on_a_shared_topic_that_records_no_events(past):
+    past.trigger(creates_event=False)
+    past.send(0, device=None, volts=10)
+    assert ask(0, "anything").device is None
+    assert said(0, "") == [("fired", "It did fire, at 10:00:00. The trigger records no events.")]
