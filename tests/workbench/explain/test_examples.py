@@ -18,8 +18,7 @@ EXAMPLES = sorted((Path(__file__).parents[3] / "examples").glob("*/test.yaml"))
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.parent.name)
-def test_every_event_is_explained_and_found_again_by_its_saved_test(past, admin_client, path, monkeypatch):
-    monkeypatch.setattr("workbench.management.commands.apply.prepare_database", lambda: None)
+def test_every_event_is_explained_and_found_again_by_its_saved_test(past, admin_client, path):
     call_command("apply", path.with_name("rules.yaml"))
     past.rules_changed(-3600)
     example = next(test for test in read_tests_file(path) if test.expect)
