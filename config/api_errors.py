@@ -6,7 +6,7 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
 from django.core.exceptions import ValidationError as ModelValidationError
-from django.db import IntegrityError, InterfaceError, OperationalError
+from django.db import DataError, IntegrityError, InterfaceError, OperationalError
 from django.db.models import ProtectedError, RestrictedError
 from rest_framework.exceptions import ValidationError
 from rest_framework.response import Response
@@ -35,6 +35,8 @@ def as_response(error: Exception, context: dict[str, Any]) -> Response | None:
             return _detail(409, f"This is still used by {listed}. Change or delete those first.")
         case IntegrityError():
             return _detail(409, "This clashes with a change made at the same moment. Send it again.")
+        case DataError():  # PostgreSQL refuses even to look for a NUL
+            return _detail(400, "The request holds a value that the database cannot take, such as a NUL.")
         case RequestDataTooBig():
             return _detail(413, TOO_LARGE)
         case RecursionError():

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, Final
 
 from telemetry.errors import InputError
-from telemetry.topic_names import is_pulsar_spelling, pulsar_name, topic_name
+from telemetry.topic_names import PULSAR_PREFIX, is_pulsar_spelling, pulsar_name, topic_name
 
 DEVICE = "$DEVICE$"
 LONGEST_FIELD = 200
@@ -63,8 +63,9 @@ class FieldRef:
         object.__setattr__(self, "topic_key", DEVICE if self.is_attribute else pulsar_name(self.topic))
 
     def __str__(self) -> str:
-        has_dot = "." in self.topic.rpartition("/")[2]  # then a slash has to show where the topic ends
-        return f"{self.topic}{'/' * has_dot}.{self.field}"
+        if "." in self.topic.rpartition("/")[2] or self.topic.endswith(" "):  # a slash shows where it ends
+            return f"{PULSAR_PREFIX * is_pulsar_spelling(self.topic)}{self.topic}/.{self.field}"
+        return f"{self.topic}.{self.field}"
 
     @property
     def is_attribute(self) -> bool:

@@ -3,7 +3,7 @@ from base64 import b64encode
 import pytest
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
-from django.db import OperationalError
+from django.db import DataError, OperationalError
 from django.db.models import ProtectedError
 
 from config.api_errors import as_response
@@ -17,6 +17,11 @@ from telemetry.errors import InputError
         (ValidationError({"__all__": "They clash."}), 400, {"non_field_errors": ["They clash."]}),
         (InputError("Too long.", "hold"), 400, {"hold": ["Too long."]}),
         (InputError("No."), 400, {"detail": "No."}),
+        (
+            DataError("NUL"),
+            400,
+            {"detail": "The request holds a value that the database cannot take, such as a NUL."},
+        ),
         (
             ProtectedError("", {Group(pk=1), Group(pk=2)}),
             409,

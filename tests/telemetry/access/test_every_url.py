@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from django.contrib import admin
 from django.urls import URLResolver, get_resolver
 from django.utils.regex_helper import normalize
 
@@ -47,6 +48,17 @@ def test_a_publish_token_reads_nothing(api_with):
         assert publisher.get("/query", {"db": "a", "q": statement}).status_code == 403
 
 
+def test_a_publish_token_only_publishes(api_with):
+    sent_to = {url for method, url in reached(api_with("publish"), METHODS[1:])}
+    assert sent_to - PUBLIC == {"/api/publish/1", "/write", "/api/v2/write", "/query"}
+
+
+@pytest.mark.parametrize("scope", ["publish", "read"])
+def test_only_an_admin_token_changes_streams_by_statement(scope, api_with):
+    for statement in ('CREATE STREAM s INTO "/b" ON SELECT v FROM "/a"', "SHOW STREAMS; DROP STREAM s"):
+        assert api_with(scope).post("/query", {"q": statement}, format="multipart").status_code == 403
+
+
 def test_no_token_opens_the_admin(api):
     assert reached(api, ["get"], "/admin/") == {("get", "/admin/login/")}
 
@@ -71,6 +83,27 @@ def test_an_operator_handles_events_and_deliveries_but_no_rules(client, user_wit
     )
 
 
+@pytest.mark.parametrize(
+    ("role", "allowed"),
+    [("viewer", set()), ("operator", {"event", "events", "pose", "mute", "rejectedmessage"})],
+)
+def test_a_role_sends_only_its_own_forms(role, allowed, client, user_with):
+    client.force_login(user_with(role))
+    forms = [
+        url for url in every_url() if re.search(r"/(add|change|delete|control|follow-up|password)/$", url)
+    ]
+    taken = [url for url in forms if client.post(url).status_code != 403]
+    assert len(forms) > 50
+    assert {url.replace("/1/", "/").split("/")[-3] for url in taken} == allowed
+
+
+def test_every_action_on_a_list_asks_for_a_permission(rf, admin_user):
+    request = rf.get("/")
+    request.user = admin_user
+    actions = [each for page in admin.site._registry.values() for each in page.get_actions(request).values()]
+    assert actions and [name for run, name, _ in actions if not hasattr(run, "allowed_permissions")] == []
+
+
 def test_an_editor_changes_rules_but_no_users_or_tokens(client, user_with):
     client.force_login(user_with("editor"))
     assert client.post("/api/topics/", {"name": "/a"}, content_type="application/json").status_code == 201
@@ -81,7 +114,10 @@ def test_an_editor_changes_rules_but_no_users_or_tokens(client, user_with):
 
 def test_a_login_without_a_role_reads_nothing(client, django_user_model):
     client.force_login(django_user_model.objects.create_user("nobody", is_staff=True))
-    assert reached(client, ["get"], "/api/") == set()
+    own = {"/admin/", "/admin/jsi18n/", "/admin/password_change/", "/admin/password_change/done/"}
+    own |= {"/admin/search/"}  # of the pages that the user may open
+    shown = {url for url in every_url() if client.get(url).status_code == 200}
+    assert reached(client, ["get"], "/api/") == set() and shown - PUBLIC - own == set()
 
 
 def test_the_api_page_sends_a_browser_to_the_login(client):

@@ -1,0 +1,3 @@
+from tests.cacher.conftest import cacher
+
+__all__ = ["cacher"]
