@@ -12,6 +12,7 @@ from pathlib import Path
 from telemetry.errors import InputError
 
 SECRET_KEY_FILE = "secret_key"
+_DATA_FILES = ("tidegate.sqlite3*", "log.sqlite3*", SECRET_KEY_FILE)
 RESTORE_MARK = "restore-unfinished"  # there only while a restore swaps the files
 
 
@@ -28,6 +29,10 @@ def prepare_home(home: Path) -> None:
         ) from None
     if not os.access(home, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write in {home}. Set TIDEGATE_HOME to a folder of your own.")
+    for pattern in _DATA_FILES:
+        for path in home.glob(pattern):
+            with suppress(OSError):  # it has just gone, or is another user's
+                path.chmod(path.stat().st_mode & 0o700)  # a copy may have been made with a wider mode
 
 
 @cache

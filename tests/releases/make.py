@@ -36,6 +36,7 @@ def fill(clock):
     from cacher.live import Cacher
     from generators import jobs
     from generators.models import Generator
+    from telemetry.bus.contract import BusUnavailableError
     from telemetry.bus.intake import publish, publish_entries
     from telemetry.history.catalog import WORTH_SAVING
     from telemetry.history.jobs import compact_history, expire_history
@@ -84,6 +85,8 @@ def fill(clock):
     publish("/freezer", [{"device": "f4", "fault": True}] * 2, key="seen")
     publish("/freezer", {"device": "f4", "fault": True})
     publish("/meter", {"device": "m1", "ts": START + 2, "kwh": 6})
+    with mock.patch("telemetry.bus.log.LogBus.publish", side_effect=BusUnavailableError("It is away.")):
+        step_generators()  # its messages are saved, and not sent
 
 
 def keep(home, release):

@@ -4,6 +4,7 @@ topics:
   /meter: {device_field: device, time_field: ts, retention: forever}
   /plant/pump: {retention: forever}
   /counter: {retention: forever}
+  /tally: {retention: forever}
 event_types:
   - {name: Door open, level: warning}
 devices:
@@ -36,3 +37,33 @@ generators:
     columns: {n: INTEGER}
     plan:
       - {rate: 10, limit: 40, fields: {n: {strategy: increment}}}
+  - key: tally
+    kind: script
+    seed: 1
+    channels: {output: /tally}
+    script: |
+      class Tally:
+          def __init__(self):
+              self.n = -1
+
+          def generate(self):
+              self.n += 1
+              return [DataOut("output", {"n": self.n})]
+
+          def future_generation_time(self):
+              return 100 if self.n < 39 else None
+  - key: warmth
+    kind: records
+    seed: 1
+    every: 1s
+    limit: 5
+    asset_tags: {site: north}
+    points: [temp]
+    method: new_point
+    value: {kind: range, min: 40, max: 90}
+asset_models:
+  Turbine: {points: [temp]}
+assets:
+  t1: {model: Turbine, tags: {site: north}}
+mqtt:
+  - {name: Depot, address: "mqtt://broker.invalid", subscriptions: ["fleet/{device}/temp"], is_active: false}

@@ -1,5 +1,6 @@
 """Every release must open the data of each earlier one, and carry on from it. Never edit or remake those folders."""
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -8,7 +9,7 @@ import pytest
 
 from config import __version__
 from telemetry.times import MINUTE, parse_time
-from tests.faults.traffic import events_of, messages_counted
+from tests.faults.traffic import events_of, messages_counted, wait_for_count
 from tests.releases.make import HERE, START
 from tests.support.services import wait_until
 
@@ -78,8 +79,11 @@ def test_all_that_was_under_way_carries_on(system, receiver, release):
     rows = query(system, 'SELECT sum_kwh, median_kwh FROM "/meter/hourly"')
     assert rows[:2] == [[START - 3600, 9, 9], [START, 9, 2]]
 
-    wait_until(lambda: messages_counted(system, "/counter") >= 40, "the generator to finish")
-    assert [n for _, n in query(system, 'SELECT n FROM "/counter"')] == list(range(40))
+    for topic, count in {"/counter": 40, "/tally": 40, "/points/temp": 5}.items():
+        wait_for_count(system, topic, count)
+        assert messages_counted(system, topic) == count
+    for topic in ("/counter", "/tally"):
+        assert [n for _, n in query(system, f'SELECT n FROM "{topic}"')] == list(range(40))
 
     wait_until(lambda: len(receiver.posts) == 2, "the waiting deliveries")
     posts = {post.path: post.json for post in receiver.posts}
@@ -89,6 +93,7 @@ def test_all_that_was_under_way_carries_on(system, receiver, release):
     assert [note for _, note in query(system, 'SELECT note FROM "/freezer"')] == ["Kühlraum"] * 20
     assert ["note", "string"] in query(system, 'SHOW FIELD KEYS FROM "/freezer"')
     assert [bar for _, bar in query(system, "SELECT bar FROM plant..pump WHERE site = 'a'")] == [1, 2]
-    for name, link in system.http.get("/api/").json().items():
-        assert system.http.get(link).status_code == 200, name
+    models = {row["model"] for row in json.loads(system.run("dumpdata").stdout)}  # reads every row
+    assert {"auth.user", "mqtt.broker", "telemetry.zone", "telemetry.rejectedmessage"} <= models
+    assert not [path for path in system.home.iterdir() if path.stat().st_mode & 0o077]  # as git made them
     assert "ERROR" not in system.output and "Traceback" not in system.output

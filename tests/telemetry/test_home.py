@@ -29,6 +29,15 @@ def test_an_existing_folder_is_made_private_unless_it_holds_other_things(tmp_pat
     assert mode(tmp_path) == expected
 
 
+def test_data_that_was_copied_in_is_made_private(tmp_path):
+    files = [tmp_path / name for name in ("tidegate.sqlite3", "log.sqlite3-wal", "secret_key", "notes.txt")]
+    for file in files:
+        file.touch()
+        file.chmod(0o644)
+    prepare_home(tmp_path)
+    assert list(map(mode, files)) == [0o600, 0o600, 0o600, 0o644]
+
+
 def test_a_home_that_is_a_file_is_explained(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="Set TIDEGATE_HOME"):
