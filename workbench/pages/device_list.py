@@ -11,6 +11,7 @@ from data_collection.models import Event
 from telemetry.models import Device, LastValues, Topic
 from telemetry.storable import storable_text
 from workbench.admin_pages import admin_page
+from workbench.pages.open_events import still_open
 from workbench.pages.parts import Context, render_parts
 
 PER_PAGE = 50
@@ -51,8 +52,7 @@ def _listing(request: HttpRequest) -> Context:
 
 def _rows(names: list[str]) -> list[DeviceRow]:
     settings = Device.objects.in_bulk(names, field_name="name")
-    still_open = Event.objects.filter(is_open=True).order_by().values_list("device").annotate(Count("id"))
-    counts = dict(still_open)  # of all: naming devices would have their closed events read too
+    counts = dict(still_open(Event.objects.order_by()).values_list("device").annotate(Count("id")))
     heard = defaultdict(list)
     on_any_topic = LastValues.objects.filter(device__in=names, topic__in=Topic.objects.values("name"))
     for last in on_any_topic.order_by("topic").defer("values", "readings"):

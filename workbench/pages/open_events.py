@@ -10,9 +10,14 @@ _SEVERITY = Case(
 )
 
 
+def still_open(events: QuerySet[Event]) -> QuerySet[Event]:
+    """By their ids, or SQLite would choose the index on devices, and read every closed event too."""
+    return events.filter(id__in=Event.objects.filter(is_open=True).values("id"))
+
+
 def open_events(events: QuerySet[Event]) -> Context:
     """Those that nobody has acknowledged come first, then the gravest, then the newest."""
-    events = events.filter(is_open=True)
+    events = still_open(events)
     waits = Q(acknowledged_at=None)
     counts = events.aggregate(open_count=Count("id"), waiting_count=Count("id", filter=waits))
     in_order = events.order_by(Case(When(waits, then=0), default=1), _SEVERITY.desc(), "-fired_datetime")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.urls import reverse
 
 from data_collection.models import Event
@@ -12,6 +12,7 @@ from telemetry.admin.links import device_url
 from telemetry.times import from_datetime, to_datetime
 from workbench.charts import Chart, Lane, Marker, Shade
 from workbench.charts.chart import Tone
+from workbench.pages.open_events import still_open
 from workbench.pages.period import Period
 
 MOST_EVENTS = 1_000
@@ -62,9 +63,8 @@ def timeline_of(events: QuerySet[Event], period: Period) -> Timeline:
     during = list(newest_first.filter(fired_datetime__range=(start, end))[: MOST_EVENTS + 1])
     # No index finds those that fired earlier and lasted into the period, so only the nearest are tried.
     nearest = newest_first.filter(fired_datetime__lt=start).values_list("id", flat=True)[: 5 * MOST_EVENTS]
-    lasting = events.filter(Q(id__in=nearest), end_datetime__gte=start)
-    still_open = events.filter(is_open=True)[:MOST_EVENTS]
-    found = [*during[:MOST_EVENTS], *lasting[:MOST_EVENTS], *still_open]
+    lasting = events.filter(id__in=nearest, end_datetime__gte=start)
+    found = [*during[:MOST_EVENTS], *lasting[:MOST_EVENTS], *still_open(events)[:MOST_EVENTS]]
     distinct = {event.pk: event for event in found if event.start_datetime <= end}
     return Timeline(period, list(distinct.values()), len(during) > MOST_EVENTS)
 

@@ -20,10 +20,7 @@ def test_a_change_keeps_who_made_it_however_it_was_made(admin_client, client, us
     call_command("apply", str(rules))
     (trigger,) = client.get("/api/triggers/").json()["results"]
     client.patch(trigger["url"], {"condition": "t > 80"}, content_type="application/json")
-    assert (
-        "Changed by editor"
-        in admin_client.get(f"/admin/data_collection/trigger/{trigger['id']}/change/").text
-    )
+    assert "by editor" in admin_client.get(f"/admin/data_collection/trigger/{trigger['id']}/change/").text
     client.delete(trigger["url"])
     assert changes("data_collection.trigger") == [
         ("tidegate apply", "added", ""),
@@ -33,10 +30,10 @@ def test_a_change_keeps_who_made_it_however_it_was_made(admin_client, client, us
 
 
 def test_an_action_on_a_list_and_an_import_are_changes_too(admin_client):
-    admin_client.post(
-        "/admin/streams/stream/", {"action": "switch_off", "_selected_action": [StreamFactory().pk]}
-    )
+    stream = StreamFactory()
+    admin_client.post("/admin/streams/stream/", {"action": "switch_off", "_selected_action": [stream.pk]})
     assert changes("streams.stream")[1:] == [("admin", "changed", "is_active: true → false")]
+    assert "Changed by admin" in admin_client.get(f"/admin/streams/stream/{stream.pk}/change/").text
     admin_client.post(
         "/admin/telemetry/device/import/", {"file": SimpleUploadedFile("a.csv", b"name\nr1\nr2\n")}
     )

@@ -125,3 +125,21 @@ def test_a_steady_topic_shows_its_rate(db, monkeypatch):
     monkeypatch.setattr(time, "time_ns", lambda: now)
     write_history([Batch("/m", [{}] * 1500, [now - age * SECOND // 5 for age in range(1500, 0, -1)])])
     assert rate_of("/m", now).per_second == pytest.approx(5)
+
+
+@pytest.mark.parametrize(
+    "payload", [{}, {"": None, "a": {}}, {"t": 1e308, "a\0": [[[]]], "lat": 91, "lon": 0}]
+)
+def test_odd_messages_and_odd_addresses_break_no_page(admin_client, send, payload):
+    send("/odd", payload)
+    send("/m", payload | {"device": "r1"})
+    assert "Live tail" in admin_client.get("/admin/topic/?name=/odd").text
+    for query in (
+        "",
+        "field=%00&device=%00&topic=%00&q=%00&p=-1",
+        "field=a[9999999999]&last=1y&p=99999999999999999999",
+    ):
+        for page in ("topic/?name=/m&", "device/?name=r1&", "devices/?"):
+            assert admin_client.get(f"/admin/{page}{query}").status_code == 200
+    for page in ("topic/", "topic/?name=%00", "device/?name=%00", "?part=../base"):
+        assert admin_client.get(f"/admin/{page}").status_code == 404
