@@ -85,7 +85,7 @@ class _DeviceView:
             timestamp__range=(to_datetime(self._period.start), to_datetime(self._period.end))
         )
         rows = during.values_list("timestamp", "lat", "lon", "heading")
-        poses = [Place(from_datetime(at), *rest) for at, *rest in rows[:MOST_PLACES]]
+        poses = [Place(from_datetime(at), lat, lon, heading) for at, lat, lon, heading in rows[:MOST_PLACES]]
         track = self._reported_places()
         if not (poses or track) and (last := self._poses.first()):
             poses = [Place(from_datetime(last.timestamp), last.lat, last.lon, last.heading)]
