@@ -27,7 +27,7 @@ class TooLargeError(InputError):
 
 def parse_json(body: bytes) -> tuple[Any, bytes]:
     """The value, and the same as strict JSON. NaN and Infinity, which Python and others write, become null."""
-    if len(body) > MOST_CONTAINERS:
+    if len(body) > 2 * MOST_CONTAINERS:  # a shorter one has room for neither too many of those nor of values
         _check_counts(body)
     value, strict = _parse(body)
     if type(value) is list and len(value) > MOST_MESSAGES:
