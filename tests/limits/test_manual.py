@@ -1,0 +1,31 @@
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
+ROWS = {
+    "A body, as sent and after gzip": "telemetry.request_body.LARGEST_BODY",
+    "Messages in a body, or lines": "telemetry.payloads.MOST_MESSAGES",
+    "Objects and arrays in a body; values": "telemetry.payloads.MOST_VALUES",
+    "Nesting of a body, its outer array included": "telemetry.payloads.DEEPEST",
+    "Free space for the embedded log": "telemetry.bus.log.SPARE_DISK",
+    "Topics": "cacher.topics.MOST_TOPICS",
+    "Devices on one topic": "cacher.topics.MOST_DEVICES",
+    "Devices on all topics, each counted once for each": "cacher.topics.MOST_DEVICES_IN_ALL",
+    "Fields kept as a device's last values": "telemetry.tracks.MOST_FIELDS",
+    "An expression": "telemetry.expressions.checking.LONGEST_EXPRESSION",
+    "Open windows in a stream": "streams.windows.open_groups.MOST_OPEN_WINDOWS",
+    "The results of a request": "streams.influx.results.MOST_ROWS",
+    "A YAML file": "workbench.rules.yaml_reader.LARGEST_FILE",
+    "`rate`": "generators.datagen.plans.HIGHEST_RATE",
+}
+
+
+@pytest.mark.parametrize(("what", "constant"), ROWS.items())
+def test_the_main_figures_are_those_of_the_code(what, constant):
+    module, _, name = constant.rpartition(".")
+    value = getattr(import_module(module), name)
+    [row] = [line for line in PAGE.read_text().splitlines() if line.startswith(f"| {what} |")]
+    words = [word.rstrip(",;") for word in row.split(" | ")[1].split()]
+    assert (f"{value:,}" if value % 2**20 else str(value >> 20)) in words
