@@ -22,7 +22,7 @@ from streams.influx.databases import topic_prefix
 from streams.influx.freshness import note_write, wait_for_writes
 from streams.influx.results import LONGEST_QUERY, Allowance
 from streams.influx.running import run_statement, scope_for
-from streams.language.parser import parse_statements
+from streams.language.parser import LONGEST_TEXT, parse_statements
 from streams.language.syntax import Select, Statement
 from telemetry.access.guard import refusal
 from telemetry.access.scopes import Scope
@@ -97,6 +97,8 @@ def query(request: HttpRequest) -> HttpResponse:
         return error_answer(405, "send a query with GET or POST")
     try:
         asked = request.GET.dict() | request.POST.dict()
+        if file := request.FILES.get("q"):  # curl -F q=@queries.txt
+            asked["q"] = _text_of(file)
         unit = None if asked.get("epoch", "rfc3339") in ("", "rfc3339") else precision_unit(asked["epoch"])
         statements = _statements(asked)
     except InputError as mistake:
@@ -111,6 +113,15 @@ def query(request: HttpRequest) -> HttpResponse:
     except (OperationalError, InterfaceError):
         return error_answer(503, "The database is not available. Try again shortly.")
     return answer(200, results_body(results, _chunk_size(asked), asked.get("pretty") == "true"))
+
+
+def _text_of(file: Any) -> str:
+    if file.size > 4 * LONGEST_TEXT:
+        raise RequestDataTooBig
+    try:
+        return file.read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("the file of queries is not text in UTF-8") from None
 
 
 def _statements(asked: dict[str, Any]) -> list[Statement]:

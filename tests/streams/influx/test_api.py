@@ -2,6 +2,7 @@ import json
 import random
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 
 from cacher.live import Cacher
 from telemetry import topic_clashes
@@ -226,3 +227,9 @@ def test_a_measurement_whose_topic_clashes_on_pulsar_is_a_bad_line(api, monkeypa
     error = answer.json()["error"]
     assert answer.status_code == 400 and error.startswith("partial write") and error.endswith("dropped=2")
     assert '"/plant/pump_rpm" and "/plant/pump/rpm"' in error and "(line 3)" in error
+
+
+def test_queries_may_come_as_a_file(api):
+    file = SimpleUploadedFile("queries.txt", "CREATE DATABASE dépôt;\r\nSHOW DATABASES".encode("utf-8-sig"))
+    results = api.post("/query", {"q": file}, format="multipart").json()["results"]
+    assert results[1]["series"][0]["values"] == [["dépôt"]]
