@@ -182,3 +182,22 @@ def test_a_producers_wrong_clock_moves_no_time_and_reorders_nothing(pulsar_bus, 
 
     assert [body for _, body, _ in found] == [b"1", b"wrong clock", b"2", b"3", b"4"]
     assert all(started - 10**6 <= received <= time.time_ns() for *_, received in found)
+
+
+def test_no_name_that_a_publisher_gives_a_topic_stops_the_reading(pulsar_bus, topic):
+    endings = [
+        "",
+        "-partition-0",
+        "-partition-x",
+        "/b-partition-7",
+        "/%zz%2F?#",
+        "/a:b",
+        "/..",
+        "/\\*",
+        "/" + "漢" * 180,
+    ]
+    pulsar_bus.publish([Entry(topic, b"{}")])
+
+    reader = following(pulsar_bus, "/_change_events", *(topic + ending for ending in endings))
+
+    assert b"{}" in [body for _, body, _ in read_all(reader, timeout=30)[0]]
