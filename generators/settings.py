@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import orjson
-
 from telemetry.errors import InputError, suggestion
+from telemetry.storable import storable_json
 from telemetry.times import parse_duration
 from telemetry.topic_names import is_reserved, topic_name
 
@@ -29,7 +28,7 @@ def with_path(mistake: InputError) -> str:
 
 def shown(value: object) -> str:
     """A value as JSON, cut short for a message."""
-    text = str(value) if type(value) in (int, float) else orjson.dumps(value, default=str).decode()
+    text = str(value) if type(value) in (int, float) else storable_json(value)
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
