@@ -37,11 +37,11 @@ def watch_rules() -> None:
     for model in map(apps.get_model, WATCHED):
         signals.pre_save.connect(_before_save, model)
         signals.post_save.connect(_after_save, model)
-        signals.post_delete.connect(_after_delete, model)
+        signals.pre_delete.connect(_before_delete, model)
         for members in model._meta.many_to_many:
             signals.m2m_changed.connect(_members_changed, members.remote_field.through)
     signals.post_save.connect(_trigger_version_kept, TriggerVersion)
-    signals.post_delete.connect(_after_delete, Trigger)
+    signals.pre_delete.connect(_before_delete, Trigger)
 
 
 def _before_save(sender: type[Model], instance: Any, **_: Any) -> None:
@@ -59,7 +59,8 @@ def _after_save(sender: type[Model], instance: Any, created: bool, raw: bool, **
         _record(instance, Action.CHANGED, details)
 
 
-def _after_delete(instance: Model, **_: Any) -> None:
+def _before_delete(instance: Model, **_: Any) -> None:
+    """Afterwards, the rows that its name is made of may be gone."""
     _record(instance, Action.DELETED)
 
 

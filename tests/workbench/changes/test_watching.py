@@ -62,3 +62,10 @@ def test_not_even_a_superuser_edits_the_record(admin_client):
     for page in ("delete", "change"):
         url = f"/admin/changes/rulechange/{RuleChange.objects.get().pk}/{page}/"
         assert admin_client.post(url, {"post": "yes"}).status_code == 403
+
+
+def test_what_goes_with_a_deleted_trigger_is_recorded_by_its_name(db):
+    trigger = factories.TriggerFactory(key="hot")
+    factories.MuteFactory(trigger=trigger)
+    trigger.delete()
+    assert "hot" in RuleChange.objects.get(model="notifications.mute", action="deleted").name
