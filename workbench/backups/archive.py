@@ -20,7 +20,7 @@ from telemetry.errors import InputError
 from telemetry.home import SECRET_KEY_FILE
 
 FORMAT = 1
-VERSION: str = settings.SPECTACULAR_SETTINGS["VERSION"]
+VERSION = str(settings.SPECTACULAR_SETTINGS["VERSION"])  # imports point down, so not from config
 MANIFEST = "tidegate-backup.json"
 SQLITE_FILE = "tidegate.sqlite3"
 POSTGRES_FILE = "database.pgdump"
