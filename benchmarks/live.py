@@ -21,7 +21,7 @@ from itertools import islice
 import orjson
 
 from benchmarks import workload
-from benchmarks.running import PUBLISH, committed, cpu_by_part, megabytes, seconds_to_commit, tidegate
+from benchmarks.running import PUBLISH, cpu_by_part, megabytes, seconds_to_commit, tidegate
 from tests.support.system import System
 
 ROUNDS = 3
@@ -160,7 +160,8 @@ def latency() -> None:
                 time.sleep(0.001)
 
     with tidegate() as system:
-        head = f"POST {PUBLISH} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Token {system.token}\r\nContent-Length: ".encode()
+        lead = f"POST {PUBLISH} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Token {system.token}\r\n"
+        head = f"{lead}Content-Length: ".encode()
         seconds_to_commit(system, workload.in_batches(lines[:rate]), rate)
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()

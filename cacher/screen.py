@@ -74,7 +74,7 @@ def build_screen(plan: CalmPlan, shape: Shape) -> Screen:
         "        except Exception: return",
         *(f"        {line}" for line in done),
     ]
-    namespace = (
+    namespace: dict[str, Any] = (
         NAMESPACE | _TOOLS | {"tracks": topic.tracks, "touch": topic.touched.add, "zone": topic.settings.zone}
     )
     exec("\n".join(lines), namespace)

@@ -66,6 +66,7 @@ def test_every_factory_makes_a_valid_row_with_no_arguments():
     assert made == {
         *("ConditionVariable", "RequestedData", "Trigger", "EventType", "Event"),
         *("PoseSource", "Pose", "Topic", "Device", "Zone", "Notification", "Mute"),
+        *("Broker", "Subscription"),
     }
 
 

@@ -126,7 +126,7 @@ def test_the_api_page_sends_a_browser_to_the_login(client):
 
 def test_the_api_page_works_with_no_internet(admin_page, live_server):
     admin_page.goto(f"{live_server.url}/api/docs/")
-    admin_page.click(".opblock-get [data-path='/api/deliveries/']")
+    admin_page.locator(".opblock-get [data-path]").first.click()
     admin_page.click("text=Try it out")
     admin_page.click("button.execute")
     assert '"results"' in admin_page.inner_text(".live-responses-table")

@@ -41,8 +41,9 @@ export function offerFields(form) {
     );
     const more = matching.length - shown.length;
     if (more) list.append(element("li", { className: "tg-soft" }, `${more} more: type to narrow them down`));
-    if (shown.length) input.after(list);
+    if (shown.length) target.after(list);
     else list.remove();
+    if (!input) return; // moving the list can take the focus away, which closes it
     input.ariaExpanded = shown.length > 0;
     highlight(-1);
   }
