@@ -5,6 +5,7 @@ from django_filters import rest_framework as filters
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
+from rest_framework.exceptions import PermissionDenied
 from rest_framework.filters import OrderingFilter
 from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.request import Request
@@ -56,6 +57,14 @@ class EventSerializer(ValidatedSerializer):
             *("is_open", "retracted", "metadata", "values", "simulated", "origin"),
             *("acknowledged_by", "acknowledged_at", "note"),
         ]
+
+    def update(self, instance: Event, validated_data: dict[str, Any]) -> Event:
+        """What a trigger recorded is evidence. Only those who could delete it may change it."""
+        changed = {name for name, value in validated_data.items() if value != getattr(instance, name)}
+        may_delete = self.context["request"].user.has_perm("data_collection.delete_event")
+        if instance.trigger_key and changed - {"note"} and not may_delete:
+            raise PermissionDenied("Your role may change only the note of an event that a trigger fired.")
+        return super().update(instance, validated_data)
 
 
 def _by_method(events: EventQuerySet, method: str, value: object) -> EventQuerySet:

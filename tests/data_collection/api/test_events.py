@@ -100,3 +100,20 @@ def test_an_event_is_entered_ended_acknowledged_and_deleted(api):
     assert api.post(f"{event['url']}acknowledge/").json() == first
     assert (ids(api, "acknowledged=true"), ids(api, "acknowledged=false")) == ([1], [])
     assert api.delete(event["url"]).status_code == 204
+
+
+def test_an_operator_changes_only_the_note_of_what_a_trigger_fired(client, user_with):
+    fired, by_hand = (
+        factories.EventFactory(trigger=factories.TriggerFactory()),
+        factories.EventFactory(trigger=None),
+    )
+    client.force_login(user_with("operator"))
+
+    def change(event, **fields):
+        return client.patch(f"/api/events/{event.pk}/", fields, "application/json").status_code
+
+    assert [change(fired, note="Seen"), change(fired, device="other"), change(by_hand, device="other")] == [
+        200,
+        403,
+        200,
+    ]

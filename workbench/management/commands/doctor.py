@@ -14,7 +14,7 @@ class Command(TidegateCommand):
             "parts",
             nargs="*",
             metavar="PART",
-            help="database, bus, redis, cacher, worker, mqtt, disk, devices or events; default: all",
+            help="database, bus, redis, cacher, worker, mqtt, disk, devices, events or clock; default: all",
         )
 
     def handle(self, *, parts: list[str], **options: Any) -> None:
