@@ -4,6 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from data_collection.factories import factories
 from data_collection.factories.factories import EventFactory, EventTypeFactory, TriggerFactory
 from data_collection.models import Event
 
