@@ -13,6 +13,14 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile(os.getenv("HYPOTHESIS_PROFILE", "seeded"))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Only these can tell PostgreSQL from SQLite, so only these are run on both."""
+    for item in items:
+        if item.get_closest_marker("django_db") or {"db", "transactional_db", "live_server"} & {*item.fixturenames}:
+            item.add_marker("database")
+
+
 @pytest.fixture(autouse=True)
 def home(settings, tmp_path_factory, monkeypatch):
     """Each test has an empty TIDEGATE_HOME of its own."""

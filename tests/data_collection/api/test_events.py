@@ -4,7 +4,6 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from data_collection.factories import factories
 from data_collection.factories.factories import EventFactory, EventTypeFactory, TriggerFactory
 from data_collection.models import Event
 
@@ -105,8 +104,8 @@ def test_an_event_is_entered_ended_acknowledged_and_deleted(api):
 
 def test_an_operator_changes_only_the_note_of_what_a_trigger_fired(client, user_with):
     fired, by_hand = (
-        factories.EventFactory(trigger=factories.TriggerFactory()),
-        factories.EventFactory(trigger=None),
+        EventFactory(trigger=TriggerFactory()),
+        EventFactory(trigger=None),
     )
     client.force_login(user_with("operator"))
 
