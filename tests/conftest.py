@@ -17,7 +17,9 @@ hypothesis.settings.load_profile(os.getenv("HYPOTHESIS_PROFILE", "seeded"))
 def pytest_collection_modifyitems(items):
     """Only these can tell PostgreSQL from SQLite, so only these are run on both."""
     for item in items:
-        if item.get_closest_marker("django_db") or {"db", "transactional_db", "live_server"} & {*item.fixturenames}:
+        if item.get_closest_marker("django_db") or {"db", "transactional_db", "live_server"} & {
+            *item.fixturenames
+        }:
             item.add_marker("database")
 
 
