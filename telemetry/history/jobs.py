@@ -10,7 +10,7 @@ from telemetry.worker.job import Job
 _PARTS_OF_RETENTION = 30  # a message outlives its retention by at most one of them
 
 
-class WallClock:
+class DoubtedClock:
     """A clock that is years ahead for a minute must not expire all history. So a jump counts after an hour."""
 
     def __init__(self) -> None:
@@ -29,7 +29,7 @@ class WallClock:
         return steady + ahead
 
 
-_clock = WallClock()
+_clock = DoubtedClock()
 
 
 def compact_history() -> bool:

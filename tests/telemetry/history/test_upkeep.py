@@ -95,7 +95,7 @@ def test_a_clock_that_jumps_ahead_expires_nothing_until_it_has_stayed_there(monk
 
     clock = SimpleNamespace()
     monkeypatch.setattr(jobs, "time", clock)
-    monkeypatch.setattr(jobs, "_clock", jobs.WallClock())
+    monkeypatch.setattr(jobs, "_clock", jobs.DoubtedClock())
     write_history([Batch("/a", [{"v": 1}], T0)])
 
     assert pass_time(0, 0) == pass_time(900 * DAY, 0) == pass_time(DAY, DAY) == 1
