@@ -6,14 +6,14 @@ from typing import Any
 
 from cacher.addressing import EVENTS_SETTINGS, read_device, read_sent_time
 from cacher.effects import Effects
-from cacher.screen import FAR_AHEAD, Screen, Shape, build_screen, rows_of, shape_of
+from cacher.screen import Screen, Shape, build_screen, rows_of, shape_of
 from cacher.topics import Topics
 from data_collection.firing.calm import CalmPlan
 from data_collection.firing.triggers import Triggers
 from data_collection.firing.watch import Cause
 from telemetry.errors import InputError
 from telemetry.messages import Batch, Rejection
-from telemetry.times import EARLIEST
+from telemetry.times import EARLIEST, FAR_AHEAD
 from telemetry.topics import TopicCounts
 from telemetry.tracks import Stamp, TopicTracks, Track
 

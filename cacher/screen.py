@@ -13,10 +13,8 @@ from data_collection.firing.calm import CalmPlan, Computed
 from telemetry.expressions.compiled import NAMESPACE, python_source
 from telemetry.fields import ABSENT, path_steps, read_field
 from telemetry.messages import Batch, Origin
-from telemetry.times import MINUTE, SECOND, read_time
+from telemetry.times import FAR_AHEAD, SECOND, read_time
 from telemetry.topics import NO_FIELD, device_name
-
-FAR_AHEAD = 5 * MINUTE
 
 # Takes rows until one needs more than storing, and passes the time of each one that it has stored to `note`.
 # The arguments: rows, note, received, origin, and when the next timer is due.

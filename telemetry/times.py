@@ -19,6 +19,7 @@ DAY = 24 * HOUR
 EARLIEST = -(2**63) + 1
 NEVER = 2**63 - 1
 YEAR_2000 = 946_684_800 * SECOND
+FAR_AHEAD = 5 * MINUTE  # of its arrival: a message's time is then taken for a wrong clock
 LONGEST_DURATION = 36_500 * DAY
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

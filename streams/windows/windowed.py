@@ -15,10 +15,9 @@ from streams.windows.outlet import Outlet
 from streams.windows.window import Window
 from telemetry.line_protocol.series import series_of
 from telemetry.messages import Message, Series
-from telemetry.times import EARLIEST, MINUTE, NEVER, SECOND
+from telemetry.times import EARLIEST, FAR_AHEAD, NEVER, SECOND
 
 DEFAULT_WAIT = 30 * SECOND
-FAR_AHEAD = 5 * MINUTE
 _HELD_BACK = EARLIEST  # as a group's `due`: it waits for another stream, not for a timer
 
 

@@ -13,10 +13,10 @@ import pulsar
 
 from telemetry.bus.contract import BusMismatchError
 from telemetry.bus.pulsar.position import NOWHERE, Place, Position, RawMessage, place_of, place_of_id
+from telemetry.times import MILLISECOND
 
 log = logging.getLogger(__name__)
 
-MILLISECOND = 1_000_000
 BATCH_BYTES = 2 << 20
 BATCHES_AHEAD = 4
 # The broker may name a last message that it will never send: one that expired, or was acknowledged before.
