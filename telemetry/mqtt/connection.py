@@ -4,22 +4,28 @@ import select
 import socket
 import ssl
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
+from paho.mqtt.properties import Properties, VariableByteIntegers
 from paho.mqtt.reasoncodes import ReasonCode
 
 from telemetry.mqtt.access import CONNECT_SECONDS, Access
 
 KEEPALIVE_SECONDS = 10
+# Until a dead connection is noticed, its devices look silent. paho would take twice the keep-alive, which an
+# MQTT 5 broker may lengthen or switch off.
+PING_AFTER_SECONDS = 1.0  # of quiet
+PATIENCE_SECONDS = 3.0  # for the answer
 SESSION_SECONDS = 30 * 24 * 3600
 # Messages that may await their acknowledgement. MQTT 3.1.1 cannot ask, and mosquitto then allows 20.
 IN_FLIGHT = 2000
 
+_QOS_BITS = 0b110
+_STOPPED = "stopped answering."
 _LOGIN = "Check the username and the password."
 _TRY_OLDER = "If it does not speak MQTT 5, set the protocol to 3.1.1."
 _ADVICE = {
@@ -29,6 +35,10 @@ _ADVICE = {
     "Client identifier not valid": "Set a client ID that it allows.",
     "Session taken over": "Another client uses the same client ID.",
 }
+
+
+# A packet's number and its QoS. That is 2 only in a session that another client began with the same ID.
+Receipt = tuple[int, int]
 
 
 class BrokerError(Exception):
@@ -44,6 +54,18 @@ class _Client(paho.Client):
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         return connected
 
+    def _handle_publish(self) -> MQTTErrorCode:
+        """Cuts out the properties, which nothing here uses. paho hangs up on some that brokers pass on, such
+        as a text with U+FEFF, and that message would then come first on every new connection."""
+        if self.protocol == paho.MQTTv5:
+            packet, has_number = self._in_packet["packet"], self._in_packet["command"] & _QOS_BITS
+            start = 2 + int.from_bytes(packet[:2]) + (2 if has_number else 0)
+            packet[start : start + sum(VariableByteIntegers.decode(packet[start : start + 4]))] = b"\0"
+        return super()._handle_publish()
+
+    def ping(self) -> MQTTErrorCode:
+        return self._send_simple_command(paho.PINGREQ)
+
 
 class Connection:
     def __init__(self, access: Access, on_message: Callable[[paho.MQTTMessage], None]) -> None:
@@ -51,6 +73,10 @@ class Connection:
         self.session_was_kept = False
         self.refused: dict[str, str] = {}
         self.grants_only_qos_0 = False
+        self.is_overdue = False  # the broker has not answered a ping in time, though it may yet
+        self._heard_at = 0.0
+        self._pinged_at: float | None = None
+        self._patience = PATIENCE_SECONDS
         self._access = access
         self._failure = ""
         self._awaited: dict[int | None, str] = {}  # by packet number: the filter, or "" for an unsubscription
@@ -106,26 +132,45 @@ class Connection:
         stream: Any = self._client.socket()
         if stream is None or stream.fileno() < 0:
             raise self._lost()
-        is_readable = (self._access.address.tls and stream.pending()) or select.select(
-            [stream], [], [], wait
-        )[0]
-        if is_readable:
+        if (self._access.address.tls and stream.pending()) or select.select([stream], [], [], wait)[0]:
+            self._note_heard()
             self._check(self._client.loop_read())
-        return bool(is_readable)
+            return True
+        if self.is_accepted:
+            self._note_quiet()
+        return False
 
     def keep_alive(self) -> None:
         self._check(self._client.loop_write())
         self._check(self._client.loop_misc())
 
-    def acknowledge(self, numbers: Collection[int]) -> None:
-        for number in numbers:
-            self._check(self._client.ack(number, 1))
+    def acknowledge(self, receipts: Iterable[Receipt]) -> None:
+        for number, qos in receipts:
+            self._check(self._client.ack(number, qos))
 
     def close(self) -> None:
         """The broker keeps the session."""
         self._client.disconnect()
         if stream := self._client.socket():
             stream.close()
+
+    def _note_heard(self) -> None:
+        self._heard_at = time.monotonic()
+        if self._pinged_at is not None:
+            # Or a slow link would be in an outage all the time, and no silence would ever count.
+            self._patience = max(self._patience, 2 * (self._heard_at - self._pinged_at))
+            self._pinged_at, self.is_overdue = None, False
+
+    def _note_quiet(self) -> None:
+        now = time.monotonic()
+        if self._pinged_at is not None:
+            self.is_overdue = now - self._pinged_at > self._patience
+            if now - self._pinged_at > KEEPALIVE_SECONDS:
+                self._failure = _STOPPED
+                raise self._lost()
+        elif now - self._heard_at > PING_AFTER_SECONDS:
+            self._pinged_at = now
+            self._check(self._client.ping())
 
     def _session_terms(self) -> dict[str, Any]:
         if not self._is_v5:
@@ -164,7 +209,7 @@ class Connection:
         if flags.is_disconnect_packet_from_server:
             self._failure = f"ended the connection: {reason}. {_ADVICE.get(str(reason), '')}"
         elif str(reason) == "Keep alive timeout":
-            self._failure = "stopped answering."
+            self._failure = _STOPPED
 
     def _answered(self, client: Any, data: Any, number: int, reasons: list[ReasonCode], *_: Any) -> None:
         if mqtt_filter := self._awaited.pop(number, ""):

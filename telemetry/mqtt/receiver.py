@@ -13,7 +13,7 @@ from telemetry.bus.contract import BusUnavailableError, Entry
 from telemetry.bus.intake import publish_entries
 from telemetry.errors import InputError
 from telemetry.mqtt.access import Access
-from telemetry.mqtt.connection import IN_FLIGHT, BrokerError, Connection
+from telemetry.mqtt.connection import IN_FLIGHT, BrokerError, Connection, Receipt
 from telemetry.mqtt.inbox import Inbox, Received
 from telemetry.mqtt.retained import Seen
 
@@ -62,7 +62,7 @@ class Receiver(threading.Thread):
         self._had_session = False
         self._batch: list[Received] = []
         self._size = 0
-        self._numbers: list[int] = []  # of the batch's messages that await an acknowledgement
+        self._receipts: list[Receipt] = []  # of the batch's messages that await an acknowledgement
 
     def run(self) -> None:
         try:
@@ -117,7 +117,9 @@ class Receiver(threading.Thread):
             self._fill_batch(IDLE_SECONDS)
             connection.acknowledge(self._publish_batch())
             connection.keep_alive()
-            if connection.is_settled:
+            if connection.is_overdue:
+                self._report(Status(problem=f"{self.access.address} is late with its answer to a ping."))
+            elif connection.is_settled:
                 self._report(Status(True, "", dict(connection.refused), connection.grants_only_qos_0, asked))
             if time.monotonic() > self._copy_seen_at:
                 self._copy_seen()
@@ -143,19 +145,19 @@ class Receiver(threading.Thread):
         self._batch.append(received)
         self._size += len(received.topic) + len(received.payload)
         if message.qos:
-            self._numbers.append(message.mid)
+            self._receipts.append((message.mid, message.qos))
 
-    def _publish_batch(self) -> list[int]:
-        """Returns the packet numbers to acknowledge, in order, once the messages are durable."""
-        entries, numbers = self.orders.inbox.entries(self._batch, self._seen), self._numbers
-        self._batch, self._size, self._numbers = [], 0, []
+    def _publish_batch(self) -> list[Receipt]:
+        """Returns what to acknowledge, in order, once the messages are durable."""
+        entries, receipts = self.orders.inbox.entries(self._batch, self._seen), self._receipts
+        self._batch, self._size, self._receipts = [], 0, []
         while entries and not self._publish(entries):
             if self.stopping.wait(2 * FIRST_RETRY):
                 raise _Abandoned
             with suppress(BrokerError):  # a connection that lasts spares the repeats
                 self._fill_batch(0)
                 self._connection.keep_alive()
-        return numbers
+        return receipts
 
     def _publish(self, entries: list[Entry]) -> bool:
         try:

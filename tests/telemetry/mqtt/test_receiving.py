@@ -1,8 +1,12 @@
 """Against a real mosquitto."""
 
+import os
+import signal
 import socket
+import subprocess
 import threading
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.utils import timezone
@@ -12,10 +16,13 @@ from data_collection.factories.factories import BrokerFactory, SubscriptionFacto
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.models import RejectedMessage
 from telemetry.mqtt import connection, receiver
+from telemetry.mqtt.access import Access
+from telemetry.mqtt.address import parse_address
 from telemetry.mqtt.health import broker_report, health_of
 from telemetry.mqtt.models import Session
 from telemetry.mqtt.outages import mark_unheld_sessions
 from telemetry.mqtt.process import MqttProcess
+from tests.servers.server import program
 from tests.support.services import free_port
 from tests.telemetry.mqtt.certificates import make_certificate
 
@@ -124,6 +131,31 @@ def test_a_bad_message_is_listed_and_its_neighbours_are_taken(intake, mosquitto)
     rejected = RejectedMessage.objects.get()
     assert (rejected.topic, rejected.payload, intake.values) == ("/fleet/temp", '{"temp": ', [1, 2])
     assert "not JSON" in rejected.reason and TEMP in rejected.reason
+
+
+def test_a_property_that_paho_cannot_read_holds_nothing_up(intake, mosquitto):
+    connect(intake, mosquitto)
+    with_byte_order_mark = "\ufeffsite" + "." * 200
+    mosquitto.client_options = ["-V", "5", "-D", "publish", "user-property", with_byte_order_mark, "Oslo"]
+    mosquitto.publish(TEMP, 1)
+    mosquitto.publish(TEMP, 2, qos=0)
+    mosquitto.client_options = []
+    mosquitto.publish(TEMP, 3)
+    intake.until_value(3)
+
+    assert (intake.values, intake.entries("outage")) == ([1, 2, 3], [])
+
+
+@either_protocol
+def test_a_session_that_another_client_left_with_qos_2_is_taken_over(intake, mosquitto, protocol):
+    command = [program("mosquitto_sub"), "-h", "127.0.0.1", "-p", str(mosquitto.port), "-t", "fleet/+/temp"]
+    subprocess.run([*command, "-i", "gate", "-c", "-q", "2", "-E"], check=True, timeout=20)
+    mosquitto.publish(TEMP, *range(50), qos=2)
+    connect(intake, mosquitto, client_id="gate", protocol=protocol)
+    mosquitto.publish(TEMP, 50)
+    intake.until_value(50)
+
+    assert (intake.values, intake.entries("outage")) == (list(range(51)), [])
 
 
 def test_changes_apply_with_no_restart(intake, mosquitto):
@@ -292,6 +324,43 @@ def test_a_broker_that_cannot_keep_messages_is_pointed_out(intake, mosquitto, ca
     assert "has not kept the session" in caplog.text and intake.cut_off == []
 
 
+def test_a_quiet_connection_is_an_outage_before_it_is_given_up(intake, mosquitto, monkeypatch):
+    monkeypatch.setattr(connection, "PING_AFTER_SECONDS", 0.05)
+    monkeypatch.setattr(connection, "PATIENCE_SECONDS", 0.2)
+    broker = connect(intake, mosquitto)
+    mosquitto.process.send_signal(signal.SIGSTOP)
+    try:
+        intake.until(lambda: intake.cut_off == ["/fleet/temp"])
+        assert "late with its answer" in health_of(broker).problem
+    finally:
+        mosquitto.process.send_signal(signal.SIGCONT)
+    mosquitto.publish(TEMP, 1)
+    intake.until(lambda: intake.values == [1] and not intake.cut_off)
+
+    assert (mosquitto.folder / "server.log").read_text().count(f"as {broker.session.name}") == 1
+
+
+def test_a_link_that_has_been_slow_is_given_longer(mosquitto, monkeypatch):
+    def is_overdue_after(seconds):
+        mosquitto.process.send_signal(signal.SIGSTOP)
+        os.waitpid(mosquitto.process.pid, os.WUNTRACED)
+        for step in (2, seconds):  # the first leads to the ping
+            clock.now += step
+            link.read(0)
+        is_overdue = link.is_overdue
+        mosquitto.process.send_signal(signal.SIGCONT)
+        assert link.read(10) and not link.is_overdue
+        return is_overdue
+
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(connection, "time", clock)
+    link = connection.Connection(Access(parse_address(mosquitto.address), client_id="gate"), print)
+    link.open()
+
+    assert [is_overdue_after(seconds) for seconds in (1, 3.5, 3.5, 8)] == [False, True, False, True]
+    link.close()
+
+
 def serve_once(listener, *answers):
     """Gives each answer to the next packet, and then says no more."""
     peer, _ = listener.accept()
@@ -305,6 +374,7 @@ def serve_once(listener, *answers):
 
 def test_a_refused_filter_is_shown_and_a_broker_that_falls_silent_is_noticed(intake, monkeypatch):
     monkeypatch.setattr(connection, "KEEPALIVE_SECONDS", 1)
+    monkeypatch.setattr(connection, "PING_AFTER_SECONDS", 0.05)
     monkeypatch.setattr(receiver, "FIRST_RETRY", 0.1)
     accepted, refused = b"\x20\x02\x00\x00", b"\x90\x03\x00\x01\x80"
     with socket.create_server(("127.0.0.1", 0)) as listener:
