@@ -1,5 +1,6 @@
 """Settings that are worked out from environment variables."""
 
+import sqlite3
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -8,6 +9,7 @@ from telemetry.errors import InputError
 
 LOOPBACK = ["localhost", "127.0.0.1", "[::1]"]
 EVERY_INTERFACE = ("0.0.0.0", "::")
+OLDEST_SQLITE = (3, 35)  # for RETURNING. Django would accept 3.31.
 _ENCODING = "In a password, write # as %23, / as %2F, ? as %3F and @ as %40."
 
 
@@ -76,6 +78,11 @@ def _postgresql(url: str) -> dict[str, Any]:
 
 
 def _sqlite(home: Path) -> dict[str, Any]:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise InputError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and Tidegate needs "
+            f"{'.'.join(map(str, OLDEST_SQLITE))} or later. Use another Python, or set DATABASE_URL."
+        )
     return {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": home / "tidegate.sqlite3",

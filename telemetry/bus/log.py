@@ -85,7 +85,6 @@ class LogBus:
     def connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
         connection.executescript(
-            "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
             "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 67108864"
         )
         return connection
@@ -139,13 +138,17 @@ class LogBus:
                 spare = connection.execute("PRAGMA freelist_count").fetchone()[0] - KEPT_FREE_PAGES
                 for _ in range(min(spare, PAGES_FREED_AT_ONCE)):
                     connection.execute("PRAGMA incremental_vacuum(1)")  # Python steps it once, for one page
-            if (
-                spare > 0
-            ):  # the file shrinks only at a checkpoint, and a full disk allows no writes to cause one
+            # The file shrinks only at a checkpoint, and a full disk allows no writes to cause one.
+            if spare > 0:
                 connection.execute("PRAGMA wal_checkpoint").fetchall()
         return spare > PAGES_FREED_AT_ONCE
 
     def _prepare(self) -> str:
+        # Not at each connection: setting auto_vacuum is a write, and none may happen outside `_alone`. Before
+        # 3.51.3, SQLite can lose a commit that meets another connection's checkpoint.
+        if not self._connection.execute("PRAGMA page_count").fetchone()[0]:
+            self._connection.executescript("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL")
+        self._connection.executescript("PRAGMA journal_mode = WAL")
         with self._transaction() as connection:
             found = connection.execute("PRAGMA user_version").fetchone()[0]
             if found > FORMAT:
@@ -165,16 +168,8 @@ class LogBus:
             for entry in entries:
                 total += len(entry.body) + ENTRY_OVERHEAD
                 extras = [entry.key, entry.origin, entry.options]
-                rows.append(
-                    (
-                        received,
-                        total,
-                        entry.topic,
-                        entry.kind,
-                        orjson.dumps(extras) if any(extras) else None,
-                        entry.body,
-                    )
-                )
+                encoded = orjson.dumps(extras) if any(extras) else None
+                rows.append((received, total, entry.topic, entry.kind, encoded, entry.body))
             connection.executemany("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
         with suppress(OSError):  # no cacher is listening, or it has been rung already
             bell = os.open(self.bell, os.O_WRONLY | os.O_NONBLOCK)

@@ -1,3 +1,4 @@
+import sqlite3
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,13 @@ def test_a_wrong_redis_url_is_explained_without_repeating_it(url):
     with pytest.raises(InputError, match="REDIS_URL must") as mistake:
         environment.redis_url(url)
     assert "hunter2" not in str(mistake.value)
+
+
+def test_a_sqlite_without_returning_is_refused_at_the_start(monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(InputError, match=r"needs 3\.35 or later"):
+        environment.database("", Path("."))
+    assert environment.database("postgres://db/tide", Path("."))["NAME"] == "tide"
 
 
 def test_sqlite_syncs_every_commit_to_its_write_ahead_log(db):
