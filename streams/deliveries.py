@@ -4,8 +4,12 @@ from streams.forward_target import authorization, write_url
 from streams.forwarding import KIND
 from streams.models import Stream
 from telemetry.errors import InputError
-from telemetry.outbox.kind import Kind, Refused, TryLater, Unavailable
+from telemetry.outbox.kind import Kind, TryLater, Unavailable
 from telemetry.outbox.models import Delivery
+
+# Wrong credentials and a missing database are no fault of the rows. Were they set aside and sent again later,
+# they would overwrite their own corrections.
+_UNTIL_SET_UP = (401, 403, 404)
 
 
 def _send(deliveries: list[Delivery]) -> None:
@@ -14,14 +18,12 @@ def _send(deliveries: list[Delivery]) -> None:
     (delivery,) = deliveries
     stream = Stream.objects.filter(pk=delivery.options["stream"]).exclude(forward_url="").first()
     is_its_own = stream and write_url(stream.forward_url, stream.target) == delivery.destination
-    try:
-        headers = authorization(stream.forward_credentials) if stream and is_its_own else {}
-    except InputError as mistake:
-        raise Refused(mistake.message) from None
     body = "\n".join(delivery.payload).encode(errors="replace")
     try:
-        post(delivery.destination, body, {"Content-Type": "text/plain; charset=utf-8", **headers})
-    except TryLater as setback:  # all must wait, or a row could arrive after its own correction
+        headers = authorization(stream.forward_credentials) if stream and is_its_own else {}
+        headers["Content-Type"] = "text/plain; charset=utf-8"
+        post(delivery.destination, body, headers, _UNTIL_SET_UP)
+    except (InputError, TryLater) as setback:  # all must wait, or a row could arrive after its own correction
         raise Unavailable(str(setback)) from None
 
 

@@ -30,9 +30,12 @@ def write_url(url: str, target: str) -> str:
         database, retention, _ = measurement_name(target)
         if not database:
             raise InputError("Name the database, as in http://influx:8086/write?db=rollups.", "forward_url")
-        query["bucket" if "/api/v2/" in parts.path else "db"] = [database]
-        if retention != DEFAULT_RETENTION:
-            query.setdefault("rp", [retention])
+        if "/api/v2/" in parts.path:  # which has no `rp`
+            query["bucket"] = [database if retention == DEFAULT_RETENTION else f"{database}/{retention}"]
+        else:
+            query["db"] = [database]
+            if retention != DEFAULT_RETENTION:
+                query.setdefault("rp", [retention])
     path = parts.path.rstrip("/").removesuffix("/write") + "/write"
     return parts._replace(path=path, query=urlencode(query, doseq=True), fragment="").geturl()
 

@@ -42,9 +42,8 @@ class Term:
 class Plan:
     columns: list[str]  # the first is the time
     terms: list[Term]
-    row_of: Callable[
-        [Sequence[Any]], list[Any]
-    ]  # from the terms' values to those of the columns after the time
+    # From the terms' values to those of the columns after the time.
+    row_of: Callable[[Sequence[Any]], list[Any]]
     keys: list[str]
 
     @property

@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextvars import ContextVar
 from email.utils import parsedate_to_datetime
 from functools import cache
@@ -24,9 +24,10 @@ LONGEST_RETRY_AFTER = HOUR
 _deadline: ContextVar[float] = ContextVar("deadline")
 
 
-def post(url: str, body: bytes, headers: Mapping[str, str]) -> None:
+def post(url: str, body: bytes, headers: Mapping[str, str], temporary: Collection[int] = ()) -> None:
     """Returns on a 2xx, and otherwise raises Unavailable, TryLater or Refused.
 
+    `temporary` are further 4xx statuses that are worth another attempt at this kind of destination.
     The answer's body is never shown: it may repeat a secret, or come from a host that the user cannot reach.
     """
     try:
@@ -45,7 +46,7 @@ def post(url: str, body: bytes, headers: Mapping[str, str]) -> None:
         raise TryLater(f"No answer within {TIMEOUT_SECONDS:g} s.") from None
     except (httpcore.NetworkError, httpcore.ProtocolError):
         raise TryLater("The connection ended without an HTTP answer.") from None
-    _judge(status, answer_headers)
+    _judge(status, answer_headers, temporary)
 
 
 def _exchange(url: httpx.URL, body: bytes, headers: Mapping[str, str]) -> tuple[int, httpx.Headers]:
@@ -69,13 +70,13 @@ def _drain(response: httpcore.Response) -> None:
         return
 
 
-def _judge(status: int, headers: httpx.Headers) -> None:
+def _judge(status: int, headers: httpx.Headers, temporary: Collection[int]) -> None:
     if 200 <= status < 300:
         return
     answer = f"Answered {status} {responses.get(status, '')}".strip() + "."
     if status < 400:
         raise Refused(f"{answer} Redirects are not followed: use the final address.")
-    if status < 500 and status not in (408, 425, 429):
+    if status < 500 and status not in (408, 425, 429, *temporary):
         raise Refused(answer)
     wait = _retry_after(headers.get("Retry-After", ""))
     raise Unavailable(answer, wait) if wait or status == 429 else TryLater(answer)

@@ -2,6 +2,7 @@ import base64
 
 import pytest
 from django.core.exceptions import ValidationError
+from django.utils import timezone
 
 from streams.factories import StreamFactory
 from streams.forward_target import write_url
@@ -9,7 +10,7 @@ from streams.models import Stream
 from telemetry.bus.intake import publish
 from telemetry.messages import Origin
 from telemetry.outbox import sending
-from telemetry.outbox.models import Delivery
+from telemetry.outbox.models import Delivery, Lane
 from tests.streams.influx.influxd import influxd  # noqa: F401
 from tests.streams.live import live  # noqa: F401
 
@@ -47,10 +48,40 @@ def test_rows_and_their_corrections_reach_a_real_influxdb(live, influxd):
 
 
 def test_a_refusal_stays_listed(live, influxd):
-    forwarding_to(f"{influxd.url}/write?db=missing")
+    influxd.write(influxd.new_database("texts"), 'out v="text" 0')
+    forwarding_to(f"{influxd.url}/write?db=texts")
     live.write("m v=1 10", "m v=1 300")
     send()
-    assert Delivery.objects.values_list("state", "last_error").get() == ("failed", "Answered 404 Not Found.")
+    state, error = Delivery.objects.values_list("state", "last_error").get()
+    assert (state, error) == ("failed", "Answered 400 Bad Request.")
+
+
+def test_rows_wait_in_order_for_a_database_that_is_missing(live, influxd):
+    forwarding_to(f"{influxd.url}/write?db=later")
+    live.write("m v=1 10", "m v=1 300")
+    send()
+    assert Delivery.objects.values_list("state", "last_error").get() == ("pending", "Answered 404 Not Found.")
+
+    influxd.new_database("later")
+    live.write("m v=2 20")
+    live.correct()
+    Lane.objects.update(paused_until=timezone.now())
+    send()
+    assert set(Delivery.objects.values_list("state", flat=True)) == {"delivered"}
+    assert influxd.query("SELECT v FROM out", "later", epoch="s")["series"][0]["values"] == [[0, 3]]
+
+
+@pytest.mark.parametrize(
+    ("credentials", "status", "error"),
+    [("old", 401, "401"), ("reader", 403, "403"), ("${TIDEGATE_SECRET_UNSET}", 204, "is not set")],
+)
+def test_rows_wait_for_credentials_that_work(live, receiver, credentials, status, error):
+    forwarding_to(receiver.url, forward_credentials=credentials)
+    receiver.answer = lambda post: status
+    live.write("m v=1 10", "m v=1 300")
+    send()
+    delivery = Delivery.objects.get()
+    assert (delivery.state, delivery.setbacks) == ("pending", 0) and error in delivery.last_error
 
 
 @pytest.mark.parametrize(
@@ -115,6 +146,7 @@ def test_simulated_rows_stay_here(live, receiver):
         ("/", "/d/week/m", "/write?db=d&rp=week"),
         ("/influx/write?db=x", "/m", "/influx/write?db=x"),
         ("/api/v2/write?org=o", "/d/m", "/api/v2/write?org=o&bucket=d"),
+        ("/api/v2/write", "/d/week/m", "/api/v2/write?bucket=d%2Fweek"),
     ],
 )
 def test_an_address_is_completed(given, target, completed):
