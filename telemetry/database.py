@@ -1,14 +1,16 @@
 """Getting the database ready, for the commands that need one."""
 
 import fcntl
+import logging
 import sys
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from django.conf import settings
 from django.core.management import call_command
-from django.db import DatabaseError, connection
+from django.db import DatabaseError, InterfaceError, OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 
@@ -17,6 +19,13 @@ from telemetry.errors import InputError
 from telemetry.home import prepare_home, use_home
 
 _ADVISORY_LOCK = int.from_bytes(b"tidegate")
+RETRY_AFTER = 1.0
+
+logger = logging.getLogger(__name__)
+
+
+class UnreachableError(InputError):
+    """The database does not let this process in."""
 
 
 class DatabaseCommand(TidegateCommand):
@@ -24,8 +33,34 @@ class DatabaseCommand(TidegateCommand):
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         if getattr(self, "_called_from_command_line", False):  # code that calls a command has a database
-            prepare_database()
+            self.prepare()
         return super().execute(*args, **options)
+
+    def prepare(self) -> None:
+        prepare_database()
+
+
+class ServiceCommand(DatabaseCommand):
+    """A command that runs until it is stopped. It outlasts a database server that is away, at its start too."""
+
+    def prepare(self) -> None:
+        once_reachable(prepare_database)
+
+
+def once_reachable(work: Callable[[], object]) -> None:
+    """Does `work`, again and again while PostgreSQL is away. A file that cannot be opened will stay so."""
+    reported = ""
+    while True:
+        try:
+            work()
+            return
+        except (UnreachableError, OperationalError, InterfaceError) as error:
+            if connection.vendor != "postgresql":
+                raise
+            if str(error) != reported:
+                logger.error("Waiting for the database. %s", reported := str(error))
+            connection.close()
+            time.sleep(RETRY_AFTER)
 
 
 def prepare_database() -> None:
@@ -73,7 +108,7 @@ def connect() -> None:
         connection.ensure_connection()
     except DatabaseError as error:
         reason = str(error).splitlines()[0]
-        raise InputError(
+        raise UnreachableError(
             f"Cannot open the database {connection.settings_dict['NAME']}: {reason}. "
             "Check DATABASE_URL and TIDEGATE_HOME."
         ) from None

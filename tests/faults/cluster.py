@@ -32,10 +32,13 @@ class Cluster(System):
 
     def start_all(self):
         assert self.token  # which also migrates
+        self.start_services()
+        self.wait_until_ready()
+
+    def start_services(self):
         for name, service in COMPOSE["services"].items():
             if "build" in service:
                 self.start_service(name)
-        self.wait_until_ready()
 
     def start_service(self, name):
         here = {"0.0.0.0": "127.0.0.1", "8000": self.port}

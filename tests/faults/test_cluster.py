@@ -81,6 +81,18 @@ def test_no_event_is_lost_or_repeated(cluster, own_postgres, own_redis, own_puls
     assert orjson.loads(cached.split(b" ", 3)[3]) == sent[-1]
 
 
+def test_services_that_start_before_the_database_and_redis_wait_for_them(cluster, own_postgres, own_redis):
+    assert cluster.token
+    own_postgres.stop()
+    own_redis.stop()
+    cluster.start_services()
+    waiting = len(cluster.services) - 1  # beat has no database
+    wait_until(lambda: cluster.exited() or cluster.output.count("Waiting for the database") >= waiting)
+    own_postgres.start()
+    own_redis.start()
+    cluster.wait_until_ready()
+
+
 def published_ids(consumer, count):
     ids, deadline = set(), time.monotonic() + 180
     while len(ids) < count and time.monotonic() < deadline:

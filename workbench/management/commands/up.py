@@ -5,7 +5,7 @@ from django.conf import settings
 from django.db import connections
 
 from telemetry.commands import TidegateCommand
-from telemetry.database import prepare_database
+from telemetry.database import once_reachable, prepare_database
 from telemetry.home import prepare_home
 from workbench.processes import web_server
 from workbench.processes.folder_lock import lock_folder
@@ -33,7 +33,7 @@ class Command(TidegateCommand):
         prepare_home(settings.TIDEGATE_HOME)
         with lock_folder(settings.TIDEGATE_HOME) as held_by_processes:
             web_server.check_address(settings.LISTEN_HOST, settings.LISTEN_PORT)
-            prepare_database()
-            create_first_user()
+            once_reachable(prepare_database)
+            once_reachable(create_first_user)
             connections.close_all()
             Supervisor(processes, held_by_processes).run()

@@ -3,11 +3,11 @@ from typing import Any
 
 from django.conf import settings
 
-from telemetry.database import DatabaseCommand
+from telemetry.database import ServiceCommand, once_reachable
 from workbench.processes import web_server
 
 
-class Command(DatabaseCommand):
+class Command(ServiceCommand):
     help = "Runs the web server alone."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -17,5 +17,5 @@ class Command(DatabaseCommand):
         from telemetry.access.first_user import create_first_user
 
         web_server.check_address(settings.LISTEN_HOST, settings.LISTEN_PORT)
-        create_first_user()
+        once_reachable(create_first_user)
         web_server.serve(settings.LISTEN_HOST, settings.LISTEN_PORT, workers, threads)

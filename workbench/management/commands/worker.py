@@ -4,12 +4,12 @@ from typing import Any
 
 from django.conf import settings
 
-from telemetry.database import DatabaseCommand
+from telemetry.database import ServiceCommand
 from telemetry.worker.loop import Loop
 from telemetry.worker.runner import declared_jobs
 
 
-class Command(DatabaseCommand):
+class Command(ServiceCommand):
     help = "Runs the background work alone, such as deliveries. With REDIS_URL it is a Celery worker."
 
     def handle(self, **options: Any) -> None:

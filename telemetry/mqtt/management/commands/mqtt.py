@@ -1,10 +1,10 @@
 import signal
 from typing import Any
 
-from telemetry.database import DatabaseCommand
+from telemetry.database import ServiceCommand
 
 
-class Command(DatabaseCommand):
+class Command(ServiceCommand):
     help = "Takes messages from the MQTT brokers. A second one stands by, and takes over if the first stops."
 
     def handle(self, **options: Any) -> None:
