@@ -1,34 +1,12 @@
 """History's upkeep. Each step is safe to take twice."""
 
-import time
-
+from telemetry.history.clock import DoubtedClock
 from telemetry.history.models import Kind
 from telemetry.models import Topic
-from telemetry.times import DAY, EARLIEST, HOUR, MINUTE, SECOND
+from telemetry.times import DAY, EARLIEST, MINUTE, SECOND
 from telemetry.worker.job import Job
 
 _PARTS_OF_RETENTION = 30  # a message outlives its retention by at most one of them
-
-
-class DoubtedClock:
-    """A clock that is years ahead for a minute must not expire all history. So a jump counts after an hour."""
-
-    def __init__(self) -> None:
-        self._believed: int | None = None  # how far it is ahead of the monotonic clock
-        self._doubted_since: int | None = None
-
-    def now(self) -> int:
-        steady = time.monotonic_ns()
-        ahead = time.time_ns() - steady
-        if self._believed is not None and ahead > self._believed + HOUR:
-            if self._doubted_since is None:
-                self._doubted_since = steady
-            if steady - self._doubted_since < HOUR:
-                return steady + self._believed
-        self._believed, self._doubted_since = ahead, None
-        return steady + ahead
-
-
 _clock = DoubtedClock()
 
 

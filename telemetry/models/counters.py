@@ -12,7 +12,7 @@ _ADD = """
 
 
 class Counter(models.Model):
-    """A named number that only goes up."""
+    """A named number."""
 
     name = models.CharField(max_length=50, primary_key=True)
     value = models.BigIntegerField(default=0)
@@ -28,6 +28,13 @@ class Counter(models.Model):
     def add(name: str, amount: int = 1) -> int:
         """Returns the new value. Others who add to it wait until the caller's transaction ends."""
         return _value(_ADD, name, amount)
+
+    @staticmethod
+    def store(values: dict[str, int]) -> None:
+        rows = [Counter(name, value) for name, value in values.items()]
+        Counter.objects.bulk_create(
+            rows, update_conflicts=True, unique_fields=["name"], update_fields=["value"]
+        )
 
     @staticmethod
     def lock(name: str) -> None:

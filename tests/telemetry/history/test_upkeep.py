@@ -94,13 +94,17 @@ def test_a_clock_that_jumps_ahead_expires_nothing_until_it_has_stayed_there(monk
         return StoredChunk.objects.count()
 
     clock = SimpleNamespace()
-    monkeypatch.setattr(jobs, "time", clock)
+    monkeypatch.setattr("telemetry.history.clock.time", clock)
     monkeypatch.setattr(jobs, "_clock", jobs.DoubtedClock())
     write_history([Batch("/a", [{"v": 1}], T0)])
 
     assert pass_time(0, 0) == pass_time(900 * DAY, 0) == pass_time(DAY, DAY) == 1
     assert pass_time(900 * DAY, DAY) == 1
-    assert pass_time(901 * DAY, 2 * DAY) == 0
+    for _ in range(2):  # a worker starts, and stops after 40 minutes
+        monkeypatch.setattr(jobs, "_clock", jobs.DoubtedClock())
+        assert pass_time(900 * DAY, 0) == 1
+        left = pass_time(900 * DAY, 40 * MINUTE)
+    assert left == 0
 
 
 def test_fields_and_their_types_are_found():

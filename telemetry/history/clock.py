@@ -1,0 +1,28 @@
+"""The time as retention believes it. A clock that is years ahead for a while must not expire all history."""
+
+import time
+
+from telemetry.models import Counter
+from telemetry.times import HOUR
+
+# Stored, so that a worker that starts with a wrong clock doubts it too.
+BELIEVED, DOUBTED_FOR = "retention clock", "retention clock doubted for"
+
+
+class DoubtedClock:
+    """It follows a jump ahead only once a worker has run for an hour with it."""
+
+    def __init__(self) -> None:
+        self._last_read: int | None = None  # on the monotonic clock
+
+    def now(self) -> int:
+        wall, steady = time.time_ns(), time.monotonic_ns()
+        elapsed = 0 if self._last_read is None else steady - self._last_read
+        self._last_read = steady
+        last, doubted_for = Counter.read(BELIEVED), Counter.read(DOUBTED_FOR) + elapsed
+        if last and wall > last + elapsed + HOUR and doubted_for < HOUR:
+            believed = last + elapsed
+        else:
+            believed, doubted_for = wall, 0
+        Counter.store({BELIEVED: believed, DOUBTED_FOR: doubted_for})
+        return believed
