@@ -65,6 +65,7 @@ class Engine:
     def configure(self, rules: Rules) -> None:
         self.rules = rules
         self.actions.event_types = rules.event_types | {rule.event_type for rule in rules.triggers}
+        self.actions.quotas.keep_only({rule.key for rule in rules.triggers})
         surroundings = self.triggers.surroundings
         surroundings.devices = {device.name: device for device in rules.devices}
         surroundings.zones = {zone.name: zone for zone in rules.zones}
@@ -137,6 +138,7 @@ class Engine:
         changes = self.topics.take_changes()
         changes.records["engine"], self._unsaved = self._unsaved | {"clock": self.clock}, {}
         changes.records["episode"] = self.triggers.episodes.take_changes()
+        changes.records["quota"] = self.actions.quotas.take_changes()
         changes.records["window"] = self.windows.take_changes()
         return changes
 
@@ -148,6 +150,7 @@ class Engine:
             self._changes.restore(own["rules"])
         self.topics.restore(saved)
         self.triggers.episodes.restore(saved.records.get("episode", {}))
+        self.actions.quotas.used = dict(saved.records.get("quota", {}))
         self.windows.configure(self.rules.streams, {topic.name: topic for topic in self.rules.topics})
         self.windows.restore(saved.records.get("window", {}))
 

@@ -1,5 +1,6 @@
 """POST /api/publish/<topic>. A plain view, since it is on the hot path."""
 
+import orjson
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 
@@ -8,6 +9,8 @@ from telemetry.access.scopes import Scope
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.intake import publish
 from telemetry.errors import InputError
+from telemetry.messages import Batch
+from telemetry.newcomers import is_crowded, turned_away
 from telemetry.payloads import MOST_MESSAGES, TooLargeError, parse_json
 from telemetry.request_body import read_body
 from telemetry.topic_clashes import clashes
@@ -27,6 +30,9 @@ def publish_messages(request: HttpRequest, topic: str) -> HttpResponse:
         if clash := clashes([topic]):
             raise InputError(clash[topic])
         count, body = _lines(body) if request.content_type in LINES_TYPES else _document(body)
+        left_out, reason = _turned_away(topic, body) if is_crowded(topic) else ([], "")
+        if left_out and len(left_out) == count:
+            return JsonResponse({"detail": reason}, status=429, headers={"Retry-After": "60"})
         if count:
             publish(topic, body, key=request.META.get("HTTP_IDEMPOTENCY_KEY"))
     except InputError as mistake:
@@ -34,7 +40,16 @@ def publish_messages(request: HttpRequest, topic: str) -> HttpResponse:
         return JsonResponse({"detail": mistake.message}, status=status)
     except BusUnavailableError as error:
         return JsonResponse({"detail": str(error)}, status=503, headers={"Retry-After": "2"})
+    if left_out:  # to refuse them all would silence known devices that share a gateway with a new one
+        return JsonResponse(
+            {"accepted": count - len(left_out), "rejected": left_out, "detail": reason}, status=202
+        )
     return HttpResponse(b'{"accepted": %d}' % count, content_type="application/json", status=202)
+
+
+def _turned_away(topic: str, body: bytes) -> tuple[list[int], str]:
+    value = orjson.loads(body)
+    return turned_away(Batch(topic, value if type(value) is list else [value], 0))
 
 
 def _document(body: bytes) -> tuple[int, bytes]:

@@ -25,3 +25,4 @@ class StateChanges:
     records: Records
     dropped: list[tuple[str, str | None]]  # topic and device; apply these first
     tracks: dict[str, list[Track]]  # by topic
+    census: dict[str, str | int] | None = None  # the numbers of topics and devices, if they have changed

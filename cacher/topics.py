@@ -6,17 +6,13 @@ from dataclasses import replace
 from cacher.addressing import EVENTS_SETTINGS, SERIES
 from cacher.rules import Rules
 from cacher.state import SavedState, StateChanges
+from telemetry.capacity import why_no_new_device, why_no_new_topic
 from telemetry.errors import InputError
 from telemetry.fields import FieldRef
 from telemetry.messages import Batch
 from telemetry.topic_names import name_clash, pulsar_name, topic_name
 from telemetry.topics import NO_FIELD, TopicSettings
 from telemetry.tracks import TopicTracks, Track
-
-MOST_TOPICS = 10_000
-MOST_DEVICES = 1_000_000  # on one topic, so that a flood there leaves room on the others
-MOST_DEVICES_IN_ALL = 2_000_000  # each counts once for each of its topics
-CENSUS = "census"  # a section of the state that only the health checks read
 
 
 class Topics:
@@ -70,10 +66,8 @@ class Topics:
         key = pulsar_name(name)
         topic = self.by_key.get(key)
         if topic is None:
-            if len(self.by_key) >= MOST_TOPICS:
-                raise InputError(
-                    f"There are {MOST_TOPICS:,} topics already. Name the device in a field instead."
-                )
+            if reason := why_no_new_topic(len(self.by_key)):
+                raise InputError(reason)
             topic = self.by_key[key] = TopicTracks(TopicSettings(name))
             self._census_is_old = True
         elif not topic.name_is_known:
@@ -101,13 +95,9 @@ class Topics:
 
     def add_track(self, topic: TopicTracks, track: Track) -> Track:
         """Raises InputError if there is no room. Events always have room, as their devices were let in."""
-        if track.device is not None and topic.settings is not EVENTS_SETTINGS:
-            if len(topic.tracks) >= MOST_DEVICES:
-                raise InputError(
-                    f'The topic has {MOST_DEVICES:,} devices already. Is "{topic.keyed_by}" a device?'
-                )
-            if self._devices >= MOST_DEVICES_IN_ALL:
-                raise InputError(f"The topics have {MOST_DEVICES_IN_ALL:,} devices in all already.")
+        is_limited = track.device is not None and topic.settings is not EVENTS_SETTINGS
+        if is_limited and (reason := why_no_new_device(len(topic.tracks), self._devices)):
+            raise InputError(reason)
         topic.tracks[track.device] = track
         self._count(topic, 1)
         return track
@@ -125,7 +115,7 @@ class Topics:
         changes = StateChanges({"topic": self._records}, self._dropped, tracks)
         self._records, self._dropped, self._unsaved = {}, [], {}
         if self._census_is_old:
-            changes.records[CENSUS], self._census_is_old = {"": self._census()}, False
+            changes.census, self._census_is_old = self._census(), False
         return changes
 
     def restore(self, saved: SavedState) -> None:

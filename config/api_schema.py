@@ -2,6 +2,15 @@
 
 _MESSAGE = {"type": "object", "additionalProperties": True}
 _TEXT = {"type": "string"}
+_REJECTED = {
+    "type": "array",
+    "items": {"type": "integer"},
+    "description": "The places, from 0, of messages from new devices that there is no room for.",
+}
+_ACCEPTED = {
+    "type": "object",
+    "properties": {"accepted": {"type": "integer"}, "rejected": _REJECTED, "detail": _TEXT},
+}
 
 PLAIN_PATHS = {
     "/api/publish/{topic}": {
@@ -32,14 +41,11 @@ PLAIN_PATHS = {
             "responses": {
                 "202": {
                     "description": "The messages are stored.",
-                    "content": {
-                        "application/json": {
-                            "schema": {"type": "object", "properties": {"accepted": {"type": "integer"}}}
-                        }
-                    },
+                    "content": {"application/json": {"schema": _ACCEPTED}},
                 },
                 "400": {"description": "The body or the topic is wrong. Nothing was stored."},
                 "413": {"description": "The body is too large."},
+                "429": {"description": "There is no room for its new devices or topic. Nothing was stored."},
                 "503": {"description": "The bus is unavailable. Send it again after Retry-After."},
             },
         }

@@ -48,7 +48,7 @@ class EventEnded:
 class MetadataAdded:
     """For the event in a message's `provided_pk`. Whoever applies it checks that it is that device's."""
 
-    id: Any
+    id: int
     trigger: str
     device: str | None
     metadata: dict[str, Any]

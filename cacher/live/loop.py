@@ -1,13 +1,14 @@
 """One step of the cacher: read what is waiting, run the engine, commit."""
 
 from django.conf import settings
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, transaction
 
 from cacher.engine import Engine
 from cacher.live.decoding import Input, Pulse, decode
-from cacher.live.lease import LeaseHolder
+from cacher.live.lease import LeaseHolder, LeaseLostError
 from cacher.live.reception import Reception
 from cacher.live.repeats import remember, without_repeats
+from cacher.live.setting_aside import ASKED, without_failing
 from cacher.live.storage import CacheUpdate, load_rules, load_state, save_state
 from cacher.live.wall_clock import WallClock
 from cacher.live.write_behind import WriteBehind
@@ -21,7 +22,7 @@ from telemetry.cache.writer import CacheWriter
 from telemetry.deliveries import event_deliveries
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch, Rejection
-from telemetry.models import Counter
+from telemetry.models import Census, Counter
 from telemetry.models.counters import LAST_EVENT_ID, RULES_REVISION
 from telemetry.outbox.queue import enqueue
 from telemetry.recording import record_topics
@@ -48,6 +49,12 @@ class Cacher:
         if lease is None:
             return False
         self._positions, self._wall, self.read_up_to = lease.positions, WallClock(), 0
+        self._sets_aside = bool(Counter.read(ASKED))
+        self._load()
+        self._cache = CacheWriter()
+        return True
+
+    def _load(self) -> None:
         saved, self._behind = load_state(), WriteBehind()
         self._behind.catch_up(saved)
         with transaction.atomic():
@@ -58,8 +65,6 @@ class Cacher:
             self.engine.actions.on_full = self._record_early
             self._reception = Reception(self.engine, saved.records.get("cacher", {}).get("last_proof"))
             self._record(first_id, has_new_rules=True)
-        self._cache = CacheWriter()
-        return True
 
     def step(self, wait: float = 0) -> bool:
         """Returns whether anything was on the bus. It waits up to `wait` seconds, but not past a timer."""
@@ -95,6 +100,8 @@ class Cacher:
         # 1. Decoding needs no lock.
         arrivals, keys = without_repeats(reading.arrivals)
         inputs = decode(arrivals)
+        if self._sets_aside:
+            inputs = self._set_aside(inputs, is_last=reading.caught_up_at is not None)
         with transaction.atomic():
             # 2. Check the fence and move the position. Lock the counters: the engine numbers the events.
             self._lock_counters(reading.positions)
@@ -117,6 +124,33 @@ class Cacher:
         # 6. Only now may the world outside hear of it.
         self._positions = reading.positions
         self._cache.write(*cache_update)
+
+    def _set_aside(self, inputs: list[Input], is_last: bool) -> list[Input]:
+        """The request holds for the first batch that fails, if one does before the cacher has caught up."""
+        has_failed = self._fails(inputs)
+        if has_failed or is_last:
+            self._sets_aside = False
+            Counter.store({ASKED: 0})
+        return without_failing(inputs, self._fails) if has_failed else inputs
+
+    def _fails(self, inputs: list[Input]) -> bool:
+        """Tries a commit, and undoes it."""
+        try:
+            with transaction.atomic():
+                self._lock_counters()
+                first_id = self.engine.actions.next_event_id = Counter.read(LAST_EVENT_ID) + 1
+                for item in inputs:
+                    self._feed(item)
+                self._record(first_id, has_new_rules=False)
+                transaction.set_rollback(True)
+        except (OperationalError, InterfaceError, LeaseLostError):
+            raise
+        except Exception:
+            failed = True
+        else:
+            failed = False
+        self._load()
+        return failed
 
     def _lock_counters(self, positions: Positions | None = None) -> None:
         self.lease.hold(self._positions if positions is None else positions)
@@ -142,6 +176,8 @@ class Cacher:
         if made := self.engine.actions.next_event_id - first_id:
             Counter.add(LAST_EVENT_ID, made)
         record_topics(effects.learned, effects.counts, effects.rejections)
+        if changes.census:
+            Census(pk=1, **changes.census).save()
         _record_firings(effects.triggers)
         write_history(effects.accepted)
         stream_recording.record(effects.streams)

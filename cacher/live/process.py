@@ -6,10 +6,11 @@ import threading
 from contextlib import suppress
 
 from django.db import Error as DatabaseError
-from django.db import connection
+from django.db import InterfaceError, OperationalError, connection
 
 from cacher.live.lease import BEAT_EVERY, LeaseLostError
 from cacher.live.loop import Cacher
+from cacher.live.setting_aside import ADVICE
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusMismatchError, BusUnavailableError
 from telemetry.bus.pulse import start_pulse
@@ -63,13 +64,14 @@ class CacherProcess:
                 self._step()
         except LeaseLostError:
             logger.warning("Another message cacher has taken over.")
-        except DatabaseError as error:
+        except (OperationalError, InterfaceError) as error:
             self._report(f"Cannot commit, and will try again: {error}")
             connection.close()
         except (BusMismatchError, InputError):
             raise
         except Exception as error:
-            self._report(f"Cannot commit, and will try again: {error!r}", with_traceback=True)
+            self._report(f"Cannot commit, and will try again: {error!r}. {ADVICE}", with_traceback=True)
+            connection.close()
         finally:
             self._cacher.stop()
 

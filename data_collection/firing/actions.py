@@ -1,5 +1,6 @@
 """What a firing does."""
 
+import re
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from data_collection.effects import (
     TriggerHealth,
 )
 from data_collection.firing.episodes import Episode
+from data_collection.firing.quota import MOST_IN_A_DAY, Quotas
 from data_collection.firing.watch import Cause, Watch
 from data_collection.requested_data import EVENT, TIME, Placeholder
 from data_collection.trigger_rule import ONCE
@@ -25,6 +27,11 @@ MOST_CHAINED = 1000  # from one event; a few triggers that watch each other woul
 MOST_HELD = 20_000  # firings; a batch times its triggers could be more than memory holds
 MOST_REASONS = 20
 OVERRIDES = ("event_type", "start_datetime", "provided_pk")
+_EVENT_ID = re.compile(r"(?:.*/api/events/)?([0-9]{1,18})(?:\.0|/)?")
+OVER_QUOTA = (
+    f"Not fired: a trigger fires at most {MOST_IN_A_DAY:,} times a day. "
+    "Give it `fire: once` or a cooldown, and it fires again at once."
+)
 
 
 class Actions:
@@ -35,6 +42,7 @@ class Actions:
         self.effects = TriggerEffects()
         self.unpublished: deque[EventOpened] = deque()
         self.chained = 0
+        self.quotas = Quotas()
         self.on_full: Callable[[], None] | None = None  # takes the effects so far
 
     def health(self, key: str) -> TriggerHealth:
@@ -68,6 +76,9 @@ class Actions:
                     "Does the trigger fire on its own events?",
                 )
                 return None
+        if not self.quotas.take(rule, now):
+            self.count_error(rule.key, OVER_QUOTA)
+            return None
         self.health(rule.key).fired += 1
         # One made-up value makes the event made-up.
         origins = [origin for stamp in watch.stamps(device) if (origin := stamp.origin)]
@@ -157,5 +168,6 @@ def _start(watch: Watch, start: int, cause: Cause) -> int:
 
 
 def _event_id(provided: object) -> int | None:
-    text = str(provided)
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
+    """Given as a number, as its digits, or as the event's URL."""
+    found = _EVENT_ID.fullmatch(str(provided).strip())
+    return int(found[1]) if found else None

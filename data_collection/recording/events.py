@@ -1,7 +1,6 @@
 """Writing events in bulk. Model instances would cost several times what the database does."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
@@ -30,7 +29,6 @@ _INTO = f"{_TABLE} ({', '.join(_COLUMNS)})"
 _END = f"UPDATE {_TABLE} SET end_datetime = %s, retracted = %s, is_open = FALSE WHERE id = %s"
 _SET_METADATA = f"UPDATE {_TABLE} SET metadata = %s WHERE id = %s"
 _NO_ORIGIN = (False, "", None, None, False)
-_EVENT_ID = re.compile(r"(?:.*/api/events/)?([0-9]{1,18})(?:\.0|/)?")
 
 
 def insert_events(events: Sequence[EventOpened]) -> None:
@@ -58,29 +56,23 @@ def end_events(ends: Sequence[EventEnded]) -> None:
 
 def add_metadata(additions: Sequence[MetadataAdded]) -> dict[str, TriggerHealth]:
     """Returns the errors, by trigger: each `provided_pk` that names no event of its message's device."""
-    ids = [_event_id(addition.id) for addition in additions]
-    events = Event.objects.select_for_update().only("device", "metadata").in_bulk(set(filter(None, ids)))
+    ids = {addition.id for addition in additions}
+    events = Event.objects.select_for_update().only("device", "metadata").in_bulk(ids)
     mistakes: dict[str, TriggerHealth] = defaultdict(TriggerHealth)
     merged: dict[int, dict[str, Any]] = {}
-    for event_id, addition in zip(ids, additions, strict=True):
-        event = events.get(event_id)
+    for addition in additions:
+        event = events.get(addition.id)
         if event and event.device == (addition.device or ""):
             merged.setdefault(event.id, event.metadata).update(json.loads(storable_json(addition.metadata)))
         else:
             whose = f'of the device "{addition.device}"' if addition.device else "without a device"
             health = mistakes[addition.trigger]
             health.errors += 1
-            health.last_error = f"provided_pk {storable_json(addition.id)[:80]} is not an event {whose}."
+            health.last_error = f"provided_pk {addition.id} is not an event {whose}."
     if merged:
         with connection.cursor() as cursor:
             cursor.executemany(_SET_METADATA, [(_column(data), key) for key, data in merged.items()])
     return mistakes
-
-
-def _event_id(provided: object) -> int | None:
-    """Given as a number, as its digits, or as the event's URL."""
-    found = _EVENT_ID.fullmatch(provided.strip() if isinstance(provided, str) else storable_json(provided))
-    return int(found[1]) if found else None
 
 
 def _rows(events: Sequence[EventOpened], types: dict[str, int], triggers: dict[str, int]) -> Iterator[Any]:

@@ -31,6 +31,7 @@ from telemetry.bus.intake import publish_entries
 from telemetry.errors import InputError
 from telemetry.line_protocol.entries import entries_of
 from telemetry.line_protocol.parsing import Parsed, parse_lines, precision_unit
+from telemetry.newcomers import is_crowded, turned_away
 from telemetry.request_body import BodyTooLargeError, read_body
 from telemetry.topic_clashes import clashes
 
@@ -66,6 +67,7 @@ def write(request: HttpRequest, second_version: bool = False) -> HttpResponse:
         for topic, reason in clashes(parsed.points).items():
             for number in parsed.points.pop(topic).numbers:
                 parsed.refuse(number, topic.encode(), reason)
+        _refuse_newcomers(parsed)
         if entries := entries_of(parsed):
             began = time.time_ns()
             publish_entries(entries)
@@ -77,6 +79,17 @@ def write(request: HttpRequest, second_version: bool = False) -> HttpResponse:
     except BusUnavailableError as failure:
         return error_answer(503, str(failure), second_version)
     return error_answer(400, _bad_lines(parsed), second_version) if parsed.bad else answer(204)
+
+
+def _refuse_newcomers(parsed: Parsed) -> None:
+    """As InfluxDB does past its limit on series: those lines are dropped, and the rest is written."""
+    for topic in list(filter(is_crowded, parsed.points)):
+        points = parsed.points.pop(topic)
+        places, reason = turned_away(points.batch(topic))
+        for place in places:
+            parsed.refuse(points.numbers[place], topic.encode(), reason)
+        if kept := sorted(set(range(len(points.times))).difference(places)):
+            parsed.points[topic] = points.chosen(kept)
 
 
 def _bad_lines(parsed: Parsed) -> str:

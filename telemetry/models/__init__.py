@@ -1,3 +1,4 @@
+from telemetry.models.census import Census
 from telemetry.models.counters import Counter
 from telemetry.models.devices import Device
 from telemetry.models.last_values import LastValues
@@ -7,6 +8,7 @@ from telemetry.models.validated import RuleModel, ValidatedModel
 from telemetry.models.zones import Zone
 
 __all__ = [
+    "Census",
     "Counter",
     "Device",
     "LastValues",

@@ -1,6 +1,9 @@
+import time
+
 import pytest
 
 from cacher.live import Cacher
+from telemetry.times import SECOND
 
 
 @pytest.fixture
@@ -9,3 +12,15 @@ def cacher(db):
     assert cacher.start()
     yield cacher
     cacher.close()
+
+
+@pytest.fixture
+def wait(monkeypatch):
+    """Moves a wall clock that otherwise stands still."""
+    now = [time.time_ns()]
+    monkeypatch.setattr(time, "time_ns", lambda: now[0])
+
+    def wait(seconds):
+        now[0] += seconds * SECOND
+
+    return wait

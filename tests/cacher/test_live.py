@@ -20,18 +20,6 @@ from telemetry.models import LastValues
 from telemetry.times import SECOND, from_datetime
 
 
-@pytest.fixture
-def wait(monkeypatch):
-    """Moves a wall clock that otherwise stands still."""
-    now = [time.time_ns()]
-    monkeypatch.setattr(time, "time_ns", lambda: now[0])
-
-    def wait(seconds):
-        now[0] += seconds * SECOND
-
-    return wait
-
-
 def make_trigger(key="hot", condition="t > 90", **settings):
     variable = factories.ConditionVariableFactory(variable="t : /m.t")
     return factories.TriggerFactory(key=key, condition=condition, condition_variables=[variable], **settings)

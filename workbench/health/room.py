@@ -1,6 +1,7 @@
 """Checks that warn before a limit is reached."""
 
 import shutil
+import time
 from datetime import timedelta
 
 import orjson
@@ -8,10 +9,13 @@ from django.conf import settings
 from django.db.models import Count
 from django.utils import timezone
 
-from cacher import topics
 from cacher.models import StateRecord
-from data_collection.models import Event
+from data_collection.firing import quota
+from data_collection.models import Event, Trigger
+from telemetry import capacity
 from telemetry.bus.log import SPARE_DISK
+from telemetry.models import Census
+from telemetry.times import DAY
 from workbench.health.finding import Finding
 
 LOW_DISK = 2**30
@@ -30,29 +34,50 @@ def check_disk() -> Finding:
 
 
 def check_devices() -> Finding:
-    stored = StateRecord.objects.filter(section=topics.CENSUS).values_list("value", flat=True).first()
-    if stored is None:
+    census = Census.objects.first()
+    if census is None:
         return Finding(True, "none yet")
-    census = orjson.loads(stored)
     fewer_devices = (
-        f"If the device field of {census['fullest']} is something else, such as a request's id, correct it. "
+        f"If the device field of {census.fullest} is something else, such as a request's id, correct it. "
         "That forgets the topic's devices. Otherwise retire devices, or delete topics."
     )
     fewer_topics = "Name the device in a field, not in the topic, and delete the topics that you do not need."
     shares = [
-        (census["devices_on_fullest"], topics.MOST_DEVICES, f"devices on {census['fullest']}", fewer_devices),
-        (census["devices"], topics.MOST_DEVICES_IN_ALL, "devices on all topics together", fewer_devices),
-        (census["topics"], topics.MOST_TOPICS, "topics", fewer_topics),
+        (census.devices_on_fullest, capacity.MOST_DEVICES, f"devices on {census.fullest}", fewer_devices),
+        (census.devices, capacity.MOST_DEVICES_IN_ALL, "devices on all topics together", fewer_devices),
+        (census.topics, capacity.MOST_TOPICS, "topics", fewer_topics),
     ]
     count, most, what, fix = max(shares, key=lambda share: share[0] / share[1])
     if count < NEARLY_FULL * most:
-        return Finding(True, f"{census['devices']:,} on {census['topics']:,} topics")
-    outcome = "Messages of new ones are rejected." if count >= most else f"The limit is {most:,}."
+        return Finding(True, str(census))
+    outcome = "Messages of new ones are refused." if count >= most else f"The limit is {most:,}."
     return Finding(False, f"There are {count:,} {what}. {outcome}", fix, is_warning=True)
 
 
 def check_events() -> Finding:
-    """Events are never dropped and never expire, so a trigger that fires for every message fills the disk."""
+    return _spent_quota() or _storm()
+
+
+def _spent_quota() -> Finding | None:
+    today = time.time_ns() // DAY
+    for key, used in StateRecord.objects.filter(section="quota").values_list("key", "value"):
+        day, version, count = orjson.loads(used)
+        if (
+            day == today
+            and count >= quota.MOST_IN_A_DAY
+            and Trigger.objects.filter(key=key, version=version).exists()
+        ):
+            return Finding(
+                False,
+                f'"{key}" has fired {count:,} times today, which is the limit. It rests until midnight UTC.',
+                "Give it `fire: once` or a cooldown, and it fires again at once. History keeps its messages.",
+                is_warning=True,
+            )
+    return None
+
+
+def _storm() -> Finding:
+    """Events never expire, so a trigger that fires for every message fills the disk."""
     newest = Event.objects.order_by("-id").values_list("id", flat=True).first() or 0
     oldest = (
         Event.objects.filter(id=newest - STORM_EVENTS + 1).values_list("received_datetime", flat=True).first()

@@ -3,10 +3,10 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from telemetry.database import DatabaseCommand
+from telemetry.database import ServiceCommand
 
 
-class Command(DatabaseCommand):
+class Command(ServiceCommand):
     help = "Runs the message cacher alone. A second one stands by, and takes over if the first stops."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -20,10 +20,16 @@ class Command(DatabaseCommand):
             action="store_true",
             help="after the machine's clock was wrongly ahead: end open events, forget all state; then exit",
         )
+        parser.add_argument(
+            "--set-aside",
+            action="store_true",
+            help="have a cacher that is stuck on a message go on without it; then exit",
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
         from cacher.live.lease import forget_positions
         from cacher.live.process import CacherProcess
+        from cacher.live.setting_aside import ask_to_set_aside
         from cacher.live.wall_clock import reset_clock
 
         if options["new_bus"]:
@@ -35,6 +41,10 @@ class Command(DatabaseCommand):
             print(
                 "The arrival clock follows this machine's again, and triggers start afresh.", file=sys.stderr
             )
+            return
+        if options["set_aside"]:
+            ask_to_set_aside()
+            print("The message cacher will look for the message, and list it as rejected.", file=sys.stderr)
             return
         process = CacherProcess()
         for stop in (signal.SIGINT, signal.SIGTERM):

@@ -1,3 +1,5 @@
+import pytest
+
 from data_collection.requested_data import RequestedDataRule
 from telemetry.messages import Origin
 from tests.data_collection.firing.bench import Bench, trigger
@@ -47,9 +49,17 @@ def test_a_chained_trigger_adds_to_the_event_that_caused_it():
     assert (added.id, added.device, added.metadata) == (1, "a", {"t": 95})
 
 
-def test_without_an_event_or_a_provided_pk_the_trigger_shows_an_error():
+@pytest.mark.parametrize("provided", [7, 7.0, " 7", "http://localhost:8000/api/events/7/"])
+def test_a_provided_pk_is_a_number_or_the_events_url(provided):
     bench = Bench(trigger(creates_event=False, requested_data=data(t="/m.t")))
-    bench.send(0, t=95)
+    bench.send(0, t=95, provided_pk=provided)
+    assert [added.id for added in bench.effects.metadata] == [7]
+
+
+@pytest.mark.parametrize("provided", [None, True, 1.5, 10**30, [1], "\0"])
+def test_without_an_event_or_a_provided_pk_the_trigger_shows_an_error(provided):
+    bench = Bench(trigger(creates_event=False, requested_data=data(t="/m.t")))
+    bench.send(0, t=95, provided_pk=provided)
     assert "provided_pk" in bench.effects.health["hot"].last_error
 
 

@@ -130,27 +130,13 @@ def test_deleting_a_trigger_during_the_commit_fails_neither(hot):
     assert (Trigger.objects.count(), Event.objects.get().trigger) == (0, None)
 
 
-@pytest.mark.parametrize("provided", [1, 1.0, "1", "http://localhost:8000/api/events/1/"])
-def test_metadata_merges_into_the_provided_event(provided):
-    additions = [MetadataAdded(provided, "hot", "r1", data) for data in ({"b": 2, "c": 2}, {"c": 3})]
+def test_metadata_merges_into_the_provided_event():
+    additions = [MetadataAdded(1, "hot", "r1", data) for data in ({"b": 2, "c": 2}, {"c": 3})]
     commit(opened=[replace(OPENED, metadata={"a": 1, "b": 1})], metadata=additions)
     assert Event.objects.get().metadata == {"a": 1, "b": 2, "c": 3}
 
 
-@pytest.mark.parametrize(
-    ("provided", "device"),
-    [
-        (1, "r2"),
-        (1, None),
-        (2, "r1"),
-        (True, "r1"),
-        (1.5, "r1"),
-        (10**30, "r1"),
-        ([1], "r1"),
-        ("\0", "r1"),
-        (None, "r1"),
-    ],
-)
+@pytest.mark.parametrize(("provided", "device"), [(1, "r2"), (1, None), (2, "r1"), (10**18 - 1, "r1")])
 def test_a_provided_pk_that_is_not_that_devices_event_is_the_triggers_error(hot, provided, device):
     commit(opened=[OPENED], metadata=[MetadataAdded(provided, "hot", device, {"b": 2})])
     hot.refresh_from_db()
@@ -271,7 +257,7 @@ def test_no_value_in_a_message_stops_the_commit(value, text, field, moment):
         data = {text: value}
         commit(
             opened=[replace(OPENED, device=text, start=moment, metadata=data, values=data)],
-            metadata=[MetadataAdded(value, "hot", text, data), MetadataAdded(1, "hot", text, data)],
+            metadata=[MetadataAdded(1, "hot", text, data)],
             posts=[
                 replace(POST, payload=data, device=text),
                 replace(POSE, payload=POSE.payload | {field: value}),

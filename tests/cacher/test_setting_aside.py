@@ -1,0 +1,67 @@
+import orjson
+import pytest
+from django.core.management import call_command
+
+from cacher.live import loop, setting_aside
+from cacher.models import Heartbeat
+from data_collection.models import Event
+from telemetry.bus.intake import publish
+from telemetry.errors import InputError
+from telemetry.models import RejectedMessage, Topic
+from tests.cacher.test_live import make_trigger, restart
+
+
+@pytest.fixture
+def stuck(cacher, monkeypatch):
+    """A cacher whose commit failed, since history cannot take a message with "odd"."""
+
+    def write_history(accepted, write=loop.write_history):
+        assert not any("odd" in payload for batch in accepted for payload in batch.payloads)
+        write(accepted)
+
+    monkeypatch.setattr(loop, "write_history", write_history)
+    make_trigger()
+    publish("/m", [{"t": 91}, {"t": 92, "odd": "x" * 5000}, {"t": 93}])
+    publish("/m", [{"t": 94, "odd": 1}, {"t": 95}])
+    with pytest.raises(AssertionError):
+        cacher.step()
+    Heartbeat.objects.update(error=f"Cannot commit. {setting_aside.ADVICE}")
+    return cacher
+
+
+def test_nothing_is_set_aside_unasked(stuck):
+    restart(stuck)
+    with pytest.raises(AssertionError):
+        stuck.step()
+
+
+def test_only_the_failing_messages_are_set_aside_and_they_are_kept_whole(stuck, home):
+    call_command("message_cacher", "--set-aside")
+    restart(stuck)
+    stuck.step()
+
+    assert list(Event.objects.order_by("id").values_list("id", "values__t")) == [(1, 91), (2, 93), (3, 95)]
+    assert (Topic.objects.get().messages, RejectedMessage.objects.count()) == (3, 2)
+    kept = home / "set-aside.jsonl"
+    payloads = [orjson.loads(line)["payload"] for line in kept.read_bytes().splitlines()]
+    assert payloads == [{"t": 92, "odd": "x" * 5000}, {"t": 94, "odd": 1}]
+    assert kept.stat().st_mode & 0o077 == 0
+
+    publish("/m", {"odd": 2})
+    restart(stuck)
+    with pytest.raises(AssertionError):
+        stuck.step()
+
+
+def test_a_fault_that_many_messages_meet_sets_none_aside(stuck, home, monkeypatch):
+    monkeypatch.setattr(setting_aside, "MOST_SET_ASIDE", 1)
+    call_command("message_cacher", "--set-aside")
+    restart(stuck)
+    with pytest.raises(AssertionError):
+        stuck.step()
+    assert not (home / "set-aside.jsonl").exists()
+
+
+def test_it_is_refused_while_the_cacher_works(cacher):
+    with pytest.raises(InputError, match="not stuck"):
+        call_command("message_cacher", "--set-aside")
