@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from streams.influx.schema import Schema
 from streams.language.conditions import compile_condition
-from streams.language.syntax import Constant, Expression, Logic, Name, walk
+from streams.language.syntax import Comparison, Constant, Expression, Logic, Name, walk
 from streams.windows.grouping import key_text
 from telemetry.fields import ABSENT, read_field
 from telemetry.history.reading import Record
@@ -21,6 +22,7 @@ class Where:
     def __init__(self, condition: Expression | None, schema: Schema) -> None:
         is_list = isinstance(condition, Logic) and condition.operator == "AND"
         parts = condition.parts if is_list else [condition] if condition else []  # type: ignore[union-attr]
+        parts = [_with_fields_marked(part, schema) for part in parts]
         self._tests = [(_tags_in(part), compile_condition(part, schema.device_field)) for part in parts]
 
     def wants(self, series: Series) -> bool:
@@ -36,6 +38,24 @@ class Where:
                 if (names and record[4] and names <= record[4].tags.keys()) or test(record[3])
             ]
         return records
+
+
+def _with_fields_marked(part: Expression, schema: Schema) -> Expression:
+    """A missing tag is the empty string, but a missing field passes no test."""
+
+    def marked(side: Expression) -> Expression:
+        if isinstance(side, Name) and not side.kind and side.name in schema.field_types:
+            return side if side.name in schema.tag_keys else replace(side, kind="field")
+        return side
+
+    match part:
+        case Logic(_, parts):
+            return replace(part, parts=tuple(_with_fields_marked(each, schema) for each in parts))
+        case Comparison(_, left, right) if compile_condition(part)(
+            {}
+        ):  # only then is the schema worth reading
+            return replace(part, left=marked(left), right=marked(right))
+    return part
 
 
 def _tags_in(part: Expression) -> set[str]:

@@ -12,6 +12,14 @@ from telemetry.fields import ABSENT, read_field
 from telemetry.messages import Payload
 from telemetry.topics import device_name
 
+
+def _remainder(left: float, right: float) -> float:
+    """It has the sign of `left`, and is exact for integers of any size."""
+    if type(left) is not int or type(right) is not int:
+        return math.fmod(left, right)
+    return abs(left) % abs(right) * (-1 if left < 0 else 1) if right else 0
+
+
 _COMPARISONS = {
     "=": operator.eq,
     "!=": operator.ne,
@@ -25,7 +33,7 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "-": operator.sub,
     "*": operator.mul,
     "/": lambda left, right: left / right if right else 0,  # as InfluxDB has it
-    "%": lambda left, right: math.fmod(left, right) if right else 0,
+    "%": _remainder,
 }
 _FAMILIES = {int: "number", float: "number", str: "string", bool: "boolean"}
 

@@ -18,6 +18,7 @@ SMALL = [
     "m,h=c w=3,i=2i 70",
     "m,h=c v=-1 -15",
     "n z=1 3",
+    "wide n=9007199254740993i 5",
     r'odd\ name\,,t\ \=k=v\ \,\=\w f\ \,\=="a \"b\" \\ \n, c=d" 4',
 ]
 RANGE = "WHERE time >= 0 AND time < 80s"
@@ -41,6 +42,11 @@ SELECT v FROM m GROUP BY nope, /^r/
 SELECT v FROM m WHERE i > 2 OR h = 'c'
 SELECT v FROM m WHERE r = '' AND h !~ /c/
 SELECT v FROM m WHERE s = 'q' AND b = true
+SELECT v FROM m WHERE s != 'z' AND nope != 'z'
+SELECT v FROM m WHERE s = '' OR h = 'b'
+SELECT count(v) FROM m WHERE s !~ /z/ AND r =~ /.*/
+SELECT n % 10 FROM wide WHERE n % 2 = 1
+SELECT -i % 3, v % 2, i % 0, v % 0 FROM m
 SELECT v FROM m WHERE time = 10s
 SELECT v FROM m WHERE time > '1970-01-01T00:00:10Z' AND time <= 25000ms
 SELECT v * 2, v + i FROM m
