@@ -92,7 +92,8 @@ def _sqlite(home: Path) -> dict[str, Any]:
             "transaction_mode": "IMMEDIATE",
             "timeout": 30,
             "init_command": (
-                "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864"
+                "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864;"
+                "PRAGMA wal_autocheckpoint=0"  # see telemetry.checkpoints
             ),
         },
         "TEST": {"NAME": home / "test.sqlite3"},  # a file, so that threads lock as they do in production

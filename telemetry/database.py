@@ -14,6 +14,7 @@ from django.db import DatabaseError, InterfaceError, OperationalError, connectio
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 
+from telemetry.checkpoints import checkpoint
 from telemetry.commands import TidegateCommand
 from telemetry.errors import InputError
 from telemetry.home import prepare_home, use_home
@@ -74,6 +75,7 @@ def prepare_database() -> None:
             if executor.loader.applied_migrations:
                 print("Updating the database...", file=sys.stderr)
             call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+            checkpoint()
 
 
 def allow_shrinking() -> None:

@@ -1,5 +1,7 @@
 """One step of the cacher: read what is waiting, run the engine, commit."""
 
+import time
+
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, transaction
 
@@ -19,6 +21,7 @@ from streams import recording as stream_recording
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import Positions, Reader, Reading
 from telemetry.cache.writer import CacheWriter
+from telemetry.checkpoints import checkpoint
 from telemetry.deliveries import event_deliveries
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch, Rejection
@@ -28,6 +31,8 @@ from telemetry.outbox.queue import enqueue
 from telemetry.recording import record_topics
 from telemetry.times import SECOND
 from telemetry.topic_names import is_reserved
+
+CHECKPOINT_EVERY = 1.0  # seconds
 
 
 class Cacher:
@@ -41,6 +46,7 @@ class Cacher:
         self._reader: Reader | None = None
         self._positions: Positions = {}
         self._revision = 0
+        self._checkpointed = time.monotonic()
         self._followed: Rules | None = None
 
     def start(self) -> bool:
@@ -82,6 +88,9 @@ class Cacher:
         ):
             self._commit(reading)
             reader.acknowledge()
+            if time.monotonic() - self._checkpointed >= CHECKPOINT_EVERY:
+                checkpoint()
+                self._checkpointed = time.monotonic()
         else:
             self._cache.write()
         self.read_up_to = max(self.read_up_to, reading.caught_up_at or self.engine.clock)

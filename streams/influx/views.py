@@ -93,7 +93,7 @@ def _refuse_newcomers(parsed: Parsed) -> None:
 
 
 def _bad_lines(parsed: Parsed) -> str:
-    """Telegraf looks for "partial write" and "unable to parse", and then does not send the batch again."""
+    """In InfluxDB's words, "partial write" and "unable to parse", which clients look for."""
     lines = [f"unable to parse '{bad.text}': {bad.reason} (line {bad.number})" for bad in parsed.bad]
     if unnamed := parsed.bad_count - len(parsed.bad):
         lines.append(f"and {unnamed} more")

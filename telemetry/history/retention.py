@@ -5,8 +5,10 @@ from contextlib import contextmanager
 
 from django.db import connection, transaction
 
+from telemetry.checkpoints import checkpoint
 from telemetry.history.models import Kind, StoredChunk
 from telemetry.history.store import delete_chunks
+from telemetry.models import Counter
 
 MOST_REMOVED = 100  # chunks in one transaction, which holds up the cacher on SQLite
 _PAGES_AT_ONCE = 2_000
@@ -33,9 +35,9 @@ def free_disk() -> bool:
         return False
     with connection.wrap_database_errors:  # only a script runs this pragma to its end
         connection.connection.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
-    # Both files shrink at the checkpoint. If it waited for a long reader, it would hold up the cacher.
-    with _pragma("busy_timeout", "0"), connection.cursor() as cursor:
-        cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+    checkpoint()  # only then does the file shrink
+    with _pragma("journal_size_limit", "0"):
+        Counter.add("shrinkings")  # and the write-ahead log does at the next write
     return _PAGES_KEPT < _free_pages() < before
 
 
