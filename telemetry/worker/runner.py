@@ -30,9 +30,7 @@ class Runner:
         self._stopping = stopping
         self._lock = threading.Lock()
         self._running: set[str | None] = set()
-        self._failures: dict[
-            str | None, tuple[float, float]
-        ] = {}  # by key: how long it rests, and until when
+        self._failures: dict[str | None, tuple[float, float]] = {}  # how long a key rests, and until when
 
     def due_keys(self) -> list[str]:
         """Those that are not running here, shuffled so that none is always last."""

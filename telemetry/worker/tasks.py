@@ -11,7 +11,7 @@ from typing import Any
 
 import redis
 from celery import Celery, signals
-from celery.beat import Scheduler
+from celery.beat import ScheduleEntry, Scheduler, SchedulingError
 from django.db import connections
 
 from telemetry.times import SECOND
@@ -26,7 +26,8 @@ SHORTEST_INTERVAL = 0.5  # seconds; a look costs a round trip through Redis here
 
 
 def make_app(jobs: list[Job], redis_url: str) -> Celery:
-    app = Celery("tidegate", broker=redis_url, fixups=[])  # Django's fixup would reconnect for every task
+    broker = redis_url.replace(";", "%3B")  # Celery would take a semicolon for the start of a second URL
+    app = Celery("tidegate", fixups=[])  # Django's fixup would reconnect for every task
     stopping = threading.Event()
     runners = {job.name: Runner(job, stopping) for job in jobs}
 
@@ -43,13 +44,16 @@ def make_app(jobs: list[Job], redis_url: str) -> Celery:
             connections.close_all()  # or a burst of keys would leave every thread holding one
 
     signals.worker_shutting_down.connect(lambda **signal: stopping.set(), weak=False)
-    signals.setup_logging.connect(
-        lambda **signal: None, weak=False
-    )  # keeps Django's, which hides credentials
+    # Celery then keeps Django's logging, which hides credentials.
+    signals.setup_logging.connect(lambda **signal: None, weak=False)
     app.conf.update(
         task_default_queue=QUEUE,
         task_ignore_result=True,
         result_expires=None,  # or beat would add a task of its own to clear results
+        # Unlike broker_url, these do not yield to a CELERY_BROKER_URL that is meant for another program.
+        broker_read_url=broker,
+        broker_write_url=broker,
+        broker_channel_error_retry=True,  # or a Redis that is full or read-only would end the worker
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_transport_options={"socket_connect_timeout": 5, "socket_timeout": 10},
@@ -80,7 +84,9 @@ class BoundedScheduler(Scheduler):
 
     @cached_property
     def _redis(self) -> redis.Redis:
-        return redis.Redis.from_url(self.app.conf.broker_url, socket_timeout=5, socket_connect_timeout=5)
+        return redis.Redis.from_url(
+            self.app.conf.broker_write_url, socket_timeout=5, socket_connect_timeout=5
+        )
 
     @cached_property
     def _turns(self) -> dict[str, float]:
@@ -90,18 +96,19 @@ class BoundedScheduler(Scheduler):
         """Celery's own goes by the wall clock, and would send nothing for as long as that is set back."""
         for name, entry in self.schedule.items():
             if self._turns[name] <= time.monotonic():
-                self._turns[name] = time.monotonic() + entry.schedule.seconds
-                self.apply_entry(entry, self.producer)
+                wait = entry.schedule.seconds if self._try_to_send(entry) else SHORTEST_INTERVAL
+                self._turns[name] = time.monotonic() + wait
         return max(0, min(self._turns.values()) - time.monotonic())
 
-    def apply_entry(self, entry: Any, producer: Any = None) -> None:
+    def _try_to_send(self, entry: ScheduleEntry) -> bool:
         try:
             waiting: Any = self._redis.llen(QUEUE)
-        except redis.RedisError as error:
+            if waiting < LONGEST_QUEUE:
+                self.apply_async(entry, self.producer, advance=False)
+        except (redis.RedisError, SchedulingError) as error:
             if not self._away:
                 log.warning("Background work waits for Redis: %s", error)
             self._away = True
-            return
+            return False
         self._away = False
-        if waiting < LONGEST_QUEUE:
-            super().apply_entry(entry, producer)
+        return waiting < LONGEST_QUEUE

@@ -8,12 +8,20 @@ from datetime import timedelta
 import pytest
 import redis
 
-from telemetry.times import SECOND
+from telemetry.times import HOUR, SECOND
 from telemetry.worker import tasks
 from telemetry.worker.job import Job
 from tests.support.services import wait_until
 
 pytestmark = pytest.mark.cluster
+
+
+@pytest.fixture
+def queue(own_redis):
+    with redis.Redis.from_url(own_redis.url) as client:
+        client.delete(tasks.QUEUE)
+        yield client
+        client.delete(tasks.QUEUE)
 
 
 def owe(system, url, numbers):
@@ -25,9 +33,10 @@ def owe(system, url, numbers):
 
 
 @pytest.mark.faults
-def test_work_outlives_lost_messages_a_slow_destination_and_a_redis_restart(system, own_redis, receiver):
+def test_work_outlives_lost_messages_a_slow_destination_and_a_redis_restart(
+    system, own_redis, queue, receiver
+):
     system.environment["REDIS_URL"] = own_redis.url
-    queue = redis.Redis.from_url(own_redis.url)
     release = threading.Event()
     receiver.answer = lambda post: 200 if post.path == "/fast" or release.wait() else 500
 
@@ -49,32 +58,81 @@ def test_work_outlives_lost_messages_a_slow_destination_and_a_redis_restart(syst
     own_redis.start()
     wait_until(lambda: arrived("/fast") == [0, 1, 2, 3] and arrived("/slow") == [0, 1])
 
+    queue.config_set(
+        "min-replicas-to-write", 1
+    )  # it then refuses writes, as when it is full or has failed over
+    try:
+        wait_until(
+            lambda: queue.info("commandstats").get("cmdstat_brpop", {}).get("rejected_calls"), "a refusal"
+        )
+        owe(system, f"{receiver.url}/fast", [4])
+    finally:
+        queue.config_set("min-replicas-to-write", 0)
+    wait_until(lambda: worker.poll() is not None or 4 in arrived("/fast"))
+    assert worker.poll() is None
+
     for process in (beat, worker):
         process.send_signal(signal.SIGTERM)
     assert [beat.wait(30), worker.wait(30)] == [0, 0]
 
 
-def test_beat_does_not_fill_redis_while_no_worker_runs(own_redis, monkeypatch):
+def test_a_worker_that_gives_up_exits_with_a_failure(system, own_redis, queue):
+    system.environment["REDIS_URL"] = own_redis.url
+    queue.lpush(tasks.QUEUE, "no message of Celery's")
+
+    assert system.start("worker").wait(60) == 1
+    assert "Unrecoverable error" in system.output
+
+
+def test_beat_does_not_fill_redis_while_no_worker_runs(own_redis, queue, monkeypatch):
     monkeypatch.setattr(tasks, "LONGEST_QUEUE", 5)
-    queue = redis.Redis.from_url(own_redis.url)
-    queue.delete(tasks.QUEUE)
-    with tasks.make_app([Job("idle", lambda: None, every=SECOND)], own_redis.url) as app:
-        scheduler = tasks.BoundedScheduler(app)
-        for _ in range(20):
-            scheduler.apply_entry(scheduler.schedule["idle"])
+    jobs = [Job(f"idle {number}", lambda: None, every=SECOND) for number in range(20)]
+    with tasks.make_app(jobs, own_redis.url) as app:
+        tasks.BoundedScheduler(app).tick()
     assert queue.llen(tasks.QUEUE) == 5
-    queue.delete(tasks.QUEUE)
 
 
-def test_beat_goes_on_when_the_clock_is_set_back(own_redis, monkeypatch):
-    queue = redis.Redis.from_url(own_redis.url)
-    queue.delete(tasks.QUEUE)
+@pytest.mark.parametrize("obstacle", ["a long queue", "a refusal"])
+def test_a_rare_job_does_not_lose_its_turn(own_redis, queue, monkeypatch, obstacle):
+    monkeypatch.setattr(tasks, "SHORTEST_INTERVAL", 0)
+    with tasks.make_app([Job("rare", lambda: None, every=HOUR)], own_redis.url) as app:
+        scheduler = tasks.BoundedScheduler(app)
+        if obstacle == "a long queue":
+            queue.lpush(tasks.QUEUE, *range(tasks.LONGEST_QUEUE))
+        else:
+            queue.config_set("min-replicas-to-write", 1)
+        scheduler.tick()
+        queue.config_set("min-replicas-to-write", 0)
+        queue.delete(tasks.QUEUE)
+
+        scheduler.tick()
+        scheduler.tick()
+
+    assert queue.llen(tasks.QUEUE) == 1
+
+
+def test_beat_goes_on_when_the_clock_is_set_back(own_redis, queue, monkeypatch):
     with tasks.make_app([Job("idle", lambda: None, every=1)], own_redis.url) as app:
         scheduler = tasks.BoundedScheduler(app)
         assert 0 <= scheduler.tick() <= tasks.SHORTEST_INTERVAL
         monkeypatch.setattr(app, "now", lambda now=app.now: now() - timedelta(hours=1))
         wait_until(lambda: scheduler.tick() >= 0 and queue.llen(tasks.QUEUE) == 2, timeout=10)
-    queue.delete(tasks.QUEUE)
+
+
+def test_the_broker_of_another_program_in_the_environment_is_not_used(own_redis, queue, monkeypatch):
+    monkeypatch.setenv("CELERY_BROKER_URL", own_redis.url.removesuffix("/0") + "/1")
+    with tasks.make_app([Job("idle", lambda: None, every=SECOND)], own_redis.url) as app:
+        tasks.BoundedScheduler(app).tick()
+        assert app.connection_for_read().virtual_host == "0"
+    assert queue.llen(tasks.QUEUE) == 1
+
+
+def test_a_password_may_hold_a_semicolon(own_redis, queue):
+    queue.execute_command("ACL", "SETUSER", "other", "on", ">one;two", "~*", "+@all")
+    url = own_redis.url.replace(f":{own_redis.password}", "other:one;two")
+    with tasks.make_app([Job("idle", lambda: None, every=SECOND)], url) as app:
+        tasks.BoundedScheduler(app).tick()
+    assert queue.llen(tasks.QUEUE) == 1
 
 
 @pytest.mark.parametrize("options", ["", "?ssl_ca_certs=authority.pem"])

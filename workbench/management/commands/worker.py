@@ -1,4 +1,5 @@
 import signal
+import sys
 import threading
 from typing import Any
 
@@ -17,10 +18,9 @@ class Command(ServiceCommand):
             from telemetry.worker.tasks import make_app
 
             app = make_app(declared_jobs(), settings.REDIS_URL)
-            app.worker_main(
-                ["--quiet", "worker", "--without-gossip", "--without-mingle", "--without-heartbeat"]
-            )
-            return
+            worker = app.Worker(quiet=True, without_gossip=True, without_mingle=True, without_heartbeat=True)
+            worker.start()
+            sys.exit(worker.exitcode)
         stop = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *frame: stop.set())
