@@ -61,8 +61,12 @@ def _client_for(url: str) -> "Redis":
     from redis import Redis
 
     try:
-        return Redis.from_url(
+        client = Redis.from_url(
             url, decode_responses=True, socket_timeout=TIMEOUT_SECONDS, socket_connect_timeout=TIMEOUT_SECONDS
         )
-    except ValueError:
-        raise InputError("REDIS_URL must look like redis://:password@host:6379/0.") from None
+        client.connection_pool.make_connection()  # which checks the URL's options, and opens no socket
+    except (TypeError, ValueError):
+        raise InputError(
+            "REDIS_URL must look like redis://:password@host:6379/0, with only options that redis-py knows."
+        ) from None
+    return client

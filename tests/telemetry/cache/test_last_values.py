@@ -10,6 +10,7 @@ from telemetry.cache import writer as writer_module
 from telemetry.cache.latest import Latest, devices_on, latest, latest_of
 from telemetry.cache.layout import Row, redis_client, topic_key
 from telemetry.cache.writer import CacheWriter
+from telemetry.errors import InputError
 from telemetry.models import LastValues
 
 pytestmark = pytest.mark.django_db
@@ -50,6 +51,13 @@ def test_without_redis_the_table_is_the_cache():
 
 @pytest.mark.cluster
 class TestInRedis:
+    @pytest.mark.parametrize("option", ["unknown=1", "ssl_cert_reqs=required", "socket_timeout=soon"])
+    def test_a_wrong_option_in_the_url_is_refused(self, writer, settings, option):
+        settings.REDIS_URL += f"?{option}"
+
+        with pytest.raises(InputError, match="REDIS_URL"):
+            writer.write()
+
     def test_readers_need_no_query(self, writer):
         writer.write([store("/t", "r1", {"v": 1})])
         writer.write([store("/t", "r1", {"v": "a b"}), store("/new", "", {"v": 2})])
