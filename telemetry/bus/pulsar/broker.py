@@ -89,12 +89,18 @@ class Broker:
         )
 
     def _authentication(self) -> pulsar.Authentication | None:
-        # The file is read at each connection, so its token can be replaced while Tidegate runs.
-        if token := Path(self.token_file).read_text().strip() if self.token_file else self.token:
+        if token := self._token_in_file() if self.token_file else self.token:
             return pulsar.AuthenticationToken(token)
         if self.certificate_file:
             return pulsar.AuthenticationTLS(self.certificate_file, self.key_file)
         return None
+
+    def _token_in_file(self) -> str:
+        """It is read at each connection, so it can be replaced while Tidegate runs."""
+        try:
+            return Path(self.token_file).read_text().strip()
+        except OSError as error:
+            raise BusUnavailableError(f"Cannot read PULSAR_TOKEN_FILE: {error.strerror}.") from error
 
 
 def disconnect(client: pulsar.Client) -> None:

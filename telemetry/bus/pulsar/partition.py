@@ -156,7 +156,7 @@ class Partition:
         end_is_taken = self._end and self._end.place <= max(self._taken.place, self._gone)
         return max(self._latest_stamp, self._end.at if self._end and end_is_taken else self.read_to or 0)
 
-    def hand_out(self, until: int) -> "Stretch":
+    def hand_out(self, until: int) -> Stretch:
         count = bisect_right(self.stamps, until)
         messages, stamps = self.messages[:count], self.stamps[:count]
         del self.messages[:count], self.stamps[:count]

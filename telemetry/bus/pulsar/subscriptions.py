@@ -38,6 +38,8 @@ def subscribe(client: pulsar.Client, partition: str, subscription: str, queue: i
         initial_position=pulsar.InitialPosition.Earliest,
         receiver_queue_size=queue,
         batch_receive_policy=pulsar.ConsumerBatchReceivePolicy(max(queue // 2, 1), BATCH_BYTES, 1),
+        # An encrypted message is then rejected like any that is malformed. By default it would vanish.
+        crypto_failure_action=pulsar.ConsumerCryptoFailureAction.CONSUME,
     )
 
 

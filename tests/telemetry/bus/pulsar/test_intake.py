@@ -110,6 +110,14 @@ def test_other_messages_in_the_places_already_read_are_not_skipped(pulsar_bus, e
 
 
 @cluster
+def test_publishing_waits_while_the_token_file_is_missing(pulsar_bus, tmp_path):
+    bus = PulsarBus(replace(pulsar_bus.broker, token_file=str(tmp_path / "being replaced")))
+
+    with pytest.raises(BusUnavailableError, match="PULSAR_TOKEN_FILE"):
+        bus.publish([Entry("/t", b"1")])
+
+
+@cluster
 class TestGettingIn:
     @pytest.fixture
     def secured(self, pulsar_bus, own_pulsar, monkeypatch, tmp_path):

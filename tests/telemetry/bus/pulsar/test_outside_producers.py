@@ -6,6 +6,7 @@ import sys
 import time
 from dataclasses import replace
 
+import pulsar
 import pytest
 
 from telemetry.bus.contract import Entry
@@ -149,6 +150,45 @@ def test_messages_that_the_broker_will_never_send_do_not_stop_the_clock(
     own_pulsar.admin("POST", clear).raise_for_status()
 
     assert bodies_from(following(own_bus, topic, positions=positions)) == []
+
+
+def test_a_restored_cacher_reads_the_gap_once_after_its_subscriptions_are_reset(own_bus, own_pulsar, topic):
+    """The remedy in docs/backups.md."""
+    producer, reader = own_bus.producer_for(topic), following(own_bus, topic)
+
+    def read_after_sending(body):
+        producer.send(body)
+        own_bus.publish([Entry("/http", body)])
+        found, positions = read_all(reader)
+        reader.acknowledge()
+        return sorted(message[:2] for message in found), positions
+
+    _, in_the_backup = read_after_sending(b"before")
+    gap, _ = read_after_sending(b"after")
+    reader.close()
+    for name in (topic, own_bus.broker.intake_topic.removeprefix(PULSAR_PREFIX)):
+        reset = admin_path(name, f"subscription/{own_bus.broker.subscription}/resetcursor")
+        own_pulsar.admin("POST", reset, json={"ledgerId": -1, "entryId": -1}).raise_for_status()
+    reader = following(own_bus, topic, positions=in_the_backup)
+
+    assert read_after_sending(b"new")[0] == sorted([*gap, (topic, b"new"), ("/http", b"new")])
+    assert len(gap) == 2
+
+
+@pytest.mark.parametrize("batching", [False, True])
+def test_an_encrypted_message_is_passed_on_to_be_rejected(
+    pulsar_bus, producer_for, topic, tmp_path, batching
+):
+    for arguments in ("genrsa -out private.pem 1024", "rsa -in private.pem -pubout -out public.pem"):
+        subprocess.run([needs_program("openssl"), *arguments.split()], cwd=tmp_path, check=True)
+    keys = pulsar.CryptoKeyReader(str(tmp_path / "public.pem"), str(tmp_path / "private.pem"))
+    producer_for(topic, encryption_key="key", crypto_key_reader=keys, batching_enabled=batching).send(b"1")
+    producer_for(topic).send(b"2")
+
+    unreadable, plain = bodies_from(following(pulsar_bus, topic))
+
+    assert unreadable != b"1"
+    assert plain == b"2"
 
 
 def test_tidegates_own_topics_take_nothing_from_outside(pulsar_bus, producer_for):
