@@ -22,9 +22,8 @@ def scratch_folder(parent: Path, needed: int) -> Iterator[Path]:
     """It lies where its files are to go, since only a move within one disk is atomic."""
     if (free := shutil.disk_usage(parent).free) < needed:
         raise InputError(f"This needs {needed >> 20:,} MB free in {parent}, which has {free >> 20:,} MB.")
-    before = signal.signal(
-        signal.SIGTERM, lambda number, frame: sys.exit(128 + number)
-    )  # so that it is removed
+    # SIGTERM would otherwise end the process with the folder still there.
+    before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         with tempfile.TemporaryDirectory(prefix=PREFIX, dir=parent) as folder:
             yield Path(folder)
