@@ -7,8 +7,6 @@ from typing import Any
 from telemetry.fields import FieldRef, path_steps
 from telemetry.topic_names import pulsar_name
 
-FAULT_KINDS = ("spike", "drift", "stuck", "dropout", "late", "duplicate")
-
 
 @dataclass(frozen=True, slots=True)
 class Fault:

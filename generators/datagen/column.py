@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,8 +28,6 @@ class PlanFacts:
     columns: dict[str, ColumnType]
     fields: dict[str, Any]  # each column's settings, as they were written
     has_rate: bool
-    # What faults do to a column's values, by its path.
-    damage: dict[str, list[Callable[[pl.Series, Cells], pl.Series]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """Reads a config's `faults`, and does them to rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from generators.datagen.cells import Cells
 from generators.datagen.column_types import ColumnType, find_column, literal
 from generators.datagen.signals import LARGEST, fitted
 from generators.datagen.strategies import with_nulls
-from generators.faults import FAULT_KINDS, Fault
+from generators.faults import Fault
 from generators.settings import Settings, not_one_of, under
 from telemetry.errors import InputError
 from telemetry.times import MINUTE, format_duration
@@ -50,7 +50,7 @@ def _read_fault(
 ) -> Fault:
     any_fault = Settings(written, "a fault", (*_SETTINGS, "field", "size", "value", "delay"))
     any_fault.require("kind")
-    kind = any_fault.choice("kind", FAULT_KINDS, "a kind of fault")
+    kind = any_fault.choice("kind", KIND_SETTINGS, "a kind of fault")
     required, optional = KIND_SETTINGS[kind]
     settings = Settings(any_fault.given, f"a {kind} fault", (*_SETTINGS, *required, *optional))
     settings.require(*required)
@@ -85,7 +85,8 @@ def _read_fault(
 def _read_field(settings: Settings, kind: str, columns: dict[str, ColumnType]) -> str:
     text = settings.text("field")
     with under("field"):
-        field, column = find_field(text, columns)
+        path, column = _find_path(text, columns)
+        field = ".".join(path)
         if kind in ("spike", "drift") and not column.is_number:
             raise InputError(f'A {kind} adds to a number, but "{field}" is {column.name}.')
         if kind == "dropout" and not column.nullable:
@@ -98,16 +99,16 @@ def _read_field(settings: Settings, kind: str, columns: dict[str, ColumnType]) -
     return field
 
 
-def find_field(text: str, columns: dict[str, ColumnType]) -> tuple[str, ColumnType]:
+def _find_path(text: str, columns: dict[str, ColumnType]) -> tuple[list[str], ColumnType]:
     """A column, or a member of a ROW such as `battery.volts`."""
     first, _, rest = (text, "", "") if text in columns else text.partition(".")
     name = find_column(first, columns)
     if not rest:
-        return name, columns[name]
+        return [name], columns[name]
     if not (members := columns[name].members):
         raise InputError(f'"{name}" is not a ROW, so it has no "{rest}".')
-    member, column = find_field(rest, members)
-    return f"{name}.{member}", column
+    path, column = _find_path(rest, members)
+    return [name, *path], column
 
 
 def _read_devices(settings: Settings, fleet: Sequence[str]) -> Sequence[str]:
@@ -131,8 +132,13 @@ def _read_devices(settings: Settings, fleet: Sequence[str]) -> Sequence[str]:
 class Injected:
     """A fault on the rows of one plan."""
 
-    def __init__(self, fault: Fault, number: int, devices: Sequence[str]) -> None:
+    def __init__(
+        self, fault: Fault, number: int, devices: Sequence[str], columns: dict[str, ColumnType]
+    ) -> None:
         self.fault = fault
+        self._columns = columns
+        self._path = _find_path(fault.field, columns)[0] if fault.field else []
+        self.column = self._path[0] if self._path else None
         self._number = number
         chosen = set(fault.devices)
         self._devices = np.array([name in chosen for name in devices] or [True])
@@ -141,17 +147,25 @@ class Injected:
         """Whether each row is hit."""
         return (self._is_on(offsets)[:, None] & self._devices).ravel()
 
-    def damage(self, column: ColumnType) -> Callable[[pl.Series, Cells], pl.Series]:
-        def damaged(values: pl.Series, cells: Cells) -> pl.Series:
-            hit = self.rows(cells.ticks.offsets)
-            if not hit.any():
-                return values
-            if self.fault.kind == "dropout":
-                return with_nulls(values, hit)
-            faulty = self._stuck if self.fault.kind == "stuck" else self._shifted
-            return faulty(values, cells, column).zip_with(pl.Series(hit), values)
+    def damage(self, values: pl.Series, cells: Cells) -> pl.Series:
+        """The values of its column, with the fault in them."""
+        hit = self.rows(cells.ticks.offsets)
+        return self._damaged(values, cells, self._path, self._columns, hit) if hit.any() else values
 
-        return damaged
+    def _damaged(
+        self, values: pl.Series, cells: Cells, path: list[str], types: dict[str, ColumnType], hit: np.ndarray
+    ) -> pl.Series:
+        name, *inner = path
+        cells, column = cells.of(name), types[name]
+        if inner:
+            members = values.struct.unnest()
+            member = self._damaged(members[inner[0]], cells, inner, column.members or {}, hit)
+            whole = members.with_columns(member.alias(inner[0])).to_struct()
+            return with_nulls(whole, values.is_null().to_numpy())
+        if self.fault.kind == "dropout":
+            return with_nulls(values, hit)
+        faulty = self._stuck if self.fault.kind == "stuck" else self._shifted
+        return faulty(values, cells, column).zip_with(pl.Series(hit), values)
 
     def _since_start(self, offsets: np.ndarray) -> np.ndarray:
         since = offsets - self.fault.start

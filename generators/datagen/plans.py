@@ -13,7 +13,7 @@ import polars as pl
 from generators.datagen.cells import Cells, Ticks
 from generators.datagen.column import Maker, PlanFacts
 from generators.datagen.column_types import ColumnType
-from generators.datagen.injection import Injected, find_field
+from generators.datagen.injection import Injected
 from generators.datagen.strategies import build_maker, by_column
 from generators.faults import Fault
 from generators.settings import Settings, shown, under
@@ -123,11 +123,10 @@ class Plan:
         """The clock column is `now` unless the plan says otherwise."""
         self.schedule = schedule
         self._names = list(columns)
-        self._faults = [Injected(fault, number, schedule.devices) for number, fault in enumerate(faults)]
+        self._faults = [
+            Injected(fault, number, schedule.devices, columns) for number, fault in enumerate(faults)
+        ]
         facts = PlanFacts(columns, schedule.fields, bool(schedule.period))
-        for injected in self._faults:
-            if field := injected.fault.field:
-                facts.damage.setdefault(field, []).append(injected.damage(find_field(field, columns)[1]))
         keys = by_column(schedule.fields, columns)
         makers = {}
         for name, kind in columns.items():
@@ -148,7 +147,11 @@ class Plan:
         addresses = np.arange(first * width, (first + count) * width, dtype=np.uint64)
         cells = Cells(addresses // np.uint64(width) if width > 1 else addresses, addresses, stream, ticks)
         for name, maker in self._makers.items():
-            ticks.columns[name] = maker.make(cells)
+            values = maker.make(cells)
+            for injected in self._faults:
+                if injected.column == name:
+                    values = injected.damage(values, cells)
+            ticks.columns[name] = values
         return pl.DataFrame({name: ticks.columns[name] for name in self._names})
 
     def derived_from(self, field: str) -> set[str]:

@@ -16,7 +16,7 @@ from generators.datagen.column_types import DAY_MS, TIMESTAMP, ColumnType, liter
 from generators.settings import Settings, is_number, under
 from telemetry.errors import InputError
 from telemetry.expressions import Unknown, parse_expression
-from telemetry.times import DAY, MICROSECOND, MILLISECOND, SECOND
+from telemetry.times import DAY, MICROSECOND, MILLISECOND, MINUTE, SECOND
 
 ELAPSED = "elapsed"
 LARGEST = 1e30  # of a signal's settings, so that no sum of them overflows
@@ -95,7 +95,7 @@ def sine(column: Column) -> Maker:
     middle, reach = _middle_and_reach(column)
     mean = column.settings.number("mean", middle, -LARGEST, LARGEST)
     amplitude = column.settings.number("amplitude", reach, 0, LARGEST)
-    period = column.settings.duration("period", 60 * SECOND)
+    period = column.settings.duration("period", MINUTE)
     if not period:
         raise InputError("A period is longer than 0.", "period")
     phase = column.settings.number("phase", 0, -360, 360) / 360
@@ -125,10 +125,11 @@ def states(column: Column) -> Maker:
                 sums = list(accumulate(moves.number(target, least=0, most=1) for target in moves.given))
                 if sums and sums[-1] > 1 + 1e-9:
                     raise InputError(f"These chances add up to {sums[-1]:g}, which is more than 1.")
-                for target in moves.given.keys() - places.keys():
-                    raise InputError(
-                        f'"{target}" is not one of the states. List it, even with no moves.', target
-                    )
+                for target in moves.given:
+                    if target not in places:
+                        raise InputError(
+                            f'"{target}" is not one of the states. List it, even with no moves.', target
+                        )
                 chances.append(sums)
                 targets.append([*(places[target] for target in moves.given), places[name]])
                 values.append(literal(column.type, _state_value(column, name)))
@@ -185,9 +186,9 @@ def expression(column: Column) -> Maker:
         formula = parse_expression(column.settings.get("expression"), names)
     except InputError as mistake:
         raise InputError(f"This {mistake.message}", "expression") from None
-    for unusable in sorted(formula.inputs - names):
+    if unusable := sorted(formula.inputs - names):
         raise InputError(
-            f"An expression here sees only its own row, so it cannot use {unusable}.", "expression"
+            f"An expression here sees only its own row, so it cannot use {unusable[0]}.", "expression"
         )
     used = sorted(formula.inputs)
     longest = LONGEST_RESULT if column.type.longest is None else column.type.longest

@@ -37,13 +37,13 @@ def read_source(settings: Settings, columns: dict[str, ColumnType], topic: Topic
     fleet = list(dict.fromkeys(name for schedule in schedules for name in schedule.devices))
     clock_column = ""
     if fleet:
-        device_field = _set(topic.device_field) or DEVICE_FIELDS[0]
+        device_field = _unless_none(topic.device_field) or DEVICE_FIELDS[0]
         columns = _with_first(device_field, TYPES["VARCHAR"], columns)
     else:
         device_field = _device_column(topic, columns)
     time_field = _now_column(schedules, columns)
-    if fleet and (not time_field or _set(topic.time_field)):
-        time_field = _set(topic.time_field) or "time"
+    if fleet and (not time_field or _unless_none(topic.time_field)):
+        time_field = _unless_none(topic.time_field) or "time"
         columns = _with_first(time_field, TYPES["TIMESTAMP"], columns, after=device_field)
         clock_column = time_field
     faults = _read_faults(settings, schedules, topic.name, columns, fleet)
@@ -97,7 +97,7 @@ def _read_faults(
         return read_faults(written, topic, columns, fleet, math.ceil(max(one.period for one in schedules)))
 
 
-def _set(field: str) -> str:
+def _unless_none(field: str) -> str:
     return "" if field == NO_FIELD else field
 
 

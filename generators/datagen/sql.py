@@ -47,7 +47,8 @@ _GRAMMAR = r"""
     ?name: WORD | QUOTED
 
     _CREATE_TABLE.2: /CREATE\s+TABLE\b(\s+IF\s+NOT\s+EXISTS\b)?/i
-    OTHER_STATEMENT: /CREATE\s+((LOCAL|MATERIALIZED)\s+)?(VIEW|INDEX)\b(?:'[^']*'|--[^\n]*|[^;'])*+/i
+    OTHER_STATEMENT: /CREATE\s+((LOCAL|MATERIALIZED)\s+)?(VIEW|INDEX)\b/i _UP_TO_ITS_END
+    _UP_TO_ITS_END: /(?:'[^']*'|"[^"]*"|--[^\n]*|\/\*(?s:.*?)\*\/|(?!\/\*|\bCREATE\s+TABLE\b)[^;'"])*+/i
     PRIMARY_KEY.2: /PRIMARY\s+KEY\b/i
     _FOREIGN_KEY.2: /FOREIGN\s+KEY\b/i
     NOT_NULL.2: /NOT\s+NULL\b/i

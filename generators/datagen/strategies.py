@@ -77,16 +77,11 @@ def build_maker(
     maker = strategy.build(Column(path, kind, name, settings, plan, is_element))
     if maker.weight > HEAVIEST_VALUE:
         raise InputError(f"One value could take over {HEAVIEST_VALUE:,} bytes. Shorten its ranges.")
-    damages = () if is_element else plan.damage.get(".".join(path), ())
 
     def make(cells: Cells) -> pl.Series:
         cells = cells.of(path[-1])
         values = maker.make(cells)
-        if nulls:
-            values = with_nulls(values, cells.of("null").fractions() < nulls)
-        for damage in damages:
-            values = damage(values, cells)
-        return values
+        return with_nulls(values, cells.of("null").fractions() < nulls) if nulls else values
 
     return replace(maker, make=make)
 

@@ -56,3 +56,30 @@ def test_an_expression_sees_a_fault_inside_a_row():
     )
     hit = rows(faulty, "3s")[-1]
     assert (hit["battery"], hit["watts"]) == ({"volts": 10.3}, 20.6)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"strategy": "route", "waypoints": [[10, 20], [11, 21]], "speed": 0},
+        {"values": [{"lat": 10, "lon": 20}]},
+        {"fields": {"lat": {"values": [10]}, "lon": {"values": [20]}}},
+    ],
+)
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [({"kind": "spike", "size": 5}, 15), ({"kind": "dropout"}, None), ({"kind": "stuck", "value": 0}, 0)],
+)
+def test_a_fault_reaches_a_member_however_its_row_is_made(settings, fault, expected):
+    faulty = datagen(
+        columns={"at": "ROW(lat DOUBLE, lon DOUBLE)"},
+        plan=[{"rate": 1, "limit": 3, "fields": {"at": settings}}],
+        faults=[{"field": "at.lat", "start": "1s", "length": "1s", **fault}],
+    )
+    assert [row["at"] for row in rows(faulty)] == [{"lat": lat, "lon": 20} for lat in (10, expected, 10)]
+
+
+def test_a_row_that_is_null_stays_null_under_a_fault_in_its_member():
+    fault = {"kind": "stuck", "field": "at.lat", "value": 1, "length": "2s"}
+    faulty = fleet(fault, {"at": "ROW(lat DOUBLE)"}, {"at": {"null_percentage": 100}})
+    assert [row["at"] for row in rows(faulty, "4s")] == [None] * 8

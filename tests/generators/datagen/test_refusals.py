@@ -128,6 +128,17 @@ def test_what_sql_says_beside_its_columns_is_passed_over():
     assert rows(table) == [{"a b": 0, "time": "1970-01-01T00:00:00+00:00", "primary_id": 0, "array_n": []}]
 
 
+@pytest.mark.parametrize("inside", ["/* don't; */", '"it\'s;"', "-- don't;\n", "'create table'"])
+def test_a_view_ends_at_its_own_semicolon(inside):
+    sql = f"CREATE VIEW v AS SELECT {inside} x; CREATE TABLE a (x INT); -- it's\nCREATE TABLE b (x INT);"
+    assert [table.name for table in Definition("t", "datagen", {"sql": sql}).config.tables] == ["a", "b"]
+
+
+def test_a_view_with_no_semicolon_does_not_hide_the_next_table():
+    with pytest.raises(InputError, match='line 2: "CREATE" was not expected'):
+        Definition("t", "datagen", {"sql": "CREATE VIEW v AS SELECT 1\nCREATE TABLE a (x INT);"})
+
+
 TYPES = "TINYINT,BIGINT,BIGINT UNSIGNED,REAL,DOUBLE,DECIMAL(4),BOOLEAN,TEXT,VARCHAR(0),VARBINARY(2),DATE,TIME"
 TYPES = [
     *TYPES.split(","),
