@@ -34,7 +34,7 @@ class Checker:
         self.text = f"({text}\n)" if "\n" in text else text
         self.names = names
         self.zones: set[str] = set()
-        self._lines = [line.encode() for line in self.text.split("\n")]
+        self._lines = self.text.encode(errors="replace").split(b"\n")
 
     def checked_tree(self) -> ast.expr:
         if len(self.text) > LONGEST_EXPRESSION:
@@ -124,7 +124,8 @@ class Checker:
             case ast.Attribute() if node.attr in STRING_METHODS.keys() - _ALSO_KEYS:
                 raise self._mistake(node, f"must call the method: {node.attr}().")
             case ast.Attribute() if not node.attr.startswith("_"):
-                return ast.Subscript(check(node.value), _set_source(ast.Constant(node.attr), node.attr))
+                key = self._key_as_written(node)
+                return ast.Subscript(check(node.value), _set_source(ast.Constant(key), key))
             case ast.Call(func=ast.Attribute() as method, keywords=[]):
                 if method.attr not in STRING_METHODS:
                     hint = suggestion(method.attr, STRING_METHODS)
@@ -137,9 +138,16 @@ class Checker:
                 return self._call(node, function, [check(argument) for argument in node.args])
         raise self._mistake(node, "uses something that conditions do not have.")
 
+    def _key_as_written(self, node: ast.Attribute) -> str:
+        """Python's parser normalises names, and so turns the micro sign into a Greek letter."""
+        line = self._lines[(node.end_lineno or node.lineno) - 1]
+        return line[: node.end_col_offset].decode().rpartition(".")[2].strip()
+
     def _variable(self, node: ast.Name) -> str:
-        if node.id in self.names:
-            return node.id
+        written = self._lines[node.lineno - 1][node.col_offset : node.end_col_offset].decode()
+        for name in (written, node.id):
+            if name in self.names:
+                return name
         spelling = _OTHER_SPELLINGS.get(node.id.lower())
         hint = f' Did you mean "{spelling}"?' if spelling else suggestion(node.id, self.names)
         hint = hint or f" It has {', '.join(sorted(self.names)) or 'none'}; text needs quotes."
@@ -168,7 +176,7 @@ class Checker:
         if name in HISTORY_FUNCTIONS:
             if len(node.args) != 1 or not isinstance(node.args[0], ast.Name):
                 raise self._mistake(node, f"must give {name}() one variable, as in {name}(x).")
-            return ast.Name(f"{name}({node.args[0].id})")
+            return ast.Name(f"{name}({self._variable(node.args[0])})")
         if name != "default" and name not in FUNCTIONS:
             hint = suggestion(name, [*FUNCTIONS, *HISTORY_FUNCTIONS, "default"])
             raise self._mistake(function, f'calls "{name}", which is not a function.{hint}')

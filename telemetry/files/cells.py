@@ -90,15 +90,20 @@ def _readings(text: str) -> dict[str, int | float | None]:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
     if _WHOLE.fullmatch(text):
-        return dict.fromkeys(".,", int(text) if -(2**63) <= int(text) < 2**64 else float(text))
+        return dict.fromkeys(".,", _whole_number(text))
     return {mark: _number(text, mark) for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(text)}
 
 
 def _number(text: str, mark: str) -> int | float | None:
     digits = re.sub(rf"[^-+0-9eE{mark}]", "", text).replace(mark, ".")
     if _WHOLE.fullmatch(digits):
-        return int(digits)
+        return _whole_number(digits)
     return number if math.isfinite(number := float(digits)) else None
+
+
+def _whole_number(digits: str) -> int | float:
+    """Past 64 bits it is a float, as in a message."""
+    return number if -(2**63) <= (number := int(digits)) < 2**64 else float(digits)
 
 
 def find_styles(columns: Sequence[Sequence[str]], separator: str, decimal: str = "") -> list[ColumnStyle]:

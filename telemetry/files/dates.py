@@ -1,7 +1,7 @@
 """Dates as people and spreadsheets write them, turned into ISO 8601."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from functools import lru_cache
 
@@ -12,6 +12,7 @@ EPOCH = "epoch"
 NAMED_FORMATS = (DAY_FIRST, MONTH_FIRST, SERIAL, EPOCH)
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_COMPACT_PATTERNS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M"}  # by the number of digits
 _SERIAL_ZERO = datetime.fromisoformat("1899-12-30")
 _CLOCK = (
     r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2})(?:[.,:](?P<fraction>[0-9]{1,9}))?)?"
@@ -62,6 +63,14 @@ def needs_order(value: object) -> bool:
     """Whether it is spelled like 01/02/2026, which some read day first and some month first."""
     found = _moment(value)
     return bool(found and not _day(found["day"], "") and respell(value, find_order([value]) or DAY_FIRST))
+
+
+def compact_pattern(values: Collection[object]) -> str | None:
+    """The pattern by which each is a date of this century in digits alone, such as 20260125."""
+    if not values or not all(type(value) is int and str(value).startswith("20") for value in values):
+        return None
+    pattern = _COMPACT_PATTERNS.get(len(str(next(iter(values)))))
+    return pattern if pattern and all(respell(value, pattern) for value in values) else None
 
 
 def find_order(values: Iterable[object]) -> str | None:

@@ -96,10 +96,8 @@ def _streamed_rows(file: InputFile) -> Iterator[Block]:
                     problem = f"This is not JSON: {fault.msg.removesuffix(' at')}.{limit}"
                     raise file.error(problem, line + text.count("\n", at, fault.pos)) from None
                 break
-            if (
-                end == len(text) and not ended and type(row) is not dict
-            ):  # a number may go on in the next piece
-                break
+            if end == len(text) and not ended and type(row) is not dict:
+                break  # a number may go on in the next piece
             lines.append(line)
             rows.append(row)
             at = end

@@ -102,6 +102,7 @@ class PayloadFile:
             times = [column.read(dict(payload)) for payload in self.sample]
             column.previous = None
             if any(time is not None and (given or time >= YEAR_2000) for time in times):
+                self._refuse_compact_dates(column)
                 return field, column
         if self.options.needs_time or (given and candidates) or self.options.time_format:
             raise self._no_time_column(list(candidates.values()))
@@ -132,6 +133,16 @@ class PayloadFile:
                 self.lines[0],
             )
         return column
+
+    def _refuse_compact_dates(self, column: TimeColumn) -> None:
+        """As an epoch number, 20260125 is in 1970, and 2026012510 in 2034."""
+        numbers = [value for value in map(column.value, self.sample) if type(value) in (int, float)]
+        if not column.time_format and (pattern := dates.compact_pattern(numbers)):
+            raise self.file.error(
+                f'"{column.field}" holds numbers such as {numbers[0]}, which may be dates or epoch times. '
+                f'Give --time-format "{pattern}" or --time-format epoch.',
+                self.lines[0],
+            )
 
     def _beside(self, spelled: str) -> str:
         """The column that completes this one, where the date and the time of day are apart."""

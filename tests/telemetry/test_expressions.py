@@ -130,3 +130,14 @@ def test_the_compiled_form_equals_the_reference_or_raises(text, scopes):
 def test_a_number_too_long_to_print_is_refused():
     with pytest.raises(InputError, match="more than 1,024 bits"):
         parse_expression("a > 0x" + "f" * 3700, ["a"])
+
+
+def test_a_name_with_a_micro_sign_stays_as_it_is_written():
+    name = "pm_\N{MICRO SIGN}g"
+    expression = parse_expression(f"{name} + prev({name}) + air.{name} + air.\n {name}", [name, "air"])
+    assert expression.evaluate({name: 1, f"prev({name})": 10, "air": {name: 100}}) == 211
+
+
+def test_a_broken_character_is_refused():
+    with pytest.raises(InputError, match="cannot be read"):
+        parse_expression("a == '\ud800'", NAMES)

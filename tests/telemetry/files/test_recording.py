@@ -62,6 +62,11 @@ def test_r_row_names_do_not_shift_the_columns(shared):
     assert (payload["Temperature"], payload["co2"], payload["Occupancy"]) == (23.7, 749.2, 1)
 
 
+def test_a_whole_number_past_64_bits_is_a_float_however_it_is_spelled():
+    rows = read("ts;v\n1767225600;-9999999999999999999\n1767225600;-9,999,999,999,999,999,999\n")
+    assert [repr(row["v"]) for _, row in rows] == ["-1e+19"] * 2
+
+
 def test_a_device_keeps_its_spelling():
     names = ["007", "1.10", "1e3", "NA", "true", "7"]
     rows = read("ts,Device ID\n" + "".join(f"1767225600,{name}\n" for name in names))

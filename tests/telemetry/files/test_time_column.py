@@ -62,6 +62,24 @@ def test_spreadsheet_serials_are_not_taken_for_seconds():
         times("t,v\n46047.25,1\n", topic={"time_field": "t"})
 
 
+@pytest.mark.parametrize(
+    ("cell", "pattern", "hours"),
+    [("20260125", "%Y%m%d", -10), ("2026012510", "%Y%m%d%H", 0), ("202601251000", "%Y%m%d%H%M", 0)],
+)
+def test_a_date_in_digits_alone_is_not_taken_for_an_epoch_time(cell, pattern, hours):
+    content, topic = f"t,v\n{cell},1\n", {"time_field": "t"}
+    with pytest.raises(InputError, match=f'log.csv:2: .* --time-format "{pattern}" or'):
+        times(content, topic=topic)
+    assert times(content, topic=topic, time_format=pattern) == [TEN + hours * HOUR]
+    assert times(content, topic=topic, time_format="epoch") == [read_time(int(cell))]
+
+
+@pytest.mark.parametrize("zone", ["", "Z", "+00:00"])
+def test_nanoseconds_are_kept_and_order_the_rows(zone):
+    cells = [f"2026-01-25T10:00:00{fraction}{zone}" for fraction in ("", ".0000009", ".000000001")]
+    assert times("\n".join(["time", *cells])) == [TEN, TEN + 1, TEN + 900]
+
+
 def test_the_hour_that_comes_twice_keeps_its_order():
     clock = ["01:40", "02:00", "02:20", "02:40", "02:00", "02:20", "02:40", "03:00"]
     rows = read("time\n" + "".join(f"2025-10-26 {at}\n" for at in clock), topic={"timezone": "Europe/Oslo"})
