@@ -1,11 +1,12 @@
 """`kind: replay`: a recorded file at any speed, with its times kept or moved to now."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from generators.contract import Config, LogLine, Output, RunContext, Runner, Step, Surroundings
-from generators.replay.tape import Tape, read_tape
+from generators.contract import Config, LogLine, RunContext, Runner, Step, Surroundings
+from generators.outputs import add_message
+from generators.replay.tape import Tape, tape_for
 from generators.settings import Settings, output_topic, under
 from telemetry.errors import InputError
 from telemetry.fields import ABSENT, path_steps, read_field
@@ -16,8 +17,8 @@ from telemetry.topics import NO_FIELD, TopicSettings, device_name
 
 FLAT_OUT = "max"
 _SETTINGS = (
-    *("file", "recording", "topic", "speed", "times", "loop", "device_prefix", "time_format", "decimal"),
-    "seed",
+    *("file", "recording", "time_format", "decimal"),
+    *("topic", "speed", "times", "loop", "device_prefix", "seed"),
 )
 
 
@@ -58,9 +59,7 @@ def parse(written: dict[str, Any], surroundings: Surroundings) -> ReplayConfig:
         options = ReadOptions(time_format, settings.text("decimal"))
     name = settings.topic("topic") if "topic" in settings else None
     try:
-        tape = read_tape(
-            surroundings.resources, replace(surroundings.topic(name), name=name) if name else None, options
-        )
+        tape = tape_for(surroundings.resources, name, options, surroundings)
     except InputError as mistake:
         raise InputError(str(mistake), *(mistake.path or ["file"])) from None
     with under("file"):
@@ -83,8 +82,8 @@ class ReplayRunner(Runner):
 
     def step(self, until: int, most: int) -> Step:
         tape, step = self._config.tape, Step()
-        if not self._sent and tape.problems:
-            message = f"{tape.skipped:,} rows of the file are left out. The first: {tape.problems[0]}"
+        if not self._sent and tape.skipped:
+            message = f"Rows of the file that are left out: {tape.skipped:,}. {tape.problem}"
             step.log.append(LogLine(self._start, "WARN", message))
         rounds, first = divmod(self._sent, tape.rows)
         for count, (received, topic, payload) in enumerate(tape.rows_from(first)):
@@ -92,11 +91,7 @@ class ReplayRunner(Runner):
             if due > until or count == most:
                 step.next_at = due
                 return step
-            if not step.outputs or step.outputs[-1].topic != topic:
-                step.outputs.append(Output(topic, [], []))
-            output: Any = step.outputs[-1]
-            output.rows.append(self._changed(payload, tape.topics[topic], rounds))
-            output.due.append(due)
+            add_message(step, topic, self._changed(payload, tape.topics[topic], rounds), due)
             self._sent += 1
         step.next_at = self._due(tape.first, rounds + 1) if self._config.loop else None
         return step

@@ -10,13 +10,15 @@ from typing import IO, Any
 import orjson
 import zstandard
 
+from generators.contract import Surroundings
 from generators.settings import Settings
 from telemetry.errors import InputError
-from telemetry.fields import read_field
+from telemetry.fields import ABSENT, read_field
+from telemetry.files.json_rows import message_json
 from telemetry.files.options import ReadOptions, Target
 from telemetry.files.recording import Recording
 from telemetry.messages import Batch, Payload
-from telemetry.topics import TopicSettings, device_name
+from telemetry.topics import NO_FIELD, TopicSettings, device_name
 
 ROWS_A_CHUNK = 1000
 MOST_ROWS = 20_000_000
@@ -37,13 +39,14 @@ class RecordedFile:
 @dataclass(slots=True)
 class Tape:
     topics: dict[str, TopicSettings] = field(default_factory=dict)
+    examples: dict[str, Payload] = field(default_factory=dict)  # each topic's first message
     devices: dict[str, None] = field(default_factory=dict)
     chunks: list[bytes] = field(default_factory=list)
     rows: int = 0
     first: int = 0  # when the first message was received
     last: int = 0
-    problems: list[str] = field(default_factory=list)
     skipped: int = 0
+    problem: str = ""  # why one of them was
 
     def rows_from(self, index: int) -> Iterator[Row]:
         first_chunk, inside = divmod(index, ROWS_A_CHUNK)
@@ -63,16 +66,36 @@ def file_beside_rules(settings: dict[str, Any], folder: Path, _: Mapping[str, An
     return RecordedFile(given.text("file"), f"{path} {status.st_size} {status.st_mtime_ns}", lambda: path)
 
 
-@lru_cache(maxsize=16)
-def read_tape(file: RecordedFile, topic: TopicSettings | None, options: ReadOptions) -> Tape:
-    """`topic` is for a file that does not name its own."""
+def tape_for(file: RecordedFile, topic: str | None, options: ReadOptions, surroundings: Surroundings) -> Tape:
+    """`topic` is for a file that does not name its own. Each topic's settings are followed where they are set."""
+    target = replace(surroundings.topic(topic), name=topic) if topic else None
+    tape = _read_tape(file, target, options, ())
+    # Envelopes show their topics only once they are read, so they are read again if a guess was wrong.
+    wanted = tuple(_following(tape, name, surroundings.topic(name)) for name in tape.topics)
+    return tape if wanted == tuple(tape.topics.values()) else _read_tape(file, target, options, wanted)
 
+
+def _following(tape: Tape, topic: str, stored: TopicSettings) -> TopicSettings:
+    """The settings that the tape found, with those stored fields that the topic's first message has."""
+    fields = {"device_field": stored.device_field, "time_field": stored.time_field}
+    followed: dict[str, Any] = {
+        setting: name
+        for setting, name in fields.items()
+        if name == NO_FIELD or (name and read_field(tape.examples[topic], name) is not ABSENT)
+    }
+    return replace(tape.topics[topic], timezone=stored.timezone, **followed)
+
+
+@lru_cache(maxsize=16)
+def _read_tape(
+    file: RecordedFile, topic: TopicSettings | None, options: ReadOptions, known: tuple[TopicSettings, ...]
+) -> Tape:
     def target() -> Target:
         if topic is None:
             raise InputError("This file does not name its topics, so the replay needs one.", "topic")
         return Target(topic)
 
-    tape = Tape()
+    tape = Tape({one.name: one for one in known})
     with Recording(options) as recording:
         recording.add(file.open(), target, file.name)
         rows = _rows(recording, tape)
@@ -82,7 +105,8 @@ def read_tape(file: RecordedFile, topic: TopicSettings | None, options: ReadOpti
             if tape.rows > MOST_ROWS:
                 raise InputError(f"A replay has at most {MOST_ROWS:,} rows.", "file")
             tape.chunks.append(zstandard.compress(orjson.dumps(chunk)))
-        tape.problems, tape.skipped = recording.problems, recording.skipped
+        tape.problem = next(iter(recording.problems), tape.problem)
+        tape.skipped += recording.skipped
     if not tape.rows:
         raise InputError(f"{file.name} has no messages.", "file")
     return tape
@@ -98,9 +122,12 @@ def _rows(recording: Recording, tape: Tape) -> Iterator[Row]:
                 "A replay sends JSON messages. Send line protocol with `tidegate publish`.", "file"
             )
         for received, name, payload in zip(batch.received_each(), repeat(batch.topic), batch.payloads):
-            if not isinstance(payload, dict):
+            if not isinstance(payload, dict) or message_json(payload) is None:
+                tape.skipped += 1
+                tape.problem = "A row is no JSON object, nests too deep, or has a broken character."
                 continue
             if name not in tape.topics:
+                tape.examples[name] = payload
                 found = recording.topics.get(name) or TopicSettings(name)
                 tape.topics[name] = replace(found.completed_from(payload), max_delay=0)
             device = device_name(read_field(payload, tape.topics[name].device_field))

@@ -8,8 +8,10 @@ from typing import Any
 
 import orjson
 
+from telemetry.errors import InputError
 from telemetry.files.input_file import BLOCK, LONGEST_LINE, InputFile
 from telemetry.files.rows import Block
+from telemetry.payloads import DEEPEST, parse_json
 
 _BETWEEN_ROWS = re.compile(r"[\s,]*")
 _NO_OBJECT = 'This row is not a JSON object, such as {"time": "2026-01-05T10:00:00Z", "volts": 12.1}.'
@@ -34,6 +36,17 @@ def json_blocks(file: InputFile) -> Iterator[Block]:
             rows = [row for row in rows if type(row) is dict]
         if rows:
             yield lines, rows
+
+
+def message_json(payload: object) -> bytes | None:
+    """None for a row that would have its whole batch refused: too deep, or with a broken character."""
+    try:
+        row = orjson.dumps(payload)
+        if len(row) > 2 * DEEPEST and row.count(b"{") + row.count(b"[") >= DEEPEST:
+            parse_json(b"[%b]" % row)
+    except (TypeError, InputError):
+        return None
+    return row
 
 
 def _has_a_row_a_line(file: InputFile) -> bool:

@@ -23,10 +23,10 @@ CSV = "time;device;temp\n2020-05-01 10:01:00;a;2,5\n2020-05-01 10:00:00;a;1,5\n2
 
 @pytest.fixture
 def rules(tmp_path):
-    def write(content=CSV, name="day.csv", **settings):
+    def write(content=CSV, name="day.csv", topics=None, **settings):
         (tmp_path / name).write_text(content)
         generator = {"key": "again", "kind": "replay", "file": name, "topic": "/t", **settings}
-        (tmp_path / "rules.yaml").write_text(json.dumps({"generators": [generator]}))
+        (tmp_path / "rules.yaml").write_text(json.dumps({"generators": [generator], "topics": topics or {}}))
         return read_rules_file(tmp_path / "rules.yaml")
 
     return write
@@ -72,6 +72,34 @@ def test_envelopes_keep_their_topics_their_lag_and_the_form_of_their_times(rules
         ("/b", {"ts": 1767225600000}),
         ("/a", {"n": 1}),
     ]
+
+
+def test_envelopes_follow_the_settings_of_their_topic(rules):
+    envelope = {
+        "topic": "/a",
+        "received": "2020-05-01T10:00:05Z",
+        "payload": {"sn": "x", "at": "2020-05-01 12:00"},
+    }
+    topics = {"/a": {"device_field": "sn", "time_field": "at", "timezone": "Europe/Oslo"}}
+    file = rules(json.dumps(envelope), "history.jsonl", topics, topic=None, device_prefix="old-")
+    assert replayed(file) == [(0, {"sn": "old-x", "at": "2025-12-31T23:59:55Z"})]
+    assert generators_of(file)[0].config.devices == ["old-x"]
+
+
+def test_envelopes_that_lack_their_topics_device_field_are_refused(rules):
+    envelope = {"topic": "/a", "received": 1600000000, "payload": {"n": 1}}
+    with pytest.raises(InputError, match='"sn", which these messages lack'):
+        generators_of(
+            rules(json.dumps(envelope), "history.jsonl", {"/a": {"device_field": "sn"}}, topic=None)
+        )
+
+
+@pytest.mark.parametrize("value", ['"\\ud800"', "[" * 150 + "]" * 150, "[" * 300 + "]" * 300], ids=len)
+def test_a_row_that_no_message_can_hold_is_left_out_and_logged(rules, value):
+    file = rules(f'{{"ts": 1600000000, "v": {value}}}\n{{"ts": 1600000001, "v": 1}}', "log.jsonl")
+    simulation = Simulation(generators_of(file))
+    assert [row["v"] for batch in simulation.batches() for row in batch.payloads] == [1]
+    assert "left out: 1. " in simulation.log[0][1].message
 
 
 @pytest.mark.parametrize(
