@@ -4,6 +4,7 @@ import io
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from typing import IO, Any
 
@@ -12,6 +13,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from generators.contract import Output
+from telemetry.errors import InputError
 
 ROWS_A_GROUP = 250_000
 _CSV_TIMES: dict[str, Any] = {"datetime_format": "%Y-%m-%dT%H:%M:%S%.fZ", "time_format": "%T%.f"}
@@ -28,14 +30,38 @@ def write_jsonl(outputs: Iterator[Output], file: IO[bytes]) -> None:
 
 def write_csv(outputs: Iterator[Output], file: IO[bytes]) -> None:
     """An array, map or row is one cell of JSON."""
-    for number, frame in enumerate(_frames(outputs)):
+    for number, frame in enumerate(_frames(map(_with_text_values, outputs))):
         nested = [_as_json(frame[name]) for name, dtype in frame.schema.items() if dtype.is_nested()]
-        with _buffered(file) as buffer:
-            frame.with_columns(nested).write_csv(buffer, include_header=not number, **_CSV_TIMES)
+        if frame.width:
+            with _buffered(file) as buffer:
+                frame.with_columns(nested).write_csv(buffer, include_header=not number, **_CSV_TIMES)
+
+
+def _with_text_values(output: Output) -> Output:
+    """A field of plain payloads may hold any type in any row, which a column cannot."""
+    if not isinstance(output.rows, list):
+        return output
+    return replace(
+        output, rows=[{name: _as_text(value) for name, value in row.items()} for row in output.rows]
+    )
+
+
+def _as_text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else orjson.dumps(value).decode()
 
 
 def write_parquet(outputs: Iterator[Output], file: IO[bytes]) -> None:
-    frames = _frames(outputs)
+    try:
+        _sink_parquet(_frames(outputs), file)
+    except pl.exceptions.PolarsError as problem:
+        reason = str(problem).partition("\n")[0].rstrip(".")
+        raise InputError(
+            f"These rows cannot be written as Parquet, where a column has one type ({reason}). "
+            "Use --format jsonl or csv."
+        ) from None
+
+
+def _sink_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     first = next(frames, pl.DataFrame())
     failures: list[Exception] = []
 
