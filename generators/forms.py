@@ -222,14 +222,19 @@ class KindForm(ValidatedForm):
         super().clean()
         if not all([formset.is_valid() for formset in self.formsets.values()]):  # noqa: C419 - each shows its own
             raise ValidationError("One of the rows below has a mistake.")
-        is_changed = set(self.changed_data) & set(self.declared_fields) or any(
-            formset.has_changed() for formset in self.formsets.values()
-        )
-        if not self.errors and (is_changed or not self.instance.pk):  # or a mere Save could make a version
+        # A config that is left alone is not written anew, or a mere Save could make a version.
+        if not self.errors and (self._changes_config() or not self.instance.pk):
             try:
                 self.instance.config = self.dump()
             except InputError as mistake:
                 self._show(mistake.path, str(mistake), with_path(mistake))
+
+    def _changes_config(self) -> bool:
+        """To Django, adding or removing a blank row is no change."""
+        return any(name in self.declared_fields for name in self.changed_data) or any(
+            formset.has_changed() or len(self.rows(name)) != len(formset.initial)
+            for name, formset in self.formsets.items()
+        )
 
     def _update_errors(self, errors: ValidationError) -> None:
         mistake = errors.__cause__

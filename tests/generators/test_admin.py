@@ -83,6 +83,18 @@ def test_the_form_keeps_a_config_and_removes_only_the_row_that_is_removed(admin_
     assert Generator.objects.get().config == {k: v for k, v in saved.config.items() if k != "faults"}
 
 
+def test_a_plan_with_nothing_filled_in_can_be_removed(admin_client):
+    config = {"topic": "/t", "columns": {"n": "INT"}, "plan": [{"limit": 5}, {}]}
+    generator = GeneratorFactory(config=config)
+    counts = {"columns": 1, "plan": 2, "faults": 0}
+    form = {
+        f"{name}-{total}_FORMS": count for name, count in counts.items() for total in ("TOTAL", "INITIAL")
+    }
+    form |= {"key": generator.key, "topic": "/t", "columns-0-name": "n", "columns-0-type": "INT"}
+    admin_client.post(f"{PAGES}{generator.pk}/change/", form | {"plan-0-limit": 5})
+    assert Generator.objects.get().config["plan"] == [{"limit": 5}]
+
+
 def test_a_file_is_uploaded_to_be_replayed(admin_page, live_server, tmp_path):
     page = admin_page
     (tmp_path / "day.csv").write_text("time,temp\n2020-01-01T00:00:00Z,4.25\n")
