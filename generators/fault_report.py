@@ -1,7 +1,7 @@
 """Which injected faults the triggers caught, how soon, and which events matched no fault."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from generators.faults import Fault
@@ -26,9 +26,7 @@ class Injection:
     fault: Fault
     device: str | None
     start: int
-    caught: dict[str, int] = field(
-        default_factory=dict
-    )  # by trigger: how long after the start it first fired
+    caught: dict[str, int]  # by trigger: how long after the start it first fired
 
 
 class FaultReport:

@@ -47,7 +47,8 @@ class FinalRows:
     def __init__(self, streams: Iterable[StreamRule], topics: Iterable[TopicSettings]) -> None:
         self._streams = in_order(streams)
         self._sources = {stream.source for stream in self._streams if stream.interval}
-        self._sources |= {stream.source for stream in self._streams} & {s.target for s in self._streams}
+        self._targets = {stream.target for stream in self._streams}
+        self._sources |= {stream.source for stream in self._streams} & self._targets
         self._topics = {topic.name: topic for topic in topics}
         self._spool = sqlite3.connect("")  # SQLite makes a file only once its cache is full, and unlinks it
         self._spool.executescript(_TABLES)
@@ -73,7 +74,7 @@ class FinalRows:
         self._add_rows(effects.rows, "json_patch(fields, excluded.fields)")
         self._spool.executemany(
             "INSERT INTO corrections VALUES (?, ?, ?, ?)",
-            ((c.stream, c.start, _json(c.keys and list(c.keys)), c.received_by) for c in effects.corrections),
+            ((c.stream, c.start, c.stored_keys, c.received_by) for c in effects.corrections),
         )
 
     def rows(self) -> Iterator[Row]:
@@ -85,36 +86,16 @@ class FinalRows:
             yield Row(stream, topic, time, Series(orjson.loads(tags), device), orjson.loads(fields), received)
 
     def _holds_rows(self, batch: Batch) -> bool:
-        return any(stream.target == batch.topic for stream in self._streams) and batch.derived
+        return batch.derived and batch.topic in self._targets
 
     def _add_rows(self, rows: Iterable[Row], fields: str) -> None:
-        self._spool.executemany(
-            _ADD_ROW.format(fields=fields),
-            (
-                (
-                    r.stream,
-                    r.topic,
-                    r.time,
-                    r.received,
-                    _tags(r.tags),
-                    r.series.device,
-                    _json(r.fields),
-                    not r.series.distinct,
-                )
-                for r in rows
-            ),
-        )
+        self._spool.executemany(_ADD_ROW.format(fields=fields), map(_row_cells, rows))
 
     def _correct(self) -> None:
         grouping_of = groupings(self._streams, self._topics)
         for rule in self._streams:
-            owed = [
-                Correction(rule.name, start, keys and set(map(tuple, keys)), received_by)
-                for _, start, text, received_by in self._spool.execute(
-                    "SELECT * FROM corrections WHERE stream = ?", (rule.name,)
-                )
-                for keys in [orjson.loads(text)]
-            ]
+            stored = self._spool.execute("SELECT * FROM corrections WHERE stream = ?", (rule.name,))
+            owed = [Correction.from_stored(*columns) for columns in stored]
             if owed:
                 self._index_messages(rule.source)
             for stretch in stretches(rule, owed):
@@ -167,6 +148,11 @@ class FinalRows:
                     topic, earlier | orjson.loads(text), received, time, None, series
                 )
             yield from standing.values()
+
+
+def _row_cells(row: Row) -> tuple:
+    series = _tags(row.tags), row.series.device
+    return row.stream, row.topic, row.time, row.received, *series, _json(row.fields), not row.series.distinct
 
 
 def _tags(tags: dict[str, str]) -> str:

@@ -1,6 +1,5 @@
 """Working off the corrections that the cacher has recorded."""
 
-import json
 from contextlib import suppress
 
 from django.db.models import Min
@@ -42,9 +41,8 @@ def correct(stream_id: str) -> bool:
 def _rewrite(stream: Stream, owed: list[OwedCorrection]) -> None:
     rewriter = Rewriter(stream)
     corrections = [
-        Correction(stream.name, each.start, None if keys is None else set(map(tuple, keys)), each.received_by)
+        Correction.from_stored(stream.name, each.start, each.keys, each.received_by)
         for each in owed
-        for keys in [json.loads(each.keys)]
         if rewriter.rule.window_start(each.start) == each.start  # unless the interval was changed since
     ]
     with rewriter.claimed():

@@ -1,6 +1,8 @@
 """What streams ask the world to do. The live cacher commits these, and a backtest prints the rows."""
 
+import json
 from dataclasses import dataclass, field
+from typing import Self
 
 from telemetry.messages import Origin, Payload, Series
 
@@ -36,6 +38,15 @@ class Correction:
     start: int
     keys: set[Key] | None  # None means every group
     received_by: int | None = None  # under DELAY, what arrived after this was late
+
+    @classmethod
+    def from_stored(cls, stream: str, start: int, stored_keys: str, received_by: int | None) -> Self:
+        keys = json.loads(stored_keys)
+        return cls(stream, start, None if keys is None else set(map(tuple, keys)), received_by)
+
+    @property
+    def stored_keys(self) -> str:
+        return json.dumps(None if self.keys is None else list(self.keys))
 
 
 @dataclass(slots=True)

@@ -1,7 +1,5 @@
 """Committing what streams did. Their rows reach history with the other messages."""
 
-import json
-
 from django.db import connection
 
 from streams.effects import Correction, StreamCounts, StreamEffects
@@ -32,14 +30,8 @@ def record(effects: StreamEffects) -> None:
 def _add_counts(by_stream: dict[str, StreamCounts]) -> None:
     additions = [
         (
-            *(
-                counts.points,
-                counts.rows,
-                counts.late,
-                counts.skipped,
-                counts.over_limit,
-                counts.open_windows,
-            ),
+            *(counts.points, counts.rows, counts.late),
+            *(counts.skipped, counts.over_limit, counts.open_windows),
             None if counts.lag is None else min(max(counts.lag, 0), _LONGEST_LAG),
             counts.last_error or None,
             name,
@@ -56,7 +48,7 @@ def _owe(corrections: list[Correction]) -> None:
         OwedCorrection(
             stream_id=ids[correction.stream],
             start=correction.start,
-            keys=json.dumps(None if correction.keys is None else list(correction.keys)),
+            keys=correction.stored_keys,
             received_by=correction.received_by,
         )
         for correction in corrections

@@ -41,9 +41,8 @@ class StreamRule:
     all_tags: bool = False  # `GROUP BY *`
     delay: int | None = None
     serial: int = 0  # tells a stream from a dropped one of the same name
-    changed_at: int = (
-        EARLIEST  # windows that began before this may lack points, and are checked against history
-    )
+    # Windows that began before this may lack points, and are checked against history.
+    changed_at: int = EARLIEST
 
     def window_start(self, time: int) -> int:
         return time - (time - self.offset) % self.interval if self.interval else time

@@ -65,7 +65,10 @@ class AssetSettings:
 
     def __post_init__(self) -> None:
         if device_name(self.name) is None:
-            raise InputError(f"An asset's name is 1 to {LONGEST_DEVICE} printable characters.", "name")
+            raise InputError(
+                f"An asset's name is 1 to {LONGEST_DEVICE} printable characters, not {shown(self.name)}.",
+                "name",
+            )
 
 
 @dataclass(frozen=True, slots=True)

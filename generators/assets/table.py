@@ -8,8 +8,8 @@ from typing import IO
 from generators.assets.registry import AssetSettings, TreeSettings, read_tags
 from generators.settings import with_path
 from telemetry.errors import InputError
-from telemetry.files.input_file import InputFile, open_input
-from telemetry.files.names import find_column, folded, list_columns
+from telemetry.files.input_file import open_input
+from telemetry.files.names import find_column, folded
 from telemetry.files.table import Table
 
 MOST_ROWS = 100_000
@@ -33,7 +33,7 @@ def read_assets(source: IO[bytes], name: str, known_tags: Collection[str] = ()) 
     with open_input(source, name) as file:
         table = Table(file, [spelling for spellings in _SPELLINGS.values() for spelling in spellings])
         table.text_columns.update(table.columns)
-        own = _own_columns(table, file)
+        own = _own_columns(table)
         spelled = {folded(tag): tag for tag in known_tags}
         tags = {
             column: column if column in known_tags else spelled.get(folded(column), column)
@@ -60,14 +60,13 @@ def read_assets(source: IO[bytes], name: str, known_tags: Collection[str] = ()) 
         return list(rows.values())
 
 
-def _own_columns(table: Table, file: InputFile) -> dict[str, str]:
+def _own_columns(table: Table) -> dict[str, str]:
     own = {}
     for role, spellings in _SPELLINGS.items():
         if column := next(filter(None, (find_column(one, table.columns) for one in spellings)), None):
             own[role] = column
         elif role != "trees":
-            message = f'There is no column "{role}". The columns are {list_columns(table.columns)}.'
-            raise file.error(message, table.layout.lines_above)
+            raise table.missing(role)
     return own
 
 

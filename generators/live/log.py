@@ -2,13 +2,12 @@
 
 from django.db.models import QuerySet
 
-from generators.contract import LogLine
+from generators.contract import LONGEST_LINE, LogLine
 from generators.models import LogEntry, Run
 from telemetry.storable import storable_text
 from telemetry.times import to_datetime
 
 LINES_KEPT = 1000
-LONGEST_LINE = 2000
 
 
 def write_log(run: Run, lines: list[LogLine]) -> None:
@@ -24,7 +23,7 @@ def write_log(run: Run, lines: list[LogLine]) -> None:
         )
         for line in lines[-LINES_KEPT:]
     )
-    keep_newest(LogEntry.objects.filter(generator=run.generator), LINES_KEPT)
+    keep_newest(LogEntry.objects.filter(generator=run.generator_id), LINES_KEPT)
 
 
 def keep_newest(rows: QuerySet, count: int) -> None:

@@ -31,7 +31,6 @@ from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError, Entry
 from telemetry.errors import InputError
 from telemetry.history.replay import batches_after, newest_position
-from telemetry.messages import Batch
 from telemetry.storable import storable_text
 from telemetry.times import MILLISECOND, MINUTE, SECOND
 
@@ -160,12 +159,8 @@ def _fire(runner: Runner, config: Config, position: int, now: int) -> tuple[Step
     whole = Step(next_at=now)
     newest, deadline, made = newest_position(), time.monotonic() + 1, 0
     for last, batch in batches_after(position, config.inputs):
-        for index, received in enumerate(batch.received_each()):
-            one = slice(index, index + 1)
-            times, series = batch.times and batch.times[one], batch.series and batch.series[one]
-            step = runner.receive(
-                Batch(batch.topic, batch.payloads[one], [received], times, series, batch.origin)
-            )
+        for index in range(len(batch.payloads)):
+            step = runner.receive(batch.part(index, index + 1))
             whole.outputs += step.outputs
             whole.log += step.log
             whole.counts += step.counts

@@ -48,9 +48,8 @@ class RecordsConfig(Config):
 
         self.topics = self.addressing.topics
         self.inputs = self.input_point.topics if self.input_point else []
-        self.reads = (
-            list({target.point.topic: 0 for target in self.selection.targets}) if self.method.reads else []
-        )
+        read = self.selection.targets if self.method.reads else []
+        self.reads = list(dict.fromkeys(target.point.topic for target in read))
         self.endless = self.limit is None and not self.method.ends
         if self.error_topic:
             if self.error_topic in (*self.inputs, *self.reads, *(topic.name for topic in self.topics)):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, ClassVar
 
-from generators.records.moments import EARLIEST, read_moment, read_period
+from generators.records.moments import EARLIEST_RECORD, read_moment, read_period
 from generators.records.resources import Heard, Readings
 from generators.records.selection import MOST_RECORDS, Target
 from generators.records.values import read_value
@@ -62,7 +62,7 @@ class Method:
 
     def ready_at(self, count: int, run_start: int) -> int | None:
         """The earliest time for this firing; None if the run ends before it."""
-        return EARLIEST
+        return EARLIEST_RECORD
 
 
 class NewPoint(Method):
@@ -81,7 +81,7 @@ class NewPoint(Method):
 
     def records(self, firing: Firing) -> Iterator[Record]:
         time = self.start.at(firing.run_start) + firing.count * self.interval
-        if not EARLIEST <= time < NEVER:
+        if not EARLIEST_RECORD <= time < NEVER:
             raise InputError(
                 "A record's time must lie between 1974 and 2262. Change the start or the interval."
             )
@@ -185,7 +185,7 @@ class History(Query):
         start, end = self._range(count, run_start)
         if start >= end:
             return None
-        return end + SETTLING if end > run_start else EARLIEST
+        return end + SETTLING if end > run_start else EARLIEST_RECORD
 
     def _range(self, count: int, run_start: int) -> tuple[int, int]:
         start = self.start.at(run_start) + count * self.interval

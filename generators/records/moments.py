@@ -9,7 +9,7 @@ from telemetry.times import MILLISECOND, parse_duration, parse_time, read_time
 
 _NOW = re.compile(r"(?:now(?:\(\))?|\$\{ *time:now\(\) *\}) *(?:([+-])(.+))?", re.IGNORECASE)
 # A record's time is in epoch milliseconds, which before this would be read as seconds.
-EARLIEST = parse_time("1974-01-01T00:00:00Z")
+EARLIEST_RECORD = parse_time("1974-01-01T00:00:00Z")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ def read_moment(settings: Settings, name: str) -> Moment:
             raise InputError(
                 f"{shown(given)} is not a time. Write it as 2019-08-26T00:00:00+08:00, now-1h or ${{time:now()}}."
             )
-        if moment < EARLIEST:
+        if moment < EARLIEST_RECORD:
             raise InputError("A record's time is in 1974 or later.")
         return Moment(moment, from_now=False)
 

@@ -57,17 +57,14 @@ def messages_of(batch: Batch, topic: TopicSettings) -> Iterator[tuple[int, Heard
         fields = topic if topic.device_field and topic.time_field else topic.completed_from(payload)
         if batch.series and not topic.device_field:
             device = batch.series[index].device
+        elif fields.device_field == NO_FIELD:
+            device = None
         else:
-            device = (
-                None
-                if fields.device_field == NO_FIELD
-                else device_name(read_field(payload, fields.device_field))
-            )
-        time = (
-            batch.times[index]
-            if batch.times
-            else read_time(read_field(payload, fields.time_field), topic.zone)
-        )
+            device = device_name(read_field(payload, fields.device_field))
+        if batch.times:
+            time: int | None = batch.times[index]
+        else:
+            time = read_time(read_field(payload, fields.time_field), topic.zone)
         yield received, Heard(device, received if time is None else time, payload, simulated)
 
 

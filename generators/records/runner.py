@@ -88,13 +88,8 @@ class RecordsRunner(Runner):
                 )
             else:
                 payload = _payload(result, attributes)
-                add_message(
-                    step,
-                    config.addressing.address(result.target.point, payload),
-                    payload,
-                    now,
-                    result.simulated,
-                )
+                topic = config.addressing.address(result.target.point, payload)
+                add_message(step, topic, payload, now, result.simulated)
         self._firings += 1
         return len(results)
 

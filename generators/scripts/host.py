@@ -2,12 +2,11 @@
 
 from typing import Any, cast, get_args
 
-from generators.contract import Level, LogLine
+from generators.contract import LONGEST_LINE, Level, LogLine
 from telemetry.times import SECOND, to_datetime
 
 LEVELS = get_args(Level)
 LINES_A_CALL = 100
-LONGEST_LINE = 2000
 NO_ACCESS = "A script has no files, network, environment, database or processes."
 
 

@@ -3,7 +3,7 @@
 import time
 from base64 import b64decode, b64encode
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import zstandard
@@ -134,10 +134,10 @@ class ScriptRunner(Runner):
         progress.errors = progress.errors + 1 if errors else 0
         progress.standing = 0 if progress.delay else progress.standing + 1
         if progress.errors >= ERRORS_IN_A_ROW:
-            self._progress = replace(progress, errors=0)
+            progress.errors = 0
             return f"{ERRORS_IN_A_ROW} calls in a row failed. {errors[0]}"
         if progress.standing >= CALLS_AT_ONE_TIME:
-            self._progress = replace(progress, standing=0)
+            progress.standing = 0
             return f"{self._script.delay_method} returned 0 for {CALLS_AT_ONE_TIME:,} calls in a row."
         return ""
 

@@ -22,7 +22,8 @@ from pydantic_monty import (
     ResourceLimits,
 )
 
-from generators.scripts.host import LONGEST_LINE, NO_ACCESS, Host
+from generators.contract import LONGEST_LINE
+from generators.scripts.host import NO_ACCESS, Host
 from generators.scripts.outline import Script
 from generators.scripts.prelude import AUDIT, PRELUDE, SCRIPT_FILE, SERVE, TURN, construction
 from telemetry.errors import InputError

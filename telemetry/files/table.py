@@ -8,6 +8,7 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import IO, Any
 
+from telemetry.errors import InputError
 from telemetry.fields import ABSENT
 from telemetry.files.cells import AmbiguousNumberError, find_styles, read_name
 from telemetry.files.input_file import InputFile, open_input
@@ -47,8 +48,7 @@ def read_table(
             if column and column not in wanted:
                 table.rename(column, field)
             elif field in required and column != field:
-                message = f'There is no column "{field}". The columns are {list_columns(table.columns)}.'
-                raise file.error(message, table.layout.lines_above)
+                raise table.missing(field)
         table.text_columns.update(text)
         return [
             TableRow(f"{file.name}:{line}", values)
@@ -67,6 +67,10 @@ class Table:
         self._most_rows = 1 + LARGEST_BLOCK // self.layout.longest_line
         sample = next(self._cell_blocks(min(ROWS_SAMPLED, self._most_rows)), ((), []))[1]
         self.styles = find_styles(list(zip(*sample, strict=True)), self.layout.separator, decimal)
+
+    def missing(self, column: str) -> InputError:
+        message = f'There is no column "{column}". The columns are {list_columns(self.columns)}.'
+        return self.file.error(message, self.layout.lines_above)
 
     def rename(self, column: str, name: str) -> None:
         self.columns = {name if old == column else old: index for old, index in self.columns.items()}
@@ -157,7 +161,7 @@ def _first_lines(rows: list[Row], line: int) -> list[int]:
     return lines
 
 
-def _unreadable(file: InputFile, fault: csv.Error, line: int) -> Exception:
+def _unreadable(file: InputFile, fault: csv.Error, line: int) -> InputError:
     return file.error(
         f"This is not a readable table ({fault}). Look for a quote that is not closed, here or above. "
         f"A cell has at most {csv.field_size_limit():,} characters.",

@@ -59,7 +59,7 @@ def test_an_expression_sees_a_fault_inside_a_row():
 
 
 @pytest.mark.parametrize(
-    "settings",
+    "made_by",
     [
         {"strategy": "route", "waypoints": [[10, 20], [11, 21]], "speed": 0},
         {"values": [{"lat": 10, "lon": 20}]},
@@ -70,10 +70,10 @@ def test_an_expression_sees_a_fault_inside_a_row():
     ("fault", "expected"),
     [({"kind": "spike", "size": 5}, 15), ({"kind": "dropout"}, None), ({"kind": "stuck", "value": 0}, 0)],
 )
-def test_a_fault_reaches_a_member_however_its_row_is_made(settings, fault, expected):
+def test_a_fault_reaches_a_member_however_its_row_is_made(made_by, fault, expected):
     faulty = datagen(
         columns={"at": "ROW(lat DOUBLE, lon DOUBLE)"},
-        plan=[{"rate": 1, "limit": 3, "fields": {"at": settings}}],
+        plan=[{"rate": 1, "limit": 3, "fields": {"at": made_by}}],
         faults=[{"field": "at.lat", "start": "1s", "length": "1s", **fault}],
     )
     assert [row["at"] for row in rows(faulty)] == [{"lat": lat, "lon": 20} for lat in (10, expected, 10)]
