@@ -232,7 +232,7 @@ class KindForm(ValidatedForm):
     def _changes_config(self) -> bool:
         """To Django, adding or removing a blank row is no change."""
         return any(name in self.declared_fields for name in self.changed_data) or any(
-            formset.has_changed() or len(self.rows(name)) != len(formset.initial)
+            formset.has_changed() or len(self.rows(name)) != len(formset.initial or ())
             for name, formset in self.formsets.items()
         )
 
