@@ -1,9 +1,10 @@
+from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
 from django.db import models
 from django.db.models import Max, Q
-from django.dispatch import receiver
+from django.dispatch import Signal, receiver
 
 from data_collection.models.condition_variables import ConditionVariable
 from data_collection.models.event_types import EventType
@@ -20,6 +21,9 @@ from telemetry.models.zones import Zone, zone_needed_by
 
 SETTINGS = ("condition", "clear", "fire", "count", *DURATIONS)
 PART_LISTS = ("condition_variables", "requested_dataset")
+
+# Sent with the new `versions`, and `earlier`, the definition that each trigger had before, by its id.
+versions_kept = Signal()
 
 
 class Trigger(RuleModel):
@@ -151,11 +155,7 @@ class Trigger(RuleModel):
         self.fire = self.fire.lower()
 
     def after_save(self) -> None:
-        for setting, parts in self.assigned_parts.items():
-            links = getattr(Trigger, setting).through
-            column = f"{getattr(self, setting).target_field_name}_id"
-            links.objects.filter(trigger=self).delete()
-            links.objects.bulk_create(links(trigger=self, **{column: part.pk}) for part in parts)
+        write_assigned_parts([self])
         self.assigned_parts = {}
         self._prefetched_objects_cache: dict[str, Any] = {}
         if self.creates_event and not self.event_type:
@@ -168,19 +168,7 @@ class Trigger(RuleModel):
         self.version, self.load_error = stored.version, ""
 
     def keep_version(self) -> None:
-        """Raises the version, if the definition differs from the last one kept."""
-        if self.mistake():  # it is not running, and gets its next version once it is mended
-            return
-        definition = self.definition()
-        if self.versions.values_list("definition", flat=True).first() == definition:
-            return
-        # Counting on from a deleted namesake keeps the key and version on an old event unambiguous.
-        highest = TriggerVersion.objects.filter(trigger_key=self.key).aggregate(it=Max("version"))["it"]
-        self.version = max(self.version, highest or 0) + 1
-        self.versions.create(
-            trigger_key=self.key, version=self.version, definition=definition, changed_by=current_author.get()
-        )
-        Trigger.objects.filter(pk=self.pk).update(version=self.version, load_error="")
+        keep_versions([self])
 
     @classmethod
     def with_parts(cls) -> "models.QuerySet[Trigger]":
@@ -218,6 +206,49 @@ class Trigger(RuleModel):
                     "requested_dataset",
                 )
         return list(by_name.values())
+
+
+def write_assigned_parts(triggers: Collection[Trigger]) -> None:
+    for setting in PART_LISTS:
+        if assigned := [trigger for trigger in triggers if setting in trigger.assigned_parts]:
+            field = getattr(Trigger, setting).field
+            link, column = field.remote_field.through, field.m2m_reverse_name()
+            link.objects.filter(trigger__in=assigned).delete()
+            link.objects.bulk_create(
+                link(trigger_id=trigger.pk, **{column: part.pk})
+                for trigger in assigned
+                for part in trigger.assigned_parts[setting]
+            )
+
+
+def keep_versions(triggers: Collection[Trigger]) -> None:
+    """Raises the version of each whose definition differs from the last one kept."""
+    stored = TriggerVersion.objects.order_by()
+    newest = stored.filter(trigger__in=triggers).values("trigger").annotate(newest=Max("id")).values("newest")
+    earlier = dict(stored.filter(id__in=newest).values_list("trigger", "definition"))
+    # Counting on from a deleted namesake keeps the key and version on an old event unambiguous.
+    namesakes = stored.filter(trigger_key__in=[trigger.key for trigger in triggers])
+    highest = dict(namesakes.values_list("trigger_key").annotate(Max("version")))
+    versions, raised_to = [], defaultdict(list)
+    for trigger in triggers:
+        if trigger.mistake():  # it is not running, and gets its next version once it is mended
+            continue
+        if (definition := trigger.definition()) != earlier.get(trigger.pk):
+            trigger.version = max(trigger.version, highest.get(trigger.key, 0)) + 1
+            raised_to[trigger.version].append(trigger.pk)
+            versions.append(
+                TriggerVersion(
+                    trigger=trigger,
+                    trigger_key=trigger.key,
+                    version=trigger.version,
+                    definition=definition,
+                    changed_by=current_author.get(),
+                )
+            )
+    TriggerVersion.objects.bulk_create(versions)
+    for version, keys in raised_to.items():
+        Trigger.objects.filter(pk__in=keys).update(version=version, load_error="")
+    versions_kept.send(Trigger, versions=versions, earlier=earlier)
 
 
 @receiver(zone_needed_by)

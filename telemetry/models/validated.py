@@ -31,8 +31,7 @@ class ValidatedModel(models.Model):
             self.full_clean()
             is_stored = not self._state.adding and self.pk is not None
             if is_stored and self.status_fields and kwargs.get("update_fields") is None:
-                settings = (field for field in self._meta.concrete_fields if not field.primary_key)
-                kwargs["update_fields"] = {field.name for field in settings} - set(self.status_fields)
+                kwargs["update_fields"] = self.setting_fields()
             super().save(**kwargs)
             self.after_save()
 
@@ -40,6 +39,12 @@ class ValidatedModel(models.Model):
         with transaction.atomic():
             self.clean_delete()
             return super().delete(*args, **kwargs)
+
+    @classmethod
+    def setting_fields(cls) -> list[str]:
+        """The fields that a save writes."""
+        names = (field.name for field in cls._meta.concrete_fields if not field.primary_key)
+        return [name for name in names if name not in cls.status_fields]
 
     def validate(self) -> None:
         """Raises InputError, usually by building the model's plain dataclass. It may also tidy fields."""

@@ -1,6 +1,7 @@
 """Records a change in the transaction that makes it."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from django.apps import apps
@@ -8,6 +9,7 @@ from django.db.models import Model, signals
 from django.utils.text import Truncator
 
 from data_collection.models import Trigger, TriggerVersion
+from data_collection.models.triggers import versions_kept
 from telemetry.device_import import Imported
 from telemetry.models import Device
 from telemetry.models.authors import current_author
@@ -40,7 +42,7 @@ def watch_rules() -> None:
         signals.pre_delete.connect(_before_delete, model)
         for members in model._meta.many_to_many:
             signals.m2m_changed.connect(_members_changed, members.remote_field.through)
-    signals.post_save.connect(_trigger_version_kept, TriggerVersion)
+    versions_kept.connect(_versions_kept)
     signals.pre_delete.connect(_before_delete, Trigger)
 
 
@@ -52,36 +54,42 @@ def _after_save(sender: type[Model], instance: Any, created: bool, raw: bool, **
     if raw:  # loaded from a dump, which brings its own record
         return
     if created:
-        _record(instance, Action.ADDED)
+        _change(instance, Action.ADDED).save()
         return
     after = _stored_settings(sender, instance.pk)
     if details := _differences(instance._settings_before, after, WATCHED[sender._meta.label_lower]):
-        _record(instance, Action.CHANGED, details)
+        _change(instance, Action.CHANGED, details).save()
 
 
 def _before_delete(instance: Model, **_: Any) -> None:
     """Afterwards, the rows that its name is made of may be gone."""
-    _record(instance, Action.DELETED)
+    _change(instance, Action.DELETED).save()
 
 
 def _members_changed(
     instance: Model, action: str, model: type[Model], reverse: bool, pk_set: Any, **_: Any
 ) -> None:
     if action.startswith("post_") and not reverse and pk_set != set():
-        _record(instance, Action.CHANGED, f"{model._meta.verbose_name_plural} changed")
+        _change(instance, Action.CHANGED, f"{model._meta.verbose_name_plural} changed").save()
 
 
-def _trigger_version_kept(instance: TriggerVersion, created: bool, raw: bool, **_: Any) -> None:
+def _versions_kept(versions: list[TriggerVersion], earlier: dict[int, dict[str, Any]], **_: Any) -> None:
     """A version covers the trigger's parts too, which its own row does not."""
-    if raw or not created or instance.trigger is None:
-        return
-    earlier = TriggerVersion.objects.filter(trigger=instance.trigger, pk__lt=instance.pk).first()
-    if earlier is None:
-        _record(instance.trigger, Action.ADDED)
-        return
-    shown = (earlier.definition | instance.definition).keys() - _TRIGGER_PARTS_UNSHOWN
-    details = _differences(earlier.definition, instance.definition, shown)
-    _record(instance.trigger, Action.CHANGED, f"{details}\nnow version {instance.version}".strip())
+    changes = []
+    for kept in versions:
+        assert kept.trigger
+        if before := earlier.get(kept.trigger.pk):
+            shown = (before | kept.definition).keys() - _TRIGGER_PARTS_UNSHOWN
+            details = f"{_differences(before, kept.definition, shown)}\nnow version {kept.version}"
+            changes.append(_change(kept.trigger, Action.CHANGED, details.strip()))
+        else:
+            changes.append(_change(kept.trigger, Action.ADDED))
+    RuleChange.objects.bulk_create(changes)
+
+
+def record_added(rules: Iterable[Model]) -> None:
+    """For rows that were written in bulk, and so sent no signal."""
+    RuleChange.objects.bulk_create(_change(rule, Action.ADDED) for rule in rules)
 
 
 def record_import(file_name: str, imported: Imported, **_: Any) -> None:
@@ -119,9 +127,9 @@ def _spelled(value: object) -> str:
     return Truncator(text[: LONGEST_VALUE + 1]).chars(LONGEST_VALUE)
 
 
-def _record(rule: Model, action: str, details: str = "") -> None:
+def _change(rule: Model, action: str, details: str = "") -> RuleChange:
     name = rule.key if isinstance(rule, Trigger) else str(rule)
     label = rule._meta.label_lower
-    RuleChange.objects.create(
+    return RuleChange(
         author=current_author.get(), action=action, model=label, rule_id=rule.pk, name=name, details=details
     )

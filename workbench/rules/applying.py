@@ -11,7 +11,7 @@ from telemetry.models.counters import RULES_REVISION, Counter
 from workbench.rules.changes import Change, changes_between
 from workbench.rules.exporting import stored_rules
 from workbench.rules.reader import RulesFile
-from workbench.rules.section import Section, same
+from workbench.rules.section import Entry, Section, same
 from workbench.rules.sections import all_sections
 
 
@@ -30,13 +30,7 @@ def apply_rules(file: RulesFile, *, prune: bool = False, dry_run: bool = False) 
         before = stored_rules()
         _prune((section for section in pruned if section.prunes_first), file)
         for section in sections:
-            for entry in file.entries(section.key):
-                if section.skips_unchanged and same(
-                    before[section.key].get(entry.name, ABSENT), entry.node.value
-                ):
-                    continue
-                with entry.node.locating(f'{section.noun} "{entry.name}"'):
-                    section.save(entry.item)
+            section.save_all(_to_save(section, file, before[section.key]))
         _prune((section for section in pruned if not section.prunes_first), file)
         after = stored_rules()
         transaction.set_rollback(dry_run)
@@ -46,6 +40,14 @@ def apply_rules(file: RulesFile, *, prune: bool = False, dry_run: bool = False) 
         for change in changes_between(section.noun, before[section.key], after[section.key])
     ]
     return Outcome(changes, _unlisted(after["triggers"], file, "triggers"))
+
+
+def _to_save(section: Section[Any], file: RulesFile, stored: dict[str, Any]) -> list[Entry[Any]]:
+    return [
+        entry
+        for entry in file.entries(section.key)
+        if not (section.skips_unchanged and same(stored.get(entry.name, ABSENT), entry.node.value))
+    ]
 
 
 def _prune(sections: Iterable[Section[Any]], file: RulesFile) -> None:

@@ -69,9 +69,15 @@ class Section(ABC, Generic[Item]):
     def stored(self) -> dict[str, Any]:
         """What the database holds, by name, each as an entry that `read_entry` reads back."""
 
-    @abstractmethod
+    def save_all(self, entries: list[Entry[Item]]) -> None:
+        """A section defines either this or `save`."""
+        for entry in entries:
+            with entry.node.locating(f'{self.noun} "{entry.name}"'):
+                self.save(entry.item)
+
     def save(self, item: Item) -> None:
         """Creates or updates it through its model, and writes nothing if it is as stored."""
+        raise NotImplementedError
 
     @abstractmethod
     def prune(self, names: list[str], file: "RulesFile") -> None:

@@ -13,6 +13,7 @@ from telemetry.models import Counter, Device, Topic, Zone
 from telemetry.models.counters import RULES_REVISION
 from tests.support.system import System
 from tests.workbench.rules.test_reader import EVERYTHING, HOT, read
+from workbench.changes.models import RuleChange
 from workbench.rules.applying import apply_rules
 from workbench.rules.exporting import export_rules
 
@@ -238,3 +239,40 @@ def test_the_commands_print_data_on_stdout_and_a_mistake_as_one_line(tmp_path):
         failed = system.run("apply", "rules.yaml", check=False)
         assert (failed.returncode, failed.stdout) == (2, "")
         assert failed.stderr == 'rules.yaml:5: "hodl" is not a setting of a trigger. Did you mean "hold"?\n'
+
+
+def test_many_triggers_are_added_and_changed_in_a_few_queries():
+    def many(limit):
+        entries = (f"- {{key: t{n}, variables: {{v: /m.v}}, condition: v > {limit}}}" for n in range(100))
+        return "\n".join(["triggers:", *entries])
+
+    for limit in (1, 2):
+        with CaptureQueriesContext(connection) as queries:
+            assert len(apply(many(limit))) >= 100
+        assert len(queries) < 100
+    assert {(one.condition, one.version, one.event_type.name == one.key) for one in Trigger.with_parts()} == {
+        ("v > 2", 2, True)
+    }
+    kept = Trigger.objects.get(key="t7").versions.values_list("version", "definition")
+    assert [(version, one["condition"], one["variables"]) for version, one in kept] == [
+        (2, "v > 2", {"v": "/m.v"}),
+        (1, "v > 1", {"v": "/m.v"}),
+    ]
+    assert list(RuleChange.objects.filter(name="t7").values_list("model", "action", "details")) == [
+        ("data_collection.trigger", "changed", "condition: v > 1 → v > 2\nnow version 2"),
+        ("data_collection.trigger", "added", ""),
+        ("data_collection.eventtype", "added", ""),
+    ]
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_requested_data_that_one_trigger_takes_up_and_another_changes_serves_both(order):
+    def trigger(key, word):
+        data = f"{{name: note, destination_url: $EVENT$, payload: {{word: '[{word}]'}}}}"
+        return f"- {{key: {key}, variables: {{v: /m.v}}, condition: v, requested_data: [{data}]}}\n"
+
+    apply("triggers:\n" + trigger("b", "old"))
+    words = {"a": "old", "b": "new"}
+    apply("triggers:\n" + "".join(trigger(key, words[key]) for key in order))
+    stored = {one.key: one.requested_dataset.get().payload for one in Trigger.objects.all()}
+    assert stored == {"a": {"word": "[old]"}, "b": {"word": "[new]"}}

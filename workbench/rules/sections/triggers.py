@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from cacher.rules import Rules
 from workbench.rules.nodes import Node
-from workbench.rules.section import Section
+from workbench.rules.section import Entry, Section
 from workbench.rules.trigger_entry import TriggerEntry, read_trigger
 
 if TYPE_CHECKING:
@@ -49,17 +49,17 @@ class Triggers(Section[TriggerEntry]):
         )
 
     def stored(self) -> dict[str, Any]:
-        from workbench.rules.trigger_rows import stored_triggers
+        from workbench.rules.stored_triggers import stored_triggers
 
         return stored_triggers()
 
-    def save(self, item: TriggerEntry) -> None:
-        from workbench.rules.trigger_rows import save_trigger
+    def save_all(self, entries: list[Entry[TriggerEntry]]) -> None:
+        from workbench.rules.trigger_saving import save_triggers
 
-        save_trigger(item)
+        save_triggers(entries)
 
     def prune(self, names: list[str], file: "RulesFile") -> None:
-        from workbench.rules.trigger_rows import delete_triggers
+        from workbench.rules.trigger_saving import delete_triggers
 
         delete_triggers(names)
 
