@@ -13,7 +13,8 @@ from unfold.widgets import UnfoldAdminPasswordWidget, UnfoldAdminTextareaWidget,
 
 from data_collection.notifications.deliveries import send_test
 from data_collection.notifications.models import LONGEST_SERVICE_URL, Mute, Notification
-from telemetry.admin.validated import CODE_STYLE, ValidatedAdmin, ValidatedForm
+from telemetry.admin.display import CODE_STYLE
+from telemetry.admin.validated import ValidatedAdmin, ValidatedForm
 from telemetry.outbox.kind import NotDelivered
 
 
@@ -73,10 +74,6 @@ class NotificationAdmin(ValidatedAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Notification]:
         return super().get_queryset(request).prefetch_related("event_types")
-
-    def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
-        """Or the list's filters would give the URL away, letter by letter."""
-        return not lookup.startswith("service_url") and super().lookup_allowed(lookup, value, request)
 
     def events(self, notification: Notification) -> str:
         chosen = [notification.get_level_display(), *map(str, notification.event_types.all())]

@@ -14,6 +14,8 @@ from unfold.widgets import UnfoldAdminTextareaWidget
 from telemetry.admin.display import CODE_STYLE
 from telemetry.models.authors import changes_by
 
+_TEXT_FIELDS = (models.CharField, models.TextField, models.JSONField)
+
 
 class ValidatedForm(forms.ModelForm):
     def _post_clean(self) -> None:
@@ -57,6 +59,14 @@ class ValidatedAdmin(ModelAdmin):
 
     def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         return self._attributed(super().delete_view, request, *args, **kwargs)
+
+    def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
+        """Django filters by any field that the address names, which would give a secret away letter by letter."""
+        offered = {*self.search_fields, *(getattr(one, "parameter_name", one) for one in self.list_filter)}
+        texts = {field.name for field in self.opts.fields if isinstance(field, _TEXT_FIELDS)}
+        if lookup.partition("__")[0] in texts - offered:
+            return False
+        return super().lookup_allowed(lookup, value, request)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         refusals = []

@@ -129,3 +129,16 @@ def test_in_a_browser_an_event_is_opened_from_the_list_noted_and_acknowledged(ad
     assert list(Event.objects.values_list("note", "acknowledged_by", "is_open")) == [
         ("Swapped the battery.", "admin", True)
     ]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "data_collection/requesteddata/?secret_headers__icontains=hu",
+        "data_collection/requesteddata/?secret_headers__X-Key__startswith=hu",
+        "data_collection/trigger/?requested_dataset__secret_headers__icontains=hu",
+        "streams/stream/?forward_credentials__startswith=hu",
+    ],
+)
+def test_no_list_can_be_filtered_by_a_secret(admin_client, page):
+    assert admin_client.get(f"/admin/{page}").status_code == 400
