@@ -11,6 +11,7 @@ from unfold.decorators import action, display
 
 from data_collection.admin.event_filters import AcknowledgedFilter, LevelFilter, SinceFilter, UntilFilter
 from data_collection.admin.event_types import LEVEL_COLOURS
+from data_collection.admin.notes import merged_note
 from data_collection.event_feeds.export import csv_file, json_lines_file
 from data_collection.event_feeds.live import follow
 from data_collection.event_feeds.search import search
@@ -18,7 +19,7 @@ from data_collection.models import Event, TriggerVersion
 from telemetry.admin.display import NOTHING, brief, link, moment, moment_of
 from telemetry.admin.links import device_url
 from telemetry.admin.long_lists import LongListAdmin, exact_filter
-from telemetry.admin.validated import ValidatedAdmin
+from telemetry.admin.validated import ValidatedAdmin, ValidatedForm
 from telemetry.errors import InputError
 from telemetry.times import SECOND, format_duration
 
@@ -31,8 +32,20 @@ _FROM_TRIGGER = [
 ]
 
 
+class EventForm(ValidatedForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if note := self.fields.get("note"):
+            note.show_hidden_initial = True
+
+    def clean_note(self) -> str:
+        stored = self.instance.note
+        return merged_note(stored, self.data.get("initial-note", stored), self.cleaned_data["note"])
+
+
 @admin.register(Event)
 class EventAdmin(LongListAdmin, ValidatedAdmin):
+    form = EventForm
     list_display = [_fired, "what", "level", "its_device", "state", "some_values", "remarks"]
     list_display_links = None
     list_filter = [

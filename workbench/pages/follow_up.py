@@ -7,6 +7,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
+from data_collection.admin.notes import merged_note
 from data_collection.models import Event
 from workbench.admin_pages import admin_page
 
@@ -15,8 +16,9 @@ from workbench.admin_pages import admin_page
 @require_POST
 def follow_up(request: HttpRequest, pk: int) -> HttpResponse:
     event = get_object_or_404(Event, pk=pk)
-    note = request.POST.get("note", event.note).replace("\r\n", "\n").strip()
-    if note != event.note.strip():
+    shown = request.POST.get("initial-note", event.note)
+    note = merged_note(event.note, shown, request.POST.get("note", shown))
+    if note != event.note:
         event.note = note
         try:
             event.save()

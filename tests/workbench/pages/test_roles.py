@@ -49,3 +49,19 @@ def test_a_login_with_no_role_sees_no_data(client, django_user_model, send):
     ):
         assert client.get(f"/admin/{page}").status_code == 403
     assert "hush" not in client.get("/admin/").text + client.get("/admin/?part=overview").text
+
+
+@pytest.mark.parametrize(
+    ("page", "action"),
+    [("events/{}/", "follow-up/"), ("data_collection/event/{}/change/", "")],
+)
+@pytest.mark.parametrize(("typed", "kept"), [("First.", "Theirs."), ("Mine.", "Theirs.\n\nMine.")])
+def test_a_page_that_was_left_open_keeps_a_note_written_meanwhile(admin_client, page, action, typed, kept):
+    event = factories.EventFactory(trigger=factories.TriggerFactory(), note="First.")
+    url = f"/admin/{page.format(event.pk)}"
+    assert 'name="initial-note" value="First."' in admin_client.get(url).text
+    Event.objects.update(note="Theirs.")
+    admin_client.post(url + action, {"initial-note": "First.", "note": typed, "acknowledge": ""})
+    assert Event.objects.get().note == kept
+    admin_client.post(url + action, {"initial-note": kept.replace("\n", "\r\n"), "note": "Both."})
+    assert Event.objects.get().note == "Both."
