@@ -12,6 +12,7 @@ from data_collection.event_feeds.export import newest_event_id
 from data_collection.event_feeds.records import PAGE, Record, as_json, records_after
 from data_collection.models import Event
 from data_collection.models.events import EventQuerySet
+from telemetry.models.ids import read_id
 
 # In seconds.
 LIFETIME = 300.0
@@ -26,10 +27,9 @@ def follow(
     request: HttpRequest, selection: Selection, after: int | None = None, notices_only: bool = False
 ) -> HttpResponseBase:
     """With `notices_only`, for a page that then loads its list again, it only says that there is news."""
-    if resumed := request.headers.get("Last-Event-ID"):
-        if not (resumed.isdecimal() and len(resumed) < 19):
-            return JsonResponse({"detail": "Last-Event-ID must be the id of an event."}, status=400)
-        after = int(resumed)
+    resumed = request.headers.get("Last-Event-ID")
+    if resumed and (after := read_id(resumed)) is None:
+        return JsonResponse({"detail": "Last-Event-ID must be the id of an event."}, status=400)
     follower = _Follower(selection, after)
     stream = _Stream(follower.messages(notices_only))
     if not stream.take_thread():

@@ -8,6 +8,7 @@ from django.utils.text import smart_split
 from data_collection.models import EventType
 from data_collection.models.events import EventQuerySet
 from telemetry.errors import InputError
+from telemetry.models.ids import read_id
 from telemetry.storable import storable_text
 
 LONGEST_SEARCH = 200
@@ -25,8 +26,8 @@ def search(events: EventQuerySet, text: str) -> EventQuerySet:
 
 
 def _holding(word: str) -> Q:
-    if word[0] == "#" and word[1:].isdecimal() and len(word) < 20:
-        return Q(id=int(word[1:]))
+    if word[0] == "#" and (event_id := read_id(word[1:])) is not None:
+        return Q(id=event_id)
     # SQLite keeps JSON as it was written, and the ORM writes "é" as an escape.
     in_json = {json.dumps(word, ensure_ascii=escaped)[1:-1] for escaped in (True, False)}
     places = [

@@ -13,6 +13,7 @@ from unfold.widgets import UnfoldAdminTextareaWidget
 
 from telemetry.admin.display import CODE_STYLE
 from telemetry.models.authors import changes_by
+from telemetry.models.ids import read_id
 
 _TEXT_FIELDS = (models.CharField, models.TextField, models.JSONField)
 
@@ -59,6 +60,14 @@ class ValidatedAdmin(ModelAdmin):
 
     def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         return self._attributed(super().delete_view, request, *args, **kwargs)
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        """An autocomplete box crashes on an id that is no number."""
+        initial: dict[str, Any] = super().get_changeform_initial_data(request)
+        for name in self.autocomplete_fields:
+            if read_id(request.GET.get(name, "")) is None:
+                initial.pop(name, None)
+        return initial
 
     def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
         """Django filters by any field that the address names, which would give a secret away letter by letter."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from datetime import datetime
 from typing import Any, ClassVar
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
@@ -13,6 +14,7 @@ from django.dispatch import receiver
 from telemetry.errors import InputError
 from telemetry.models.counters import RULES_REVISION, Counter
 from telemetry.storable import check_storable
+from telemetry.times import read_time
 
 _changing: ContextVar[bool] = ContextVar("changing_rules", default=False)
 
@@ -77,6 +79,8 @@ class ValidatedModel(models.Model):
                 setattr(self, field.attname, field.get_default())  # as an emptied JSON box gives
             with self._refusing(field.name):
                 check_storable(value)
+                if isinstance(value, datetime) and read_time(value) is None:
+                    raise InputError("A time must lie between the years 1678 and 2261.")
         super().clean_fields(exclude)
 
     def clean(self) -> None:

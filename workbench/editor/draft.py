@@ -9,6 +9,7 @@ from data_collection.models import RequestedData, Trigger
 from data_collection.models.triggers import SETTINGS
 from data_collection.trigger_rule import ONCE
 from telemetry.errors import InputError
+from telemetry.models.ids import read_id
 
 TEXTS = ("key", "name", "description", *SETTINGS, "event_type", "level", "version")
 MOST_ROWS = 200
@@ -35,8 +36,7 @@ class DataRow:
         return cls(str(stored.pk), stored.name, stored.destination_url, payload)
 
     def stored(self) -> RequestedData | None:
-        is_id = self.id.isdecimal() and len(self.id) < 19
-        return RequestedData.objects.filter(pk=int(self.id)).first() if is_id else None
+        return RequestedData.objects.filter(pk=read_id(self.id)).first()
 
 
 @dataclass(slots=True)

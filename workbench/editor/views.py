@@ -15,6 +15,7 @@ from data_collection.trigger_rule import TriggerRule
 from telemetry.errors import InputError
 from telemetry.files.cells import DECIMAL_MARKS
 from telemetry.files.options import ReadOptions
+from telemetry.models.ids import read_id
 from telemetry.times import NEVER, parse_duration, parse_time
 from workbench.admin_pages import admin_page, render_page
 from workbench.editor.checking import WHOLE_FORM, Check
@@ -160,8 +161,7 @@ def _has(form: QueryDict, name: str) -> bool:
 
 
 def _stored(form: QueryDict) -> Trigger | None:
-    pk = form.get("trigger", "")
-    return Trigger.with_parts().filter(pk=int(pk)).first() if pk.isdecimal() and len(pk) < 19 else None
+    return Trigger.with_parts().filter(pk=read_id(form.get("trigger", ""))).first()
 
 
 def _completed(rule: TriggerRule, check: Check) -> TriggerRule:

@@ -142,3 +142,16 @@ def test_in_a_browser_an_event_is_opened_from_the_list_noted_and_acknowledged(ad
 )
 def test_no_list_can_be_filtered_by_a_secret(admin_client, page):
     assert admin_client.get(f"/admin/{page}").status_code == 400
+
+
+@pytest.mark.parametrize("day", ["0026-01-05", "9999-12-31"])
+def test_a_time_that_no_rules_file_or_replay_could_hold_is_refused(admin_client, day):
+    form = {"device": "r1", "until_0": day, "until_1": "10:00"}
+    assert "between the years 1678 and 2261" in admin_client.post("/admin/notifications/mute/add/", form).text
+
+
+def test_an_address_presets_a_new_rows_trigger_only_if_it_gives_an_id(admin_client):
+    trigger = factories.TriggerFactory()
+    for given, preset in [(str(trigger.pk), str(trigger.pk)), ("hot", None), ("9" * 30, None)]:
+        page = admin_client.get("/admin/notifications/mute/add/", {"trigger": given})
+        assert page.context["adminform"].form.initial.get("trigger") == preset
