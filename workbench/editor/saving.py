@@ -5,6 +5,7 @@ from typing import Any
 from django.db.models import Model
 
 from data_collection.models import ConditionVariable, EventType, RequestedData, Trigger
+from data_collection.requested_data import EVENT
 from telemetry.errors import InputError
 from telemetry.fields import FieldRef
 from telemetry.models.authors import changes_by
@@ -22,7 +23,7 @@ def save_draft(check: Check, pk: int | None, user: Any) -> Trigger:
         variables, data = trigger.parts("condition_variables"), trigger.parts("requested_dataset")
         parts: dict[str, list[Any]] = {
             "condition_variables": [_variable(*pair, variables) for pair in check.variables.items()],
-            "requested_dataset": [_requested_data(one, trigger, user) for one in check.requested_data],
+            "requested_dataset": _requested_dataset(check.requested_data, trigger, user),
         }
         for name, value in {**check.columns, **parts, "event_type": _event_type(check, user)}.items():
             setattr(trigger, name, value)
@@ -54,6 +55,21 @@ def _variable(name: str, source: FieldRef, stored: list[ConditionVariable]) -> C
         except InputError:
             continue
     return ConditionVariable.objects.create(variable=f"{name} : {source}")
+
+
+def _requested_dataset(drafts: list[RequestedData], trigger: Trigger, user: Any) -> list[RequestedData]:
+    """A trigger takes them in the order of their ids, so one that must have the last word gets a new id."""
+    rows: list[RequestedData] = []
+    for data in drafts:
+        if data.pk and any(row.pk > data.pk and _set_the_same_key(row, data) for row in rows):
+            data.pk = None
+        rows.append(_requested_data(data, trigger, user))
+    return rows
+
+
+def _set_the_same_key(one: RequestedData, other: RequestedData) -> bool:
+    are_metadata = one.destination_url == other.destination_url == EVENT
+    return are_metadata and not one.payload.keys().isdisjoint(other.payload)
 
 
 def _requested_data(data: RequestedData, trigger: Trigger, user: Any) -> RequestedData:

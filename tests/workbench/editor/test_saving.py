@@ -48,7 +48,7 @@ def test_parts_that_another_trigger_uses_are_copied_and_its_own_are_edited(admin
     other = TriggerFactory(variables={"v": "/m.v"}, condition="v", requested_dataset=[shared])
     other.condition_variables.set(trigger.condition_variables.all())
     before = other.definition()
-    changes = {"variable-source": ["/m.w"], "data-payload": ['{"n": 2}', '{"n": true}']}
+    changes = {"variable-source": ["/m.w"], "data-payload": ['{"m": 2}', '{"n": true}']}
     admin_client.post(change_url(trigger), form_of(trigger) | changes)
     assert Trigger.objects.get(pk=other.pk).definition() == before
     assert RequestedData.objects.get(pk=own.pk).payload["n"] is True
@@ -139,3 +139,11 @@ def test_fields_are_offered_and_a_misspelt_one_is_remarked_on(past, admin_client
     ]
     draft = admin_client.get(ADD, {"topic": "/m", "field": "voltage"}).context["draft"]
     assert (draft.variables[0].source, draft.texts["condition"]) == ("/m.voltage", "voltage > 12")
+
+
+def test_copying_shared_requested_data_leaves_the_last_word_with_the_last(admin_client):
+    shared, own = (RequestedDataFactory(payload={"n": n}) for n in (1, 2))
+    trigger, _ = TriggerFactory(requested_dataset=[shared, own]), TriggerFactory(requested_dataset=[shared])
+    admin_client.post(change_url(trigger), form_of(trigger) | {"data-payload": ['{"n": 3}', '{"n": 2}']})
+    saved = Trigger.objects.get(pk=trigger.pk).definition()["requested_data"]
+    assert [data["payload"] for data in saved] == [{"n": 3}, {"n": 2}]
