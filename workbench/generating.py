@@ -1,13 +1,10 @@
 """`tidegate generate`: one generator's rows, into a file."""
 
-import os
 import re
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO
 
 from generators.contract import Output
 from generators.datagen.sql import SqlError
@@ -18,6 +15,8 @@ from generators.simulation import START, Simulation, step_batches
 from telemetry.errors import InputError
 from telemetry.files.input_file import open_input
 from telemetry.times import MILLISECOND, parse_duration, parse_time
+from workbench.backtest.text_table import counted
+from workbench.output_file import open_output
 from workbench.progress import Progress
 
 ROWS_A_STEP = 100_000
@@ -52,13 +51,13 @@ def generate(
         raise InputError("Parquet is not text. Name a file for it with --output.")
     rows = _Rows(simulation, chosen, limit)
     try:
-        with _destination(output) as file:
+        with open_output(output) as file:
             WRITERS[format](iter(rows), file)
     finally:
         for _, line in simulation.log:
             print(f"{line.level} {line.message}", file=sys.stderr)
     counts = "".join(f", {count:,} {label}" for (_, label), count in simulation.counts.items())
-    print(f"{rows.count:,} row{'' if rows.count == 1 else 's'}{counts}", file=sys.stderr)
+    print(f"{counted(rows.count, 'row')}{counts}", file=sys.stderr)
 
 
 class _Rows:
@@ -131,24 +130,3 @@ def _start(text: str | None) -> int:
     if text is None:
         return START
     return time.time_ns() // MILLISECOND * MILLISECOND if text.lower() == "now" else parse_time(text)
-
-
-@contextmanager
-def _destination(output: str | None) -> Iterator[IO[bytes]]:
-    """A file appears only once it is whole, so that a failure leaves an older one as it was."""
-    if output is None or output == "-":
-        yield sys.stdout.buffer
-        return
-    path = Path(output).resolve() if Path(output).is_file() else Path(output)
-    is_plain = path.is_file() or not path.exists()  # not a pipe or a device
-    draft = path.with_name(f".{path.name}.{os.getpid()}") if is_plain else path
-    try:
-        with ExitStack() as stack:
-            if is_plain:
-                stack.callback(draft.unlink, missing_ok=True)
-            with draft.open("wb") as file:
-                yield file
-            if is_plain:
-                draft.replace(path)
-    except OSError as failure:
-        raise InputError(f"Cannot write this file: {failure.strerror or failure}.", place=output) from None

@@ -1,6 +1,5 @@
 import sys
 from argparse import ArgumentParser
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,8 @@ from telemetry.database import DatabaseCommand
 from telemetry.errors import InputError, suggestion
 from telemetry.times import EARLIEST, NEVER, parse_time
 from telemetry.topic_names import pulsar_name, topic_name
+from workbench.backtest.text_table import counted
+from workbench.output_file import open_output
 
 FORMATS = ("jsonl", "csv", "parquet")
 
@@ -22,13 +23,13 @@ class Command(DatabaseCommand):
         parser.add_argument("--from", dest="start", metavar="TIME", help="included")
         parser.add_argument("--to", dest="end", metavar="TIME", help="excluded")
         parser.add_argument("--format", choices=FORMATS, help="by default that of --output's name, or jsonl")
-        parser.add_argument("--output", type=Path, metavar="FILE", help="by default stdout")
+        parser.add_argument("--output", metavar="FILE", help="by default stdout")
 
     def handle(self, *args: Any, **options: Any) -> None:
         from telemetry.history.export import write_csv, write_envelopes, write_parquet
 
         path, topics = options["output"], [_known_topic(text) for text in options["topics"]]
-        suffix = path.suffix[1:].lower() if path else ""
+        suffix = Path(path or "").suffix[1:].lower()
         form = options["format"] or (suffix if suffix in FORMATS else "jsonl")
         start = parse_time(options["start"]) if options["start"] else EARLIEST
         end = parse_time(options["end"]) if options["end"] else NEVER
@@ -38,17 +39,12 @@ class Command(DatabaseCommand):
             raise InputError(f"A {form} file holds one topic. Name one, or use --format jsonl for several.")
         if form == "parquet" and not path and sys.stdout.isatty():
             raise InputError("Parquet is not text. Name a file with --output.")
-        try:
-            with path.open("wb") if path else nullcontext(sys.stdout.buffer) as output:
-                if form == "jsonl":
-                    count = write_envelopes(output, topics or None, start, end)
-                else:
-                    count = (write_csv if form == "csv" else write_parquet)(output, topics[0], start, end)
-        except BrokenPipeError:
-            raise
-        except OSError as failure:
-            raise InputError(f"Cannot write {path or 'the output'}: {failure.strerror}.") from None
-        self.stderr.write(f"Exported {count:,} message{'s' * (count != 1)}.", style_func=str)
+        with open_output(path) as output:
+            if form == "jsonl":
+                count = write_envelopes(output, topics or None, start, end)
+            else:
+                count = (write_csv if form == "csv" else write_parquet)(output, topics[0], start, end)
+        self.stderr.write(f"Exported {counted(count, 'message')}.", style_func=str)
 
 
 def _known_topic(text: str) -> str:
