@@ -26,8 +26,9 @@ class Command(DatabaseCommand):
             chosen(seed=seed)
         except ValidationError as refusal:
             frames = traceback.extract_tb(refusal.__traceback__)
-            line = [frame.lineno for frame in frames if frame.filename == str(file)][-1]
-            raise InputError(" ".join(refusal.messages), place=f"{file}:{line}") from None
+            places = [f"{file}:{frame.lineno}" for frame in frames if frame.filename == str(file)]
+            place = places[-1] if places else str(file)  # it may only import the scenario
+            raise InputError(" ".join(refusal.messages), place=place) from None
         self.stderr.write(f"The scenario {name} is set up.", style_func=str)
 
 
