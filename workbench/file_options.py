@@ -1,7 +1,8 @@
-"""The options that `backtest` and `publish` share."""
+"""The options for reading files that `backtest`, `publish` and previews share."""
 
 from argparse import ArgumentParser
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from telemetry.files.cells import DECIMAL_MARKS
@@ -38,3 +39,10 @@ def skipped_lines(recording: Recording) -> Iterator[str]:
         yield from (f"  {printable(problem)}" for problem in recording.problems)
         if more := recording.skipped - len(recording.problems):
             yield f"  and {more:,} more"
+
+
+def with_database_of(topic: str, file_name: str, options: ReadOptions) -> ReadOptions:
+    """Line protocol that is meant for a topic goes to that topic's database, unless `--db` names one."""
+    if options.db or not file_name.lower().removesuffix(".gz").endswith(".lp"):
+        return options
+    return replace(options, db=topic.rpartition("/")[0] or topic)

@@ -148,9 +148,7 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
             trigger = link(
                 reverse("admin:data_collection_trigger_change", args=[event.trigger_id]), event.trigger_key
             )
-        kept = TriggerVersion.objects.filter(
-            trigger_key=event.trigger_key, version=event.rule_version or 0
-        ).first()
+        kept = TriggerVersion.that_fired(event).first()
         if not kept:
             return trigger
         url = reverse("admin:data_collection_triggerversion_change", args=[kept.pk])

@@ -5,10 +5,12 @@ from django.contrib import admin
 from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminTextareaWidget, UnfoldBooleanSwitchWidget
 
+from data_collection.admin.header_lines import read_header_lines
 from data_collection.admin.trigger_parts import TriggerPartAdmin
 from data_collection.models import RequestedData
 from telemetry.admin.display import CODE_STYLE, brief
 from telemetry.admin.validated import ValidatedForm
+from telemetry.errors import InputError
 
 
 class RequestedDataForm(ValidatedForm):
@@ -25,12 +27,10 @@ class RequestedDataForm(ValidatedForm):
     )
 
     def clean_new_headers(self) -> dict[str, str]:
-        lines = [
-            line.partition(":") for line in self.cleaned_data["new_headers"].splitlines() if line.strip()
-        ]
-        if not all(colon for _, colon, _ in lines):
-            raise forms.ValidationError("Write each header as Name: value.")
-        return {name.strip(): value.strip() for name, _, value in lines}
+        try:
+            return read_header_lines(self.cleaned_data["new_headers"])
+        except InputError as mistake:
+            raise forms.ValidationError(mistake.message) from None
 
     def clean(self) -> None:
         super().clean()

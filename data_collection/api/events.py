@@ -43,16 +43,8 @@ class EventSerializer(ValidatedSerializer):
     class Meta:
         model = Event
         fields = [
-            *(
-                "id",
-                "url",
-                "event_type",
-                "event_type_name",
-                "level",
-                "trigger",
-                "trigger_key",
-                "rule_version",
-            ),
+            *("id", "url", "event_type", "event_type_name", "level"),
+            *("trigger", "trigger_key", "rule_version"),
             *("device", "start_datetime", "fired_datetime", "end_datetime", "received_datetime"),
             *("is_open", "retracted", "metadata", "values", "simulated", "origin"),
             *("acknowledged_by", "acknowledged_at", "note"),

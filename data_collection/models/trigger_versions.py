@@ -1,7 +1,12 @@
+from typing import TYPE_CHECKING
+
 from django.db import models
 from django.utils import timezone
 
 from telemetry.models.authors import LONGEST_AUTHOR
+
+if TYPE_CHECKING:
+    from data_collection.models.events import Event
 
 
 class TriggerVersion(models.Model):
@@ -22,3 +27,8 @@ class TriggerVersion(models.Model):
 
     def __str__(self) -> str:
         return f"{self.trigger_key}, version {self.version}"
+
+    @classmethod
+    def that_fired(cls, event: "Event") -> "models.QuerySet[TriggerVersion]":
+        """One, or none for an event that was entered by hand."""
+        return cls.objects.filter(trigger_key=event.trigger_key, version=event.rule_version or 0)

@@ -32,9 +32,8 @@ class ThrottledBackend(ModelBackend):
         name, address = storable_text(username)[:150], _address(request)
         attempts = LoginAttempt.objects
         now, window = timezone.now(), timedelta(minutes=WINDOW_MINUTES)
-        attempts.exclude(
-            time__range=(now - window, now + window)
-        ).delete()  # the clock may have been set back
+        # Those in the future go too, since the clock may have been set back.
+        attempts.exclude(time__range=(now - window, now + window)).delete()
         # Written before the count, so that guesses sent all at once see each other.
         attempt = attempts.create(username=name, address=address)
         same = attempts.filter(username=name, address=address)

@@ -20,9 +20,8 @@ class ValidatedSerializer(serializers.HyperlinkedModelSerializer):
         fields = super().get_fields()
         for field in fields.values():
             if isinstance(field, serializers.BooleanField):
-                field.default_empty_html = (
-                    empty  # or a form post that leaves `is_active` out would turn it off
-                )
+                # Or a form post that leaves `is_active` out would turn it off.
+                field.default_empty_html = empty
         return fields
 
     def to_internal_value(self, data: Any) -> Any:

@@ -139,9 +139,8 @@ class RuleQuerySet(models.QuerySet[Any, Any]):
             return len(rows)
 
     def bulk_update(self, objs: Iterable[Any], fields: Iterable[str], batch_size: int | None = None) -> int:
-        with (
-            transaction.atomic()
-        ):  # Django sets no savepoint, so a refusal would spoil the caller's transaction
+        # Django sets no savepoint, so a refusal would spoil the caller's transaction.
+        with transaction.atomic():
             return super().bulk_update(objs, fields, batch_size)
 
     def bulk_create(self, objs: Iterable[Any], *args: Any, **kwargs: Any) -> list[Any]:

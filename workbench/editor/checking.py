@@ -7,6 +7,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
+from data_collection.admin.header_lines import read_header_lines
 from data_collection.models import EventType, RequestedData, Trigger
 from data_collection.models.triggers import SETTINGS
 from data_collection.trigger_rule import DURATIONS, TriggerRule, build_trigger, check_variable_name
@@ -16,7 +17,7 @@ from telemetry.fields import FieldRef, parse_field_ref
 from telemetry.models import Zone
 from telemetry.storable import check_storable
 from telemetry.times import parse_duration
-from workbench.editor.draft import DataRow, Draft
+from workbench.editor.draft import Draft
 from workbench.rules.trigger_entry import requested_data_name
 
 STAND_IN_KEY = "draft"
@@ -102,7 +103,8 @@ class Check:
             with self._at(f"data-{place}-payload"):
                 data.payload = _payload(row.payload)
             with self._at(f"data-{place}-headers"):
-                _set_headers(data, row)
+                if (headers := read_header_lines(row.headers)) or row.header_action == "remove":
+                    data.secret_headers = headers
             if any(other.name == data.name for other in self.requested_data):
                 self.errors[f"data-{place}-name"] = f'Two are named "{data.name}". Rename one.'
             try:
@@ -140,11 +142,3 @@ def _payload(text: str) -> Any:
         ) from None
     except (ValueError, RecursionError):
         raise InputError("This has too long a number, or is nested too deeply.") from None
-
-
-def _set_headers(data: RequestedData, row: DataRow) -> None:
-    lines = [line.partition(":") for line in row.headers.splitlines() if line.strip()]
-    if not all(colon for _, colon, _ in lines):
-        raise InputError("Write each header as Name: value.")
-    if lines or row.header_action == "remove":
-        data.secret_headers = {name.strip(): value.strip() for name, _, value in lines}

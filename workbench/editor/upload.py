@@ -4,7 +4,6 @@ import gzip
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 from django.core.files.uploadedfile import UploadedFile
 
@@ -13,6 +12,7 @@ from telemetry.files.input_file import InputFile
 from telemetry.files.options import ReadOptions, Target
 from telemetry.files.recording import Recording
 from telemetry.files.rows import Block
+from workbench.file_options import with_database_of
 from workbench.replay.budget import Budget
 
 LARGEST_FILE = 20 * 2**20  # bytes, as sent and unpacked
@@ -32,8 +32,7 @@ class Upload(Recording):
         assert upload.file
         _check_size(upload)
         name = upload.name or ""
-        if name.lower().removesuffix(".gz").endswith(".lp"):
-            self.options = replace(self.options, db=topic.rpartition("/")[0] or topic)
+        self.options = with_database_of(topic, name, self.options)
         self._is_opening = True
         self.add(upload.file, target, name)
         self._is_opening = False

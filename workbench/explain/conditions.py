@@ -15,7 +15,6 @@ from workbench.replay.wording import length
 
 MOST_PARTS_NAMED = 3
 ONE_EACH = "It fires once for each episode."
-_TRUTHS = {True: "true", False: "false", None: "unknown"}
 
 
 def step_at(trace: Trace) -> Step | None:
@@ -184,7 +183,7 @@ def _part_in_words(part: Part) -> str:
     if list(part.values) == [part.text]:
         return f"`{part.text}` was {wording.value(part.values[part.text])}"
     inputs = f", with {part.shown_values}" if part.values else ""
-    return f"`{part.text}` was {_TRUTHS[part.result]}{inputs}"
+    return f"`{part.text}` was {part.shown_result}{inputs}"
 
 
 def _index(steps: list[Step], wanted: Step) -> int:

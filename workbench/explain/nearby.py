@@ -105,9 +105,8 @@ def _messages(
         LastValues.objects.filter(topic=topic, device=device or "").values_list("received", flat=True).first()
     )
     if newest and newest_first and not is_reserved(topic):
-        end = min(
-            end, newest + LEAST_MARGIN
-        )  # so that a device that has long been quiet is found in a busy fleet
+        # So that a device that has long been quiet is found in a busy fleet.
+        end = min(end, newest + LEAST_MARGIN)
     searched = 0
     for records in read_records(topic, start, end, newest_first, as_of=AsOf(received_by)):
         for time, _, received, payload, series, _ in records:

@@ -22,6 +22,10 @@ class Part:
     values: dict[str, Any]  # of its inputs
 
     @property
+    def shown_result(self) -> str:
+        return {True: "true", False: "false", None: "unknown"}[self.result]
+
+    @property
     def shown_values(self) -> str:
         return wording.values(self.values)
 

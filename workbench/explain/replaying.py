@@ -152,13 +152,11 @@ class Replayer:
         topic = run.engine.topics.prepared(batch)
         for place, payload in enumerate(batch.payloads):
             try:
-                if read_device(topic, payload, batch.series[place] if batch.series else None) in (
-                    None,
-                    self.device,
-                ):
-                    yield place
+                sender = read_device(topic, payload, batch.series[place] if batch.series else None)
             except InputError:  # the topic's device field has changed since
                 continue
+            if sender in (None, self.device):
+                yield place
 
     @staticmethod
     def _read(batch: Batch, run: Run) -> Iterator[Message]:
@@ -183,11 +181,8 @@ class Replayer:
         alone = []
         for message in messages:
             track = message.topic, message.device
-            alone.append(
-                message.time < newest.get(track, EARLIEST)
-                or bool(coming)
-                and coming[0].since <= message.received
-            )
+            may_be_late = message.time < newest.get(track, EARLIEST)
+            alone.append(may_be_late or (bool(coming) and coming[0].since <= message.received))
             newest[track] = max(message.time, newest.get(track, EARLIEST))
         start = 0
         for is_alone, group in groupby(alone):

@@ -47,7 +47,7 @@ def versions_of(trigger: Trigger) -> list[Version]:
 
 
 def version_that_fired(event: Event) -> Version | None:
-    kept = TriggerVersion.objects.filter(trigger_key=event.trigger_key, version=event.rule_version or 0)
+    kept = TriggerVersion.that_fired(event)
     return next(iter(_valid(kept)), None)
 
 

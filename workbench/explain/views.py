@@ -105,9 +105,7 @@ def show_event(request: HttpRequest, pk: int) -> HttpResponse:
         event=event,
         lasted=end and wording.length(end - start),
         version=version,
-        kept=TriggerVersion.objects.filter(
-            trigger_key=event.trigger_key, version=event.rule_version or 0
-        ).first(),
+        kept=TriggerVersion.that_fired(event).first(),
         words=version and wording.as_html(wording.rule_in_words(version.rule)),
         parts=version and event_page.parts_when_fired(event, version, None),
         variables=[

@@ -25,6 +25,7 @@ from telemetry.models import RejectedMessage, Topic
 from telemetry.outbox.models import Delivery, Lane
 from telemetry.times import SECOND, format_duration
 from telemetry.topic_names import is_reserved
+from workbench.backtest.text_table import counted
 from workbench.charts.chart import Tone
 from workbench.health.checks import LONGEST_LAG, examine, parts_in_use
 from workbench.pages.variables import variables_in_use
@@ -85,9 +86,11 @@ def _triggers() -> Iterator[Problem]:
         if trigger.load_error:
             yield Problem("bad", f"{name} is not running", trigger.load_error, url)
         elif trigger.error_count:
-            yield Problem("bad", f"{name} had {_some(trigger.error_count, 'error')}", trigger.last_error, url)
+            yield Problem(
+                "bad", f"{name} had {counted(trigger.error_count, 'error')}", trigger.last_error, url
+            )
         else:
-            messages = _some(trigger.unknown_event_type_count, "message")
+            messages = counted(trigger.unknown_event_type_count, "message")
             yield Problem("warn", f"{name} got {messages} with an unknown event type", "", url)
 
 
@@ -122,17 +125,17 @@ def _rejections() -> Iterator[Problem]:
     for topic, count, newest in by_topic:
         reason = recent.filter(id=newest).values_list("reason", flat=True).first() or ""
         url = page_url("admin:telemetry_rejectedmessage_changelist", topic=topic)
-        yield Problem("bad", f"{_some(count, 'message')} rejected on {topic}", reason, url)
+        yield Problem("bad", f"{counted(count, 'message')} rejected on {topic}", reason, url)
 
 
 def _clocks() -> Iterator[Problem]:
     for topic in Topic.objects.filter(Q(late__gt=0) | Q(ahead__gt=0)).order_by(-F("late") - F("ahead")):
         if topic.late:
             detail = "Each was older than one that its device had already sent."
-            title = f"{_some(topic.late, 'late message')} on {topic.name}"
+            title = f"{counted(topic.late, 'late message')} on {topic.name}"
             yield Problem("warn", title, detail, topic_url(topic.name))
         if topic.ahead:
-            title = f"{_some(topic.ahead, 'message')} from the future on {topic.name}"
+            title = f"{counted(topic.ahead, 'message')} from the future on {topic.name}"
             detail = "Check the devices' clocks, and the topic's time zone."
             yield Problem("warn", title, detail, topic_url(topic.name))
 
@@ -154,7 +157,7 @@ def _deliveries() -> Iterator[Problem]:
 
 def _streams() -> Iterator[Problem]:
     for stream in Stream.objects.filter(~Q(last_error="") | Q(over_limit__gt=0), is_active=True):
-        detail = stream.last_error or f"A limit left out {_some(stream.over_limit, 'point')}."
+        detail = stream.last_error or f"A limit left out {counted(stream.over_limit, 'point')}."
         url = _change_url("streams_stream", stream.pk)
         yield Problem("bad", f'Stream "{stream.name}" had errors', detail, url)
 
@@ -178,10 +181,6 @@ def _generators() -> Iterator[Problem]:
 
 def _change_url(model: str, pk: object) -> str:
     return reverse(f"admin:{model}_change", args=[pk])
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{pluralize(count)}"
 
 
 # Each with the permission to see it, and the page that lists all of its kind.

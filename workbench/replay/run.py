@@ -24,7 +24,6 @@ class Firing:
     fired: int
     end: int | None  # None while it is open; `fired` for an event of `fire: every`
     values: dict[str, Any]
-    event_id: int | None = None  # of the recorded event, if there is one
 
 
 class Run:

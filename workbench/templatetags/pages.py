@@ -33,7 +33,7 @@ _UNITS = ((2 * DAY, DAY, "days"), (2 * HOUR, HOUR, "h"), (2 * MINUTE, MINUTE, "m
 
 @register.filter
 def roughly(span: int) -> str:
-    """Roughly, as in "5 min"."""
+    """Such as "5 min"."""
     for least, unit, name in _UNITS:
         if span >= least:
             return f"{span // unit:,} {name}"
@@ -46,13 +46,9 @@ def age(moment: int | datetime | None) -> str:
         return "never"
     at = moment if isinstance(moment, int) else from_datetime(moment)
     since = time.time_ns() - at
-    words = (
-        "just now"
-        if abs(since) < SECOND
-        else f"{roughly(since)} ago"
-        if since > 0
-        else f"in {roughly(-since)}"
-    )
+    words = f"{roughly(since)} ago" if since > 0 else f"in {roughly(-since)}"
+    if abs(since) < SECOND:
+        words = "just now"
     return format_html(
         '<time class="tg-nowrap" datetime="{}" title="{} UTC">{}</time>', to_iso(at), clock(at), words
     )

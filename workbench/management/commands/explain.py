@@ -9,7 +9,6 @@ from telemetry.errors import InputError
 from workbench.backtest.text_table import printable
 
 PATIENCE_SECONDS = 300.0  # a command holds up nobody else
-_TRUTHS = {True: "true", False: "false", None: "unknown"}
 
 
 class Command(TidegateCommand):
@@ -46,7 +45,7 @@ class Command(TidegateCommand):
             for part in answer.parts:
                 detail = part.reason or part.shown_values
                 lines.append(
-                    f"{_TRUTHS[part.result]:9}{'  ' * part.depth}{part.text}"
+                    f"{part.shown_result:9}{'  ' * part.depth}{part.text}"
                     + (f"   ({detail})" if detail else "")
                 )
             self.stdout.write("\n".join(map(printable, lines)))

@@ -5,7 +5,6 @@ import sys
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,7 @@ from telemetry.files.recording import Recording
 from telemetry.times import SECOND, parse_duration
 from telemetry.topics import NO_FIELD
 from workbench.backtest.text_table import counted
-from workbench.file_options import add_file_options, read_options, skipped_lines
+from workbench.file_options import add_file_options, read_options, skipped_lines, with_database_of
 from workbench.progress import Progress
 from workbench.publishing.parts import LeftOut, from_first_telling_row, parts_of
 from workbench.publishing.sending import Receiver, send_parts
@@ -48,9 +47,8 @@ class Command(TidegateCommand):
         left_out = LeftOut()
         with closing(self._receiver(options)) as receiver, Progress() as progress:
             target = receiver.target(options["topic"])
-            topic, reading = target.settings.name, read_options(options, needs_time=False)
-            if options["file"].lower().removesuffix(".gz").endswith(".lp") and not reading.db:
-                reading = replace(reading, db=topic.rpartition("/")[0] or topic)
+            topic = target.settings.name
+            reading = with_database_of(topic, options["file"], read_options(options, needs_time=False))
             with Recording(reading) as recording:
                 recording.while_sorting = partial(progress.show_share, "Reading")
                 recording.add(options["file"], lambda: target)
