@@ -36,7 +36,8 @@ class DataRow:
         return cls(str(stored.pk), stored.name, stored.destination_url, payload)
 
     def stored(self) -> RequestedData | None:
-        return RequestedData.objects.filter(pk=read_id(self.id)).first()
+        pk = read_id(self.id)
+        return RequestedData.objects.filter(pk=pk).first() if pk else None
 
 
 @dataclass(slots=True)

@@ -161,7 +161,8 @@ def _has(form: QueryDict, name: str) -> bool:
 
 
 def _stored(form: QueryDict) -> Trigger | None:
-    return Trigger.with_parts().filter(pk=read_id(form.get("trigger", ""))).first()
+    pk = read_id(form.get("trigger", ""))
+    return Trigger.with_parts().filter(pk=pk).first() if pk else None
 
 
 def _completed(rule: TriggerRule, check: Check) -> TriggerRule:
