@@ -38,7 +38,13 @@ class IndentedJSONField(forms.JSONField):
         return "" if value is None else super().prepare_value(value)
 
 
-class ValidatedAdmin(ModelAdmin):
+class _Admin(ModelAdmin):
+    def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
+        """PostgreSQL raises an error on a NUL."""
+        return "\0" not in value and super().lookup_allowed(lookup, value, request)
+
+
+class ValidatedAdmin(_Admin):
     """Shows the model's refusals, of deletes too, and records who makes each change."""
 
     form = ValidatedForm
@@ -97,7 +103,7 @@ class ValidatedAdmin(ModelAdmin):
             return HttpResponseRedirect(request.get_full_path())
 
 
-class ReadOnlyAdmin(ModelAdmin):
+class ReadOnlyAdmin(_Admin):
     """For rows that only Tidegate writes."""
 
     def has_add_permission(self, request: HttpRequest) -> bool:

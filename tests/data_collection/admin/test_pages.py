@@ -155,3 +155,8 @@ def test_an_address_presets_a_new_rows_trigger_only_if_it_gives_an_id(admin_clie
     for given, preset in [(str(trigger.pk), str(trigger.pk)), ("hot", None), ("9" * 30, None)]:
         page = admin_client.get("/admin/notifications/mute/add/", {"trigger": given})
         assert page.context["adminform"].form.initial.get("trigger") == preset
+
+
+@pytest.mark.parametrize("page", ["telemetry/rejectedmessage/?topic=", "telemetry/device/?name="])
+def test_a_filter_that_holds_a_nul_is_refused(admin_client, page):
+    assert admin_client.get(f"/admin/{page}%00").status_code == 400
