@@ -4,48 +4,29 @@ Give a number of rows to try another size than two million.
 """
 
 import csv
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterable
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
 
 import orjson
 
 from benchmarks import workload
+from benchmarks.cost import Cost, cost_of, cost_of_command
 
 ROWS = 2_000_000
 ROUNDS = 3
-PROGRAM = [sys.executable, str(Path(__file__).resolve().parents[1] / "manage.py")]
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float = 0
 
 
 def bare_loop(path: Path) -> Cost:
-    started, cpu = time.perf_counter(), time.process_time()
     with path.open("rb") as lines:
-        workload.bare_loop(lines)
-    return Cost(time.perf_counter() - started, time.process_time() - cpu)
+        return cost_of(workload.bare_loop, lines)
 
 
-def backtest(rules: Path, path: Path) -> Cost:
-    started = time.perf_counter()
-    command = [*PROGRAM, "backtest", str(rules), str(path), "--format", "jsonl"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        said = process.stderr.read() if process.stderr else b""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(said.decode())
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, megabytes)
+def backtest(rules: Path, path: Path) -> tuple[Cost, float]:
+    """Also its memory in megabytes."""
+    return cost_of_command("backtest", rules, path, "--format", "jsonl")[:2]
 
 
 def write_lines(path: Path, lines: Iterable[bytes]) -> Path:
@@ -70,8 +51,8 @@ def write_kin(source: Path, rows: int) -> dict[str, Path]:
     return kin
 
 
-def show(name: str, cost: Cost, bare: Cost | None = None) -> None:
-    memory = f"{cost.megabytes:4.0f} MB" if cost.megabytes else ""
+def show(name: str, cost: Cost, megabytes: float = 0, bare: Cost | None = None) -> None:
+    memory = f"{megabytes:4.0f} MB" if megabytes else ""
     ratio = ""
     if bare:
         by_cpu = bare.cpu_seconds / cost.cpu_seconds
@@ -89,9 +70,9 @@ def main() -> None:
         bare, best = map(min, zip(*rounds, strict=True))
         print(f"{rows:,} rows, {source.stat().st_size >> 20} MB")
         show("bare loop", bare)
-        show("JSON Lines", best, bare)
+        show("JSON Lines", *best, bare)
         for name, path in write_kin(source, rows).items():
-            show(name, backtest(rules, path), bare if name in ("CSV", "out of order") else None)
+            show(name, *backtest(rules, path), bare if name in ("CSV", "out of order") else None)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The live workload through Pulsar, PostgreSQL and Redis, and the CPU that each part spends on a message."""
 
-import time
 from collections import Counter
 from contextlib import ExitStack, suppress
 from itertools import islice
@@ -8,6 +7,7 @@ from itertools import islice
 import psutil
 
 from benchmarks import workload
+from benchmarks.cost import cost_of
 from benchmarks.running import cpu_by_part, seconds_to_commit, tidegate
 from tests.servers.postgres import Postgres
 from tests.servers.pulsar import Pulsar
@@ -38,9 +38,7 @@ def main() -> None:
             ("one by one", SINGLE, 1),
         ]:
             lines = list(islice(source, count))
-            started = time.perf_counter()
-            workload.bare_loop(lines)
-            bare = time.perf_counter() - started
+            bare = cost_of(workload.bare_loop, lines).seconds
             before = cpu_by_part(system) + cpu_of_servers()
             seconds = seconds_to_commit(system, workload.in_batches(lines, size), count)
             used = cpu_by_part(system) + cpu_of_servers() - before

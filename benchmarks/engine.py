@@ -1,7 +1,5 @@
 """The engine, from bytes to effects: beside the bare loop and Bytewax, and with many triggers."""
 
-import gc
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.util import find_spec
@@ -10,9 +8,11 @@ from typing import Any
 import orjson
 
 from benchmarks import workload
+from benchmarks.cost import cost_of
 from cacher.engine import Engine
 from cacher.rules import Rules
 from data_collection.trigger_rule import build_trigger
+from telemetry.garbage import expect_batches
 from telemetry.messages import Batch
 from telemetry.payloads import parse_json
 from telemetry.times import SECOND
@@ -80,9 +80,7 @@ def run_bytewax(lines: list[bytes]) -> int:
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
-    before = time.process_time()
-    work()
-    return time.process_time() - before
+    return cost_of(work).cpu_seconds
 
 
 def running(rules: Rules, warm_up: list[bytes], bodies: list[bytes]) -> float:
@@ -95,8 +93,7 @@ def running(rules: Rules, warm_up: list[bytes], bodies: list[bytes]) -> float:
 def main() -> None:
     lines = list(workload.messages(MESSAGES))
     bodies, rules, many = workload.in_batches(lines), workload.rules(), many_triggers(10_000)
-    gc.freeze()
-    gc.set_threshold(200_000, 20, 100)  # as the cacher does
+    expect_batches()
     runs: dict[str, Callable[[], float]] = {
         "bare loop": lambda: cpu_seconds(lambda: workload.bare_loop(lines)),
         "engine": lambda: cpu_seconds(lambda: feed(Engine(rules), bodies)),

@@ -9,10 +9,11 @@ import os
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from benchmarks.cost import cost_of
 
 BATCH = 5000
 ROUNDS = 4
@@ -33,10 +34,7 @@ def storm(first: int) -> Any:
 def timed(work: Callable[..., object], *arguments: Any) -> tuple[float, float]:
     from django.db import transaction
 
-    wall, cpu = time.perf_counter(), time.process_time()
-    with transaction.atomic():
-        work(*arguments)
-    return time.perf_counter() - wall, time.process_time() - cpu
+    return cost_of(transaction.atomic(work), *arguments)
 
 
 def compare_inserts() -> int:

@@ -6,20 +6,19 @@ All three make the same four columns, and write them to the null device.
 import json
 import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from mimesis import Field
 
+from benchmarks.cost import cost_of, cost_of_command
+
 SIZES = (1_000_000, 10_000_000)
 LOOP_ROWS = 200_000
 ROUNDS = 3
-PROGRAM = [sys.executable, str(Path(__file__).resolve().parents[1] / "manage.py")]
 STATES = ["idle", "driving", "charging", "stopped"]
 FIELDS = {
     "robot": {"strategy": "uniform", "range": [0, 1000]},
@@ -65,22 +64,16 @@ def mimesis(file: IO[str]) -> None:
 
 
 def loop(write: Callable[[IO[str]], None]) -> Speed:
-    started, cpu = time.perf_counter(), time.process_time()
     with open(os.devnull, "w") as file:
-        write(file)
-    return Speed(LOOP_ROWS / (time.perf_counter() - started), LOOP_ROWS / (time.process_time() - cpu))
+        cost = cost_of(write, file)
+    return Speed(LOOP_ROWS / cost.seconds, LOOP_ROWS / cost.cpu_seconds)
 
 
 def generate(rules: Path, rows: int) -> Speed:
-    started = time.perf_counter()
-    command = [*PROGRAM, "generate", str(rules), "--limit", str(rows), "--seed", "1"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        said = process.stderr.read().decode() if process.stderr else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status or not said.endswith(f"{rows:,} rows\n"):
+    cost, megabytes, said = cost_of_command("generate", rules, "--limit", rows, "--seed", 1)
+    if not said.endswith(f"{rows:,} rows\n"):
         sys.exit(said)
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Speed(rows / (time.perf_counter() - started), rows / (usage.ru_utime + usage.ru_stime), megabytes)
+    return Speed(rows / cost.seconds, rows / cost.cpu_seconds, megabytes)
 
 
 def main() -> None:

@@ -9,11 +9,11 @@ own: SQLite, or a test database on the server in DATABASE_URL.
 import os
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from benchmarks.cost import cost_of
 from telemetry.times import HOUR, MINUTE, SECOND
 
 HOSTS, ROUNDS = 50, 9
@@ -47,11 +47,7 @@ def write_hours(hours: range) -> None:
 
 def cost(work: Callable[[], object]) -> tuple[float, float]:
     """The best of several tries, in milliseconds: by the clock, and of this process's CPU."""
-    tries = []
-    for _ in range(ROUNDS):
-        wall, cpu = time.perf_counter(), time.process_time()
-        work()
-        tries.append((time.perf_counter() - wall, time.process_time() - cpu))
+    tries = [cost_of(work) for _ in range(ROUNDS)]
     return 1000 * min(wall for wall, _ in tries), 1000 * min(cpu for _, cpu in tries)
 
 

@@ -6,10 +6,10 @@ The parser in C is measured if `line-protocol-parser` is installed. `benchmarks.
 """
 
 import random
-import time
 from collections.abc import Callable
 from importlib.util import find_spec
 
+from benchmarks.cost import cost_of
 from telemetry.history.chunks import chunk_of, pack
 from telemetry.line_protocol.entries import batch_of, entries_of
 from telemetry.line_protocol.parsing import parse_lines
@@ -27,11 +27,7 @@ def request(value: Callable[[], str], extra: str = "") -> bytes:
 
 
 def report(name: str, work: Callable[[], object]) -> None:
-    spent = []
-    for _ in range(ROUNDS):
-        started = time.process_time()
-        work()
-        spent.append(time.process_time() - started)
+    spent = [cost_of(work).cpu_seconds for _ in range(ROUNDS)]
     print(f"  {name:<44}{min(spent) / LINES * 1e6:6.2f} µs a line")
 
 

@@ -13,7 +13,6 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import islice
@@ -21,17 +20,12 @@ from itertools import islice
 import orjson
 
 from benchmarks import workload
+from benchmarks.cost import cost_of
 from benchmarks.running import PUBLISH, cpu_by_part, megabytes, seconds_to_commit, tidegate
 from tests.support.system import System
 
 ROUNDS = 3
 MESSAGES = 500_000
-
-
-def timed(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
 
 
 def rounds_of(system: System, devices: int, count: int = MESSAGES) -> list[tuple[float, float]]:
@@ -40,7 +34,7 @@ def rounds_of(system: System, devices: int, count: int = MESSAGES) -> list[tuple
     seconds_to_commit(system, workload.in_batches(list(islice(source, devices))), devices)
     times = []
     while lines := list(islice(source, count)):
-        bare = timed(lambda: workload.bare_loop(lines))
+        bare = cost_of(workload.bare_loop, lines).seconds
         times.append((bare, seconds_to_commit(system, workload.in_batches(lines), count)))
     return times
 

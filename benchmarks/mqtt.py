@@ -9,6 +9,7 @@ import django
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 
+from benchmarks.cost import cost_of
 from tests.servers.mosquitto import Mosquitto
 
 MESSAGES = 20_000
@@ -17,9 +18,8 @@ PAYLOAD = '{"temp": 21.5, "volts": 12.1, "door": "closed", "lat": 59.9139, "lon"
 
 def rates(drain: Callable[[], None]) -> tuple[float, float]:
     """For each second of the clock, and of this process's CPU."""
-    wall, cpu = time.perf_counter(), time.process_time()
-    drain()
-    return MESSAGES / (time.perf_counter() - wall), MESSAGES / (time.process_time() - cpu)
+    cost = cost_of(drain)
+    return MESSAGES / cost.seconds, MESSAGES / cost.cpu_seconds
 
 
 def bare(mosquitto: Mosquitto) -> tuple[float, float]:

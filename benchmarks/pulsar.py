@@ -3,19 +3,17 @@
 It starts all three servers itself.
 """
 
-import gc
 import os
 import tempfile
-import time
-from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 
 import django
 import pulsar
 
 from benchmarks import workload
+from benchmarks.cost import cost_of
+from telemetry.garbage import expect_batches
 from telemetry.topic_names import PULSAR_PREFIX, pulsar_name
 from tests.servers.postgres import Postgres
 from tests.servers.pulsar import Pulsar
@@ -25,13 +23,6 @@ from tests.servers.redis import Redis
 MESSAGES = {False: 50_000, True: 300_000}
 ROUNDS = 3
 TOPIC = PULSAR_PREFIX + pulsar_name(workload.TOPIC)
-
-
-def seconds(work: Callable[[], object]) -> tuple[float, float]:
-    """By the clock, and of this process's CPU."""
-    clock, cpu = time.perf_counter(), time.process_time()
-    work()
-    return time.perf_counter() - clock, time.process_time() - cpu
 
 
 def subscribe_bare(client: pulsar.Client) -> pulsar.Consumer:
@@ -72,8 +63,7 @@ def measure(home: Path) -> None:
     cacher.step()
     cacher.stop()
     lines = list(workload.messages(sum(MESSAGES.values()) * ROUNDS))
-    gc.freeze()
-    gc.set_threshold(200_000, 20, 100)  # as the cacher does, and the bare consumer gains as much
+    expect_batches()  # as the cacher does, and the bare consumer gains as much
 
     sent = 0
     for batching, count in MESSAGES.items():
@@ -84,8 +74,8 @@ def measure(home: Path) -> None:
                 producer.send_async(line, None)
             producer.flush()
             sent += count
-            cached.append(seconds(partial(consume_as_cacher, sent)))
-            bare.append(seconds(partial(consume_bare, client, count)))
+            cached.append(cost_of(consume_as_cacher, sent))
+            bare.append(cost_of(consume_bare, client, count))
         print(f"{count:,} messages from a producer that {'batches' if batching else 'does not batch'}")
         for column, clock in enumerate(["by the clock", "by own CPU"]):
             baseline, ours = (count / min(times[column] for times in runs) for runs in (bare, cached))

@@ -10,6 +10,7 @@ from pathlib import Path
 from config import __version__
 from config.apps import TIDEGATE_APPS
 from telemetry.errors import InputError, suggestion
+from telemetry.garbage import loading
 from workbench.processes.lifeline import follow_supervisor
 
 # These need no database, so they run without Django's apps, which take longer to load than a small backtest.
@@ -46,7 +47,9 @@ def _run(arguments: list[str]) -> None:
         case ["help", name] if not name.startswith("-"):
             _run([name, "--help"])
         case [name, *_] if name in STANDALONE and name in ours:
-            import_module(ours[name][0]).Command().run_from_argv(["tidegate", *arguments])
+            with loading():
+                command = import_module(ours[name][0]).Command()
+            command.run_from_argv(["tidegate", *arguments])
         case ["up" | "web", *options]:
             _export_address(options)
             _run_with_apps(arguments)
@@ -64,14 +67,15 @@ def _export_address(options: list[str]) -> None:
 
 
 def _run_with_apps(arguments: list[str]) -> None:
-    import django
-    from django.conf import settings
-    from django.core.management import execute_from_command_line, get_commands
+    with loading():
+        import django
+        from django.conf import settings
+        from django.core.management import execute_from_command_line, get_commands
 
-    from telemetry.database import prepare_database
-    from telemetry.home import prepare_home
+        from telemetry.database import prepare_database
+        from telemetry.home import prepare_home
 
-    django.setup()
+        django.setup()
     name, known = arguments[0], get_commands()
     if name not in (*known, "help"):
         raise InputError(f'"{name}" is not a command.{suggestion(name, known)} `tidegate --help` lists them.')

@@ -1,9 +1,10 @@
-import gc
 import os
 from importlib import import_module
 
 import django
 from django.conf import settings
+
+from telemetry.garbage import expect_batches
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 django.setup(set_prefix=False)
@@ -15,6 +16,4 @@ application = ShortWayHandler()
 import_module(settings.ROOT_URLCONF)  # now, so that the first request does not wait for it
 start_pulse()
 
-# A batch of messages is many objects and no cycles, so looking for cycles often only costs time.
-gc.freeze()
-gc.set_threshold(200_000, 20, 100)
+expect_batches()

@@ -1,6 +1,5 @@
 """The cacher as a process: it stands by, works, and recovers from whatever stops a commit."""
 
-import gc
 import logging
 import threading
 from contextlib import suppress
@@ -15,6 +14,7 @@ from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusMismatchError, BusUnavailableError
 from telemetry.bus.pulse import start_pulse
 from telemetry.errors import InputError
+from telemetry.garbage import expect_batches
 
 RULES_CHECKED_EVERY = 0.5
 RETRY_AFTER = 1.0
@@ -30,9 +30,7 @@ class CacherProcess:
         self._deposed = False
 
     def run(self) -> None:
-        # A batch is thousands of short-lived objects with no cycles, which the collector would only rescan.
-        gc.freeze()
-        gc.set_threshold(200_000, 20, 100)
+        expect_batches()
         threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
         try:
             while not self.stopping.is_set():

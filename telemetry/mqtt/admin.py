@@ -148,10 +148,6 @@ class BrokerAdmin(ValidatedAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Broker]:
         return super().get_queryset(request).prefetch_related("subscriptions")
 
-    def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
-        """Or the list's filters would give a secret away, letter by letter."""
-        return not any(name in lookup for name in SECRETS) and super().lookup_allowed(lookup, value, request)
-
     @admin.display(description="Subscriptions")
     def filters(self, broker: Broker) -> str:
         return code("\n".join(rule.filter for rule in broker.to_rules()), 200)

@@ -11,7 +11,8 @@ from pathlib import Path
 import httpx
 import platformdirs
 
-from tests.servers.server import Server, free_port, program
+from tests.servers.server import Server, program
+from tests.support.services import free_port
 
 POM = Path(__file__).with_name("pom.xml")
 SMALL_AND_QUICK = ["-Xmx512m", "-XX:MaxDirectMemorySize=512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]

@@ -2,11 +2,12 @@
 
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
 from pathlib import Path
+
+from tests.support.services import free_port
 
 STARTS_WITHIN = 180
 
@@ -20,11 +21,6 @@ def program(name, folders=()):
     if not found:
         raise NotInstalledError(name)
     return found
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 class Server:

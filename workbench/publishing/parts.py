@@ -7,12 +7,10 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-import orjson
-
 from telemetry.errors import InputError
+from telemetry.files.json_rows import message_json
 from telemetry.line_protocol.writing import to_line
 from telemetry.messages import Batch, Origin, OutageMark, Payload
-from telemetry.payloads import DEEPEST, parse_json
 from telemetry.topics import NO_FIELD, TopicSettings
 
 MOST_ROWS = 5_000
@@ -67,20 +65,9 @@ def _encoded(
         elif batch.series is not None:
             yield _points(batch)
         else:
-            rows = list(filter(None, map(_as_json, batch.payloads)))
+            rows = list(filter(None, map(message_json, batch.payloads)))
             left_out.not_json += len(batch.payloads) - len(rows)
             yield Address(batch.topic, False, batch.origin), rows
-
-
-def _as_json(payload: object) -> bytes | None:
-    """None for a row that would have its whole batch refused."""
-    try:
-        row = orjson.dumps(payload)
-        if len(row) > 2 * DEEPEST and row.count(b"{") + row.count(b"[") >= DEEPEST:
-            parse_json(b"[%b]" % row)
-    except (TypeError, InputError):
-        return None
-    return row
 
 
 def from_first_telling_row(

@@ -87,6 +87,10 @@ class RemoteReceiver:
             ) from None
         if answer.status_code != (204 if is_points else 202):
             raise InputError(f"{self._url} does not answer as Tidegate does. Check --url.")
+        if b'"rejected"' in answer.content:
+            note = f"Rows of new devices on {topic} were rejected. {_detail(answer)}"
+            if note not in self._notes:
+                self._notes.append(note)
 
     def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
         try:

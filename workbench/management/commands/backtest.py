@@ -1,4 +1,3 @@
-import gc
 import sys
 import time
 from argparse import ArgumentParser
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from telemetry.commands import TidegateCommand
 from telemetry.errors import InputError
+from telemetry.garbage import expect_batches
 from telemetry.times import EARLIEST, NEVER, parse_duration, parse_time
 from workbench.file_options import add_file_options, read_options
 
@@ -57,8 +57,7 @@ class Command(TidegateCommand):
         if not input_topics(file.rules):
             raise file.node.error("There is no active trigger or stream here that reads a topic.")
         if getattr(self, "_called_from_command_line", False):
-            gc.freeze()
-            gc.set_threshold(200_000, 20, 100)  # rows come by the million, and hold no cycles
+            expect_batches()
         findings = _run(file, options)
         records, faults = findings.backtest.records, findings.faults
         if options["format"] == "jsonl":
