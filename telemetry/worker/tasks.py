@@ -53,7 +53,8 @@ def make_app(jobs: list[Job], redis_url: str) -> Celery:
         # Unlike broker_url, these do not yield to a CELERY_BROKER_URL that is meant for another program.
         broker_read_url=broker,
         broker_write_url=broker,
-        broker_channel_error_retry=True,  # or a Redis that is full or read-only would end the worker
+        # A Redis that refuses writes ends the worker, to be restarted. Each retry would leak two connections.
+        broker_channel_error_retry=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_transport_options={"socket_connect_timeout": 5, "socket_timeout": 10},

@@ -21,7 +21,13 @@ def queue(own_redis):
     with redis.Redis.from_url(own_redis.url) as client:
         client.delete(tasks.QUEUE)
         yield client
+        refuse_writes(client, False)
         client.delete(tasks.QUEUE)
+
+
+def refuse_writes(client, refusing):
+    """As a Redis does that is full, or has become a replica."""
+    client.config_set("min-replicas-to-write", int(refusing))
 
 
 def owe(system, url, numbers):
@@ -58,30 +64,17 @@ def test_work_outlives_lost_messages_a_slow_destination_and_a_redis_restart(
     own_redis.start()
     wait_until(lambda: arrived("/fast") == [0, 1, 2, 3] and arrived("/slow") == [0, 1])
 
-    queue.config_set(
-        "min-replicas-to-write", 1
-    )  # it then refuses writes, as when it is full or has failed over
-    try:
-        wait_until(
-            lambda: queue.info("commandstats").get("cmdstat_brpop", {}).get("rejected_calls"), "a refusal"
-        )
-        owe(system, f"{receiver.url}/fast", [4])
-    finally:
-        queue.config_set("min-replicas-to-write", 0)
-    wait_until(lambda: worker.poll() is not None or 4 in arrived("/fast"))
-    assert worker.poll() is None
-
     for process in (beat, worker):
         process.send_signal(signal.SIGTERM)
     assert [beat.wait(30), worker.wait(30)] == [0, 0]
 
 
-def test_a_worker_that_gives_up_exits_with_a_failure(system, own_redis, queue):
+def test_a_worker_that_redis_refuses_exits_with_a_failure(system, own_redis, queue):
     system.environment["REDIS_URL"] = own_redis.url
-    queue.lpush(tasks.QUEUE, "no message of Celery's")
+    refuse_writes(queue, True)
 
     assert system.start("worker").wait(60) == 1
-    assert "Unrecoverable error" in system.output
+    assert "NOREPLICAS" in system.output
 
 
 def test_beat_does_not_fill_redis_while_no_worker_runs(own_redis, queue, monkeypatch):
@@ -100,9 +93,9 @@ def test_a_rare_job_does_not_lose_its_turn(own_redis, queue, monkeypatch, obstac
         if obstacle == "a long queue":
             queue.lpush(tasks.QUEUE, *range(tasks.LONGEST_QUEUE))
         else:
-            queue.config_set("min-replicas-to-write", 1)
+            refuse_writes(queue, True)
         scheduler.tick()
-        queue.config_set("min-replicas-to-write", 0)
+        refuse_writes(queue, False)
         queue.delete(tasks.QUEUE)
 
         scheduler.tick()
