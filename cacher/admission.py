@@ -49,20 +49,21 @@ class Admission:
         rejected: list[int] = []
         rows, shape, count = rows_of(batch), shape_of(batch), len(batch.payloads)
         screened = self.triggers.shortcuts and topic.settings is not EVENTS_SETTINGS
-        while len(times) < count:
+        timers = self.triggers.timers
+        while (index := len(times)) < count:
             # An event is taken as part of what caused it, so no timer comes between the two.
-            received = batch.received_at(len(times))
-            if not depth:
+            received = batch.received_at(index)
+            if not depth and (timers.next_due <= received or self.clock < received):
                 self.run_timers(received)
             if screened:
-                due = self.triggers.timers.next_due
-                self._screen(topic, shape)(rows, times.append, received, batch.origin, due)
+                self._screen(topic, shape)(rows, times.append, received, batch.origin, timers.next_due)
                 if len(times) == count:
                     break
-            index = len(times)
-            received = batch.received_at(index)
-            if not depth:
-                self.run_timers(received)
+                if len(times) > index:
+                    index = len(times)
+                    received = batch.received_at(index)
+                    if not depth:
+                        self.run_timers(received)
             try:
                 times.append(self._take_one(topic, batch, index, received, depth))
             except InputError as mistake:
@@ -117,10 +118,10 @@ class Admission:
     def _screen(self, topic: TopicTracks, shape: Shape) -> Screen:
         plan = self.triggers.plan(topic)
         built = self._screens.get((topic.settings.name, shape))
-        if built is None or built[0] is not plan or built[1] != len(plan.optional):
+        if built is None or built[0] is not plan or built[1] != plan.revision:
             built = self._screens[topic.settings.name, shape] = (
                 plan,
-                len(plan.optional),
+                plan.revision,
                 build_screen(plan, shape),
             )
         return built[2]

@@ -16,6 +16,8 @@ from telemetry.times import NEVER
 from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
 from telemetry.tracks import TopicTracks
 
+_EVENTS_KEY = pulsar_name(EVENTS_TOPIC)
+
 
 class Flow:
     def __init__(self, topics: Topics, triggers: Triggers, windows: Windows) -> None:
@@ -116,10 +118,11 @@ class Flow:
         actions = self.admission.triggers.actions
         if self._publishing or not (actions.unpublished or actions.chained):
             return
-        firsts, actions.unpublished, actions.chained = actions.unpublished, deque(), 0
-        topic, streamed = self._topics.named(EVENTS_TOPIC), self.windows.watches(EVENTS_TOPIC)
-        if not (topic.watched or streamed):
+        actions.chained, streamed = 0, self.windows.watches(EVENTS_TOPIC)
+        if not (self._topics.by_key[_EVENTS_KEY].watched or streamed):
+            actions.unpublished.clear()
             return
+        firsts, actions.unpublished = actions.unpublished, deque()
         self._publishing = True
         for first in firsts:
             actions.unpublished.append(first)

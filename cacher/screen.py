@@ -34,9 +34,16 @@ def rows_of(batch: Batch) -> Iterator[Any]:
 def build_screen(plan: CalmPlan, shape: Shape) -> Screen:
     topic = plan.topic
     columns = [name for name, given in zip(("received", "sent", "series"), shape, strict=True) if given]
-    unpacked, checks, stores = ["stamp"], [], []
+    unpacked, checks, stores = ["stamp", "size"], [], []
     for index, field in enumerate(plan.fields):
-        unpacked += [f"r{index}", f"low{index}", f"high{index}"] if field in plan.ranged else [f"r{index}"]
+        known = (
+            ("r", "low", "high")
+            if field in plan.ranged
+            else ("r", "text")
+            if field in plan.pinned
+            else ("r",)
+        )
+        unpacked += [f"{name}{index}" for name in known]
         checks += _field_checks(plan, index, field)
         stores += _field_stores(plan, index, field)
     for index, computed in enumerate(plan.computed):
@@ -45,7 +52,8 @@ def build_screen(plan: CalmPlan, shape: Shape) -> Screen:
     tried = [
         *(["if received >= due: return"] if shape[0] else []),
         *_track_lines(topic.keyed_by, has_series=shape[2]),
-        f"{', '.join(unpacked)}, = track.calm",
+        "if (calm := track.calm) is None: return",
+        f"{', '.join(unpacked)} = calm",
         *([] if shape[1] else _time_lines(topic.settings.time_field)),
         "if stamp.time < sent <= received: time = sent; anchor = received",
         "else:",
@@ -60,7 +68,7 @@ def build_screen(plan: CalmPlan, shape: Shape) -> Screen:
         "stamp.anchor = anchor",
         "stamp.received = received",
         "stamp.origin = origin",
-        "track.values |= payload",
+        *_value_stores(plan),
         "touch(track)",
         "note(sent)",
     ]
@@ -81,7 +89,7 @@ def build_screen(plan: CalmPlan, shape: Shape) -> Screen:
 
 _TOOLS: dict[str, Any] = {"ABSENT": ABSENT} | {
     tool.__name__: tool
-    for tool in (Exception, dict, int, str, math.floor, device_name, read_field, read_time)
+    for tool in (Exception, dict, int, len, str, math.floor, device_name, read_field, read_time)
 }
 
 
@@ -125,6 +133,7 @@ def _field_checks(plan: CalmPlan, index: int, field: str) -> list[str]:
         differs = f"not low{index} <= {value} <= high{index}"
     elif field in plan.pinned:
         differs = f"{value} != {reading}.value or type({value}) is not type({reading}.value)"
+        differs = f"{value} != text{index} and ({differs})"
     else:
         differs = f"{value} - {value} if type({value}) is float else {value} is ABSENT"
     optional = field in plan.optional
@@ -144,6 +153,19 @@ def _field_stores(plan: CalmPlan, index: int, field: str) -> list[str]:
         if field in plan.optional
         else lines
     )
+
+
+def _value_stores(plan: CalmPlan) -> list[str]:
+    """A message with just the fields that the track has takes their place, which is quicker than a merge."""
+    needed = {*plan.fields} - plan.optional  # the loop has looked these up already
+    if plan.topic.keyed_by not in (NO_FIELD, SERIES):
+        needed.add(plan.topic.keyed_by)
+    found = {field for field in needed if path_steps(field) == (field,)}
+    same = [f"{key!r} in payload" for key in sorted(plan.usual_keys - found)]
+    return [
+        f"if {' and '.join(['len(payload) == size == len(track.values)', *same])}: track.values = payload",
+        "else: track.merge(payload)",
+    ]
 
 
 def _computed_checks(plan: CalmPlan, index: int, computed: Computed) -> list[str]:

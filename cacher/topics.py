@@ -105,7 +105,6 @@ class Topics:
     def gather_touched(self) -> None:
         for topic in self.by_key.values():
             if topic.touched:
-                topic.forget_oldest_fields()
                 self._unsaved.setdefault(topic, set()).update(topic.touched)
                 topic.touched.clear()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from config import __version__
 from config.apps import TIDEGATE_APPS
 from telemetry.errors import InputError, suggestion
-from telemetry.garbage import loading
+from telemetry.garbage import expect_batches, loading
 from workbench.processes.lifeline import follow_supervisor
 
 # These need no database, so they run without Django's apps, which take longer to load than a small backtest.
@@ -47,9 +47,8 @@ def _run(arguments: list[str]) -> None:
         case ["help", name] if not name.startswith("-"):
             _run([name, "--help"])
         case [name, *_] if name in STANDALONE and name in ours:
-            with loading():
-                command = import_module(ours[name][0]).Command()
-            command.run_from_argv(["tidegate", *arguments])
+            expect_batches()
+            import_module(ours[name][0]).Command().run_from_argv(["tidegate", *arguments])
         case ["up" | "web", *options]:
             _export_address(options)
             _run_with_apps(arguments)

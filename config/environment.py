@@ -3,7 +3,7 @@
 import sqlite3
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from telemetry.errors import InputError
 
@@ -50,6 +50,8 @@ def allowed_hosts(url: str, host: str, others: list[str]) -> list[str]:
 def redis_url(given: str) -> str:
     if given and not _has_scheme(given, "redis", "rediss"):
         raise InputError(f"REDIS_URL must look like redis://:password@host:6379/0. {_ENCODING}")
+    if given and "db" in parse_qs(urlsplit(given).query):  # redis-py obeys it, and Celery does not
+        raise InputError("REDIS_URL must give the database as its path, such as /2, and not as ?db=2.")
     return given
 
 

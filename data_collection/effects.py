@@ -26,13 +26,14 @@ class EventOpened:
 
     def as_message(self) -> dict[str, Any]:
         """What is published on /tidegate/events."""
+        fired = to_iso(self.fired)
         return {
             "provided_pk": self.id,
             "trigger": self.trigger,
             "type": self.event_type,
             "device": self.device,
-            "start": to_iso(self.start),
-            "fired": to_iso(self.fired),
+            "start": fired if self.start == self.fired else to_iso(self.start),
+            "fired": fired,
             "depth": self.depth,
         }
 

@@ -1,6 +1,6 @@
 """How a topic's messages give their device and their time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -27,17 +27,14 @@ class TopicSettings:
     time_field: str = ""
     timezone: str = "UTC"
     max_delay: int = 0
+    zone: ZoneInfo = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         try:
-            ZoneInfo(self.timezone)
+            object.__setattr__(self, "zone", ZoneInfo(self.timezone))
         except (KeyError, ValueError, OSError):
             hint = suggestion(self.timezone, available_timezones())
             raise InputError(f'"{self.timezone}" is not a time zone.{hint}', "timezone") from None
-
-    @property
-    def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.timezone)
 
     def completed_from(self, payload: dict[str, Any]) -> "TopicSettings":
         """These settings, with each unset field decided by the topic's first message."""

@@ -13,6 +13,7 @@ from telemetry.topics import NO_FIELD, TopicSettings
 SET_BACK_AFTER = 60 * SECOND
 STEADY_LAG = 10 * SECOND
 MOST_FIELDS = 2000
+MOST_SHARED_FIELDS = 40  # up to this size, a track's values may be a message's own payload
 
 
 @dataclass(slots=True)
@@ -65,6 +66,20 @@ class Track:
         self.calm: tuple[Any, ...] | None = None  # see data_collection.firing.calm
         self.saved_calm: tuple[Any, ...] | None = None  # as it was when the track was last saved
         self.saved_at = 0  # history's position then
+
+    def merge(self, payload: Payload) -> None:
+        """Past the limit the oldest fields go. That takes keys that are ever new, such as ids."""
+        values = self.values
+        if len(values) <= MOST_SHARED_FIELDS:
+            values = self.values = values | payload
+        else:
+            values |= payload
+        excess = len(values) - MOST_FIELDS
+        if excess > MOST_FIELDS:  # a dict keeps its size when keys are deleted
+            self.values = dict(islice(values.items(), excess, None))
+        elif excess > 0:
+            for key in list(islice(values, excess)):
+                del values[key]
 
     def is_set_back(self, time: int, received: int) -> bool:
         """Notes a message older than the newest, and says whether to follow its clock."""
@@ -160,15 +175,9 @@ class TopicTracks:
                 reading.previous, reading.previous_time = reading.value, reading.stamp.time
             reading.value, reading.stamp = value, stamp
         track.stamp = stamp
-        track.values |= payload
+        track.merge(payload)
         track.behind = None
         track.trusts_next = False
-
-    def forget_oldest_fields(self) -> None:
-        """For messages whose keys are ever new, such as ids."""
-        for track in self.touched:
-            if len(track.values) > MOST_FIELDS:
-                track.values = dict(islice(track.values.items(), len(track.values) - MOST_FIELDS, None))
 
     def watch(self, watched: dict[str, bool]) -> None:
         """A field that is new to the rules starts from the last values."""

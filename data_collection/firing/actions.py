@@ -20,6 +20,7 @@ from data_collection.requested_data import EVENT, TIME, Placeholder
 from data_collection.trigger_rule import ONCE
 from telemetry.expressions import Unknown
 from telemetry.fields import ABSENT, FieldRef
+from telemetry.messages import Origin
 from telemetry.times import read_time, to_iso
 
 DEEPEST_CHAIN = 8
@@ -80,34 +81,47 @@ class Actions:
             self.count_error(rule.key, OVER_QUOTA)
             return None
         self.health(rule.key).fired += 1
-        # One made-up value makes the event made-up.
-        origins = [origin for stamp in watch.stamps(device) if (origin := stamp.origin)]
-        origins = [cause.origin, *origins] if cause.origin else origins
-        origin = next((origin for origin in origins if origin.simulated), origins[0] if origins else None)
+        origin = watch.origin(device, cause)
         event = None
         if rule.creates_event:
+            values = {}
+            for name, ref in rule.variables.items():
+                if (value := _value(watch, ref, device, cause)) is not ABSENT:
+                    values[name] = value
+            event_type, start = self._event_type(watch, cause), _start(watch, start, cause)
             event = EventOpened(
-                id=self.next_event_id,
-                trigger=rule.key,
-                rule_version=rule.version,
-                event_type=self._event_type(watch, cause),
-                device=device,
-                start=_start(watch, start, cause),
-                fired=fired,
-                received=now,
-                stays_open=rule.fire == ONCE,
-                metadata={},
-                values={
-                    name: value
-                    for name, ref in rule.variables.items()
-                    if (value := _value(watch, ref, device, cause)) is not ABSENT
-                },
-                origin=origin,
-                depth=cause.depth + 1,
+                self.next_event_id,
+                rule.key,
+                rule.version,
+                event_type,
+                device,
+                start,
+                fired,
+                now,
+                rule.fire == ONCE,
+                {},
+                values,
+                origin,
+                cause.depth + 1,
             )
             self.next_event_id += 1
             self.effects.opened.append(event)
             self.unpublished.append(event)
+        if rule.requested_data:
+            self._request_data(watch, device, fired, now, cause, event, origin)
+        return event.id if event else None
+
+    def _request_data(
+        self,
+        watch: Watch,
+        device: str | None,
+        fired: int,
+        now: int,
+        cause: Cause,
+        event: EventOpened | None,
+        origin: Origin | None,
+    ) -> None:
+        rule = watch.rule
         meant = event.id if event else _event_id(cause.payload.get("provided_pk"))
 
         def value_of(ref: FieldRef | Placeholder) -> Any:
@@ -139,7 +153,6 @@ class Actions:
                 )
             else:
                 self.effects.metadata.append(MetadataAdded(meant, rule.key, device, payload))
-        return event.id if event else None
 
     def end(self, episode: Episode, end: int, retracted: bool = False) -> None:
         if episode.event_id is not None:

@@ -12,13 +12,14 @@ import math
 import sys
 from bisect import bisect_left
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from data_collection.firing.gates import NUMBERS, Gates, comparison
 from data_collection.firing.watch import Cause, Source, Watch
 from telemetry.expressions import Expression, Unknown
 from telemetry.expressions.checking import inputs_of
-from telemetry.tracks import TopicTracks, Track
+from telemetry.tracks import MOST_SHARED_FIELDS, TopicTracks, Track
 
 MOST_COMPUTED = 64
 _LARGEST = sys.float_info.max
@@ -42,18 +43,19 @@ class CalmPlan:
         self.gates = gates
         self.fields = list(topic.watched)
         self.optional: set[str] = set()  # fields that some calm message has lacked
+        self.usual_keys: frozenset[str] = frozenset()  # of the first calm track that has few
+        self.revision = 0  # goes up with either of those
         self.pinned: set[str] = set()
         self.computed: list[Computed] = []
-        self.supplies: set[str] = (
-            set()
-        )  # triggers with a part that another topic's loop computes from this one
-        self._thresholds: dict[str, list[tuple[str, float]]] = {}  # by trigger
+        self.supplies: set[str] = set()  # triggers with a part that another topic's loop computes
+        self._thresholds: dict[str, dict[Watch, list[float]]] = {}  # by field
+        self._timed = {watch for watch in gates.watches.values() if _depends_on_time(watch)}
         for watch in gates.watches.values():
             if not watch.rule.silence:
                 for expression in watch.rule.expressions:
                     for part in expression.parts():
                         self._add(watch, part)
-        self.ranged = {field for pairs in self._thresholds.values() for field, _ in pairs} - self.pinned
+        self.ranged = self._thresholds.keys() - self.pinned
 
     def _add(self, watch: Watch, part: Expression) -> None:
         sources = {name: source for name in part.inputs if (source := _source(watch, name))}
@@ -62,7 +64,7 @@ class CalmPlan:
             return
         compared = comparison(part.tree, watch, self.topic)
         if compared and type(compared.constant) in (int, float):
-            self._thresholds.setdefault(watch.key, []).append((compared.field, compared.constant))
+            self._thresholds.setdefault(compared.field, {}).setdefault(watch, []).append(compared.constant)
             return
         fields = {source.field for source in own.values()}
         has_history = any(name != source.name for name, source in own.items())
@@ -84,12 +86,14 @@ class CalmPlan:
     def calm(self, track: Track, candidates: list[Watch], cause: Cause) -> tuple[Any, ...] | None:
         """What the loop compares the track's next messages with, in the order in which it unpacks it."""
         carried = cause.carried
-        for watch in candidates:
-            if _depends_on_time(watch) and not all(
-                s.topic is self.topic and s.field in carried for s in watch.sources
-            ):
+        for watch in self._timed.intersection(candidates):
+            if not all(s.topic is self.topic and s.field in carried for s in watch.sources):
                 return None
-        calm: list[Any] = [track.stamp]
+        if not self.usual_keys and 0 < len(track.values) <= MOST_SHARED_FIELDS:
+            self.usual_keys = frozenset(track.values)
+            self.revision += 1
+        is_usual = track.values.keys() == self.usual_keys
+        calm: list[Any] = [track.stamp, len(self.usual_keys) if is_usual else -1]
         for name in self.fields:
             value = carried.get(name)
             calm.append(track.readings[name] if name in carried else None)
@@ -97,6 +101,8 @@ class CalmPlan:
                 if name in carried and type(value) not in NUMBERS:
                     return None
                 calm += self._range(name, value, candidates) if name in carried else (0, 0)
+            elif name in self.pinned:
+                calm.append(_shared(value) if type(value) is str and len(value) < 100 else math.nan)
         for computed in self.computed:
             if computed.watch not in candidates or computed.fields.isdisjoint(carried):
                 calm += [None] * (1 + len(computed.pieces))
@@ -106,22 +112,41 @@ class CalmPlan:
             if not computed.fields <= carried.keys() or any(type(result) is Unknown for result in results):
                 return None
             calm += [not results[0], *results[1:]]
-        self.optional |= self.topic.watched.keys() - carried.keys()
+        if len(carried) < len(self.fields) and (lacking := set(self.fields) - carried.keys() - self.optional):
+            self.optional |= lacking
+            self.revision += 1
         return tuple(calm)
 
     def _range(self, name: str, value: Any, candidates: list[Watch]) -> tuple[float, float]:
         """The closed range around `value` in which no comparison changes."""
-        nearby = [
-            t for watch in candidates for field, t in self._thresholds.get(watch.key, ()) if field == name
-        ]
+        nearby: list[float] = []
+        thresholds = self._thresholds[name]
+        for watch in candidates:
+            nearby += thresholds.get(watch, ())
         if gates := self.gates.by_field.get(name):
             place = bisect_left(gates.numbers, value)
-            nearby += gates.numbers[max(0, place - 1) : place + 1]
-        if value in nearby:
-            return value, value
-        low = max((threshold for threshold in nearby if threshold < value), default=-_LARGEST)
-        high = min((threshold for threshold in nearby if threshold > value), default=_LARGEST)
-        return math.nextafter(low, math.inf), math.nextafter(high, -math.inf)
+            nearby += gates.numbers[place and place - 1 : place + 1]
+        low, high = -_LARGEST, _LARGEST
+        for threshold in nearby:
+            if threshold == value:
+                return value, value
+            if low < threshold < value:
+                low = threshold
+            elif value < threshold < high:
+                high = threshold
+        return _between(low, high)
+
+
+@lru_cache(
+    maxsize=4096
+)  # so that tracks share these numbers, and the loop finds them in the processor's cache
+def _between(low: float, high: float) -> tuple[float, float]:
+    return math.nextafter(low, math.inf), math.nextafter(high, -math.inf)
+
+
+@lru_cache(maxsize=4096)
+def _shared(text: str) -> str:
+    return text
 
 
 def _source(watch: Watch, name: str) -> Source | None:

@@ -6,11 +6,12 @@ cannot be true. A trigger whose gate is shut, and that has no episode for the de
 
 import ast
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from data_collection.firing.watch import Watch
-from telemetry.tracks import TopicTracks
+from telemetry.tracks import TopicTracks, Track
 
 _MIRRORED: dict[type[ast.cmpop], type[ast.cmpop]] = {
     ast.Lt: ast.Gt,
@@ -22,6 +23,7 @@ _MIRRORED: dict[type[ast.cmpop], type[ast.cmpop]] = {
 }
 EXACT_AS_FLOAT = 2**53
 NUMBERS = (int, float, bool)
+_ORDER = attrgetter("order")
 
 
 class Comparison(NamedTuple):
@@ -85,12 +87,15 @@ class Gates:
                 self.ungated.append(watch)
         self.by_field = {field: FieldGates(gated) for field, gated in by_field.items()}
 
-    def candidates(self, value_of: Callable[[str], Any], with_episodes: list[Watch]) -> list[Watch]:
+    def candidates(self, carried: dict[str, Any], track: Track, with_episodes: list[Watch]) -> list[Watch]:
         """The triggers that may have something to do, in their order."""
-        found = {*self.ungated, *with_episodes}
+        found = self.ungated + with_episodes
         for field, gates in self.by_field.items():
-            found.update(gates.maybe_open(value_of(field)))
-        return sorted(found, key=lambda watch: watch.order)
+            if field in carried:
+                found += gates.maybe_open(carried[field])
+            else:
+                found += gates.maybe_open(reading.value if (reading := track.readings.get(field)) else None)
+        return sorted(set(found), key=_ORDER) if len(found) > 1 else found
 
 
 def _gate(watch: Watch, topic: TopicTracks) -> Comparison | None:

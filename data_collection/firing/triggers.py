@@ -1,7 +1,5 @@
 """Takes messages and timers to the triggers that they concern."""
 
-from typing import Any
-
 from data_collection.firing.actions import Actions
 from data_collection.firing.calm import CalmPlan
 from data_collection.firing.conditions import ConditionTriggers
@@ -58,7 +56,8 @@ class Triggers:
         device, now, carried = track.device, stamp.received, cause.carried
         plan = self.plan(topic)
         watches = plan.gates.watches
-        active = [watches[key] for key in sorted(self.episodes.of(device)) if key in watches]
+        episodes = self.episodes.of(device)
+        active = [watches[key] for key in sorted(episodes) if key in watches] if episodes else []
         for watch in active:
             if not watch.rule.silence and not watch.fields[topic].isdisjoint(carried):
                 self._run_due(watch, device, stamp.time, now)
@@ -153,13 +152,7 @@ class Triggers:
     def _candidates(self, plan: CalmPlan, track: Track, cause: Cause, active: list[Watch]) -> list[Watch]:
         if track.device is None and plan.topic.has_devices:  # an event of no device, or a point with no tags
             return self.watching(plan.topic)
-
-        def value_of(field: str) -> Any:
-            if field in cause.carried:
-                return cause.carried[field]
-            return reading.value if (reading := track.readings.get(field)) else None
-
-        return plan.gates.candidates(value_of, active)
+        return plan.gates.candidates(cause.carried, track, active)
 
     def _take_shared(self, watch: Watch, topic: TopicTracks, time: int, now: int, cause: Cause) -> None:
         if watch.rule.silence:

@@ -114,6 +114,18 @@ class Watch:
             if (reading := source.topic.reading(device, source.field)) and reading.stamp:
                 yield reading.stamp
 
+    def origin(self, device: str | None, cause: Cause) -> Origin | None:
+        """Of an event. One made-up value makes it made-up."""
+        found = cause.origin
+        for source in self.sources:
+            if source.topic is cause.topic and source.field in cause.carried and not cause.late:
+                continue  # it came with the cause
+            reading = source.topic.reading(device, source.field)
+            origin = reading.stamp.origin if reading and reading.stamp else None
+            if origin and (found is None or (origin.simulated and not found.simulated)):
+                found = origin
+        return found
+
     def newest(self, device: str | None) -> Stamp | None:
         newest = None
         for reading in self.own_readings(device):

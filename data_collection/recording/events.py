@@ -11,7 +11,7 @@ from django.db import connection
 from data_collection.effects import EventEnded, EventOpened, MetadataAdded, TriggerHealth
 from data_collection.models import Event, EventType, Trigger
 from telemetry.storable import storable_json, storable_text
-from telemetry.times import to_datetime
+from telemetry.times import MICROSECOND, SECOND, to_datetime
 from telemetry.topics import LONGEST_DEVICE
 
 LARGEST_JSON = (
@@ -26,9 +26,10 @@ _COLUMNS = (
     *("retracted", "acknowledged_by", "note"),
 )
 _INTO = f"{_TABLE} ({', '.join(_COLUMNS)})"
+# Python's sqlite3 is slow to bind None and booleans, so numbers stand in for them.
+_PLACES = ["nullif(%s, -1)" if column in ("origin_version", "origin_run") else "%s" for column in _COLUMNS]
 _END = f"UPDATE {_TABLE} SET end_datetime = %s, retracted = %s, is_open = FALSE WHERE id = %s"
 _SET_METADATA = f"UPDATE {_TABLE} SET metadata = %s WHERE id = %s"
-_NO_ORIGIN = (False, "", None, None, False)
 
 
 def insert_events(events: Sequence[EventOpened]) -> None:
@@ -36,16 +37,14 @@ def insert_events(events: Sequence[EventOpened]) -> None:
         return
     types = _type_ids({event.event_type for event in events})
     triggers = _ids(Trigger, "key", {event.trigger for event in events})
-    rows = _rows(events, types, triggers)
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             with connection.wrap_database_errors, cursor.copy(f"COPY {_INTO} FROM STDIN") as copy:
-                for row in rows:
+                for row in _rows(events, types, triggers, None):
                     copy.write_row(row)
         else:
-            cursor.executemany(
-                f"INSERT INTO {_INTO} VALUES ({', '.join(['%s'] * len(_COLUMNS))})", list(rows)
-            )
+            rows = list(_rows(events, types, triggers, -1))
+            cursor.executemany(f"INSERT INTO {_INTO} VALUES ({', '.join(_PLACES)})", rows)
 
 
 def end_events(ends: Sequence[EventEnded]) -> None:
@@ -75,9 +74,12 @@ def add_metadata(additions: Sequence[MetadataAdded]) -> dict[str, TriggerHealth]
     return mistakes
 
 
-def _rows(events: Sequence[EventOpened], types: dict[str, int], triggers: dict[str, int]) -> Iterator[Any]:
+def _rows(
+    events: Sequence[EventOpened], types: dict[str, int], triggers: dict[str, int], null: int | None
+) -> Iterator[Any]:
+    no_origin = (0, "", null, null, 0)
     for event in events:
-        origin = event.origin
+        origin, fired = event.origin, _stamp(event.fired)
         yield (
             event.id,
             types[event.event_type],
@@ -85,18 +87,18 @@ def _rows(events: Sequence[EventOpened], types: dict[str, int], triggers: dict[s
             event.trigger,
             event.rule_version,
             storable_text(event.device[:LONGEST_DEVICE]) if event.device else "",
-            _stamp(event.start),
-            _stamp(event.fired),
+            fired if event.start == event.fired else _stamp(event.start),
+            fired,
             _stamp(event.received),
-            event.stays_open,
+            int(event.stays_open),
             _column(event.metadata) if event.metadata else "{}",
             _column(event.values),
             *(
                 (origin.simulated, origin.generator, origin.version, origin.run, origin.deliver)
                 if origin
-                else _NO_ORIGIN
+                else no_origin
             ),
-            False,
+            0,
             "",
             "",
         )
@@ -118,7 +120,13 @@ def _column(document: dict[str, Any]) -> str:
 @lru_cache(maxsize=16)
 def _stamp(moment: int) -> str:
     """As Django spells it for SQLite, which compares the text. PostgreSQL reads it as UTC, Django's zone."""
-    return to_datetime(moment).isoformat(" ")[:-6]
+    seconds, microseconds = divmod(moment // MICROSECOND, 1_000_000)
+    return f"{_whole_second(seconds)}.{microseconds:06d}" if microseconds else _whole_second(seconds)
+
+
+@lru_cache(maxsize=64)
+def _whole_second(seconds: int) -> str:
+    return to_datetime(seconds * SECOND).isoformat(" ")[:19]
 
 
 def _type_ids(names: set[str]) -> dict[str, int]:

@@ -59,16 +59,22 @@ def _has_a_row_a_line(file: InputFile) -> bool:
 
 
 def _line_rows(file: InputFile) -> Iterator[Block]:
-    for first, lines in file.line_blocks():
+    first = 1
+    for piece in file.pieces(whole_lines=True):
+        text = piece.removesuffix("\n")
+        count = text.count("\n") + 1
         try:
-            rows = orjson.loads(f"[{','.join(lines)}]")  # one call is much faster than one a line
+            rows = orjson.loads(
+                "[" + text.replace("\n", ",") + "]"
+            )  # one call is much faster than one a line
         except orjson.JSONDecodeError:
             rows = []
-        if len(rows) == len(lines):
-            yield range(first, first + len(lines)), rows
+        if len(rows) == count:
+            yield range(first, first + count), rows
         else:
-            readable = dict(_readable_lines(file, first, lines))
+            readable = dict(_readable_lines(file, first, text.split("\n")))
             yield list(readable), list(readable.values())
+        first += count
 
 
 def _readable_lines(file: InputFile, first: int, lines: list[str]) -> Iterator[tuple[int, Any]]:

@@ -110,6 +110,8 @@ def _read_at_once(values: Sequence[Any], zone: tzinfo) -> list[int] | None:
     if kinds == {int}:
         return [value * unit for value in values]
     scale = unit / MICROSECOND
+    if kinds == {float}:
+        return [floor(value * scale + 0.5) * 1000 for value in values]
     return [floor(value * scale + 0.5) * 1000 if type(value) is float else value * unit for value in values]
 
 

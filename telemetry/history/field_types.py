@@ -16,8 +16,10 @@ _TYPE_NAMES = {float: "float", int: "integer", str: "string", bool: "boolean", l
 
 def field_types(payloads: Sequence[Payload]) -> FieldTypes:
     """Every top-level field is found. Types and nested fields come from its last value and a few samples."""
-    latest: Payload = {}
-    deque(map(latest.update, payloads), maxlen=0)
+    latest: Payload = payloads[-1] if payloads else {}
+    if len(set().union(*payloads)) > len(latest):  # rare, and slower to follow up
+        latest = {}
+        deque(map(latest.update, payloads), maxlen=0)
     found: FieldTypes = {}
     for payload in (latest, *payloads[: -1 : len(payloads) // _SAMPLES + 1]):
         _note_fields(payload, "", _DEEPEST, found)

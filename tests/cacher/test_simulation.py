@@ -9,6 +9,7 @@ from itertools import groupby
 
 import pytest
 
+from cacher.engine import Engine
 from cacher.live import Cacher, loop, write_behind
 from data_collection.models import Event
 from telemetry.bus.connection import get_bus
@@ -114,6 +115,7 @@ def test_crashes_change_no_event(db, monkeypatch, seed):
             live.step_or_crash()
     live.finish()
 
+    monkeypatch.setattr(Engine, "finish", lambda engine: None)  # live, a window that is not due stays open
     history = list(replay(None))
     assert recorded() == backtested(file.rules, history, live.now)
     assert any(isinstance(item, OutageMark) for item in history) == has_outages

@@ -52,7 +52,7 @@ def test_a_wrong_database_url_is_explained_without_repeating_it(url):
 
 
 @pytest.mark.parametrize(
-    "url", ["localhost:6379", "http://:hunter2@localhost", "redis://:hunter2#x@localhost"]
+    "url", ["localhost:6379", "http://:hunter2@localhost", "redis://:hunter2#x@localhost", "redis://r?db=2"]
 )
 def test_a_wrong_redis_url_is_explained_without_repeating_it(url):
     with pytest.raises(InputError, match="REDIS_URL must") as mistake:

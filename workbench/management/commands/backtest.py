@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from telemetry.commands import TidegateCommand
 from telemetry.errors import InputError
-from telemetry.garbage import expect_batches
 from telemetry.times import EARLIEST, NEVER, parse_duration, parse_time
 from workbench.file_options import add_file_options, read_options
 
@@ -56,8 +55,6 @@ class Command(TidegateCommand):
         file = read_rules_file(options["rules"])
         if not input_topics(file.rules):
             raise file.node.error("There is no active trigger or stream here that reads a topic.")
-        if getattr(self, "_called_from_command_line", False):
-            expect_batches()
         findings = _run(file, options)
         records, faults = findings.backtest.records, findings.faults
         if options["format"] == "jsonl":
