@@ -16,7 +16,7 @@ from benchmarks import workload
 from benchmarks.cost import Cost, cost_of, cost_of_command
 
 ROWS = 2_000_000
-ROUNDS = 3
+ROUNDS = 5
 
 
 def bare_loop(path: Path) -> Cost:

@@ -18,7 +18,7 @@ from telemetry.payloads import parse_json
 from telemetry.times import SECOND
 
 MESSAGES = 500_000
-ROUNDS = 3
+ROUNDS = 5
 
 
 def feed(engine: Engine, bodies: list[bytes]) -> int:

@@ -22,6 +22,7 @@ import orjson
 from benchmarks import workload
 from benchmarks.cost import cost_of
 from benchmarks.running import PUBLISH, cpu_by_part, megabytes, seconds_to_commit, tidegate
+from tests.support.services import wait_until
 from tests.support.system import System
 
 ROUNDS = 3
@@ -70,11 +71,15 @@ def devices() -> None:
 def storm() -> None:
     count = 100_000
     rules = f"triggers: [{{key: any, variables: {{temp: {workload.TOPIC}.temp}}, condition: temp > -100}}]"
-    with tidegate(rules) as system:
-        live = seconds_to_commit(system, workload.in_batches(list(workload.messages(count))), count)
-        system.kill_all()
-        inserts = system.run("shell", "--no-imports", "-c", _BULK_INSERTS).stdout.split()
-    orm, ready = map(float, inserts)
+    bodies, rounds = workload.in_batches(list(workload.messages(count))), []
+    for _ in range(ROUNDS):
+        with tidegate(rules) as system:
+            wait_until(lambda: system.http.get("/readyz").is_success)
+            seconds = seconds_to_commit(system, bodies, count)
+            system.kill_all()
+            inserts = system.run("shell", "--no-imports", "-c", _BULK_INSERTS).stdout.split()
+        rounds.append((seconds, *map(float, inserts)))
+    live, orm, ready = map(min, zip(*rounds, strict=True))
     print(
         f"every message fires: {count / live:,.0f} events/s, {orm / live:.2f} of Django's bulk_create, "
         f"{ready / live:.2f} of inserting ready-made rows"

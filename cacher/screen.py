@@ -51,10 +51,10 @@ def build_screen(plan: CalmPlan, shape: Shape) -> Screen:
         checks += _computed_checks(plan, index, computed)
     tried = [
         *(["if received >= due: return"] if shape[0] else []),
-        *_track_lines(topic.keyed_by, has_series=shape[2]),
+        *_track_lines(plan, has_series=shape[2]),
         "if (calm := track.calm) is None: return",
         f"{', '.join(unpacked)} = calm",
-        *([] if shape[1] else _time_lines(topic.settings.time_field)),
+        *([] if shape[1] else _time_lines(plan)),
         "if stamp.time < sent <= received: time = sent; anchor = received",
         "else:",
         "    time = sent if sent < received else received",
@@ -83,6 +83,7 @@ def build_screen(plan: CalmPlan, shape: Shape) -> Screen:
     namespace: dict[str, Any] = (
         NAMESPACE | _TOOLS | {"tracks": topic.tracks, "touch": topic.touched.add, "zone": topic.settings.zone}
     )
+    namespace |= {_key(plan, key): key for key in plan.usual_keys}
     exec("\n".join(lines), namespace)
     return namespace["screen"]
 
@@ -93,11 +94,16 @@ _TOOLS: dict[str, Any] = {"ABSENT": ABSENT} | {
 }
 
 
-def _lookup(field: str, optional: bool = False) -> str:
+def _key(plan: CalmPlan, key: str) -> str:
+    """Source for a key. A dict finds the parser's own object for it several times as fast as an equal text."""
+    return f"key{plan.usual_keys.index(key)}" if key in plan.usual_keys else repr(key)
+
+
+def _lookup(plan: CalmPlan, field: str, optional: bool = False) -> str:
     """Source for the field's value. Unless it is `optional`, a missing one may raise."""
-    steps = path_steps(field)
+    steps, key = path_steps(field), _key(plan, field)
     if len(steps) == 1:
-        return f"payload.get({field!r}, ABSENT)" if optional else f"payload[{field!r}]"
+        return f"payload.get({key}, ABSENT)" if optional else f"payload[{key}]"
     if optional or not all(isinstance(step, str) for step in steps):
         return f"read_field(payload, {field!r})"
     return (
@@ -105,21 +111,23 @@ def _lookup(field: str, optional: bool = False) -> str:
     )
 
 
-def _track_lines(device_field: str, has_series: bool) -> list[str]:
+def _track_lines(plan: CalmPlan, has_series: bool) -> list[str]:
+    device_field = plan.topic.keyed_by
     if device_field in (NO_FIELD, SERIES):
         device = "series.device" if device_field == SERIES and has_series else "None"
         return ["if type(payload) is not dict: return", f"track = tracks[{device}]"]
     return [
-        f"device = {_lookup(device_field)}",
+        f"device = {_lookup(plan, device_field)}",
         "track = tracks[device if type(device) is str else device_name(device) or '']",
     ]
 
 
-def _time_lines(time_field: str) -> list[str]:
+def _time_lines(plan: CalmPlan) -> list[str]:
+    time_field = plan.topic.settings.time_field
     if time_field in ("", NO_FIELD):
         return ["sent = received"]
     return [
-        f"sent = {_lookup(time_field)}",
+        f"sent = {_lookup(plan, time_field)}",
         "if type(sent) is float and 0.0 < sent < 9e9: sent = floor(sent * 1e6 + 0.5) * 1000",
         f"elif type(sent) is int and {10**11} <= sent < {9 * 10**12}: sent *= 1000000",
         f"elif type(sent) is int and 0 <= sent < {9 * 10**9}: sent *= {SECOND}",
@@ -139,7 +147,7 @@ def _field_checks(plan: CalmPlan, index: int, field: str) -> list[str]:
     optional = field in plan.optional
     if optional:
         differs = f"{value} is not ABSENT if {reading} is None else ({differs})"
-    return [f"{value} = {_lookup(field, optional)}", f"if {differs}: return"]
+    return [f"{value} = {_lookup(plan, field, optional)}", f"if {differs}: return"]
 
 
 def _field_stores(plan: CalmPlan, index: int, field: str) -> list[str]:
@@ -161,7 +169,7 @@ def _value_stores(plan: CalmPlan) -> list[str]:
     if plan.topic.keyed_by not in (NO_FIELD, SERIES):
         needed.add(plan.topic.keyed_by)
     found = {field for field in needed if path_steps(field) == (field,)}
-    same = [f"{key!r} in payload" for key in sorted(plan.usual_keys - found)]
+    same = [f"{_key(plan, key)} in payload" for key in plan.usual_keys if key not in found]
     return [
         f"if {' and '.join(['len(payload) == size == len(track.values)', *same])}: track.values = payload",
         "else: track.merge(payload)",

@@ -35,6 +35,11 @@ def path_steps(path: str) -> tuple[str | int, ...]:
     return tuple(steps)
 
 
+def own_key(payload: dict[str, Any], key: str) -> str:
+    """The parser's object for this key, which it reuses. Its dicts find that several times as fast."""
+    return next((own for own in payload if own == key), key)
+
+
 def read_field(payload: dict[str, Any], path: str) -> Any:
     """The value at `path`, or ABSENT. A key that itself holds the dots wins over the path."""
     if path in payload:

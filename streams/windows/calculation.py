@@ -12,7 +12,7 @@ from streams.effects import StreamCounts
 from streams.language.conditions import compile_condition
 from streams.language.syntax import Name, walk
 from streams.rule import StreamRule
-from telemetry.fields import ABSENT, path_steps, read_field
+from telemetry.fields import ABSENT, own_key, path_steps, read_field
 from telemetry.messages import Payload
 
 MOST_KEPT_VALUES = 2_000_000  # by one stream, for median and percentile
@@ -77,8 +77,8 @@ class Calculation:
 
     def read_all(self, payloads: list[Payload]) -> list[Point]:
         if self._are_plain:
-            with suppress(KeyError):
-                getter = itemgetter(*self._fields)
+            with suppress(LookupError):
+                getter = itemgetter(*(own_key(payloads[0], field) for field in self._fields))
                 return list(map(getter, payloads) if len(self._fields) > 1 else zip(map(getter, payloads)))
         return list(map(self.read, payloads))
 

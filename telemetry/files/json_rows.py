@@ -61,18 +61,19 @@ def _has_a_row_a_line(file: InputFile) -> bool:
 def _line_rows(file: InputFile) -> Iterator[Block]:
     first = 1
     for piece in file.pieces(whole_lines=True):
-        text = piece.removesuffix("\n")
-        count = text.count("\n") + 1
+        lines = piece.encode()
+        # One call is much faster than one a line, and so is a count by the growth.
+        array = lines.replace(b"\n", b"\n,")
+        count, ends_in_line_feed = len(array) - len(lines), lines.endswith(b"\n")
+        count += not ends_in_line_feed
         try:
-            rows = orjson.loads(
-                "[" + text.replace("\n", ",") + "]"
-            )  # one call is much faster than one a line
+            rows = orjson.loads(b"".join((b"[", memoryview(array)[: len(array) - ends_in_line_feed], b"]")))
         except orjson.JSONDecodeError:
             rows = []
         if len(rows) == count:
             yield range(first, first + count), rows
         else:
-            readable = dict(_readable_lines(file, first, text.split("\n")))
+            readable = dict(_readable_lines(file, first, piece.split("\n")))
             yield list(readable), list(readable.values())
         first += count
 

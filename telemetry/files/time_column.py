@@ -8,7 +8,7 @@ from math import floor
 from operator import add, itemgetter, sub
 from typing import Any
 
-from telemetry.fields import ABSENT, read_field
+from telemetry.fields import ABSENT, own_key, read_field
 from telemetry.files import dates
 from telemetry.messages import Payload
 from telemetry.times import DAY, MICROSECOND, MILLISECOND, SECOND, from_datetime, read_time, to_iso
@@ -35,9 +35,10 @@ class TimeColumn:
         """The time of each row, or None; and whether all have one."""
         if not self.beside and self.time_format in ("", dates.EPOCH):
             try:
-                if times := _read_at_once(list(map(itemgetter(self.field), payloads)), self.zone):
+                values = list(map(itemgetter(own_key(payloads[0], self.field)), payloads))
+                if times := _read_at_once(values, self.zone):
                     return times, True
-            except (KeyError, ValueError, TypeError, OverflowError):
+            except (LookupError, ValueError, TypeError, OverflowError):
                 pass
         each = list(map(self.read, payloads))
         return each, None not in each
