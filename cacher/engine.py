@@ -36,10 +36,14 @@ class Engine:
         first_event_id: int = 1,
         saved: SavedState | None = None,
         shortcuts: bool = True,
+        keeps_values: bool = True,
     ) -> None:
-        """Without `shortcuts`, every trigger is evaluated for every message: the reference for tests."""
+        """Without `shortcuts`, every trigger is evaluated for every message: the reference for tests.
+
+        Without `keeps_values`, fields that no rule reads are forgotten, so the rules must not change.
+        """
         self.rules = rules
-        self.topics = Topics(self._topic_changed)
+        self.topics = Topics(self._topic_changed, keeps_values)
         self.outages = Outages()
         self.actions = Actions(base_url, first_event_id)
         self.triggers = Triggers(Surroundings(self.topics.by_key), self.actions, self.outages, shortcuts)

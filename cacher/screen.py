@@ -68,7 +68,7 @@ def build_screen(plan: CalmPlan, shape: Shape) -> Screen:
         "stamp.anchor = anchor",
         "stamp.received = received",
         "stamp.origin = origin",
-        *_value_stores(plan),
+        *(_value_stores(plan) if topic.keeps_values else []),
         "touch(track)",
         "note(sent)",
     ]

@@ -16,11 +16,12 @@ from telemetry.tracks import TopicTracks, Track
 
 
 class Topics:
-    def __init__(self, on_change: Callable[[TopicTracks, str], None]) -> None:
+    def __init__(self, on_change: Callable[[TopicTracks, str], None], keeps_values: bool) -> None:
         """`on_change` is told when a topic is read in a new way, and how its devices were told apart before."""
         self.by_key: dict[str, TopicTracks] = {}
         self.learned: dict[str, TopicSettings] = {}
         self._on_change = on_change
+        self._keeps_values = keeps_values
         self._stored: set[str] = set()  # keys of those that the rules list, or that were reported as learned
         self._unsaved: dict[TopicTracks, set[Track]] = {}
         self._dropped: list[tuple[str, str | None]] = []
@@ -42,7 +43,7 @@ class Topics:
             self._drop_tracks(gone, list(gone.tracks))
             self._records[gone.settings.name] = None
         for key, fields in watched.items():
-            topic = self.by_key.get(key) or TopicTracks(TopicSettings(topic_name(key)))
+            topic = self.by_key.get(key) or self._new(topic_name(key))
             self.by_key[key] = topic
             name = topic.settings.name if topic.keyed_by else names.get(key, topic.settings.name)
             topic.settings = listed.get(key) or TopicSettings(name)
@@ -68,7 +69,7 @@ class Topics:
         if topic is None:
             if reason := why_no_new_topic(len(self.by_key)):
                 raise InputError(reason)
-            topic = self.by_key[key] = TopicTracks(TopicSettings(name))
+            topic = self.by_key[key] = self._new(name)
             self._census_is_old = True
         elif not topic.name_is_known:
             topic.settings, topic.name_is_known = replace(topic.settings, name=name), True
@@ -119,12 +120,15 @@ class Topics:
 
     def restore(self, saved: SavedState) -> None:
         for name, (keyed_by, timed_by) in saved.records.get("topic", {}).items():
-            topic = self.by_key[pulsar_name(name)] = TopicTracks(TopicSettings(name))
+            topic = self.by_key[pulsar_name(name)] = self._new(name)
             topic.keyed_by, topic.timed_by = keyed_by, timed_by
         for name, track in saved.tracks:
             topic = self.named(name)
             topic.tracks[track.device] = track
             self._count(topic, 1)
+
+    def _new(self, name: str) -> TopicTracks:
+        return TopicTracks(TopicSettings(name), self._keeps_values)
 
     def _count(self, topic: TopicTracks, devices: int) -> None:
         if topic.settings.name != EVENTS_SETTINGS.name:

@@ -138,8 +138,9 @@ def _restored_stamp(saved: list[Any]) -> Stamp:
 class TopicTracks:
     """A topic's tracks, by device. A shared topic has one, under None."""
 
-    def __init__(self, settings: TopicSettings) -> None:
+    def __init__(self, settings: TopicSettings, keeps_values: bool = True) -> None:
         self.settings = settings
+        self.keeps_values = keeps_values  # of every field, beside the readings of watched ones
         self.name_is_known = True  # false while rules know it only by its Pulsar name
         self.keyed_by = ""  # what tells its devices apart, once a message has settled that
         self.timed_by = ""
@@ -175,7 +176,8 @@ class TopicTracks:
                 reading.previous, reading.previous_time = reading.value, reading.stamp.time
             reading.value, reading.stamp = value, stamp
         track.stamp = stamp
-        track.merge(payload)
+        if self.keeps_values:
+            track.merge(payload)
         track.behind = None
         track.trusts_next = False
 

@@ -43,7 +43,7 @@ class CalmPlan:
         self.gates = gates
         self.fields = list(topic.watched)
         self.optional: set[str] = set()  # fields that some calm message has lacked
-        self.usual_keys: tuple[str, ...] = ()  # of the first calm track that has few
+        self.usual_keys: tuple[str, ...] = ()  # of the first calm message that has few
         self.revision = 0  # goes up with either of those
         self.pinned: set[str] = set()
         self.computed: list[Computed] = []
@@ -89,8 +89,8 @@ class CalmPlan:
         for watch in self._timed.intersection(candidates):
             if not all(s.topic is self.topic and s.field in carried for s in watch.sources):
                 return None
-        if not self.usual_keys and 0 < len(track.values) <= MOST_SHARED_FIELDS:
-            self.usual_keys = tuple(track.values)
+        if not self.usual_keys and 0 < len(cause.payload) <= MOST_SHARED_FIELDS:
+            self.usual_keys = tuple(cause.payload)
             self.revision += 1
         is_usual = track.values.keys() == set(self.usual_keys)
         calm: list[Any] = [track.stamp, len(self.usual_keys) if is_usual else -1]

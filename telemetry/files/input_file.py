@@ -15,7 +15,7 @@ from telemetry.errors import InputError
 
 STANDARD_INPUT = "-"
 LONGEST_LINE = 16 * 2**20
-BLOCK = 2**17  # characters read at a time; the rows of one block fit in the processor's cache
+BLOCK = 2**16  # characters read at a time; the rows of one block fit in the processor's cache
 PROBLEMS_KEPT = 5
 
 

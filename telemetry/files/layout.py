@@ -15,7 +15,7 @@ from telemetry.times import read_time
 SEPARATORS = ",;\t|"
 FENCE = "```"  # around a table that was pasted from Markdown
 LINES_SAMPLED = 300
-BLOCKS_SAMPLED = 8
+BLOCKS_SAMPLED = 16
 LOWEST_HEADER = 100
 MOST_COLUMNS = 10_000
 

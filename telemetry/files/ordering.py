@@ -12,6 +12,7 @@ from telemetry.files.rows import Label, Rows, join
 from telemetry.messages import Series
 from telemetry.times import EARLIEST
 
+BLOCKS_MENDED = 3  # held back, once a file has shown disorder
 BLOCKS_PER_RUN = 64  # sorted in memory at once
 PARTS_PER_RUN = 256  # while merging, each run has one part in memory
 
@@ -21,16 +22,18 @@ class OutOfOrderError(Exception):
 
 
 def presumed_in_order(blocks: Iterable[Rows]) -> Iterator[Rows]:
-    """Mends disorder that reaches back no further than a block, and else raises OutOfOrderError."""
+    """Mends disorder that reaches back no further than the rows held back, and else raises OutOfOrderError."""
     held: Rows | None = None
-    passed = EARLIEST
-    for block in blocks:
-        block = block.in_order()
+    passed, is_tidy = EARLIEST, True
+    for given in blocks:
+        block = given.in_order()
         if block.received[0] < passed:
             raise OutOfOrderError
-        if held and block.received[0] < held.received[-1]:
+        is_tidy &= block is given and not (held and block.received[0] < held.received[-1])
+        if held and not is_tidy:
             both = join([held, block]).in_order()
-            held, block = both.part(0, len(held)), both.part(len(held))
+            ready = max(0, len(both) - BLOCKS_MENDED * len(block))
+            held, block = both.part(0, ready), both.part(ready)
         if held:
             passed = held.received[-1]
             yield held

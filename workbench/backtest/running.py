@@ -15,7 +15,7 @@ from telemetry.messages import Batch, OutageMark
 from workbench.backtest.records import Records, RowRecord
 from workbench.backtest.summary import StreamSummary, Summary, TriggerSummary
 
-MESSAGES_PER_STEP = 500
+MESSAGES_PER_STEP = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ def run_backtest(
 
     `watch` sees the effects of every few hundred messages, and may raise to stop the run.
     """
-    engine = Engine(rules, base_url=settings.TIDEGATE_URL)
+    engine = Engine(rules, base_url=settings.TIDEGATE_URL, keeps_values=False)
     records = Records()
     summary = Summary({trigger.key: TriggerSummary() for trigger in rules.triggers})
     with FinalRows(rules.streams, rules.topics) as final:
