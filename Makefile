@@ -18,7 +18,7 @@ test: .venv/dev-installed ## Run the tests that need no cluster, on SQLite (ARGS
 	$(PYTEST) -m "not cluster and not install" $(ARGS)
 
 test-cluster: .venv/dev-installed ## Run the tests that use a database on PostgreSQL, and those that need Pulsar or Redis
-	$(BIN)/python -m tests.servers postgres -- $(PYTEST) -m "cluster or (database and not faults)" $(ARGS)
+	$(BIN)/python -m tests.servers postgres -- $(PYTEST) -m "cluster or (database and not faults and not browser)" $(ARGS)
 
 test-install: .venv/dev-installed ## Install the last commit in an empty virtualenv, and run its demo
 	$(BIN)/python -m pytest -m install tests/config/test_install.py

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -15,12 +16,13 @@ hypothesis.settings.load_profile(os.getenv("HYPOTHESIS_PROFILE", "seeded"))
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Only these can tell PostgreSQL from SQLite, so only these are run on both."""
     for item in items:
-        if item.get_closest_marker("django_db") or {"db", "transactional_db", "live_server"} & {
-            *item.fixturenames
-        }:
-            item.add_marker("database")
+        fixtures = set(item.fixturenames)
+        if item.get_closest_marker("django_db") or fixtures & {"db", "transactional_db", "live_server"}:
+            item.add_marker("database")  # only these can tell PostgreSQL from SQLite
+        if "browser" in fixtures:
+            item.add_marker("browser")
+    gc.freeze()  # all that collecting has imported
 
 
 @pytest.fixture(autouse=True)

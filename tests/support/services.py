@@ -1,11 +1,17 @@
 """Tests that need a server or a program skip without it, but fail in CI."""
 
+import fcntl
 import os
 import shutil
 import socket
+import tempfile
 import time
+from contextlib import suppress
 
 import pytest
+
+_PORTS = iter(range(20_000, 32_768))
+_CLAIMS = os.open(f"{tempfile.gettempdir()}/tidegate-test-ports-{os.getuid()}", os.O_CREAT | os.O_RDWR, 0o600)
 
 
 def needs(available, what):
@@ -24,8 +30,13 @@ def needs_program(*names):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """One that stays free until it is used: no outgoing connection gets it, and no other test process."""
+    for port in _PORTS:
+        with suppress(OSError):
+            fcntl.lockf(_CLAIMS, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
+            socket.create_server(("127.0.0.1", port)).close()
+            return port
+    raise RuntimeError("No port is free.")
 
 
 def wait_until(condition, what="the condition", timeout=60):
