@@ -46,9 +46,7 @@ class SeenKey(models.Model):
 
     digest = models.CharField(max_length=32, primary_key=True)
     received = models.BigIntegerField(db_index=True)
-    run = models.CharField(
-        max_length=255, blank=True
-    )  # for a generator's key: all before its sequence number
+    run = models.CharField(max_length=255, blank=True)  # of a generator's key: all before its number
 
     def __str__(self) -> str:
         return self.digest

@@ -36,14 +36,11 @@ def build_screen(plan: CalmPlan, shape: Shape) -> Screen:
     columns = [name for name, given in zip(("received", "sent", "series"), shape, strict=True) if given]
     unpacked, checks, stores = ["stamp", "size"], [], []
     for index, field in enumerate(plan.fields):
-        known = (
-            ("r", "low", "high")
-            if field in plan.ranged
-            else ("r", "text")
-            if field in plan.pinned
-            else ("r",)
-        )
-        unpacked += [f"{name}{index}" for name in known]
+        unpacked.append(f"r{index}")
+        if field in plan.ranged:
+            unpacked += [f"low{index}", f"high{index}"]
+        elif field in plan.pinned:
+            unpacked.append(f"text{index}")
         checks += _field_checks(plan, index, field)
         stores += _field_stores(plan, index, field)
     for index, computed in enumerate(plan.computed):

@@ -9,6 +9,7 @@ import orjson
 
 from generators.faults import Fault
 from telemetry.messages import Batch, Payload
+from telemetry.times import EARLIEST
 from telemetry.topic_names import pulsar_name
 from telemetry.topics import TopicSettings
 
@@ -87,6 +88,7 @@ class Step:
     log: list[LogLine] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)  # added to the run's counters, by label
     pause: str = ""  # why the run must stop until somebody starts it again
+    made_until: int = EARLIEST  # the time of the last row made, if a fault may have kept it back
     is_last: bool = False  # from `receive`: the run has finished
 
 

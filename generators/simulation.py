@@ -13,7 +13,7 @@ from generators.contract import LogLine, Output, RunContext, Step
 from generators.definition import Definition, check_no_cycle
 from telemetry.errors import InputError
 from telemetry.messages import Batch, Origin
-from telemetry.times import LONGEST_DURATION, NEVER, parse_time
+from telemetry.times import EARLIEST, LONGEST_DURATION, NEVER, parse_time
 from telemetry.topic_names import pulsar_name
 
 # Fixed, so that a seed gives the same bytes on any day.
@@ -44,6 +44,7 @@ class Simulation:
         self.counts: Counter[tuple[str, str]] = Counter()  # by the generator's key and the label
         self._seeds = {one.key: secrets.randbits(63) if one.seed is None else one.seed for one in definitions}
         self._deadline = time.monotonic() + patience
+        self.made_until = EARLIEST  # the time of the last row made, even if a dropout kept it back
         self._finished: dict[str, int] = {}
 
     def batches(self) -> Iterator[Batch]:
@@ -74,6 +75,7 @@ class Simulation:
         """One generator's steps. One that pauses itself ends the simulation with its reason."""
         for step in self._steps(definition, most):
             if reporting:
+                self.made_until = max(self.made_until, step.made_until)
                 self.log.extend((definition.key, line) for line in step.log)
                 self.counts.update({(definition.key, label): count for label, count in step.counts.items()})
             yield step
@@ -96,14 +98,16 @@ class Simulation:
                             break
                 return
             next_at: int | None = self.start
-            last_sent = self.start
+            last = self.start
             while next_at is not None and next_at < self.end and time.monotonic() < self._deadline:
                 step = runner.step(self.end - 1, most)
                 next_at = step.next_at
-                last_sent = max([last_sent, *(output.due[-1] for output in step.outputs if len(output))])
+                last = max(
+                    [last, step.made_until, *(output.due[-1] for output in step.outputs if len(output))]
+                )
                 yield step
             if next_at is None:
-                self._finished[definition.key] = last_sent + 1
+                self._finished[definition.key] = last + 1
 
     def _causes(self, definition: Definition) -> list[Definition]:
         return [other for other in self.definitions if other.fires(definition)]

@@ -137,9 +137,8 @@ class CalmPlan:
         return _between(low, high)
 
 
-@lru_cache(
-    maxsize=4096
-)  # so that tracks share these numbers, and the loop finds them in the processor's cache
+# Cached so that tracks share these values, and the loop finds them in the processor's cache.
+@lru_cache(maxsize=4096)
 def _between(low: float, high: float) -> tuple[float, float]:
     return math.nextafter(low, math.inf), math.nextafter(high, -math.inf)
 

@@ -14,9 +14,8 @@ from telemetry.storable import storable_json, storable_text
 from telemetry.times import MICROSECOND, SECOND, to_datetime
 from telemetry.topics import LONGEST_DEVICE
 
-LARGEST_JSON = (
-    8_000_000  # characters. As jsonb it can be several times larger, and PostgreSQL stops at 256 MB.
-)
+# In characters. As jsonb it can be several times larger, and PostgreSQL stops at 256 MB.
+LARGEST_JSON = 8_000_000
 
 _TABLE = Event._meta.db_table
 _COLUMNS = (

@@ -12,7 +12,7 @@ from generators.contract import Output, RunContext, Runner, Step
 from generators.datagen.cells import Ticks
 from generators.datagen.plans import Schedule
 from generators.datagen.sources import Source
-from telemetry.times import NEVER
+from telemetry.times import EARLIEST, NEVER
 
 # What a step may weigh, for each row that it is asked for. Heavy rows come in smaller batches.
 BYTES_A_ROW = 400
@@ -29,6 +29,7 @@ class Lane:
         self._delay = delay
         self._context = context
         self._stream = stream
+        self.made_until = EARLIEST
         saved: tuple[int, int, int, dict[str, Any]] = deepcopy(state) or (0, 0, 0, {})
         self._plan, self._tick, self._began, self._signals = saved
         self._leave_finished_plans()
@@ -75,6 +76,7 @@ class Lane:
             sent = np.repeat(np.arange(len(rows)), copies[: len(rows)])
             rows, due = rows[sent], due[sent]
         self._tick += count
+        self.made_until = start + int(offsets[-1])
         self._leave_finished_plans()
         return Output(self.source.topic.name, rows, pl.Series(due))
 
@@ -114,7 +116,8 @@ class DatagenRunner(Runner):
         taken = (lane.take(stop - (place > stopped), rooms[place]) for place, lane in enumerate(lanes))
         by_topic = groupby(filter(None, taken), lambda output: output.topic)
         outputs = [_merged(list(same_topic)) for _, same_topic in by_topic]
-        return Step(outputs, min((lane.due() for lane in lanes if not lane.finished), default=None))
+        next_at = min((lane.due() for lane in lanes if not lane.finished), default=None)
+        return Step(outputs, next_at, made_until=max((lane.made_until for lane in lanes), default=EARLIEST))
 
     def state(self) -> Any:
         return [lane.state() for lane in self._lanes]

@@ -51,9 +51,8 @@ def _with_fields_marked(part: Expression, schema: Schema) -> Expression:
     match part:
         case Logic(_, parts):
             return replace(part, parts=tuple(_with_fields_marked(each, schema) for each in parts))
-        case Comparison(_, left, right) if compile_condition(part)(
-            {}
-        ):  # only then is the schema worth reading
+        # The schema is worth reading only if a missing field would pass.
+        case Comparison(_, left, right) if compile_condition(part)({}):
             return replace(part, left=marked(left), right=marked(right))
     return part
 

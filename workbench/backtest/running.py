@@ -12,6 +12,7 @@ from cacher.engine import Engine
 from cacher.rules import Rules
 from streams.backtesting import FinalRows
 from telemetry.messages import Batch, OutageMark
+from telemetry.times import EARLIEST
 from workbench.backtest.records import Records, RowRecord
 from workbench.backtest.summary import StreamSummary, Summary, TriggerSummary
 
@@ -29,16 +30,18 @@ def run_backtest(
     items: Iterable[Batch | OutageMark],
     until: int | None = None,
     watch: Callable[[Effects, Summary], None] | None = None,
+    input_ends: Callable[[], int] = lambda: EARLIEST,
 ) -> Backtest:
     """The clock stops at `until`, or else at the last `received`. What comes after `until` is left out.
 
     `watch` sees the effects of every few hundred messages, and may raise to stop the run.
+    `input_ends` is asked after the last message, for an input that ends with a silence.
     """
     engine = Engine(rules, base_url=settings.TIDEGATE_URL, keeps_values=False)
     records = Records()
     summary = Summary({trigger.key: TriggerSummary() for trigger in rules.triggers})
     with FinalRows(rules.streams, rules.topics) as final:
-        for effects in _run(engine, items, until, summary):
+        for effects in _run(engine, items, until, summary, input_ends):
             records.apply(effects.triggers)
             final.keep(effects.accepted, effects.streams, effects.learned)
             summary.add(effects)
@@ -53,7 +56,11 @@ def run_backtest(
 
 
 def _run(
-    engine: Engine, items: Iterable[Batch | OutageMark], until: int | None, summary: Summary
+    engine: Engine,
+    items: Iterable[Batch | OutageMark],
+    until: int | None,
+    summary: Summary,
+    input_ends: Callable[[], int],
 ) -> Iterator[Effects]:
     waiting = 0
     for item in items:
@@ -69,8 +76,7 @@ def _run(
         if waiting >= MESSAGES_PER_STEP:
             yield engine.take_effects()
             waiting = 0
-    if until is not None:
-        engine.advance(until)
+    engine.advance(input_ends() if until is None else until)
     summary.last = engine.clock
     engine.finish()
     yield engine.take_effects()

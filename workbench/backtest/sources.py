@@ -91,9 +91,8 @@ def on_generators(file: RulesFile, duration: int | None, seed: int | None, until
     if until is not None and until < START:
         raise InputError(f"--until is before {shown_time(START)} UTC, where generators start.")
     if until is None and duration is not None:
-        until = (
-            START + duration - 1
-        )  # a message due at the very end is not sent, so nothing is silent for lack of it
+        # A message due at the very end is not sent, so nothing is silent for lack of it.
+        until = START + duration - 1
     elif until is not None:
         duration = until - START if duration is None else min(duration, until - START)
     simulation = Simulation(definitions, duration)
@@ -106,7 +105,8 @@ def on_generators(file: RulesFile, duration: int | None, seed: int | None, until
                 faults.add_event(event.trigger, event.device, event.received)
             _show(progress, effects, summary)
 
-        backtest = run_backtest(file.rules, check.watch(simulation.batches()), until, watch)
+        items = check.watch(simulation.batches())
+        backtest = run_backtest(file.rules, items, until, watch, lambda: simulation.made_until)
     check.check_topics()
     counts = [f'generator "{key}": {label}: {count:,}' for (key, label), count in simulation.counts.items()]
     return Findings(backtest, [*_notes(check), *counts], faults)

@@ -1,3 +1,5 @@
+import pytest
+
 RULES = """
 triggers:
   - {key: hot, variables: {t: /m.t}, condition: t > 90, hold: 10s}
@@ -26,3 +28,10 @@ def test_the_report_names_the_faults_caught_and_missed(backtest):
 def test_a_seed_repeats_a_run(backtest):
     first, again, other = (backtest(RULES, "--for", "2m", "--seed", seed).out for seed in (1, 1, 2))
     assert first == again != other
+
+
+def test_a_dropout_that_lasts_to_the_end_of_a_plan_is_reported_and_caught(backtest):
+    rules = RULES.replace("rate: 1,", "rate: 1, limit: 40,").replace("silence: 1s", "silence: 4s")
+    records = backtest(rules + "      - {kind: dropout, start: 10s, length: 1h}", "--format", "jsonl").records
+    catches = [record["seconds_to_catch"] for record in records if record["kind"] == "fault"]
+    assert catches == [{"lost": pytest.approx(3)}] * 2
