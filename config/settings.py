@@ -64,7 +64,7 @@ INSTALLED_APPS = [
     "unfold",
     "unfold.contrib.filters",
     "unfold.contrib.forms",
-    "django.contrib.admin",
+    "django.contrib.admin.apps.SimpleAdminConfig",  # urls.py loads its pages, which only the web server needs
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",

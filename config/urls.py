@@ -8,6 +8,8 @@ from drf_spectacular.views import SpectacularAPIView
 
 from config import views
 
+admin.autodiscover()
+
 handler400 = views.bad_request
 handler404 = views.not_found
 

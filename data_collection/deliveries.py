@@ -3,7 +3,6 @@
 from django.db import transaction
 
 from data_collection.models import RequestedData
-from data_collection.recording.poses import PoseReader
 from data_collection.recording.posts import POSE
 from telemetry.errors import InputError
 from telemetry.outbox.kind import Kind, Refused
@@ -20,6 +19,8 @@ def webhook_headers(delivery: Delivery) -> dict[str, str]:
 
 def _write_refused_poses(deliveries: list[Delivery]) -> None:
     """For a pose that is sent again, such as after its source was created."""
+    from data_collection.recording.poses import PoseReader
+
     with transaction.atomic():
         reader = PoseReader()
         for delivery in deliveries:

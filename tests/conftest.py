@@ -1,5 +1,6 @@
 import gc
 import os
+from importlib import import_module
 from pathlib import Path
 
 import hypothesis
@@ -23,6 +24,10 @@ def pytest_collection_modifyitems(items):
         if "browser" in fixtures:
             item.add_marker("browser")
     gc.freeze()  # all that collecting has imported
+
+
+def pytest_sessionstart():
+    import_module("config.urls")  # which registers the admin's pages
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,6 @@ from django.conf import settings
 
 from data_collection.effects import PostRequested
 from data_collection.models import Pose, RequestedData
-from data_collection.recording.poses import PoseReader
 from data_collection.requested_data import POSES_PATH
 from telemetry.errors import InputError
 from telemetry.outbox.models import Delivery
@@ -35,6 +34,8 @@ def send_posts(posts: Sequence[PostRequested]) -> None:
 
 
 def _write_poses(posts: list[PostRequested]) -> None:
+    from data_collection.recording.poses import PoseReader  # it imports DRF, which is slow to load
+
     reader = PoseReader()
     poses, failures = [], []
     for post in posts:

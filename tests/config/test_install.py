@@ -20,7 +20,9 @@ def test_a_wheel_built_from_a_git_url_serves_a_styled_admin_and_makes_events(sys
     pip = [programs / "pip", "--quiet", "--disable-pip-version-check"]
     subprocess.run([*pip, "wheel", "--no-deps", f"git+{CHECKOUT.as_uri()}"], cwd=tmp_path, check=True)
     (wheel,) = tmp_path.glob("*.whl")
-    subprocess.run([*pip, "install", "--constraint", CHECKOUT / "requirements.txt", wheel], check=True)
+    subprocess.run(
+        [*pip, "install", "--no-compile", "--constraint", CHECKOUT / "requirements.txt", wheel], check=True
+    )
 
     system.program = [programs / "tidegate"]
     system.environment.pop("PYTHONPATH", None)

@@ -54,7 +54,7 @@ class Server:
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.stop()
                 raise RuntimeError(f"{type(self).__name__} did not start:\n{log.read_text()[-4000:]}")
-            time.sleep(0.1)
+            time.sleep(0.25)
 
     def stop(self):
         """As in a crash: it gets no time to tidy up."""

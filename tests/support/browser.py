@@ -7,6 +7,9 @@ import pytest
 from tests.support.services import needs_program
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+LOCAL = ("localhost", "127.0.0.1")
+# Playwright's own way to block requests turns the cache off, and every page then costs several times as much.
+OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, " + ", ".join(f"EXCLUDE {host}" for host in LOCAL)
 
 
 @pytest.fixture(scope="module")
@@ -14,10 +17,10 @@ def browser():
     """Not for the whole session: while Playwright runs, its event loop occupies the thread."""
     from playwright.sync_api import sync_playwright
 
-    program = needs_program("chromium", "chromium-browser", "google-chrome")
+    program = needs_program("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")  # Django takes that loop for async code
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield playwright.chromium.launch(executable_path=program, args=[*QUIET, OFFLINE, "--disable-gpu"])
 
 
 @pytest.fixture
@@ -30,15 +33,15 @@ def page(browser):
         page = context.new_page()
         page.problems = problems = []
 
-        def block(route):
-            problems.append(f"request to {route.request.url}")
-            route.abort()
+        def note_request(request):
+            if urlsplit(request.url).hostname not in (None, *LOCAL):
+                problems.append(f"request to {request.url}")
 
         def note(message):
             if message.type == "error":
                 problems.append(f"{message.text} {message.location['url']}")
 
-        context.route(lambda url: urlsplit(url).hostname not in ("localhost", "127.0.0.1"), block)
+        context.on("request", note_request)
         page.on("console", note)
         page.on("pageerror", lambda error: problems.append(str(error)))
         yield page

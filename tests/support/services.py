@@ -41,8 +41,9 @@ def free_port():
 
 def wait_until(condition, what="the condition", timeout=60):
     """Returns the first true value of `condition()`."""
-    deadline = time.monotonic() + timeout
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
-        time.sleep(0.05)
+        waited = time.monotonic() - started
+        assert waited < timeout, f"waited {timeout} s for {what}"
+        time.sleep(min(0.05 + waited / 5, 0.5))  # asking often would take the processor from what is awaited
     return value
