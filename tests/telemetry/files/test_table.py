@@ -42,7 +42,7 @@ def refusal(content, **options):
         "# name,limit,site\n007,4.5,Oslo\n# checked\n1.10,-1200.25\n",
         '"name","limit","site"\n"1","007",4.5,"Oslo"\n"2","1.10",-1200.25,\n',
         '"","name","limit","site"\n"1","007",4.5,"Oslo"\n"2","1.10",-1200.25,\n',
-        gzip.compress(b"name,limit,site\n007,4.5,Oslo\n1.10,-1200.25,\n"),
+        gzip.compress(b"name,limit,site\n007,4.5,Oslo\n1.10,-1200.25,\n", mtime=0),
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(content):
@@ -96,8 +96,8 @@ def test_a_row_knows_its_line_after_a_cell_with_line_breaks():
         ("1,2\n3,4\n", "There is no header"),
         ("name\ncaf\xe9 x\n".encode("latin-1"), "Save it as UTF-8"),
         (b"PK\x03\x04....", "Save the sheet as CSV"),
-        (gzip.compress(b"name\nx\n")[:-6], "damaged or cut short"),
-        (gzip.compress(b"x" * 2**25), "A line has at most 16 MB"),
+        (gzip.compress(b"name\nx\n", mtime=0)[:-6], "damaged or cut short"),
+        (gzip.compress(b"x" * 2**25, mtime=0), "A line has at most 16 MB"),
     ],
     ids=lambda value: repr(value[:20]),
 )
