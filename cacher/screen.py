@@ -93,7 +93,7 @@ _TOOLS: dict[str, Any] = {"ABSENT": ABSENT} | {
 
 def _key(plan: CalmPlan, key: str) -> str:
     """Source for a key. A dict finds the parser's own object for it several times as fast as an equal text."""
-    return f"key{plan.usual_keys.index(key)}" if key in plan.usual_keys else repr(key)
+    return f"key{plan.usual_keys[key]}" if key in plan.usual_keys else repr(key)
 
 
 def _lookup(plan: CalmPlan, field: str, optional: bool = False) -> str:

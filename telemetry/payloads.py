@@ -62,7 +62,7 @@ def _parse(body: bytes) -> tuple[Any, bytes]:
     except orjson.JSONDecodeError:
         pass
     try:
-        strict = orjson.dumps(json.loads(body, parse_int=_number))
+        strict = orjson.dumps(json.loads(body, parse_int=whole_number))
         return _parse_strict(strict), strict
     except UnicodeError:
         raise InputError("This is not JSON: it is not text in UTF-8.") from None
@@ -87,7 +87,8 @@ def _parse_strict(body: bytes) -> Any:
     return value
 
 
-def _number(digits: str) -> float:
+def whole_number(digits: str) -> int | float:
+    """Past 64 bits it is a float."""
     return int(digits) if len(digits) < 21 and -(2**63) <= int(digits) < 2**64 else float(digits)
 
 

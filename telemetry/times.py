@@ -70,10 +70,14 @@ def _from_text(text: str, zone: tzinfo) -> int | None:
         moment = datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
     except ValueError:
         return None
-    beyond = _NANOSECONDS.search(text) if len(text) > 26 else None  # Python keeps six decimals
-    return from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=zone)) + (
-        int(beyond[1].ljust(3, "0")) if beyond else 0
-    )
+    beyond = nanoseconds_in(text) if len(text) > 26 else 0
+    return from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=zone)) + beyond
+
+
+def nanoseconds_in(text: str) -> int:
+    """What an ISO 8601 time has past the six decimals that Python keeps."""
+    found = _NANOSECONDS.search(text)
+    return int(found[1].ljust(3, "0")) if found else 0
 
 
 def _from_ros(stamp: dict[str, object]) -> int | None:

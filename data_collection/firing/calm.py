@@ -43,7 +43,7 @@ class CalmPlan:
         self.gates = gates
         self.fields = list(topic.watched)
         self.optional: set[str] = set()  # fields that some calm message has lacked
-        self.usual_keys: tuple[str, ...] = ()  # of the first calm message that has few
+        self.usual_keys: dict[str, int] = {}  # of the first calm message that has few, with their places
         self.revision = 0  # goes up with either of those
         self.pinned: set[str] = set()
         self.computed: list[Computed] = []
@@ -90,9 +90,9 @@ class CalmPlan:
             if not all(s.topic is self.topic and s.field in carried for s in watch.sources):
                 return None
         if not self.usual_keys and 0 < len(cause.payload) <= MOST_SHARED_FIELDS:
-            self.usual_keys = tuple(cause.payload)
+            self.usual_keys = {key: place for place, key in enumerate(cause.payload)}
             self.revision += 1
-        is_usual = track.values.keys() == set(self.usual_keys)
+        is_usual = track.values.keys() == self.usual_keys.keys()
         calm: list[Any] = [track.stamp, len(self.usual_keys) if is_usual else -1]
         for name in self.fields:
             value = carried.get(name)

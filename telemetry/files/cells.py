@@ -12,6 +12,7 @@ import orjson
 
 from telemetry.errors import InputError
 from telemetry.fields import ABSENT
+from telemetry.payloads import whole_number
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 
@@ -90,20 +91,15 @@ def _readings(text: str) -> dict[str, int | float | None]:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
     if _WHOLE.fullmatch(text):
-        return dict.fromkeys(".,", _whole_number(text))
+        return dict.fromkeys(".,", whole_number(text))
     return {mark: _number(text, mark) for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(text)}
 
 
 def _number(text: str, mark: str) -> int | float | None:
     digits = re.sub(rf"[^-+0-9eE{mark}]", "", text).replace(mark, ".")
     if _WHOLE.fullmatch(digits):
-        return _whole_number(digits)
+        return whole_number(digits)
     return number if math.isfinite(number := float(digits)) else None
-
-
-def _whole_number(digits: str) -> int | float:
-    """Past 64 bits it is a float, as in a message."""
-    return number if -(2**63) <= (number := int(digits)) < 2**64 else float(digits)
 
 
 def find_styles(columns: Sequence[Sequence[str]], separator: str, decimal: str = "") -> list[ColumnStyle]:

@@ -1,6 +1,5 @@
 """Reads the time of each row."""
 
-import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, tzinfo
 from itertools import repeat
@@ -11,14 +10,22 @@ from typing import Any
 from telemetry.fields import ABSENT, own_key, read_field
 from telemetry.files import dates
 from telemetry.messages import Payload
-from telemetry.times import DAY, MICROSECOND, MILLISECOND, SECOND, from_datetime, read_time, to_iso
+from telemetry.times import (
+    DAY,
+    MICROSECOND,
+    MILLISECOND,
+    SECOND,
+    from_datetime,
+    nanoseconds_in,
+    read_time,
+    to_iso,
+)
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_UNITS = ((10**11, SECOND), (10**14, MILLISECOND), (10**17, MICROSECOND), (10**19, 1))
 _YEAR_2200 = 7_258_118_400 * SECOND
 _AS_ZEROS = bytes.maketrans(b"123456789,", b"000000000.")
 _SEVEN_DECIMALS = b".0000000"
-_PAST_MICROSECONDS = re.compile(r"[.,][0-9]{6}([0-9]{1,3})")
 
 
 class TimeColumn:
@@ -79,7 +86,7 @@ class TimeColumn:
         second = (
             moment
             if local.tzinfo
-            else from_datetime(local.replace(tzinfo=self.zone, fold=1)) + _nanoseconds(text)
+            else from_datetime(local.replace(tzinfo=self.zone, fold=1)) + nanoseconds_in(text)
         )
         nearer = abs(second - self.previous) <= abs(moment - self.previous)
         return second if second > moment and nearer else None
@@ -99,7 +106,7 @@ def _read_at_once(values: Sequence[Any], zone: tzinfo) -> list[int] | None:
             return None
         times = _since(moments, _EPOCH if moments[0].tzinfo else _EPOCH.replace(tzinfo=None))
         if _SEVEN_DECIMALS in " ".join(values).encode().translate(_AS_ZEROS):  # Python keeps six
-            times = list(map(add, times, map(_nanoseconds, values)))
+            times = list(map(add, times, map(nanoseconds_in, values)))
         return times if min(times) >= 0 and max(times) < _YEAR_2200 else None
     kinds = set(map(type, values))
     if not kinds <= {int, float}:
@@ -121,8 +128,3 @@ def _since(moments: Iterable[datetime], epoch: datetime) -> list[int]:
         span.days * DAY + span.seconds * SECOND + span.microseconds * MICROSECOND
         for span in map(sub, moments, repeat(epoch))
     ]
-
-
-def _nanoseconds(text: str) -> int:
-    found = _PAST_MICROSECONDS.search(text)
-    return int(found[1].ljust(3, "0")) if found else 0
