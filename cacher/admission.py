@@ -100,7 +100,7 @@ class Admission:
         topic.touched.add(track)
         if sent - received > FAR_AHEAD:
             self.counts(batch.topic).ahead += 1
-        cause = Cause(topic, payload, topic.carried(payload), batch.origin, depth)
+        cause = Cause(topic, payload, topic.carried(payload), batch.origin, depth, retained=batch.retained)
         newest = track.stamp
         if time < newest.time:
             # Events come in the order in which they fired, whichever clock each ran on.

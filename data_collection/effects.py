@@ -23,6 +23,7 @@ class EventOpened:
     values: dict[str, Any]  # by variable; one with no value yet is left out
     origin: Origin | None
     depth: int = 1  # 2 for an event caused by an event, and so on
+    late: bool = False  # an episode that was found in readings that came late
 
     def as_message(self) -> dict[str, Any]:
         """What is published on /tidegate/events."""

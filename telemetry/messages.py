@@ -39,6 +39,9 @@ class Batch:
     origin: Origin | None = None
     body: bytes | None = None  # the payloads as JSON (an array, or one object), where that is at hand
     derived: bool = False  # stream rows and events, which a replay makes again
+    retained: bool = (
+        False  # a broker's stored copies of old messages: they set values, but are no occurrences
+    )
 
     def received_each(self) -> list[int]:
         return self.received if isinstance(self.received, list) else [self.received] * len(self.payloads)
@@ -56,8 +59,9 @@ class Batch:
     def _picked(self, pick: Callable[[list[Any]], list[Any]]) -> "Batch":
         received = pick(self.received) if isinstance(self.received, list) else self.received
         times, series = self.times and pick(self.times), self.series and pick(self.series)
+        payloads = pick(self.payloads)
         return Batch(
-            self.topic, pick(self.payloads), received, times, series, self.origin, None, self.derived
+            self.topic, payloads, received, times, series, self.origin, None, self.derived, self.retained
         )
 
 

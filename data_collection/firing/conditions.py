@@ -33,6 +33,8 @@ class ConditionTriggers:
                 return False
             self._rest(watch, device)
         elif rule.fire == EVERY:
+            if cause.retained:
+                return True
             if self._counts(watch, device, at) and self._cooled(watch, device, at, cause.late):
                 self.actions.fire(watch, device, at, at, now, cause)
             return True

@@ -25,6 +25,7 @@ class Cause:
     origin: Origin | None = None
     depth: int = 0  # of the event that this message tells of
     late: bool = False
+    retained: bool = False
 
 
 @dataclass(slots=True)
