@@ -28,7 +28,7 @@ _BY_HAND = ["event_type", "device", "start_datetime", "fired_datetime", "end_dat
 _FROM_TRIGGER = [
     *("event_type", "device", "state", moment_of("start_datetime", "start"), _fired),
     *(moment_of("end_datetime", "end"), moment_of("received_datetime", "arrived")),
-    *("rule", "values", "metadata", "origin"),
+    *("late", "rule", "values", "metadata", "origin"),
 ]
 
 
@@ -58,6 +58,7 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
         LevelFilter,
         "event_type",
         "simulated",
+        "late",
     ]
     list_select_related = ["event_type"]
     list_before_template = "data_collection/event_list_tools.html"
@@ -135,6 +136,7 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
 
     def remarks(self, event: Event) -> str:
         marks = {
+            "late": event.late,
             "simulated": event.simulated,
             "acknowledged": event.acknowledged_at,
             "has a note": event.note,

@@ -46,7 +46,7 @@ class EventSerializer(ValidatedSerializer):
             *("id", "url", "event_type", "event_type_name", "level"),
             *("trigger", "trigger_key", "rule_version"),
             *("device", "start_datetime", "fired_datetime", "end_datetime", "received_datetime"),
-            *("is_open", "retracted", "metadata", "values", "simulated", "origin"),
+            *("is_open", "retracted", "late", "metadata", "values", "simulated", "origin"),
             *("acknowledged_by", "acknowledged_at", "note"),
         ]
 
@@ -72,6 +72,7 @@ class EventFilter(filters.FilterSet):
     until = MomentFilter("fired_before", method=_by_method, label="Fired before this time.")
     after = filters.NumberFilter("id", "gt", label="Recorded after the event with this id.")
     open = YesNoFilter("is_open")
+    late = YesNoFilter(label="Found in readings that came late.")
     simulated = YesNoFilter()
     acknowledged = YesNoFilter("acknowledged_at", "isnull", exclude=True)
     search = filters.CharFilter(

@@ -14,7 +14,7 @@ PAGE = 2_000
 FIELDS = (
     *("id", "fired_datetime", "event_type_name", "level", "device", "trigger_key", "rule_version"),
     *("start_datetime", "end_datetime", "received_datetime", "is_open", "retracted", "values", "metadata"),
-    *("simulated", "origin", "acknowledged_by", "acknowledged_at", "note"),
+    *("simulated", "origin", "acknowledged_by", "acknowledged_at", "note", "late"),
 )
 _COLUMNS = {"event_type_name": "event_type__name", "level": "event_type__level", "origin": "origin_generator"}
 _TIMES = [name for name in FIELDS if name.endswith(("_datetime", "_at"))]

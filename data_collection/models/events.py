@@ -67,6 +67,7 @@ class Event(ValidatedModel):
         "open", default=False, help_text="It is going on. Giving it an end closes it."
     )
     retracted = models.BooleanField(default=False, editable=False)
+    late = models.BooleanField(default=False, editable=False)  # found in readings that came late
 
     metadata = models.JSONField(default=dict, blank=True)
     values = models.JSONField(default=dict, blank=True, editable=False)

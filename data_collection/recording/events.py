@@ -22,7 +22,7 @@ _COLUMNS = (
     *("id", "event_type_id", "trigger_id", "trigger_key", "rule_version", "device"),
     *("start_datetime", "fired_datetime", "received_datetime", "is_open", "metadata", '"values"'),
     *("simulated", "origin_generator", "origin_version", "origin_run", "origin_deliver"),
-    *("retracted", "acknowledged_by", "note"),
+    *("late", "retracted", "acknowledged_by", "note"),
 )
 _INTO = f"{_TABLE} ({', '.join(_COLUMNS)})"
 # Python's sqlite3 is slow to bind None and booleans, so numbers stand in for them.
@@ -97,6 +97,7 @@ def _rows(
                 if origin
                 else no_origin
             ),
+            int(event.late),
             0,
             "",
             "",
