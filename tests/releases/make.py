@@ -34,10 +34,13 @@ def fill(clock):
     from django.core.management import call_command
 
     from cacher.live import Cacher
+    from data_collection.firing import quota
     from generators import jobs
     from generators.models import Generator
-    from telemetry.bus.contract import BusUnavailableError
+    from telemetry.bus.connection import get_bus
+    from telemetry.bus.contract import BusUnavailableError, Entry
     from telemetry.bus.intake import publish, publish_entries
+    from telemetry.bus.pulse import FIRST
     from telemetry.history.catalog import WORTH_SAVING
     from telemetry.history.jobs import compact_history, expire_history
     from telemetry.line_protocol.entries import entries_of
@@ -55,10 +58,16 @@ def fill(clock):
         Group.objects.get(name="operator")
     )  # no password
     call_command("apply", HERE / "rules.yaml")
+    if (only_here := HERE / f"only-{__version__}.yaml").exists():
+        call_command("apply", only_here)
     with closing(Cacher()) as cacher:
         cacher.start()
-        for _ in range(WORTH_SAVING):
+        get_bus().publish([Entry("", FIRST, "pulse")])  # so the next start finds an outage
+        publish("/beacon", {"device": "b1", "volts": 3})  # falls silent
+        publish("/trucks", {"truck": "t1", "load": 100})
+        for litres in range(WORTH_SAVING):
             clock.seconds += 1
+            publish("/tank", {"device": "k1", "litres": litres})
             publish("/freezer", {"device": "f0", "temp": -20, "note": "Kühlraum"})
             cacher.step()
         expire_history()  # saves the catalog
@@ -70,6 +79,11 @@ def fill(clock):
         publish("/freezer", [{"device": "f4", "fault": True}] * 2, key="seen")
         publish("/freezer", {"temp": 1})  # rejected
         publish("/door", {"device": "d1", "open": True})  # a webhook and a notification wait
+        publish("/door", {"device": "d2", "knock": True})  # begins a cooldown
+        publish("/door", [{"device": "d3", "ajar": ajar} for ajar in (True, False, True)])  # waits for one
+        publish("/door", [{"device": "d4", "jammed": jammed} for jammed in (True, False)])  # is clearing
+        publish("/door", {"device": "d5", "bell": 1})
+        publish("/beacon", {"device": "b2", "volts": 3})  # its silence is pending
         readings = [(START - 3600, 9), (START, 1), (START + 1, 2)]  # a closed window, and an open one
         publish("/meter", [{"device": "m1", "ts": ts, "kwh": kwh} for ts, kwh in readings])
         write_point(1)
@@ -78,6 +92,15 @@ def fill(clock):
         step_generators()
         cacher.step()
 
+        cacher.engine.actions.quotas.used["runaway"][2] = quota.MOST_IN_A_DAY - 2
+        publish("/door", {"device": "d5", "bell": 2})  # leaves room for one more firing today
+        cacher.step()
+
+        with mock.patch("cacher.live.write_behind.ROWS_IN_A_COMMIT", 0):  # as under load
+            publish("/tank", {"device": "k1", "litres": 500})  # is in history, and not in the last values
+            cacher.step()
+        assert cacher._behind.waiting
+
     # These stay unread on the log.
     step_generators()
     write_point(2)
@@ -85,15 +108,18 @@ def fill(clock):
     publish("/freezer", [{"device": "f4", "fault": True}] * 2, key="seen")
     publish("/freezer", {"device": "f4", "fault": True})
     publish("/meter", {"device": "m1", "ts": START + 2, "kwh": 6})
+    publish("/door", [{"device": device, "knock": True} for device in ("d2", "d6")])
+    publish("/door", [{"device": "d5", "bell": bell} for bell in (3, 4)])
     with mock.patch("telemetry.bus.log.LogBus.publish", side_effect=BusUnavailableError("It is away.")):
         step_generators()  # its messages are saved, and not sent
+    clock.seconds += 5
+    publish("/trucks", {"truck": "t2", "load": 150})
 
 
 def keep(home, release):
     """Small pages, since most tables and indexes are nearly empty."""
     from workbench.backups.saving import back_up
 
-    shutil.rmtree(release, ignore_errors=True)
     (release / "home").mkdir(parents=True)
     back_up(release / "backup.zip")
     shutil.copy(home / "secret_key", release / "home")
@@ -104,6 +130,8 @@ def keep(home, release):
 
 
 def main():
+    if (HERE / __version__).exists():
+        raise SystemExit(f"The data of {__version__} is kept already, and must stay as that release left it.")
     with tempfile.TemporaryDirectory() as home:
         for name in ("DATABASE_URL", "PULSAR_URL", "REDIS_URL", "TIDEGATE_URL"):
             os.environ.pop(name, None)

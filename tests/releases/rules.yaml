@@ -2,6 +2,8 @@ topics:
   /freezer: {device_field: device, time_field: none, retention: forever}
   /door: {device_field: device, time_field: none, retention: forever}
   /meter: {device_field: device, time_field: ts, retention: forever}
+  /beacon: {device_field: device, time_field: none, retention: forever}
+  /tank: {device_field: device, time_field: none, retention: forever}
   /plant/pump: {retention: forever}
   /counter: {retention: forever}
   /tally: {retention: forever}
@@ -19,6 +21,12 @@ triggers:
   - {key: thawed, variables: {temp: /freezer.temp}, condition: temp > 0, hold: 10m}
   - {key: jump, variables: {level: /freezer.level}, condition: level - prev(level) == 7}
   - {key: faults, variables: {fault: /freezer.fault}, condition: fault, count: 3, within: 36500d}
+  - {key: knock, variables: {knock: /door.knock}, condition: knock, cooldown: 1h}
+  - {key: ajar, variables: {ajar: /door.ajar}, condition: ajar, fire: once, cooldown: 20m}
+  - {key: jammed, variables: {jammed: /door.jammed}, condition: jammed, clear_hold: 5m}
+  - {key: runaway, variables: {bell: /door.bell}, condition: bell}
+  - {key: quiet, variables: {volts: /beacon.volts}, silence: 5s}
+  - {key: full, variables: {litres: /tank.litres}, condition: litres > 900, fire: once}
   - key: door
     variables: {open: /door.open}
     condition: open

@@ -1,19 +1,26 @@
-"""Every release must open the data of each earlier one, and carry on from it. Never edit or remake those folders."""
+"""Every release must open the data of each earlier one, and carry on from it. Never edit or remake those folders.
+
+`make.py` says what was under way. The tests look only at what users see, so the stored layout is free to change.
+"""
 
 import json
 import shutil
 import sqlite3
 from contextlib import closing
+from uuid import UUID
 
 import pytest
 
 from config import __version__
-from telemetry.times import MINUTE, parse_time
+from telemetry.times import SECOND, parse_time
 from tests.faults.traffic import events_of, messages_counted, wait_for_count
 from tests.releases.make import HERE, START
+from tests.support.receiver import Receiver
 from tests.support.services import wait_until
+from tests.support.system import System
 
 RELEASES = sorted(path.parent.name for path in HERE.glob("*/home"))
+OPEN = "open"
 
 
 def query(system, text):
@@ -22,11 +29,43 @@ def query(system, text):
     return [row for series in result.get("series", []) for row in series["values"]]
 
 
-def summary(system):
-    return sorted((event["trigger_key"], event["device"], event["is_open"]) for event in events_of(system))
+def publish(system, topic, **message):
+    """Returns once the message has had its effects."""
+    before = messages_counted(system, topic)
+    system.http.post(f"/api/publish{topic}", json=message).raise_for_status()
+    wait_for_count(system, topic, before + 1)
+
+
+def topic_of(system, name):
+    [topic] = system.http.get("/api/topics/", params={"name": name}).json()["results"]
+    return topic
+
+
+def last_values(system, topic):
+    rows = system.http.get(f"/api/topics/{topic_of(system, topic)['id']}/latest/").json()["results"]
+    return {row["device"]: row["values"] for row in rows}
+
+
+def seconds(text):
+    return text and (parse_time(text) - START * SECOND) / SECOND
+
+
+def story(events, trigger):
+    """Each event's device, start, firing and end, in seconds from START."""
+    return sorted(
+        (
+            event["device"],
+            seconds(event["start_datetime"]),
+            seconds(event["fired_datetime"]),
+            OPEN if event["is_open"] else seconds(event["end_datetime"]),
+        )
+        for event in events
+        if event["trigger_key"] == trigger
+    )
 
 
 def point_deliveries_at(receiver, home):
+    """Returns the key of the waiting webhook. This is the release's own layout: nothing has migrated it yet."""
     host = receiver.url.removeprefix("http://")
     columns = {"outbox_delivery": "destination", "notifications_notification": "service_url"}
     with closing(sqlite3.connect(home / "tidegate.sqlite3")) as database, database:
@@ -34,6 +73,21 @@ def point_deliveries_at(receiver, home):
             database.execute(
                 f"UPDATE {table} SET {column} = replace({column}, 'receiver.invalid', ?)", [host]
             )
+        [(key,)] = database.execute("SELECT key FROM outbox_delivery WHERE kind = 'webhook'")
+    return UUID(key)
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def upgraded(request, tmp_path_factory):
+    """Today's Tidegate, running on a release's folder. `events` are those it has once it has caught up."""
+    with System(tmp_path_factory.mktemp("upgraded")) as system, Receiver() as receiver:
+        shutil.copytree(HERE / request.param / "home", system.home)
+        system.release, system.receiver = request.param, receiver
+        system.webhook_key = point_deliveries_at(receiver, system.home)
+        system.up()
+        publish(system, "/caught/up", device="x")  # behind all that was unread, and past every timer
+        system.events = events_of(system)
+        yield system
 
 
 def test_this_release_has_left_its_data():
@@ -48,52 +102,118 @@ def test_its_backup_is_restored(system, release):
     assert system.run("query", 'SELECT count(temp) FROM "/freezer"').stdout.split()[-1].endswith("24")
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_all_that_was_under_way_carries_on(system, receiver, release):
-    shutil.copytree(HERE / release / "home", system.home)
-    point_deliveries_at(receiver, system.home)
+UNDER_WAY = {
+    "events stay as they were": ("warm", [("f0", 20, 20, 20), ("f1", 20, 20, OPEN), ("f2", 20, 20, OPEN)]),
+    "a firing is not repeated": ("door", [("d1", 20, 20, None)]),
+    "a pending hold fires": ("thawed", [("f2", 20, 620, OPEN)]),
+    "a pending clear ends its event": ("jammed", [("d4", 20, 20, 20)]),
+    "a previous value meets an unread entry": ("jump", [("f3", 22, 22, None)]),
+    "a count goes on, without the repeated publish": ("faults", [("f4", 22, 22, None)]),
+    "a cooldown drops a firing": ("knock", [("d2", 20, 20, None), ("d6", 22, 22, None)]),
+    "a cooldown ends in the firing it held back": ("ajar", [("d3", 20, 20, 20), ("d3", 20, 1220, OPEN)]),
+    "a silence stays open, and a pending one fires": ("quiet", [("b1", 0, 5, OPEN), ("b2", 20, 25, OPEN)]),
+    "the day's quota has room for one firing": ("runaway", [("d5", at, at, None) for at in (20, 21, 22)]),
+}
 
-    system.up()
 
-    # The unread entries meet the saved state: a previous value, a count, and a key that was seen.
-    expected = [
-        ("door", "d1", False),
-        ("faults", "f4", False),
-        ("jump", "f3", False),
-        ("thawed", "f2", True),
-        ("warm", "f0", False),
-        ("warm", "f1", True),
-        ("warm", "f2", True),
-    ]
-    wait_until(lambda: len(summary(system)) >= len(expected), "the pending hold")
-    assert summary(system) == expected
-    assert messages_counted(system, "/freezer") == 29
-    [held] = [event for event in events_of(system) if event["trigger_key"] == "thawed"]
-    assert parse_time(held["fired_datetime"]) - parse_time(held["start_datetime"]) == 10 * MINUTE
+@pytest.mark.parametrize(("trigger", "expected"), UNDER_WAY.values(), ids=UNDER_WAY)
+def test_triggers_carry_on(upgraded, trigger, expected):
+    assert story(upgraded.events, trigger) == expected
 
-    system.http.post("/api/publish/freezer", json={"device": "f1", "temp": -20}).raise_for_status()
-    wait_until(lambda: ("warm", "f1", False) in summary(system), "the open event to end")
 
-    system.http.post("/api/publish/meter", json={"device": "m1", "ts": START + 9000, "kwh": 0})
-    wait_until(lambda: query(system, 'SELECT * FROM "/meter/hourly"')[1:], "the open window to close")
-    rows = query(system, 'SELECT sum_kwh, median_kwh FROM "/meter/hourly"')
+def test_unread_entries_are_read_once(upgraded):
+    counts = {topic: messages_counted(upgraded, topic) for topic in ("/freezer", "/door", "/meter")}
+    assert counts == {"/freezer": 29, "/door": 13, "/meter": 4}
+    assert [bar for _, bar in query(upgraded, "SELECT bar FROM plant..pump WHERE site = 'a'")] == [1, 2]
+
+
+def test_last_values_are_kept_with_those_that_were_only_in_history(upgraded):
+    assert last_values(upgraded, "/freezer")["f0"] == {"device": "f0", "temp": -20, "note": "Kühlraum"}
+    assert last_values(upgraded, "/tank") == {"k1": {"device": "k1", "litres": 500}}
+
+
+@pytest.mark.parametrize(
+    ("trigger", "topic", "message"),
+    [("warm", "/freezer", {"device": "f1", "temp": -20}), ("quiet", "/beacon", {"device": "b1", "volts": 3})],
+)
+def test_an_open_event_is_ended_by_a_new_message(upgraded, trigger, topic, message):
+    [event] = events_of(upgraded, trigger=trigger, device=message["device"])
+    assert event["is_open"]
+
+    publish(upgraded, topic, **message)
+
+    ended = upgraded.http.get(event["url"]).json()
+    assert not ended["is_open"] and seconds(ended["end_datetime"]) > 28
+
+
+def test_the_quota_starts_again_on_a_new_day(upgraded):
+    publish(upgraded, "/door", device="d7", bell=1)
+    assert len(events_of(upgraded, trigger="runaway", device="d7")) == 1
+
+
+def test_the_open_window_closes_with_its_old_and_its_unread_points(upgraded):
+    publish(upgraded, "/meter", device="m1", ts=START + 9000, kwh=0)
+
+    wait_until(lambda: query(upgraded, 'SELECT * FROM "/meter/hourly"')[1:], "the open window to close")
+    rows = query(upgraded, 'SELECT sum_kwh, median_kwh FROM "/meter/hourly"')
     assert rows[:2] == [[START - 3600, 9, 9], [START, 9, 2]]
 
+
+def test_generators_go_on_with_no_gap_and_no_repeat(upgraded):
     for topic, count in {"/counter": 40, "/tally": 40, "/points/temp": 5}.items():
-        wait_for_count(system, topic, count)
-        assert messages_counted(system, topic) == count
+        wait_for_count(upgraded, topic, count)
+        assert messages_counted(upgraded, topic) == count
     for topic in ("/counter", "/tally"):
-        assert [n for _, n in query(system, f'SELECT n FROM "{topic}"')] == list(range(40))
+        assert [n for _, n in query(upgraded, f'SELECT n FROM "{topic}"')] == list(range(40))
 
-    wait_until(lambda: len(receiver.posts) == 2, "the waiting deliveries")
-    posts = {post.path: post.json for post in receiver.posts}
-    assert posts["/hook"] == {"device": "d1"}
-    assert posts["/notice"]["title"] == "Door open on d1: fired"
 
-    assert [note for _, note in query(system, 'SELECT note FROM "/freezer"')] == ["Kühlraum"] * 20
-    assert ["note", "string"] in query(system, 'SHOW FIELD KEYS FROM "/freezer"')
-    assert [bar for _, bar in query(system, "SELECT bar FROM plant..pump WHERE site = 'a'")] == [1, 2]
-    models = {row["model"] for row in json.loads(system.run("dumpdata").stdout)}  # reads every row
+def test_the_waiting_webhook_and_notification_go_out(upgraded):
+    wait_until(lambda: len(upgraded.receiver.posts) >= 2, "the waiting deliveries")
+
+    hook, notice = sorted(upgraded.receiver.posts, key=lambda post: post.path)
+    assert (hook.path, hook.json) == ("/hook", {"device": "d1"})
+    assert UUID(hook.headers["Idempotency-Key"]) == upgraded.webhook_key
+    assert (notice.path, notice.json["title"]) == ("/notice", "Door open on d1: fired")
+
+
+def test_history_and_every_row_can_be_read(upgraded):
+    assert [note for _, note in query(upgraded, 'SELECT note FROM "/freezer"')] == ["Kühlraum"] * 20
+    assert ["note", "string"] in query(upgraded, 'SHOW FIELD KEYS FROM "/freezer"')
+    models = {row["model"] for row in json.loads(upgraded.run("dumpdata").stdout)}
     assert {"auth.user", "mqtt.broker", "telemetry.zone", "telemetry.rejectedmessage"} <= models
-    assert not [path for path in system.home.iterdir() if path.stat().st_mode & 0o077]  # as git made them
-    assert "ERROR" not in system.output and "Traceback" not in system.output
+
+
+def test_a_stored_none_and_a_stored_condition_with_a_bare_ampersand_keep_working(upgraded):
+    if upgraded.release != "0.1.0":
+        pytest.skip("only 0.1.0 stored these")
+    assert story(upgraded.events, "band") == [(None, 0, 0, None), (None, 28, 28, None)]
+
+    publish(upgraded, "/trucks", device="t3", time="2025-03-01T00:00:00Z", load=120)
+
+    topic, newest = topic_of(upgraded, "/trucks"), events_of(upgraded, trigger="band")[0]
+    assert (topic["device_field"], topic["time_field"]) == ("none", "none")
+    assert (newest["device"], newest["values"]) == (None, {"a": 120})
+    assert newest["fired_datetime"] == newest["received_datetime"]
+
+
+def test_nothing_is_repeated_when_the_cacher_starts_again_from_what_it_has_saved(upgraded):
+    def seen():
+        events = events_of(upgraded, until="2025-02-01T00:00:00Z")
+        return events, query(upgraded, f'SELECT * FROM "/meter/hourly" WHERE time <= {START}s')
+
+    wait_until(lambda: len(upgraded.receiver.posts) >= 2, "the waiting deliveries")
+    before = seen()
+
+    upgraded.kill("message_cacher")
+    publish(upgraded, "/freezer", device="f2", temp=4)  # its two events are open
+    publish(upgraded, "/freezer", device="f3", level=24)
+
+    assert seen() == before and len(before[0]) == len(upgraded.events)
+    assert len(events_of(upgraded, device="f2")) == 2
+    assert len(events_of(upgraded, trigger="jump")) == 2
+    assert len(upgraded.receiver.posts) == 2
+
+
+def test_the_upgrade_logs_no_error_and_leaves_the_files_private(upgraded):
+    assert not [path for path in upgraded.home.iterdir() if path.stat().st_mode & 0o077]  # as git made them
+    assert "ERROR" not in upgraded.output and "Traceback" not in upgraded.output
