@@ -114,7 +114,7 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
 
     @display(label=LEVEL_COLOURS)
     def level(self, event: Event) -> str:
-        return event.event_type.level
+        return event.level
 
     @admin.display(description="Device")
     def its_device(self, event: Event) -> str:

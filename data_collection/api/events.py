@@ -33,7 +33,7 @@ class OriginSerializer(serializers.Serializer):
 
 class EventSerializer(ValidatedSerializer):
     event_type_name = serializers.CharField(source="event_type.name", read_only=True)
-    level = serializers.ChoiceField(Level.choices, source="event_type.level", read_only=True)
+    level = serializers.ChoiceField(Level.choices, read_only=True)
     device = DeviceField()
     start_datetime = MomentField(required=False)
     fired_datetime = MomentField(required=False)

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from data_collection.models.events import EventQuerySet
+from data_collection.models.events import EVENT_LEVEL, EventQuerySet
 from telemetry.storable import storable_json
 
 Record = dict[str, Any]
@@ -16,7 +16,11 @@ FIELDS = (
     *("start_datetime", "end_datetime", "received_datetime", "is_open", "retracted", "values", "metadata"),
     *("simulated", "origin", "acknowledged_by", "acknowledged_at", "note", "late"),
 )
-_COLUMNS = {"event_type_name": "event_type__name", "level": "event_type__level", "origin": "origin_generator"}
+_COLUMNS: dict[str, Any] = {
+    "event_type_name": "event_type__name",
+    "level": EVENT_LEVEL,
+    "origin": "origin_generator",
+}
 _TIMES = [name for name in FIELDS if name.endswith(("_datetime", "_at"))]
 
 

@@ -4,16 +4,24 @@ from datetime import datetime
 from typing import Any, Self
 
 from django.db import models, transaction
-from django.db.models import Max, Min
+from django.db.models import Case, Max, Min, Q, Value, When
 from django.utils import timezone
 
-from data_collection.models.event_types import EventType
+from data_collection.models.event_types import EventType, Level
 from data_collection.models.triggers import Trigger
 from telemetry.errors import InputError
 from telemetry.models.authors import LONGEST_AUTHOR
 from telemetry.models.counters import LAST_EVENT_ID, Counter
 from telemetry.models.validated import ValidatedModel
 from telemetry.topics import LONGEST_DEVICE
+
+# `Event.level`, for queries.
+EVENT_LEVEL = Case(
+    *(
+        When(Q(event_type__level=level) | Q(min_level=level), then=Value(level))
+        for level in reversed(Level.values)
+    )
+)
 
 
 class EventQuerySet(models.QuerySet["Event"]):
@@ -27,7 +35,13 @@ class EventQuerySet(models.QuerySet["Event"]):
 
     def of_level(self, level: str) -> Self:
         """By the types' ids, since with a join the database reads every event to find a rare level."""
-        return self.filter(event_type__in=list(EventType.objects.filter(level=level)))
+        rank, types = Level.values.index(level), EventType.objects
+        chosen = Q(event_type__in=list(types.filter(level=level))) & ~Q(
+            min_level__in=Level.values[rank + 1 :]
+        )
+        if Event.objects.filter(min_level=level).exists():  # an OR costs the order of the index
+            chosen |= Q(min_level=level, event_type__in=list(types.filter(level__in=Level.values[:rank])))
+        return self.filter(chosen)
 
     def fired_since(self, moment: datetime) -> Self:
         return self._fired(fired_datetime__gte=moment)
@@ -54,6 +68,8 @@ class Event(ValidatedModel):
     # Given by the engine, so that `$EVENT$` and chained triggers can name an event before it is stored.
     id = models.BigIntegerField(primary_key=True, editable=False, blank=True)
     event_type = models.ForeignKey(EventType, models.PROTECT, related_name="events", db_index=False)
+    # Set if a message named a type below the trigger's own, since that may not lower the level.
+    min_level = models.CharField(max_length=10, choices=Level, null=True, blank=True, editable=False)
     trigger = models.ForeignKey(Trigger, models.SET_NULL, null=True, blank=True, related_name="events")
     trigger_key = models.CharField(max_length=100, blank=True, editable=False)
     rule_version = models.PositiveIntegerField(null=True, blank=True, editable=False)
@@ -92,7 +108,10 @@ class Event(ValidatedModel):
             models.Index(fields=["device", "id"], name="event_by_device"),
             models.Index(fields=["event_type", "id"], name="event_by_type"),
             models.Index(fields=["fired_datetime"], name="event_by_fired"),
-            models.Index(fields=["id"], condition=models.Q(is_open=True), name="event_open"),
+            models.Index(fields=["id"], condition=Q(is_open=True), name="event_open"),
+            models.Index(
+                fields=["min_level", "id"], condition=Q(min_level__isnull=False), name="event_by_min_level"
+            ),
         ]
 
     def __str__(self) -> str:
@@ -112,6 +131,10 @@ class Event(ValidatedModel):
                 ]
             super().save(**kwargs)
         self._as_stored = self._snapshot()
+
+    @property
+    def level(self) -> str:
+        return max(self.event_type.level, self.min_level or Level.INFO.value, key=Level.values.index)
 
     @classmethod
     def from_db(cls, *args: Any, **kwargs: Any) -> Self:
