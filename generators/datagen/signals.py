@@ -186,7 +186,7 @@ def expression(column: Column) -> Maker:
         formula = parse_expression(column.settings.get("expression"), names)
     except InputError as mistake:
         raise InputError(f"This {mistake.message}", "expression") from None
-    if unusable := sorted(formula.inputs - names):
+    if unusable := sorted(formula.inputs.keys() - names):
         raise InputError(
             f"An expression here sees only its own row, so it cannot use {unusable[0]}.", "expression"
         )

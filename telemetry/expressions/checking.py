@@ -10,19 +10,14 @@ from collections.abc import Collection
 from typing import Any
 
 from telemetry.errors import InputError, suggestion
-from telemetry.expressions.functions import (
-    ARITHMETIC,
-    FUNCTIONS,
-    LARGEST_INTEGER_BITS,
-    STRING_METHODS,
-    is_null,
-)
+from telemetry.expressions.functions import FUNCTIONS, LARGEST_INTEGER_BITS, STRING_METHODS
+from telemetry.expressions.inputs import HISTORY_FUNCTIONS, ZONES, Input, inputs_of
+from telemetry.expressions.operators import ARITHMETIC
 from telemetry.expressions.reference import Unknown, evaluate
+from telemetry.values import is_null
 
 LONGEST_EXPRESSION = 4000
 DEEPEST_EXPRESSION = 50
-HISTORY_FUNCTIONS = ("prev", "changed", "age", "rate", "last")
-ZONES = "zones()"
 _ALSO_KEYS = {"count", "index", "title"}  # string methods that are likely keys of an object
 _OTHER_SPELLINGS = {"true": "True", "false": "False", "null": "None", "none": "None"}
 _SYNTAX_HINTS = {"&&": "and", "||": "or", " AND ": "and", " OR ": "or", "NOT ": "not", "=>": ">=", "<>": "!="}
@@ -176,11 +171,11 @@ class Checker:
         if name in HISTORY_FUNCTIONS:
             if len(node.args) != 1 or not isinstance(node.args[0], ast.Name):
                 raise self._mistake(node, f"must give {name}() one variable, as in {name}(x).")
-            return ast.Name(f"{name}({self._variable(node.args[0])})")
+            return ast.Name(Input(name, self._variable(node.args[0])).name)
         if name != "default" and name not in FUNCTIONS:
             hint = suggestion(name, [*FUNCTIONS, *HISTORY_FUNCTIONS, "default"])
             raise self._mistake(function, f'calls "{name}", which is not a function.{hint}')
-        fewest, most = (2, 2) if name == "default" else FUNCTIONS[name][1:]
+        fewest, most = (2, 2) if name == "default" else (FUNCTIONS[name].fewest, FUNCTIONS[name].most)
         if not fewest <= len(arguments) <= most:
             takes = fewest if fewest == most else f"{fewest} to {most}"
             raise self._mistake(node, f"gives {name}() {len(arguments)} values, but it takes {takes}.")
@@ -194,10 +189,3 @@ class Checker:
 def _set_source(node: ast.expr, source: str) -> ast.expr:
     node.source = source  # type: ignore[attr-defined]
     return node
-
-
-def inputs_of(tree: ast.expr) -> set[str]:
-    """The names that a checked tree reads."""
-    nodes = list(ast.walk(tree))
-    called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
-    return {node.id for node in nodes if isinstance(node, ast.Name) and id(node) not in called}

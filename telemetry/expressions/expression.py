@@ -4,8 +4,15 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from telemetry.expressions import reference
-from telemetry.expressions.checking import Checker, inputs_of
-from telemetry.expressions.compiled import compile_tree
+from telemetry.expressions.checking import Checker
+from telemetry.expressions.compiled import compile_source, python_source, truth_source
+from telemetry.expressions.inputs import Input, inputs_of
+from telemetry.expressions.reference import Unknown
+
+
+class _Inputs(dict[str, Input]):
+    def __sub__(self, names: set[str]) -> set[str]:  # for preconditions, which take the inputs as a set
+        return self.keys() - names
 
 
 class Expression:
@@ -15,7 +22,8 @@ class Expression:
         self.text = text
         self.tree = tree
         self.zones = frozenset(zones)  # those named outright in `inside`
-        self.inputs = frozenset(inputs_of(tree))  # such as `volts`, `prev(volts)` and `zones()`
+        # By name, such as `volts`, `prev(volts)` and `zones()`.
+        self.inputs = _Inputs({name: Input.named(name) for name in sorted(inputs_of(tree))})
 
     def __repr__(self) -> str:
         return f"Expression({self.text!r})"
@@ -32,6 +40,18 @@ class Expression:
             return self._fast(values)
         except Exception:
             return reference.evaluate(self.tree, values)
+
+    def truth(self, values: Mapping[str, Any]) -> bool | Unknown:
+        """The result as a condition: `"OFF"` is false, and `"unavailable"` is unknown."""
+        try:
+            return self._fast_truth(values)
+        except Exception:
+            return reference.truth(self.tree, values)
+
+    @property
+    def variables(self) -> set[str]:
+        """Those that it reads, directly or through a function such as `prev`."""
+        return {one.variable for one in self.inputs.values() if one.variable}
 
     def parts(self) -> Iterator["Expression"]:
         """The pieces that `and`, `or` and `not` join."""
@@ -51,7 +71,11 @@ class Expression:
 
     @cached_property
     def _fast(self) -> Callable[[Mapping[str, Any]], Any]:
-        return compile_tree(self.tree)
+        return compile_source(self.tree, python_source)
+
+    @cached_property
+    def _fast_truth(self) -> Callable[[Mapping[str, Any]], bool]:
+        return compile_source(self.tree, truth_source)
 
 
 def _branches(node: ast.AST) -> list[str]:

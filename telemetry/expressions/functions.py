@@ -1,25 +1,20 @@
 """All that an expression can call. The guards keep the cost of any one step small."""
 
-import ast
 import math
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import simpleeval
 
+from telemetry.values import as_number, is_null
 from telemetry.zones import ZoneShape, distance
 
 LARGEST_INTEGER_BITS = 1024
+MAX_ARGUMENTS = 100
 LONGEST_TEXT = simpleeval.MAX_STRING_LENGTH
 
 
-def is_null(value: object) -> bool:
-    """NaN and infinity are no more a reading than null is."""
-    return value is None or (type(value) is float and not math.isfinite(value))
-
-
-def _bounded(function: Callable[..., Any]) -> Callable[..., Any]:
+def bounded(function: Callable[..., Any]) -> Callable[..., Any]:
     def checked(*operands: Any) -> Any:
         result = function(*operands)
         kind = type(result)
@@ -34,26 +29,52 @@ def _bounded(function: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
-def _multiply(left: Any, right: Any) -> Any:
-    if type(left) is list or type(right) is list:
-        raise TypeError("a list cannot be multiplied")
-    return simpleeval.safe_mult(left, right)
+def on_numbers(function: Callable[..., Any], count: int = MAX_ARGUMENTS) -> Callable[..., Any]:
+    """Reads text in the first `count` arguments as numbers. A null word there makes the result null."""
+
+    def with_numbers(*arguments: Any) -> Any:
+        if str not in map(type, arguments):
+            return function(*arguments)
+        numbers = list(map(as_number, arguments[:count]))
+        return None if None in numbers else function(*numbers, *arguments[count:])
+
+    return with_numbers
 
 
-def _power(base: Any, exponent: Any) -> Any:
-    if (
-        type(base) is int
-        and type(exponent) is int
-        and (base.bit_length() - 1) * exponent > LARGEST_INTEGER_BITS
-    ):
-        raise OverflowError("the result is too large")
-    return base**exponent
+def _extreme(pick: Callable[..., Any]) -> Callable[..., Any]:
+    def extreme(*arguments: Any) -> Any:
+        is_list = len(arguments) == 1
+        items = as_number(arguments[0]) if is_list else arguments
+        if items is None:
+            return None
+        present = _present(items)
+        if all(type(item) is str for item in present) and present:
+            # Words are ordered as text, the null words among them, unless a number stands beside them.
+            present = [item for item in items if not is_null(item)]
+        elif not present or (not is_list and len(present) < len(items)):
+            return None
+        return pick(present)
+
+    return extreme
 
 
-def _remainder(left: Any, right: Any) -> Any:
-    if type(left) is str:
-        raise TypeError("% needs numbers")
-    return left % right
+def _sum(items: Any) -> Any:
+    if (items := as_number(items)) is None:
+        return None
+    present = _present(items)
+    return sum(present) if present or not items else None
+
+
+def _present(items: Any) -> list[Any]:
+    numbers = [as_number(item) if type(item) is str else item for item in items]
+    return [item for item in numbers if (item - item == 0 if type(item) is float else item is not None)]
+
+
+def _whole(value: Any, base: Any = None) -> int | None:
+    number = as_number(value)
+    if number is None:
+        return None
+    return int(number) if base is None else int(value, as_number(base))
 
 
 def _round(number: Any, digits: Any = None) -> Any:
@@ -90,25 +111,28 @@ class Function(NamedTuple):
     call: Callable[..., Any]
     fewest: int  # arguments
     most: int
+    numbers: int = 0  # how many of its first arguments are read as numbers
+    gives_number: bool = True
 
 
 FUNCTIONS = {
-    "abs": Function(abs, 1, 1),
-    "min": Function(min, 1, 100),
-    "max": Function(max, 1, 100),
-    "round": Function(_round, 1, 2),
+    "abs": Function(abs, 1, 1, numbers=1),
+    "min": Function(_extreme(min), 1, MAX_ARGUMENTS, gives_number=False),
+    "max": Function(_extreme(max), 1, MAX_ARGUMENTS, gives_number=False),
+    "round": Function(_round, 1, 2, numbers=2),
     "len": Function(len, 1, 1),
-    "sum": Function(_bounded(sum), 1, 1),
-    "int": Function(_bounded(int), 1, 2),
-    "float": Function(_bounded(float), 1, 1),
-    "str": Function(_text, 1, 1),
-    "sqrt": Function(math.sqrt, 1, 1),
-    "hypot": Function(_bounded(math.hypot), 1, 100),
-    "floor": Function(math.floor, 1, 1),
-    "ceil": Function(math.ceil, 1, 1),
-    "distance": Function(distance, 4, 4),
-    "inside": Function(_inside, 3, 3),
+    "sum": Function(bounded(_sum), 1, 1),
+    "int": Function(bounded(_whole), 1, 2),
+    "float": Function(bounded(float), 1, 1, numbers=1),
+    "str": Function(_text, 1, 1, gives_number=False),
+    "sqrt": Function(math.sqrt, 1, 1, numbers=1),
+    "hypot": Function(bounded(math.hypot), 1, MAX_ARGUMENTS, numbers=MAX_ARGUMENTS),
+    "floor": Function(math.floor, 1, 1, numbers=1),
+    "ceil": Function(math.ceil, 1, 1, numbers=1),
+    "distance": Function(distance, 4, 4, numbers=4),
+    "inside": Function(_inside, 3, 3, numbers=2, gives_number=False),
 }
+SKIP_NULLS = ("min", "max", "sum")  # of a list
 
 _PLAIN_METHODS = """capitalize casefold count endswith find index isalnum isalpha isascii isdecimal isdigit
     islower isnumeric isspace istitle isupper lower lstrip removeprefix removesuffix rfind rindex rsplit
@@ -124,21 +148,6 @@ STRING_METHODS: dict[str, Callable[..., Any]] = {
 }
 
 # By the names that a checked tree uses: a method is a function whose name starts with a dot.
-CALLABLES = {name: function.call for name, function in FUNCTIONS.items()} | {
+CALLABLES = {name: on_numbers(function.call, function.numbers) for name, function in FUNCTIONS.items()} | {
     f".{name}": method for name, method in STRING_METHODS.items()
-}
-
-ARITHMETIC: dict[type[ast.AST], Callable[..., Any]] = {
-    ast.Add: _bounded(simpleeval.safe_add),
-    ast.Sub: _bounded(operator.sub),
-    ast.Mult: _bounded(_multiply),
-    ast.Div: _bounded(operator.truediv),
-    ast.FloorDiv: _bounded(operator.floordiv),
-    ast.Mod: _remainder,
-    ast.Pow: _bounded(_power),
-    ast.LShift: _bounded(simpleeval.safe_lshift),
-    ast.RShift: simpleeval.safe_rshift,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
 }

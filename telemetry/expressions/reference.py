@@ -8,7 +8,17 @@ from typing import Any
 
 import simpleeval
 
-from telemetry.expressions.functions import ARITHMETIC, CALLABLES, is_null
+from telemetry.expressions.functions import CALLABLES, SKIP_NULLS
+from telemetry.expressions.operators import (
+    ARITHMETIC,
+    COMPARISONS,
+    ON_WRITTEN_TEXT,
+    UNARY,
+    is_textual,
+    is_written_text,
+    item_of,
+)
+from telemetry.values import as_number, is_null, is_null_beside, truth_of
 
 _TWO_KINDS = re.compile(r"'(\w+)' and '(\w+)'$")
 _KINDS = {"str": "text", "list": "a list", "dict": "an object"}
@@ -36,8 +46,26 @@ def evaluate(tree: ast.expr, values: Mapping[str, Any]) -> Any:
         return stopped.unknown
 
 
+def truth(tree: ast.expr, values: Mapping[str, Any]) -> bool | Unknown:
+    try:
+        evaluator = _ThreeValued(values)
+        return _truth(tree, evaluator._eval(tree))
+    except _NotKnownError as stopped:
+        return stopped.unknown
+
+
+def _null(node: ast.AST) -> _NotKnownError:
+    return _NotKnownError(Unknown(f"{getattr(node, 'source', 'a part')} is null"), is_null=True)
+
+
+def _truth(node: ast.AST, value: Any) -> bool:
+    if (result := truth_of(value)) is None:
+        raise _null(node)
+    return result
+
+
 class _ThreeValued(simpleeval.SimpleEval):
-    operators = {**simpleeval.DEFAULT_OPERATORS, **ARITHMETIC}
+    operators = ARITHMETIC | COMPARISONS | UNARY
     functions = CALLABLES
 
     def __init__(self, values: Mapping[str, Any]) -> None:
@@ -51,7 +79,7 @@ class _ThreeValued(simpleeval.SimpleEval):
             reason = f"{getattr(node, 'source', 'a part')}: {_cause(error)}"
             raise _NotKnownError(Unknown(reason, is_error=True)) from None
         if is_null(result):
-            raise _NotKnownError(Unknown(f"{getattr(node, 'source', 'a part')} is null"), is_null=True)
+            raise _null(node)
         return result
 
     def _eval_name(self, node: ast.Name) -> Any:
@@ -69,35 +97,65 @@ class _ThreeValued(simpleeval.SimpleEval):
         for operand in node.values:
             try:
                 value = self._eval(operand)
+                # As in Python the last is the result, whatever its truth: `name or "unknown"` is text.
+                if (operand is node.values[-1] and not doubt) or _truth(operand, value) is decides:
+                    return value
             except _NotKnownError as stopped:
                 if doubt is None or stopped.unknown.is_error:
                     doubt = stopped.unknown
-                continue
-            if bool(value) is decides:
-                return value
-        if doubt:
-            raise _NotKnownError(doubt)
-        return value
+        assert doubt
+        raise _NotKnownError(doubt)
+
+    def _eval_ifexp(self, node: ast.IfExp) -> Any:
+        return self._eval(node.body if _truth(node.test, self._eval(node.test)) else node.orelse)
+
+    def _eval_binop(self, node: ast.BinOp) -> Any:
+        operators = ON_WRITTEN_TEXT if is_written_text(node) else ARITHMETIC
+        return operators[type(node.op)](self._eval(node.left), self._eval(node.right))
 
     def _eval_compare(self, node: ast.Compare) -> Any:
-        match node:
-            case ast.Compare(ops=[ast.Is() | ast.IsNot() as op], comparators=[ast.Constant(value=None)]):
-                try:
-                    self._eval(node.left)
-                except _NotKnownError as stopped:
-                    if not stopped.is_null:
-                        raise
-                    return isinstance(op, ast.Is)
-                return isinstance(op, ast.IsNot)
-        return super()._eval_compare(node)
+        (op,), (right,) = node.ops, node.comparators
+        if isinstance(op, ast.Is | ast.IsNot) and isinstance(right, ast.Constant) and right.value is None:
+            return (self._value_or_none(node.left) is None) == isinstance(op, ast.Is)
+        operators = simpleeval.DEFAULT_OPERATORS if is_textual(node) else COMPARISONS
+        sides = self._eval(node.left), self._eval(right)
+        if (result := operators[type(op)](*sides)) is None:
+            raise _null(node.left if as_number(sides[0]) is None else right)
+        return result
+
+    def _eval_subscript(self, node: ast.Subscript) -> Any:
+        return item_of(self._eval(node.value), self._eval(node.slice))
+
+    def _eval_slice(self, node: ast.Slice) -> slice | None:
+        written = node.lower, node.upper, node.step
+        bounds = [bound and as_number(self._eval(bound)) for bound in written]
+        return slice(*bounds) if bounds.count(None) == written.count(None) else None
 
     def _eval_call(self, node: ast.Call) -> Any:
-        if isinstance(node.func, ast.Name) and node.func.id == "default":
-            try:
-                return self._eval(node.args[0])
-            except _NotKnownError:
-                return self._eval(node.args[1])
+        match node:
+            case ast.Call(func=ast.Name(id="default"), args=[first, fallback]):
+                return self._default(first, fallback)
+            case ast.Call(func=ast.Name(id=name), args=[ast.List(elts=items)]) if name in SKIP_NULLS:
+                return CALLABLES[name]([self._value_or_none(item) for item in items])
         return super()._eval_call(node)
+
+    def _default(self, first: ast.expr, fallback: ast.expr) -> Any:
+        try:
+            value = self._eval(first)
+        except _NotKnownError:
+            return self._eval(fallback)
+        if as_number(value) is None and is_null_beside(value, other := self._eval(fallback)):
+            return other
+        return value
+
+    def _value_or_none(self, node: ast.expr) -> Any:
+        """None for a null. Any other unknown is raised."""
+        try:
+            return self._eval(node)
+        except _NotKnownError as stopped:
+            if not stopped.is_null:
+                raise
+            return None
 
 
 def _cause(error: Exception) -> str:

@@ -1,10 +1,10 @@
+import random
+
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from telemetry.errors import InputError
-from telemetry.expressions import Unknown, parse_expression, reference
-from telemetry.expressions.compiled import compile_tree
+from telemetry.expressions import Input, Unknown, parse_expression, reference
+from telemetry.expressions.compiled import NAMESPACE, compile_source, python_source, truth_source
 
 NAMES = ["a", "b", "temp"]
 UNKNOWN = object()
@@ -26,7 +26,7 @@ UNKNOWN = object()
         ("a is None", {"a": None}, True),
         ("a is not None", {"a": 0}, True),
         ("a is None", {}, UNKNOWN),
-        ("a > 3", {"a": "21"}, UNKNOWN),
+        ("a > 3", {"a": "warm"}, UNKNOWN),
         ("float(a) > 3", {"a": "21"}, True),
         ("1 / a", {"a": 0}, UNKNOWN),
         ("default(1 / a, 7)", {"a": 0}, 7),
@@ -92,39 +92,141 @@ def test_spacing_and_quotes_are_no_change_of_logic():
     assert canonical[0] == canonical[1] != canonical[2]
 
 
-def _compound(inner):
-    binary = ["+", "-", "*", "/", "//", "%", "**", "&", "<<", "<", "<=", "==", "!=", "and", "or", "in"]
-    forms = [f"({{}} {op} {{}})" for op in binary] + [
-        *("(not {})", "(-{})", "({} is None)", "({} is not True)", "({} if {} else {})", "({} < {} < {})"),
-        *("[{}, {}]", "({})[{}]", "({})[{}:]", "({}).upper()", "({}).split({})", "default({}, {})"),
-        *(f"{name}({{}})" for name in ("abs", "len", "str", "int", "float", "sqrt", "max", "sum", "round")),
-    ]
-    return st.builds(lambda form, *parts: form.format(*parts), st.sampled_from(forms), inner, inner, inner)
+BINARY = "+,-,*,/,//,%,**,&,|,^,<<,>>,<,<=,>,==,!=,and,or,in,not in"
+FORMS = [f"({{}} {op} {{}})" for op in BINARY.split(",")] + [
+    *(
+        "(not {})",
+        "(-{})",
+        "(~{})",
+        "({} is None)",
+        "({} is not True)",
+        "({} is False)",
+        "({} if {} else {})",
+    ),
+    *(
+        "({} < {} < {})",
+        "({} or {} or {})",
+        "({} in [{}, {}])",
+        "({} not in [0, 7])",
+        "({} in ['x', 'none'])",
+    ),
+    *("[{}, {}]", "({})[{}]", "({})[{}:]", "({}).upper()", "({}).split({})", "default({}, {})"),
+    *(
+        "min({}, {})",
+        "max([{}, {}])",
+        "round({}, {})",
+        "hypot({}, {})",
+        "int({}, 16)",
+        "distance({}, {}, 0, 0)",
+    ),
+    *(
+        f"{name}({{}})"
+        for name in ["abs", "len", "str", "int", "float", "sqrt", "min", "max", "sum", "round", "floor"]
+    ),
+]
+LEAVES = [*"aaabbb", "0", "1", "2", "-1.5", "'x'", "'7'", "'ON'", "'unknown'", "''", "True", "False", "None"]
+NUMBERS = [0, 1, 7, -3, 2.5, 0.0, 1e308]
+KNOWN = [
+    *(*NUMBERS, True, False, "x", "%s", "7", "7.0", "0", "1", " -2.5 ", "10", "1e308", "0x10"),
+    *("", "unavailable", "unknown", "NaN", "ON", "OFF", "false"),
+    *(
+        [],
+        [1, None],
+        [None],
+        ["7", "n/a", 2],
+        [float("nan"), 1.5],
+        ["x", "ON"],
+        {"x": 1},
+        {"7": "0", "1": None},
+    ),
+]
+VALUES = [*KNOWN, float("nan"), None, Unknown("")]
 
 
-TEXTS = st.recursive(
-    st.sampled_from(["a", "b", "a", "0", "2", "-1.5", "'x'", "True", "None"]), _compound, max_leaves=12
-)
-VALUES = st.sampled_from(
-    [0, 1, -3, 2.5, 1e308, float("nan"), None, True, "", "x", "7", [1, None], {"x": 1}, Unknown("")]
-)
+def _text(chance, depth):
+    if depth == 0 or chance.random() < 0.15:
+        return chance.choice(LEAVES)
+    return chance.choice(FORMS).format(*(_text(chance, depth - 1) for _ in range(3)))
 
 
-@settings(max_examples=400)
-@given(TEXTS, st.lists(st.dictionaries(st.sampled_from("ab"), VALUES), min_size=4, max_size=4))
-def test_the_compiled_form_equals_the_reference_or_raises(text, scopes):
-    try:
-        tree = parse_expression(text, NAMES).tree
-    except InputError:
-        return
-    fast = compile_tree(tree)
-    for values in scopes:
-        expected = reference.evaluate(tree, values)
+def _trees(chance, count):
+    for _ in range(count):
         try:
-            found = fast(values)
-        except Exception:
+            yield parse_expression(_text(chance, chance.randint(1, 3)), NAMES).tree
+        except InputError:
             continue
-        assert repr(found) == repr(expected)
+
+
+def _result(function, *arguments):
+    try:
+        return repr(function(*arguments))
+    except Exception:
+        return None
+
+
+@pytest.mark.parametrize(
+    ("source", "plain"), [(python_source, reference.evaluate), (truth_source, reference.truth)]
+)
+def test_the_compiled_form_equals_the_reference_or_raises(source, plain):
+    chance = random.Random(1)
+    known = answered = 0
+    for tree in _trees(chance, 1200):
+        fast = compile_source(tree, source)
+        for _ in range(20):
+            values = {name: chance.choice(VALUES) for name in "ab" if chance.random() < 0.97}
+            expected, found = plain(tree, values), _result(fast, values)
+            assert found in (None, repr(expected)), (tree.source, values)
+            known += not isinstance(expected, Unknown)
+            answered += found is not None
+    assert answered > 0.7 * known > 3000
+
+
+def test_the_source_for_checked_numbers_equals_the_reference_or_raises():
+    chance = random.Random(2)
+    answered = 0
+    for tree in _trees(chance, 1200):
+        numbers = chance.choice(["a", "b", "ab"])
+        fast = eval(f"lambda v0, v1: {truth_source(tree, {'a': 'v0', 'b': 'v1'}, set(numbers))}", NAMESPACE)
+        for _ in range(15):
+            values = {name: chance.choice(NUMBERS if name in numbers else KNOWN) for name in "ab"}
+            found = _result(fast, *values.values())
+            assert found in (None, repr(reference.truth(tree, values))), (tree.source, values)
+            answered += found is not None
+    assert answered > 3000
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a > 90", "(v0 > 90)"),
+        ("a > 90 and b == 'fault'", "((v0 > 90) and (v1 == 'fault'))"),
+        ("b in ['x', 'unknown'] or not a & 4", "((v1 in ['x', 'unknown']) or (not ((v0 & 4) != 0)))"),
+    ],
+)
+def test_checked_numbers_and_words_need_no_guard(text, expected):
+    assert truth_source(parse_expression(text, NAMES).tree, {"a": "v0", "b": "v1"}, {"a"}) == expected
+
+
+@pytest.mark.parametrize(
+    "form", ["({} + b)", "({} or b)", "(-{})", "abs({})", "min({}, b)", "default({}, b)", "({} if b else b)"]
+)
+def test_the_deepest_expression_compiles(form):
+    text = "a"
+    for _ in range(48):
+        text = form.format(text)
+    assert compile_source(parse_expression(text, NAMES).tree, truth_source)({"a": "1", "b": "2"}) is True
+
+
+def test_inputs_name_their_function_and_variable():
+    expression = parse_expression("prev(a) > age(b) and inside(temp, 0, 'yard')", NAMES)
+    assert expression.inputs == {
+        "prev(a)": Input("prev", "a"),
+        "age(b)": Input("age", "b"),
+        "temp": Input("", "temp"),
+        "zones()": Input("zones", ""),
+    }
+    assert [name for name, one in expression.inputs.items() if one.needs_previous] == ["prev(a)"]
+    assert expression.variables == {"a", "b", "temp"}
 
 
 def test_a_number_too_long_to_print_is_refused():

@@ -174,7 +174,7 @@ def _on_record(recorded: QuerySet[Event], evaluated: int, at: int) -> Iterator[F
 def _why_still_open(trace: Trace, finding: Finding) -> Iterator[Finding]:
     step = step_at(trace)
     if finding.reason == Reason.ALREADY_OPEN and step and step.is_open and step.rule.clear:
-        result = step.rule.clear.evaluate(step.values)
+        result = step.rule.clear.truth(step.values)
         if type(result) is Unknown or not result:
             yield Finding(Reason.ALREADY_OPEN, f"It had not cleared: {why(step.rule.clear, step)}.")
 

@@ -77,5 +77,5 @@ def _part_signals(trace: Trace) -> Iterator[Signal]:
     ]
     for prefix, part in islice(parts, MOST_PARTS):
         if part.text not in rule.variables:  # a bare variable has a strip already
-            points = ((step.time, _STATES[truth(part.evaluate(step.values))]) for step in trace.steps)
+            points = ((step.time, _STATES[truth(part.truth(step.values))]) for step in trace.steps)
             yield Signal(prefix + part.text, points)

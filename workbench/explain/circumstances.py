@@ -70,7 +70,7 @@ def about_the_device(rule: TriggerRule, device: str | None) -> Finding | None:
 def never_received(rule: TriggerRule, device: str | None) -> Iterator[Finding]:
     """The variables of its expressions that the device has never given a value."""
     topics = topic_names(rule)
-    inputs = {name.partition("(")[2].rstrip(")") or name for one in rule.expressions for name in one.inputs}
+    inputs = {name for expression in rule.expressions for name in expression.variables}
     for name, ref in rule.variables.items():
         if (name in inputs or rule.silence) and ref.topic_key != _EVENTS_KEY:
             text = (

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from data_collection.models import Event
 from telemetry.expressions import Unknown
-from telemetry.expressions.checking import HISTORY_FUNCTIONS, ZONES
+from telemetry.expressions.inputs import ZONES
 from telemetry.models import Zone
 from telemetry.times import EARLIEST, from_datetime, to_datetime
 from workbench.explain.conditions import why
@@ -48,10 +48,8 @@ def parts_when_fired(event: Event, version: Version, trace: Trace | None) -> lis
     rule = version.rule
     if rule.condition is None:
         return []
-    values: dict[str, Any] = {}
-    for name in rule.variables:
-        unrecorded = Unknown("the values before it are not on record")
-        values |= {f"{function}({name})": unrecorded for function in HISTORY_FUNCTIONS}
+    unrecorded = Unknown("the values before it are not on record")
+    values: dict[str, Any] = {name: unrecorded for name, one in rule.condition.inputs.items() if one.function}
     steps = [step for step in trace.steps if to_datetime(step.time) == event.fired_datetime] if trace else []
     for step in sorted(steps, key=lambda step: step.fired):
         if all(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from telemetry.expressions import Expression, Unknown
-from telemetry.expressions.checking import ZONES
+from telemetry.expressions.inputs import ZONES
 from workbench.replay import wording
 
 _JOINERS = {ast.And: "all of", ast.Or: "any of", ast.Not: "not"}
@@ -70,10 +70,10 @@ def _operands(node: ast.expr) -> list[ast.expr]:
 
 def _part(node: Any, values: Mapping[str, Any], depth: int = 0) -> Part:
     expression = Expression(node.source, node)
-    result = expression.evaluate(values)
+    result = expression.truth(values)
     if _operands(node):
         return Part(_JOINERS[type(node.op)], depth, True, truth(result), "", {})
-    names = sorted(expression.inputs - {ZONES}, key=node.source.find)
+    names = sorted(expression.inputs.keys() - {ZONES}, key=node.source.find)
     known = {name: values[name] for name in names if name in values and type(values[name]) is not Unknown}
     return Part(
         node.source, depth, False, truth(result), result.reason if type(result) is Unknown else "", known
