@@ -1,8 +1,9 @@
 """Finds outages from gaps in the pulses and messages on the bus, so that a backlog shows them as they were."""
 
 from cacher.engine import Engine
+from cacher.live.decoding import Input, Pulse
 from telemetry.bus.pulse import PULSE_EVERY
-from telemetry.messages import OutageMark
+from telemetry.messages import Batch, OutageMark, Rejection
 from telemetry.times import NEVER, SECOND
 
 SOURCE = "intake"
@@ -20,6 +21,19 @@ class Reception:
     @property
     def is_out(self) -> bool:
         return any(outage.source == SOURCE and outage.end is None for outage in self.engine.outages.recent)
+
+    def feed(self, item: Input) -> None:
+        if isinstance(item, Batch):
+            self.prove(item.received_at(0), item.received_at(-1))
+            self.engine.feed(item)
+        elif isinstance(item, Pulse):
+            self.prove(item.received, item.received, is_pulse=True, is_restart=item.is_first)
+            self.engine.advance(item.received)
+        elif isinstance(item, Rejection):
+            self.engine.reject(item.topic, item.received, item.reason, item.payload)
+        else:
+            self.prove(item.at, item.at)
+            self.engine.mark_outage(item)
 
     def prove(self, first: int, last: int, is_pulse: bool = False, is_restart: bool = False) -> None:
         """Something was received from `first` to `last`."""
