@@ -10,6 +10,7 @@ from collections.abc import Collection
 from typing import Any
 
 from telemetry.errors import InputError, suggestion
+from telemetry.expressions.brackets import misused_bit_operator
 from telemetry.expressions.functions import FUNCTIONS, LARGEST_INTEGER_BITS, STRING_METHODS
 from telemetry.expressions.inputs import HISTORY_FUNCTIONS, ZONES, Input, inputs_of
 from telemetry.expressions.operators import ARITHMETIC
@@ -29,6 +30,7 @@ class Checker:
         self.text = f"({text}\n)" if "\n" in text else text
         self.names = names
         self.zones: set[str] = set()
+        self.pitfall = ""
         self._lines = self.text.encode(errors="replace").split(b"\n")
 
     def checked_tree(self) -> ast.expr:
@@ -41,7 +43,10 @@ class Checker:
             raise self._syntax_mistake(error) from None
         except (ValueError, RecursionError, MemoryError):
             raise InputError("has an expression that cannot be read.") from None
-        return self._check(tree, 0)
+        checked = self._check(tree, 0)
+        if misused := misused_bit_operator(tree, self._lines):
+            self.pitfall = self._mistake(*misused).message
+        return checked
 
     def _syntax_mistake(self, error: SyntaxError) -> InputError:
         lines = self.text.split("\n")

@@ -18,10 +18,12 @@ class _Inputs(dict[str, Input]):
 class Expression:
     """A checked expression."""
 
-    def __init__(self, text: str, tree: ast.expr, zones: Collection[str] = ()) -> None:
+    def __init__(self, text: str, tree: ast.expr, zones: Collection[str] = (), pitfall: str = "") -> None:
         self.text = text
         self.tree = tree
         self.zones = frozenset(zones)  # those named outright in `inside`
+        # Why it does not mean what it seems to, worded as a refusal. It can be evaluated all the same.
+        self.pitfall = pitfall
         # By name, such as `volts`, `prev(volts)` and `zones()`.
         self.inputs = _Inputs({name: Input.named(name) for name in sorted(inputs_of(tree))})
 
@@ -102,4 +104,4 @@ def parse_expression(text: object, names: Collection[str]) -> Expression:
 @lru_cache(maxsize=20_000)  # all rules are loaded again whenever one changes
 def _parsed(text: str, names: frozenset[str]) -> Expression:
     checker = Checker(text, names)
-    return Expression(text, checker.checked_tree(), checker.zones)
+    return Expression(text, checker.checked_tree(), checker.zones, checker.pitfall)

@@ -243,3 +243,43 @@ def test_a_name_with_a_micro_sign_stays_as_it_is_written():
 def test_a_broken_character_is_refused():
     with pytest.raises(InputError, match="cannot be read"):
         parse_expression("a == '\ud800'", NAMES)
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("a > 80 & a < 200", 'Write "and", or put each comparison in brackets'),
+        ("a > 80 & a < 200", "a > »80 & a« < 200"),
+        ("(a < b | a > temp)", 'Write "or"'),
+        ("a == 'x' & b == 'y' & temp > 1", 'Write "and"'),
+        ("a > 1 ^ b > 1", "Put each comparison in brackets"),
+        ("a > -0.5 & b", 'Write "and"'),
+        ("(a > 80) & a < 200", 'Write "and"'),
+        ("a > b | (a < 2)", 'Write "or"'),
+        ("temp and abs(a > 80 &\n a < 200)", 'Write "and"'),
+        ("a & 4 == 4 & b & 2 == 2", 'Write "and"'),
+        ("~(a > 80)", 'Write "not"'),
+        ("~((a > 80) | (b > 1))", 'Write "not"'),
+    ],
+)
+def test_a_bit_operator_that_joins_comparisons_is_a_pitfall(text, advice):
+    assert advice in parse_expression(text, NAMES).pitfall
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            "(a > 80) & (a < 200)",
+            "(a > 1) | (b > 1) == True",
+            "a & 4 > 0",
+            "a & 4 == 4",
+            "4 == a & 4",
+            "4 & a > 0",
+        ),
+        *("a & 3 == 1 | 2", "a & b == b", "0 < (a & 12) < 8", "0 < (\n a & 12\n) < 8", "a == (255 & b)"),
+        *("a & ~4 > 0", "a & 4 > 0 and b | 1 == 1", "~(a or 0) & 1", "a == 'x & y' != b"),
+    ],
+)
+def test_bit_operators_that_mean_what_they_seem_to(text):
+    assert parse_expression(text, NAMES).pitfall == ""
