@@ -41,7 +41,7 @@ def read_assets(source: IO[bytes], name: str, known_tags: Collection[str] = ()) 
             if column not in own.values()
         }
         rows: dict[str, AssetRow] = {}
-        for lines, block in table.blocks(strict=True):
+        for lines, block in table.blocks():
             for line, cells in zip(lines, block, strict=True):
                 try:
                     row = _row(f"{file.name}:{line}", cells, own, tags)

@@ -29,36 +29,77 @@ _SPELLINGS = {
     for mark, other in (".,", ",.")
 }
 _DEVICE_NUMBER = re.compile(r"(0|[1-9][0-9]{0,14})(\.0)?")
+_ROUNDED_ID = re.compile(r"[1-9][.,][0-9]+[eE]\+[0-9]{2}")
 _IN_PLAIN_NUMBERS = b"-+.,0123456789eE"
+_DATA = re.compile(r"[-+\u2212]?[.,]?[0-9][-+0-9.,:/ eETZ]*")
+_FORMULA_ERROR = re.compile(r"#(N/A|NV|[A-Z\u00c0-\u00dd/0_ ]+[!?]|#{2,})|Err:[0-9]{3}")
+_WITH_UNIT = re.compile(r"([-+\u2212]?[0-9][0-9.,' ]{0,40}?)(\s?)((?:[^\W\d_]|[°%℃℉])\S{0,11})")
+_KNOWN_UNIT = re.compile(
+    r"[°º]\w?|[℃℉%].*|\w+/\w+|[kMGmµμuhcd]?(V|A|W|Wh|VA|var|Ah|Hz|Pa|bar|Ω|g|m|m[23²³]|s|[lL]|N|Nm|J|i?B)"
+    r"|[CFKh]|deg[CF]?|dB[mA]?|ppm|ppb|rpm|psi|lx|lux|mph|kph|kn|ft|in|mi|lbs?|min|mmHg|inHg"
+)
+_VERSION_NAME = re.compile(r"firmware|version|revision|(?<![a-z])(fw|ver)(?![a-z])", re.IGNORECASE)
 
 
-class AmbiguousNumberError(InputError):
-    def __init__(self, cell: str) -> None:
-        super().__init__(
-            f'"{cell}" may have a decimal mark or a thousands separator. '
-            "Save the file without thousands separators, or give --decimal point or --decimal comma."
-        )
+class TypedNumber(str):
+    """A cell that the file itself holds as a number, so that its decimal mark is not in doubt."""
+
+    __slots__ = ()
+
+
+class CellError(InputError):
+    def __init__(self, cell: str, problem: str) -> None:
+        super().__init__(f'"{cell}" {problem}')
         self.cell = cell
+
+
+def is_data(cell: str) -> bool:
+    """Whether it is a number or a time in digits, which no header or row of units holds."""
+    return bool(_DATA.fullmatch(cell.strip()))
+
+
+def is_null_word(cell: str) -> bool:
+    return bool(_NO_NUMBER.fullmatch(cell.strip()))
+
+
+def is_formula_error(cell: str) -> bool:
+    return bool(_FORMULA_ERROR.fullmatch(cell.strip()))
+
+
+def is_unit(cell: str) -> bool:
+    return bool(_KNOWN_UNIT.fullmatch(text := cell.strip())) or text[:1] + text[-1:] in ("", "[]", "()", "--")
+
+
+def holds_versions(column: str) -> bool:
+    """Such a column is text, since 1.10 is not 1.1."""
+    return bool(_VERSION_NAME.search(column))
 
 
 @dataclass(frozen=True, slots=True)
 class ColumnStyle:
     decimal: str | None = "."  # settles 1,234 and 1.234; None if nothing does
     numeric: bool = True  # then "n/a" and its kin are null
+    unit: str = ""  # that follows each number
 
     def read(self, cell: str) -> Any:
         """The value, or ABSENT for an empty cell."""
         text = cell.strip()
         if not text:
             return ABSENT
-        readings = _readings(text)
+        readings = _readings(text.removesuffix(self.unit).rstrip())
         if len(set(readings.values())) > 1:
+            if type(cell) is TypedNumber:
+                return readings["."]
             if self.decimal is None:
-                raise AmbiguousNumberError(cell)
+                raise CellError(
+                    cell,
+                    "may have a decimal mark or a thousands separator. "
+                    "Save the file without thousands separators, or give --decimal point or --decimal comma.",
+                )
             return readings[self.decimal]
         if readings:
             return next(iter(readings.values()))
-        if self.numeric and _NO_NUMBER.fullmatch(text):
+        if self.numeric and (is_null_word(text) or is_formula_error(text)):
             return None
         return _FLAGS.get(text.lower(), _plain_text(text))
 
@@ -79,7 +120,16 @@ def read_name(cell: str) -> Any:
     text = cell.strip()
     if number := _DEVICE_NUMBER.fullmatch(text):
         return int(number[1])
-    return _plain_text(text) or ABSENT
+    return read_text(_plain_text(text) if not text.isascii() or "\0" in text else cell)
+
+
+def read_text(cell: str) -> Any:
+    if _ROUNDED_ID.fullmatch(text := cell.strip()):
+        raise CellError(
+            cell,
+            "is a long number that a spreadsheet has rounded. Export it again, with that column as text.",
+        )
+    return text or ABSENT
 
 
 def _plain_text(text: str) -> str:
@@ -105,17 +155,39 @@ def _number(text: str, mark: str) -> int | float | None:
 def find_styles(columns: Sequence[Sequence[str]], separator: str, decimal: str = "") -> list[ColumnStyle]:
     """How each column writes its numbers, judged from a sample of its cells and then from the others'."""
     cells = [{cell.strip() for cell in column} - {""} for column in columns]
+    units = list(map(_common_unit, cells))
+    cells = [
+        {cell.removesuffix(unit).rstrip() for cell in one} for one, unit in zip(cells, units, strict=True)
+    ]
     readings = [{cell: _readings(cell) for cell in column} for column in cells]
     marks = [{mark for found in column.values() if len(found) == 1 for mark in found} for column in readings]
     everywhere = set().union(*marks)
     styles = []
-    for column, own in zip(readings, marks, strict=True):
+    for column, own, unit in zip(readings, marks, units, strict=True):
         shown = own or everywhere
         mark = decimal or (min(shown) if len(shown) == 1 else _usual_mark(column, separator))
         words = [cell for cell, found in column.items() if not found and not _NO_NUMBER.fullmatch(cell)]
         has_numbers = any(column.values())
-        styles.append(ColumnStyle(mark, has_numbers or not (words or "none" in map(str.lower, column))))
+        numeric = has_numbers or not (words or "none" in map(str.lower, column))
+        styles.append(ColumnStyle(mark, numeric, unit))
     return styles
+
+
+def _common_unit(cells: set[str]) -> str:
+    """The unit in which each number ends. Codes such as 4G, 12B and 2 North have none."""
+    found = []
+    for cell in cells:
+        if cell.lstrip("-+\u2212")[:1].isdigit():
+            if not (parts := _WITH_UNIT.fullmatch(cell)) or not _readings(parts[1]):
+                return ""
+            found.append(parts.groups())
+    if len({unit for _, _, unit in found}) != 1:
+        return ""
+    _, space, unit = found[0]
+    measured = not all(number.isdigit() for number, _, _ in found)
+    if _KNOWN_UNIT.fullmatch(unit):
+        return unit if space or measured or unit not in "ABCFJKLN" else ""
+    return unit if space and measured else ""
 
 
 def _usual_mark(column: dict[str, dict[str, int | float | None]], separator: str) -> str | None:

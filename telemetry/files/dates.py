@@ -19,6 +19,7 @@ _CLOCK = (
     r"\s*(?P<half>[ap]\.?m\.?)?\s*(?P<zone>z|(?:utc|gmt)? ?(?:[-+][0-9]{2}(?::?[0-9]{2})?)?)"
 )
 _TIME_OF_DAY = re.compile(_CLOCK, re.IGNORECASE)
+_EPOCH_NUMBER = re.compile(r"1[0-9]{9}(?:[0-9]{3}){0,3}(?:[.,][0-9]+)?")
 _PART = r"(?:[0-9]{1,4}|[a-z]{3,9})"
 _MOMENT = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -29,6 +30,13 @@ _MOMENT = re.compile(
 
 def is_time_of_day(value: object) -> bool:
     return isinstance(value, str) and bool(_TIME_OF_DAY.fullmatch(value))
+
+
+def is_moment(cell: str) -> bool:
+    """Whether a cell spells a date, with a time or not, or an epoch time of this century."""
+    return bool(
+        _EPOCH_NUMBER.fullmatch(cell.strip()) or respell(cell, DAY_FIRST) or respell(cell, MONTH_FIRST)
+    )
 
 
 def is_date_alone(value: object) -> bool:

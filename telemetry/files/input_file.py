@@ -17,23 +17,28 @@ STANDARD_INPUT = "-"
 LONGEST_LINE = 16 * 2**20
 BLOCK = 2**16  # characters read at a time; the rows of one block fit in the processor's cache
 PROBLEMS_KEPT = 5
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 class InputFile:
-    def __init__(self, path: str | Path, name: str = "") -> None:
+    def __init__(self, path: str | Path, name: str = "", encoding: str | None = None) -> None:
         self.path = Path(path)
+        self.encoding = encoding  # "" is UTF-8; so is None, where the user has no way to name another
         self.name = name or str(path)  # as errors give it
         self.size = self.path.stat().st_size
         self.position = 0  # bytes of `size` that the latest reading has taken
         self.skipped = 0  # rows that it left out
         self.problems: list[str] = []  # where the first of them are, and why
+        self.notes: list[str] = []  # on what else was left out
+        self.sheet = ""  # that is being read, of several
 
     @property
     def suffix(self) -> str:
         return Path(self.name.lower().removesuffix(".gz")).suffix
 
     def error(self, message: str, line: int | None = None) -> InputError:
-        return InputError(message, place=self.name if line is None else f"{self.name}:{line}")
+        sheet = f"[{self.sheet}]" if self.sheet else ""
+        return InputError(message, place=self.name if line is None else f"{self.name}{sheet}:{line}")
 
     def skip(self, line: int, reason: str) -> None:
         self.skipped += 1
@@ -48,6 +53,11 @@ class InputFile:
         with self.path.open("rb") as file:
             return file.read(2) == b"\x1f\x8b"
 
+    @property
+    def is_workbook(self) -> bool:
+        with self.open() as content:
+            return content.read(4) in _WORKBOOK_STARTS
+
     @contextmanager
     def open(self, mode: str = "rb", **options: Any) -> Iterator[IO[Any]]:
         opener: Any = gzip.open if self.is_gzipped else open
@@ -57,18 +67,27 @@ class InputFile:
         except (gzip.BadGzipFile, EOFError, zlib.error) as fault:
             raise self.error(f"This gzip file is damaged or cut short ({fault}). Copy it again.") from None
         except UnicodeDecodeError as fault:
-            near = bytes(fault.object[max(0, fault.start - 20) : fault.end + 10])
-            raise self.error(f"This is not UTF-8 text, near {near!r}. Save it as UTF-8.") from None
+            raise self._not_text(fault.reason, "utf-16 or cp1252") from None
+        except UnicodeError as fault:  # UTF-16 or UTF-32, with no byte-order mark
+            raise self._not_text(str(fault), "utf-16-le") from None
+
+    def _not_text(self, cause: str, likely: str) -> InputError:
+        option = "" if self.encoding is None else f", or give --encoding with its own, such as {likely}"
+        return self.error(f"This is not {self.encoding or 'UTF-8'} text ({cause}). Save it as UTF-8{option}.")
 
     def pieces(self, whole_lines: bool = False) -> Iterator[str]:
         """The text, a block at a time. Every line ends in a line feed, whatever the file has."""
-        with self.open("rt", encoding="utf-8-sig") as text:
-            while piece := text.read(BLOCK):
+        with self.open("rt", encoding=self.encoding or "utf-8") as text:
+            piece = text.read(BLOCK).removeprefix("\ufeff")
+            if "\0" in piece.lstrip().partition("\n")[0].rstrip("\0"):
+                raise self._not_text("it has NUL characters, as UTF-16 does", "utf-16-le")
+            while piece:
                 rest = text.readline(LONGEST_LINE) if whole_lines else ""
                 if len(rest) == LONGEST_LINE:
                     raise self.error(f"A line has at most {LONGEST_LINE >> 20} MB. Put each row on its own.")
                 self.position = os.lseek(text.fileno(), 0, os.SEEK_CUR)
                 yield piece + rest
+                piece = text.read(BLOCK)
 
     def line_blocks(self) -> Iterator[tuple[int, list[str]]]:
         """The lines, a block at a time, with the number of each block's first line."""
@@ -82,7 +101,9 @@ class InputFile:
 
 
 @contextmanager
-def open_input(source: str | Path | IO[bytes], name: str = "") -> Iterator[InputFile]:
+def open_input(
+    source: str | Path | IO[bytes], name: str = "", encoding: str | None = None
+) -> Iterator[InputFile]:
     """Takes a path, `-` for standard input, or an open file such as an upload."""
     if source == STANDARD_INPUT:
         source, name = sys.stdin.buffer, name or "standard input"
@@ -91,15 +112,12 @@ def open_input(source: str | Path | IO[bytes], name: str = "") -> Iterator[Input
         try:
             stream = stack.enter_context(open(source, "rb")) if isinstance(source, str | Path) else source
             if isinstance(source, str | Path) and os.path.isfile(source):
-                file = InputFile(source, name)
+                file = InputFile(source, name, encoding)
             else:
                 copy = stack.enter_context(tempfile.NamedTemporaryFile())
                 shutil.copyfileobj(stream, copy)
                 copy.flush()
-                file = InputFile(copy.name, name)
+                file = InputFile(copy.name, name, encoding)
         except OSError as failure:
             raise InputError(f"Cannot read this file: {failure.strerror}.", place=name) from None
-        with file.open() as content:
-            if content.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-                raise file.error("This is a workbook or a zip archive. Save the sheet as CSV, or unpack it.")
         yield file

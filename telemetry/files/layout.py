@@ -1,16 +1,17 @@
-"""Finds a table's separator and header."""
+"""Finds a table's separator and its first header."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
+from telemetry.files.cells import is_data
+from telemetry.files.dates import is_moment
 from telemetry.files.input_file import InputFile
 from telemetry.files.names import folded
-from telemetry.times import read_time
 
 SEPARATORS = ",;\t|"
 FENCE = "```"  # around a table that was pasted from Markdown
@@ -20,21 +21,24 @@ LOWEST_HEADER = 100
 MOST_COLUMNS = 10_000
 
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # as Excel writes it
-_DATA = re.compile(r"[-+]?[.,]?[0-9][-+0-9.,:/ eETZ]*")
+_ROW_NUMBER = re.compile(r"[1-9][0-9]{0,7}")
 
 Row = list[str]
+Sample = list[tuple[int, Row]]  # rows that are not empty, each with the line on which it ends
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    separator: str
-    header: list[str]  # "" for a column with no name
+    separator: str  # "" in a workbook
+    header: Row  # "" for a column with no name
     lines_above: int  # the lines before the first row of data, the header's included
-    longest_line: int = 0  # of those sampled
+    preamble: Sample = field(default_factory=list)  # the rows above the header
+    strays: list[int] = field(default_factory=list)  # the lines of those that look like the rows below it
+    named: int = 0  # how many of the wanted columns the sample names
+    longest_line: int = 1  # of those sampled
 
 
 def find_layout(file: InputFile, wanted: Collection[str]) -> Layout:
-    """The header is the row that names the most of `wanted`, or else the first full row of words."""
     blocks = islice(file.line_blocks(), BLOCKS_SAMPLED)
     lines = list(islice((line for _, block in blocks for line in block), LINES_SAMPLED))
     lines = ["" if line.startswith(FENCE) else line for line in lines]
@@ -43,62 +47,100 @@ def find_layout(file: InputFile, wanted: Collection[str]) -> Layout:
     stated = _SEPARATOR_LINE.fullmatch(lines[0])
     if stated:
         lines[0] = ""
-    known = {folded(name) for name in wanted}
-    guesses = [_guess(lines, separator, known) for separator in (stated[1] if stated else SEPARATORS)]
+    guesses = [_guess(lines, separator, wanted) for separator in (stated[1] if stated else SEPARATORS)]
     score, layout = max(guesses, key=lambda guess: guess[0])
     if len(layout.header) < 2 and not stated:
-        spaced_score, spaced = _guess(lines, " ", known)
+        spaced_score, spaced = _guess(lines, " ", wanted)
         layout = spaced if spaced_score[0] > score[0] else layout
-    if not any(layout.header):
-        raise file.error("There is no header. Add a first line that names the columns.")
+    return replace(layout, longest_line=max(map(len, lines)))
+
+
+def check_header(file: InputFile, layout: Layout) -> None:
     if len(layout.header) > MOST_COLUMNS:
         raise file.error(f"A table has at most {MOST_COLUMNS:,} columns.", layout.lines_above)
-    if all(_DATA.fullmatch(name) for name in layout.header if name):
-        raise file.error("There is no header. Add a first line that names the columns.", layout.lines_above)
-    return layout
+    if all(is_data(name) for name in layout.header if name):
+        raise file.error(
+            "There is no header. Add a first line that names the columns.", layout.lines_above or None
+        )
 
 
-def _guess(lines: list[str], separator: str, known: set[str]) -> tuple[tuple, Layout]:
+def _guess(lines: list[str], separator: str, wanted: Collection[str]) -> tuple[tuple, Layout]:
     """The layout with this separator, and how well it fits."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    found: list[tuple[int, Row]] = []
+    sample: Sample = []
     with suppress(csv.Error):  # if this is the right separator, reading the rows reports it
-        found.extend(
+        sample.extend(
             (reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()
         )
-    if not found:
-        return (0,), Layout(separator, [], 0)
-    widths = Counter(len(row) for _, row in found if not row[0].startswith("#"))
+    layout = layout_of(sample, wanted, separator)
+    header, rows = layout.header, [row for line, row in sample if line > layout.lines_above]
+    if _has_row_numbers(header, rows, lines[layout.lines_above :], separator):
+        layout = replace(layout, header=(header := ["", *header]))
+    fitting = sum(len(row) == len(header) for row in rows) / len(rows) if rows else 1
+    return (layout.named, len(header) > 1, not any(map(is_data, header)), fitting, len(header)), layout
+
+
+def layout_of(sample: Sample, wanted: Collection[str], separator: str = "") -> Layout:
+    """The header is the row that names the most of `wanted`, or else the first full row of words."""
+    if not sample:
+        return Layout(separator, [], 0)
+    known = set(map(folded, wanted))
+    widths = Counter(len(row) for _, row in sample if not row[0].startswith("#"))
     usual = max(widths, key=lambda width: (widths[width], width), default=1)
 
     def likeness(index: int) -> tuple[int, bool, bool]:
-        row = found[index][1]
-        names = [name for name in _uncommented(row) if name]
-        full = len(names) >= max(min(2, usual), usual - 1) and not row[0].startswith("#")
-        return len(known & set(map(folded, names))), full, not any(map(_DATA.fullmatch, names))
+        row = sample[index][1]
+        names = [name for name in as_header(row) if name]
+        full = len(names) >= max(min(2, usual), usual - 1) and not row[0].startswith("# ")
+        return (
+            len(known & set(map(folded, names))),
+            full and not is_annotation(row),
+            not any(map(is_data, names)),
+        )
 
-    index = max(range(min(len(found), LOWEST_HEADER)), key=likeness)
-    header, rows = _uncommented(found[index][1]), [row for _, row in found[index + 1 :]]
-    if _has_row_names(header, rows):
-        header = ["", *header]
-    fitting = sum(len(row) == len(header) for row in rows) / len(rows) if rows else 1
-    named, _, all_words = likeness(index)
-    score = (named, len(header) > 1, all_words, fitting, len(header))
-    return score, Layout(separator, header, found[index][0], max(map(len, lines)))
-
-
-def _uncommented(header: Row) -> Row:
-    return [header[0].removeprefix("#").strip(), *header[1:]]
+    best = max(range(min(len(sample), LOWEST_HEADER)), key=likeness)
+    index = next((above for above in range(best) if _heads_a_table(sample, above, best)), best)
+    line, header = sample[index]
+    below = [_pattern(row) for _, row in sample[index + 1 : index + 6]]
+    strays = [line for line, row in sample[:index] if (shape := _pattern(row))[0] and shape in below]
+    return Layout(separator, as_header(header), line, sample[:index], strays, likeness(best)[0])
 
 
-def _has_row_names(header: Row, rows: list[Row]) -> bool:
-    """R starts each row with a name of its own, and leaves that column out of the header."""
+def as_header(row: Row) -> Row:
+    """A header may be written as a comment."""
+    return [row[0].strip("\ufeff ").removeprefix("#").strip(), *map(str.strip, row[1:])]
+
+
+def is_annotation(row: Row) -> bool:
+    """InfluxDB writes these above each header."""
+    return row[0] in ("#group", "#datatype", "#default")
+
+
+def _pattern(row: Row) -> tuple[list[int], int]:
+    """Which cells hold a time, and how many there are."""
+    return [index for index, cell in enumerate(row) if is_moment(cell)], len(row)
+
+
+def _heads_a_table(sample: Sample, index: int, later: int) -> bool:
+    """The likeliest header may be that of a later table, which shares a column with this one."""
+    row = sample[index][1]
+    names = {folded(name) for name in row if name}
+    if len(names) < 2 or row[0].startswith("#") or any(map(is_data, row)):
+        return False
+    below = next((cells for _, cells in sample[index + 1 : later] if any(map(is_data, cells))), [])
+    return len(below) == len(row) and not names.isdisjoint(map(folded, sample[later][1]))
+
+
+def _has_row_numbers(header: Row, rows: list[Row], lines: list[str], separator: str) -> bool:
+    """R numbers its rows, and leaves that column out of the header.
+
+    A separator in a cell makes a row as long, so this takes proof: R's quotes, or a first column of times.
+    """
     longer = [row for row in rows if len(row) == len(header) + 1]
-    names = {row[0] for row in longer}
-    last = max((index for index, name in enumerate(header) if name), default=0) + 1
-    return (
-        len(names) == len(longer) > len(rows) / 2
-        and any(row[last] for row in longer)
-        # A first cell that is a time is no row name: there the extra cell has another cause.
-        and not any(len(name) > 8 and (_DATA.fullmatch(name) or read_time(name)) for name in names)
+    numbers = {row[0] for row in longer if _ROW_NUMBER.fullmatch(row[0])}
+    if not len(numbers) == len(longer) > len(rows) / 2 or not any(row[-1] for row in longer):
+        return False
+    quoted = re.compile(rf'"[0-9]+"{re.escape(separator)}"')
+    return sum(bool(quoted.match(line)) for line in lines) >= len(longer) or all(
+        is_moment(row[1]) for row in longer
     )

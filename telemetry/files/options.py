@@ -1,5 +1,6 @@
 """What a reader is told about a file."""
 
+import io
 from dataclasses import dataclass
 
 from telemetry.errors import InputError, suggestion
@@ -22,10 +23,23 @@ class ReadOptions:
     db: str = ""  # for line protocol
     precision: str = ""
     needs_time: bool = True  # if not, a file with no time is taken in file order
+    encoding: str = ""  # of text; "" is UTF-8
+    # These win over the topic's settings.
+    device_field: str = ""
+    time_field: str = ""
+    time_unit: str = ""
 
     def __post_init__(self) -> None:
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise InputError(
+                f'"{self.encoding}" is not an encoding. Name one such as utf-16, cp1252 or shift_jis.',
+                "encoding",
+            ) from None
         if self.time_format and self.time_format not in NAMED_FORMATS and "%" not in self.time_format:
             raise InputError(
                 f'"{self.time_format}" is not a time format. Use {", ".join(NAMED_FORMATS)}, or a pattern '
-                f'such as "%d/%m/%Y %H:%M".{suggestion(self.time_format, NAMED_FORMATS)}'
+                f'such as "%d/%m/%Y %H:%M".{suggestion(self.time_format, NAMED_FORMATS)}',
+                "time_format",
             )

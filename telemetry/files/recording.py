@@ -44,7 +44,7 @@ class Recording:
 
     def add(self, source: str | Path | IO[bytes], target: Callable[[], Target], name: str = "") -> None:
         """`target` is asked only for a file that does not name its own topics."""
-        file = self._closing.enter_context(open_input(source, name))
+        file = self._closing.enter_context(open_input(source, name, self.options.encoding))
         self.files.append(file)
         kind = self._kind(file)
         if kind == "points":
@@ -100,6 +100,8 @@ class Recording:
         with file.open() as content:
             if content.read(4) == b"PAR1":
                 return "parquet"
+        if file.is_workbook:
+            return "table"
         if file.suffix == ".lp":
             return "points"
         start = next(file.pieces(), "").lstrip()
@@ -118,8 +120,12 @@ class Recording:
             return partial(parquet_blocks, file)
         device, time = target.settings.device_field, target.settings.time_field
         devices = [device] if device else DEVICE_FIELDS
+        times = [time] if time else TIME_FIELDS
         table = Table(
-            file, [*target.fields, *devices, *([time] if time else TIME_FIELDS)], self.options.decimal
+            file,
+            [*target.fields, *devices, *times],
+            self.options.decimal,
+            lambda name: bool(find_column(name, times)),
         )
         table.device_columns.update(filter(None, (find_column(name, table.columns) for name in devices)))
         return table.blocks

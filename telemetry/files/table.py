@@ -1,24 +1,43 @@
-"""CSV and its kin, as people save them."""
+"""CSV, its kin and workbooks, as people save them."""
 
-import csv
-import io
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, repeat
+from itertools import islice, repeat
 from pathlib import Path
 from typing import IO, Any
 
 from telemetry.errors import InputError
 from telemetry.fields import ABSENT
-from telemetry.files.cells import AmbiguousNumberError, find_styles, read_name
+from telemetry.files import influx_csv
+from telemetry.files.cells import (
+    CellError,
+    ColumnStyle,
+    find_styles,
+    holds_versions,
+    is_formula_error,
+    is_null_word,
+    read_name,
+    read_text,
+)
+from telemetry.files.grids import SheetGrid, TextGrid, sheets_of
 from telemetry.files.input_file import InputFile, open_input
-from telemetry.files.layout import FENCE, Row, find_layout
+from telemetry.files.layout import Row, check_header
 from telemetry.files.names import find_column, folded, list_columns
 from telemetry.files.rows import Block
+from telemetry.files.sections import Header, Sections
 
 CELLS_PER_BLOCK = 20_000
 LARGEST_BLOCK = 2**20  # characters
 ROWS_SAMPLED = 500
+SHEET = "sheet"  # the field that is added where several sheets are read
+
+_LIKE_A_VERSION = re.compile(r"[0-9]{1,3}\.([0-9]0|[0-9]{1,2}\.[0-9]{1,2})")
+_QUANTITY_NAME = re.compile(
+    r"max|min|limit|threshold|low|high|target|setpoint|temp|volt|offset|rate|price|cost|capacity|weight",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,118 +71,146 @@ def read_table(
         table.text_columns.update(text)
         return [
             TableRow(f"{file.name}:{line}", values)
-            for lines, block in table.blocks(strict=True)
+            for lines, block in table.blocks()
             for line, values in zip(lines, block, strict=True)
         ]
 
 
 class Table:
-    def __init__(self, file: InputFile, wanted: Collection[str] = (), decimal: str = "") -> None:
+    """A log of readings, if `is_time` is given: a faulty row is then counted and left out.
+
+    Otherwise it is a list of things to be stored, and a faulty row is an error.
+    """
+
+    def __init__(
+        self,
+        file: InputFile,
+        wanted: Collection[str] = (),
+        decimal: str = "",
+        is_time: Callable[[str], bool] | None = None,
+    ) -> None:
         self.file = file
-        self.layout = find_layout(file, wanted)
-        self.columns = self._name_columns(wanted)  # with the index of each
+        self.wanted = set(map(folded, wanted))
+        self.decimal = decimal
+        self.is_time = is_time
+        self.grids = self._chosen(sheets_of(file, wanted)) if file.is_workbook else [TextGrid(file, wanted)]
+        self.layout = self.grids[0].layout
+        check_header(file, self.layout)
+        self._spellings: dict[str, str] = {}  # a later table may spell a column in another way
+        first = Sections(self.grids[0], is_time, file.skip).header
+        self.columns = list(self._columns_of(first))  # of the first table
+        self.is_influx = is_time is not None and influx_csv.is_annotated(first)
         self.text_columns: set[str] = set()
         self.device_columns: set[str] = set()
-        self._most_rows = 1 + LARGEST_BLOCK // self.layout.longest_line
-        sample = next(self._cell_blocks(min(ROWS_SAMPLED, self._most_rows)), ((), []))[1]
-        self.styles = find_styles(list(zip(*sample, strict=True)), self.layout.separator, decimal)
+        self._styles: dict[tuple[str, Header], list[ColumnStyle | None]] = {}  # None keeps text
+        self._find_styles()
 
     def missing(self, column: str) -> InputError:
         message = f'There is no column "{column}". The columns are {list_columns(self.columns)}.'
         return self.file.error(message, self.layout.lines_above)
 
     def rename(self, column: str, name: str) -> None:
-        self.columns = {name if old == column else old: index for old, index in self.columns.items()}
+        self.columns[self.columns.index(column)] = self._spellings[folded(column)] = name
 
-    def blocks(self, strict: bool = False) -> Iterator[Block]:
-        """Rows with their lines. One with too many cells is skipped, or with `strict` is an error."""
+    def blocks(self) -> Iterator[Block]:
+        """Rows with their lines."""
         self.file.forget_skipped()
-        names, rows_by_cells = list(self.columns), CELLS_PER_BLOCK // len(self.layout.header)
-        for lines, rows in self._cell_blocks(min(rows_by_cells, self._most_rows), strict):
-            cells = list(zip(*rows, strict=True))
-            values = [self._read_column(name, cells[self.columns[name]], lines) for name in names]
-            payloads = list(map(dict, map(zip, repeat(names), zip(*values, strict=True))))
-            for name, column in zip(names, values, strict=True):
-                if ABSENT in column:
-                    for payload in payloads:
-                        if payload[name] is ABSENT:
-                            del payload[name]
-            yield lines, payloads
+        for grid in self.grids:
+            self.file.sheet = grid.name if len(self.grids) > 1 else ""
+            sections = Sections(grid, self.is_time, self.file.skip if self.is_time else self._refuse)
+            size = min(CELLS_PER_BLOCK // len(grid.layout.header), LARGEST_BLOCK // grid.layout.longest_line)
+            for header, lines, rows in sections.blocks(size + 1):
+                payloads = self._payloads(grid, header, lines, rows)
+                if self.is_influx:
+                    influx_csv.make_messages(header, payloads)
+                for payload in payloads if self.file.sheet and self.is_time else ():
+                    payload.setdefault(SHEET, grid.name)
+                yield lines, payloads
 
-    def _read_column(self, name: str, cells: Sequence[str], lines: Sequence[int]) -> list[Any]:
-        if name in self.text_columns:
-            return [cell.strip() or ABSENT for cell in cells]
-        if name in self.device_columns:
-            return list(map({cell: read_name(cell) for cell in set(cells)}.__getitem__, cells))
+    def _chosen(self, sheets: list[SheetGrid]) -> Sequence[TextGrid | SheetGrid]:
+        """The sheets that name the most of what is wanted."""
+        most = max(sheet.layout.named for sheet in sheets)
+        chosen = [sheet for sheet in sheets if sheet.layout.named == most] if most else sheets[:1]
+        if others := [sheet.name for sheet in sheets if sheet not in chosen]:
+            self.file.notes.append(
+                f"{self.file.name}: Left out the sheets that lack columns which are needed: {list_columns(others)}."
+            )
+        return chosen
+
+    def _refuse(self, line: int, reason: str) -> None:
+        raise self.file.error(reason, line)
+
+    def _find_styles(self) -> None:
+        """From the first rows, though a block of a wide table holds fewer."""
+        grid = self.grids[0]
+        size = min(ROWS_SAMPLED, 1 + LARGEST_BLOCK // grid.layout.longest_line)
+        for header, _, rows in islice(Sections(grid, self.is_time, lambda *_: None).blocks(size), 1):
+            self._styles_of(grid, header, rows)
+
+    def _styles_of(
+        self, grid: TextGrid | SheetGrid, header: Header, rows: list[Row]
+    ) -> list[ColumnStyle | None]:
+        if (key := (grid.name, header)) not in self._styles:
+            cells = list(zip(*rows[:ROWS_SAMPLED], strict=True))
+            styles = find_styles(cells, grid.layout.separator, "." if self.is_influx else self.decimal)
+            texts = influx_csv.text_columns(header) if self.is_influx else ()
+            self._styles[key] = [
+                None if name in texts or self._holds_versions(name, column) else style
+                for name, column, style in zip(header.names, cells, styles, strict=True)
+            ]
+        return self._styles[key]
+
+    def _holds_versions(self, name: str, cells: Sequence[str]) -> bool:
+        """What is stored must not lose the zero of 1.10, whatever its column is called."""
+        if holds_versions(name):
+            return True
+        if self.is_time or _QUANTITY_NAME.search(name) or any(cell.startswith("-") for cell in cells):
+            return False
+        return any(_LIKE_A_VERSION.fullmatch(cell.strip()) for cell in cells)
+
+    def _payloads(
+        self, grid: TextGrid | SheetGrid, header: Header, lines: Sequence[int], rows: list[Row]
+    ) -> list[dict[str, Any]]:
+        columns, styles = self._columns_of(header), self._styles_of(grid, header, rows)
+        cells = list(zip(*rows, strict=True))
+        values = [self._read_column(name, cells[at], styles[at], lines) for name, at in columns.items()]
+        payloads = list(map(dict, map(zip, repeat(list(columns)), zip(*values, strict=True))))
+        for name, column in zip(columns, values, strict=True):
+            if ABSENT in column:
+                for payload in payloads:
+                    if payload[name] is ABSENT:
+                        del payload[name]
+        return payloads
+
+    def _read_column(
+        self, name: str, cells: Sequence[str], style: ColumnStyle | None, lines: Sequence[int]
+    ) -> list[Any]:
         try:
-            return self.styles[self.columns[name]].read_all(cells)
-        except AmbiguousNumberError as doubt:
-            raise self.file.error(f'In "{name}", {doubt.message}', lines[cells.index(doubt.cell)]) from None
+            if not self.is_time and (error := next(filter(is_formula_error, cells), None)):
+                raise CellError(error, "is a spreadsheet's error. Mend the formula, or empty the cell.")
+            if name in self.device_columns:
+                names = {cell: read_name(cell) for cell in dict.fromkeys(cells)}
+                return list(map(names.__getitem__, cells))
+            if name in self.text_columns:
+                return list(map(read_text, cells))
+            if style is None:
+                return [
+                    None if is_null_word(cell) and not self.is_influx else read_text(cell) for cell in cells
+                ]
+            return style.read_all(cells)
+        except CellError as fault:
+            raise self.file.error(f'In "{name}", {fault.message}', lines[cells.index(fault.cell)]) from None
 
-    def _name_columns(self, wanted: Collection[str]) -> dict[str, int]:
+    def _columns_of(self, header: Header) -> dict[str, int]:
+        """With the index of each."""
         columns: dict[str, int] = {}
-        for index, name in enumerate(self.layout.header):
-            if name in columns and folded(name) in map(folded, wanted):
-                raise self.file.error(f'Two columns are named "{name}". Rename one.', self.layout.lines_above)
-            if name:
+        alike = Counter(map(folded, set(header.names)))
+        for index, written in enumerate(header.names):
+            name = self._spellings.setdefault(folded(written), written)
+            if alike[folded(written)] > 1:
+                name = written
+            if name in columns and folded(name) in self.wanted:
+                raise self.file.error(f'Two columns are named "{name}". Rename one.', header.line)
+            if written:
                 columns[f"{name} {index + 1}" if name in columns else name] = index
         return columns
-
-    def _cell_blocks(self, size: int, strict: bool = False) -> Iterator[tuple[Sequence[int], list[Row]]]:
-        """Rows that are not empty, each as wide as the header."""
-        above, width = self.layout.lines_above, len(self.layout.header)
-        text = chain.from_iterable(map(io.StringIO, self.file.pieces(whole_lines=True)))
-        reader = csv.reader(
-            islice(text, above, None), delimiter=self.layout.separator, skipinitialspace=True, strict=True
-        )
-        while True:
-            first = above + reader.line_num + 1
-            rows: list[Row] = []
-            try:
-                rows.extend(islice(reader, size))
-            except csv.Error as fault:
-                raise _unreadable(self.file, fault, _first_lines([*rows, []], first)[-1]) from None
-            if not rows:
-                return
-            lines: Sequence[int] = range(first, above + reader.line_num + 1)
-            if len(lines) != len(rows):
-                lines = _first_lines(rows, first)
-            if width == 1 or set(map(len, rows)) != {width} or not all(map(any, rows)):
-                lines, rows = self._even_out(lines, rows, strict)
-            if rows:
-                yield lines, rows
-
-    def _even_out(self, lines: Sequence[int], rows: list[Row], strict: bool) -> tuple[list[int], list[Row]]:
-        width = len(self.layout.header)
-        remarks = (FENCE, "#") if width > 1 else FENCE
-        kept_lines, kept = [], []
-        for line, row in zip(lines, rows, strict=True):
-            if "".join(row[width:]).strip():
-                reason = (
-                    f"This row has {len(row)} cells, and the header has {width}. "
-                    f"Put a cell that holds {self.layout.separator!r} in quotes."
-                )
-                if strict:
-                    raise self.file.error(reason, line)
-                self.file.skip(line, reason)
-            elif "".join(row).strip() and not (len(row) == 1 and row[0].startswith(remarks)):
-                kept_lines.append(line)
-                kept.append(row[:width] + [""] * (width - len(row)))
-        return kept_lines, kept
-
-
-def _first_lines(rows: list[Row], line: int) -> list[int]:
-    """The line on which each row starts, as a quoted cell may hold line breaks."""
-    lines = []
-    for row in rows:
-        lines.append(line)
-        line += 1 + "".join(row).count("\n")
-    return lines
-
-
-def _unreadable(file: InputFile, fault: csv.Error, line: int) -> InputError:
-    return file.error(
-        f"This is not a readable table ({fault}). Look for a quote that is not closed, here or above. "
-        f"A cell has at most {csv.field_size_limit():,} characters.",
-        line,
-    )

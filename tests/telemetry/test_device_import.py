@@ -9,6 +9,7 @@ from telemetry.devices import DeviceSettings
 from telemetry.errors import InputError
 from telemetry.models import Counter, Device
 from telemetry.models.counters import RULES_REVISION
+from tests.telemetry.files.support import xlsx
 
 pytestmark = pytest.mark.django_db
 PAGE = "/admin/telemetry/device/import/"
@@ -83,3 +84,48 @@ def test_the_admin_imports_for_an_editor_only(client, user_with):
     client.force_login(user_with("editor"))
     assert "devices.csv:3" in upload(b"name,n\na,1\na,2\n").text
     assert "1 added" in upload(b"name,n\na,1\n").text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,site,max_temp\nt1,Bergen, Norway,4\nt2,Oslo, Norway,5\n",
+        "name,site,max_temp\nt1,Bergen, Norway,\nt2,Oslo,5\n",
+        "name,site,max_temp,\nt1,Bergen, Norway,4\nt2,Oslo,5\n",
+        "name,max_temp\n1,4,5\n2,3,5\n",
+        '"name","max_temp"\n"1",4,5\n"2",3,5\n',
+        "name,max_temp,site\n1,4,5,\n2,3,5,\n",
+    ],
+)
+def test_a_row_with_a_cell_too_many_is_refused_and_overwrites_nothing(text):
+    DeviceFactory(name="4", attributes={"max_temp": 8})
+    with pytest.raises(InputError, match=r"devices.csv:2: This row has \d cells"):
+        load(text)
+    assert stored() == [DeviceSettings("4", {"max_temp": 8})]
+
+
+@pytest.mark.parametrize("column", ["firmware", "FW version", "software"])
+def test_a_version_keeps_its_digits(column):
+    load(f"name,{column},max_temp\na,1.10,4.50\nb,1.1,5\nc,n/a,6\n")
+    assert [device.attributes for device in stored()] == [
+        {column: "1.10", "max_temp": 4.5},
+        {column: "1.1", "max_temp": 5},
+        {"max_temp": 6},
+    ]
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#N/A", "#REF!"])
+def test_a_spreadsheets_error_is_refused(error):
+    for content in (
+        f"name,max_temp\na,4\nb,{error}\n".encode(),
+        xlsx(Fleet=[["name", "max_temp"], ["a", 4], ["b", error]]),
+    ):
+        with pytest.raises(
+            InputError, match=f'devices:3: In "max_temp", "{error}" is a spreadsheet\'s error'
+        ):
+            import_devices(io.BytesIO(content), "devices")
+
+
+def test_units_and_a_repeated_header_are_no_devices():
+    load("name,max_temp\n,°C\na,4 °C\nname,max_temp\nb,5 °C\n")
+    assert stored() == [DeviceSettings("a", {"max_temp": 4}), DeviceSettings("b", {"max_temp": 5})]

@@ -54,6 +54,9 @@ def test_it_merges_into_what_is_stored(turbine):
         ("t2,Turbin", 'assets.csv:3: There is no asset model "Turbin". Did you mean "Turbine"?'),
         ("t2,", 'assets.csv:3: "t2" has no model'),
         (",Turbine", "assets.csv:3: This row has no name"),
+        ("t2,Turbine,", "assets.csv:3: This row has 3 cells"),
+        ("#REF!,Turbine", 'assets.csv:3: In "name", "#REF!" is a spreadsheet'),
+        ("8.90141E+19,Turbine", 'assets.csv:3: In "name", "8.90141E+19" is a long number'),
         ("t1,Turbine", 'assets.csv:3: "t1" is also at assets.csv:2'),
     ],
 )

@@ -57,7 +57,7 @@ def test_one_column_keeps_its_spaces():
 
 
 def test_an_odd_cell_leaves_the_numbers_around_it_alone():
-    cells = ["1", "n/a", "2.5", "#DIV/0!", "about 3", "NaN", "007", "TRUE"]
+    cells = ["1", "n/a", "2.5", "-", "about 3", "NaN", "007", "TRUE"]
     found = [row["v"] for row in values("v,w\n" + "".join(f"{cell},x\n" for cell in cells))]
     assert found == [1, None, 2.5, None, "about 3", None, "007", True]
 
@@ -95,7 +95,7 @@ def test_a_row_knows_its_line_after_a_cell_with_line_breaks():
         ("name,name\nx,y\n", 'Two columns are named "name"'),
         ("1,2\n3,4\n", "There is no header"),
         ("name\ncaf\xe9 x\n".encode("latin-1"), "Save it as UTF-8"),
-        (b"PK\x03\x04....", "Save the sheet as CSV"),
+        (b"PK\x03\x04....", "cannot be read as a workbook"),
         (gzip.compress(b"name\nx\n", mtime=0)[:-6], "damaged or cut short"),
         (gzip.compress(b"x" * 2**25, mtime=0), "A line has at most 16 MB"),
     ],
