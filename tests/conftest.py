@@ -1,5 +1,7 @@
 import gc
 import os
+import shutil
+import tempfile
 from importlib import import_module
 from pathlib import Path
 
@@ -7,9 +9,11 @@ import hypothesis
 import pytest
 
 from tests.support.receiver import Receiver
-from tests.support.system import System
+from tests.support.system import System, migrated
 
 pytest_plugins = ["tests.servers.fixtures", "tests.support.browser"]
+
+gc.set_threshold(50_000, 20, 100)  # at the usual threshold, the search for cycles is a tenth of the work
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile(os.getenv("HYPOTHESIS_PROFILE", "seeded"))
@@ -30,12 +34,28 @@ def pytest_sessionstart():
     import_module("config.urls")  # which registers the admin's pages
 
 
+@pytest.fixture(scope="session")
+def homes(tmp_path_factory):
+    return tmp_path_factory.mktemp("homes")  # `mktemp` lists all its earlier folders, so it is called once
+
+
 @pytest.fixture(autouse=True)
-def home(settings, tmp_path_factory, monkeypatch):
+def home(settings, homes, monkeypatch):
     """Each test has an empty TIDEGATE_HOME of its own."""
-    settings.TIDEGATE_HOME = tmp_path_factory.mktemp("home")
+    settings.TIDEGATE_HOME = Path(tempfile.mkdtemp(dir=homes))
     monkeypatch.setenv("TIDEGATE_HOME", str(settings.TIDEGATE_HOME))
     return settings.TIDEGATE_HOME
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb(django_db_keepdb, django_db_modify_db_settings):
+    """On SQLite, Django finds a migrated test database waiting. It goes with the scratch folder."""
+    from django.db import connection
+
+    if connection.vendor != "sqlite":
+        return django_db_keepdb
+    shutil.copy(migrated() / "empty.sqlite3", connection.settings_dict["TEST"]["NAME"])
+    return True
 
 
 @pytest.fixture(scope="session")

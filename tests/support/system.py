@@ -1,27 +1,43 @@
 """A real Tidegate, as processes, on a free port with a data folder of its own."""
 
+import fcntl
+import hashlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import httpx
+import platformdirs
 import psutil
 
 from tests.support.services import free_port, wait_until
 
-PROGRAM = [sys.executable, str(Path(__file__).resolve().parents[2] / "manage.py")]
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = [sys.executable, str(ROOT / "manage.py")]
 _NOT_INHERITED = ("TIDEGATE_", "DJANGO_", "DATABASE_URL", "PULSAR_URL", "REDIS_URL")
+# All that decides what a newly migrated database holds.
+_SCHEMA_SOURCES = (
+    "[!.]*/**/migrations/*.py",
+    "[!.]*/**/roles.py",
+    "[!.]*/**/database.py",
+    "requirements.txt",
+)
 
 
 class System:
-    """Embedded, unless `environment` names services. As a context manager, it ends what it started."""
+    """Embedded, unless `environment` names services. As a context manager, it ends what it started.
 
-    def __init__(self, folder, **environment):
+    If it has no data folder when it first starts a process, applies rules or needs a token, it gets a copy of
+    a migrated one. With `migrates=True` it makes its own, as on a user's first start.
+    """
+
+    def __init__(self, folder, migrates=False, **environment):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.home = self.folder / "home"
@@ -33,6 +49,8 @@ class System:
         self.environment |= {"TIDEGATE_HOME": str(self.home), "TIDEGATE_LISTEN_PORT": str(self.port)}
         self.environment |= environment
         self.program = PROGRAM
+        self.migrates = migrates
+        self._copied_token = None
         self._log = self.folder / "output.log"
         self._log.touch()
         self._started = []
@@ -48,6 +66,8 @@ class System:
 
     def run(self, *arguments, check=True, input=None):
         """Runs a command to its end."""
+        if arguments[:1] == ("apply",):
+            self._copy_home()
         command = [*self.program, *map(str, arguments)]
         done = subprocess.run(
             command, env=self.environment, cwd=self.folder, input=input, capture_output=True, text=True
@@ -57,6 +77,7 @@ class System:
 
     def start(self, *arguments):
         """Starts a command, such as "message_cacher" or "worker", and returns its Popen."""
+        self._copy_home()
         with self._log.open("a") as log:
             process = subprocess.Popen(
                 [*self.program, *map(str, arguments)],
@@ -82,6 +103,12 @@ class System:
         assert process.poll() is None, self.output
         return process
 
+    def _copy_home(self):
+        is_usual = self.program == PROGRAM and "DATABASE_URL" not in self.environment
+        if is_usual and not (self.migrates or self.home.exists()):
+            shutil.copytree(migrated() / "home", self.home)
+            self._copied_token = (migrated() / "token").read_text()
+
     def answers(self):
         try:
             return httpx.get(f"{self.url}/healthz", trust_env=False, verify=False).is_success
@@ -90,13 +117,14 @@ class System:
 
     @cached_property
     def token(self):
-        return self.run("token").stdout.strip()
+        self._copy_home()
+        return self._copied_token or self.run("token").stdout.strip()
 
     @cached_property
     def http(self):
         """A client with an admin token: `system.http.get("/api/events/")`."""
         headers = {"Authorization": f"Token {self.token}"}
-        return httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
+        return httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False, verify=False)
 
     @property
     def output(self):
@@ -137,3 +165,20 @@ class System:
         for process in self._started:
             process.wait()
         self._started.clear()
+
+
+@cache
+def migrated():
+    """A folder with `empty.sqlite3`, and a `home` that has only a `token`. It is made once for each schema."""
+    sources = sorted(path for pattern in _SCHEMA_SOURCES for path in ROOT.glob(pattern))
+    digest = hashlib.sha256(b"".join(path.name.encode() + path.read_bytes() for path in sources)).hexdigest()
+    folder = platformdirs.user_cache_path("tidegate-tests", ensure_exists=True) / f"migrated-{digest[:16]}"
+    with open(folder.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "token").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            system = System(folder, migrates=True)
+            system.run("migrate")
+            shutil.copy(system.home / "tidegate.sqlite3", folder / "empty.sqlite3")
+            (folder / "token").write_text(system.token)
+    return folder

@@ -14,7 +14,7 @@ from tests.support.system import System
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    with System(tmp_path_factory.mktemp("up")) as system:
+    with System(tmp_path_factory.mktemp("up"), migrates=True) as system:
         system.up()
         yield system
 
