@@ -1,7 +1,18 @@
-"""What is known of a device beside its messages."""
+"""A device's name, and what is known of it beside its messages."""
 
 from dataclasses import dataclass, field
 from typing import Any
+
+LONGEST_DEVICE = 500
+
+
+def device_name(value: object) -> str | None:
+    """A device field's value as text, so that 7, 7.0 and "7" are one device; None if it can name none."""
+    if type(value) is str:
+        return value if 0 < len(value) <= LONGEST_DEVICE and value.isprintable() else None
+    if type(value) is int or type(value) is float:
+        return str(value).removesuffix(".0")
+    return None
 
 
 @dataclass(frozen=True, slots=True)

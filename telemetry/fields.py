@@ -2,10 +2,14 @@
 
 import dataclasses
 import re
+from contextlib import suppress
 from enum import Enum
 from functools import lru_cache
-from typing import Any, Final
+from itertools import repeat
+from operator import contains, itemgetter
+from typing import Any, Final, NamedTuple
 
+from telemetry.devices import device_name
 from telemetry.errors import InputError
 from telemetry.topic_names import PULSAR_PREFIX, is_pulsar_spelling, pulsar_name, topic_name
 
@@ -20,24 +24,41 @@ class Absent(Enum):
 
 
 ABSENT: Final = Absent.ABSENT
-_INDEXED = re.compile(r"(.+?)((?:\[-?[0-9]{1,9}\])+)")
+_IN_BRACKETS = r"\[(?:(-?[0-9]{1,9})|([^][=]+)=([^][]+))\]"
+_STEP = re.compile(rf"(?:^|\.)((?:{_IN_BRACKETS}|[^.])*)")
+_INDEXED = re.compile(rf"([^[]+)((?:{_IN_BRACKETS})+)")
+
+
+class Pick(NamedTuple):
+    """The step `[name=temp]`: the first item of a list that has this value."""
+
+    key: str
+    value: str
+
+    def place_in(self, items: list[Any]) -> int | None:
+        for place, item in enumerate(items):
+            if type(item) is dict:
+                value = read_field(item, self.key)
+                if (str(value).lower() if type(value) is bool else device_name(value)) == self.value:
+                    return place
+        return None
 
 
 @lru_cache(maxsize=4096)
-def path_steps(path: str) -> tuple[str | int, ...]:
+def path_steps(path: str) -> tuple[str | int | Pick, ...]:
     """`cells[0].volts` as `("cells", 0, "volts")`."""
-    steps: list[str | int] = []
-    for part in path.split("."):
-        if indexed := _INDEXED.fullmatch(part):
-            steps += [indexed[1], *map(int, indexed[2][1:-1].split("]["))]
-        else:
-            steps.append(part)
+    steps: list[str | int | Pick] = []
+    for part, *_ in _STEP.findall(path):
+        indexed = _INDEXED.fullmatch(part)
+        steps.append(indexed[1] if indexed else part)
+        for index, key, value in re.findall(_IN_BRACKETS, indexed[2]) if indexed else ():
+            steps.append(int(index) if index else Pick(key.strip(), value.strip().strip("\"'")))
     return tuple(steps)
 
 
 def own_key(payload: dict[str, Any], key: str) -> str:
     """The parser's object for this key, which it reuses. Its dicts find that several times as fast."""
-    return next((own for own in payload if own == key), key)
+    return next(filter(key.__eq__, payload), key)
 
 
 def read_field(payload: dict[str, Any], path: str) -> Any:
@@ -49,10 +70,29 @@ def read_field(payload: dict[str, Any], path: str) -> Any:
         if isinstance(step, str):
             if type(value) is not dict or step not in value:
                 return ABSENT
-        elif type(value) is not list or not -len(value) <= step < len(value):
+            value = value[step]
+        elif type(value) is not list:
             return ABSENT
-        value = value[step]
+        else:
+            place = step.place_in(value) if isinstance(step, Pick) else step
+            if place is None or not -len(value) <= place < len(value):
+                return ABSENT
+            value = value[place]
     return value
+
+
+def read_column(payloads: list[dict[str, Any]], path: str) -> list[Any]:
+    """`read_field` for each, several times as fast where all have the field."""
+    with suppress(KeyError, TypeError):
+        if path in payloads[0]:
+            return list(map(itemgetter(own_key(payloads[0], path)), payloads))
+        steps = path_steps(path)
+        if set(map(type, steps)) == {str} and not any(map(contains, payloads, repeat(path))):
+            values = payloads
+            for step in steps:
+                values = list(map(itemgetter(step), values))
+            return values
+    return [read_field(payload, path) for payload in payloads]
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -80,7 +120,8 @@ class FieldRef:
 def parse_field_ref(text: object) -> FieldRef:
     """Reads `/topic.field`. The topic ends at the first dot after its last slash."""
     spelled = text.strip() if isinstance(text, str) else ""
-    dot = spelled.find(".", spelled.rfind("/") + 1)
+    outside = re.sub(_IN_BRACKETS, lambda found: " " * len(found[0]), spelled)
+    dot = spelled.find(".", outside.rfind("/") + 1)
     if dot < 0:  # the last slash is in the field, as in `/car.speed km/h`
         dot = spelled.find(".")
     topic, path = spelled[:dot], spelled[dot + 1 :].strip()

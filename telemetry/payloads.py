@@ -1,6 +1,7 @@
 """Reading JSON messages."""
 
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +15,9 @@ MOST_MESSAGES = 500_000
 MOST_CONTAINERS = 1_000_000
 MOST_VALUES = 5_000_000
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'",[{'))
+_AS_ZEROS = bytes.maketrans(b"123456789-", b"0000000000")
+_LONG_DIGITS = b"0" * 20
+_LONG_NUMBER = re.compile(rb"[:,\[\s][-0-9][0-9]{19,}+(?![.eE])")
 _PARSER_DEPTH = 1024  # orjson's own limit
 _PADDING = _PARSER_DEPTH - DEEPEST
 
@@ -56,13 +60,19 @@ def _excess_in(text: bytes) -> str:
     return f"{MOST_VALUES:,} values" if containers + text.count(b",") > MOST_VALUES else ""
 
 
+def _has_long_number(body: bytes) -> bool:
+    return _LONG_DIGITS in body.translate(_AS_ZEROS) and bool(_LONG_NUMBER.search(body))
+
+
 def _parse(body: bytes) -> tuple[Any, bytes]:
+    with suppress(orjson.JSONDecodeError):
+        if not _has_long_number(body):
+            return _parse_strict(body), body
     try:
-        return _parse_strict(body), body
-    except orjson.JSONDecodeError:
-        pass
-    try:
-        strict = orjson.dumps(json.loads(body, parse_int=whole_number))
+        text = body.decode("utf-8-sig")
+        if "\0" in text:  # UTF-16 passes for UTF-8 with these between its letters
+            raise UnicodeError
+        strict = orjson.dumps(json.loads(text, parse_int=whole_number))
         return _parse_strict(strict), strict
     except UnicodeError:
         raise InputError("This is not JSON: it is not text in UTF-8.") from None
@@ -87,15 +97,16 @@ def _parse_strict(body: bytes) -> Any:
     return value
 
 
-def whole_number(digits: str) -> int | float:
-    """Past 64 bits it is a float."""
-    return int(digits) if len(digits) < 21 and -(2**63) <= int(digits) < 2**64 else float(digits)
+def whole_number(digits: str) -> int | str:
+    """Past 64 bits it stays text, so that an id keeps all its digits. Conditions still read it as a number."""
+    return int(digits) if len(digits) < 21 and -(2**63) <= int(digits) < 2**64 else digits
 
 
 def parse_each(bodies: list[bytes]) -> list[Any]:
     """Each body's value, or its InputError."""
     with suppress(orjson.JSONDecodeError):
-        if max(map(len, bodies), default=0) <= 2 * DEEPEST:  # too short to nest too deep
+        # A short one cannot nest too deep.
+        if max(map(len, bodies), default=0) <= 2 * DEEPEST and not _has_long_number(b" ".join(bodies)):
             return list(map(orjson.loads, bodies))
     values = []
     for body in bodies:

@@ -1,10 +1,14 @@
 """Moments and durations. Both are whole nanoseconds, so that sums and comparisons are exact."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
 from functools import lru_cache
+from itertools import repeat
 from math import floor
+from operator import add, sub
+from typing import Any
 
 from telemetry.errors import InputError
 
@@ -14,6 +18,7 @@ SECOND = 1_000_000_000
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+TIME_UNITS = {"s": SECOND, "ms": MILLISECOND, "us": MICROSECOND, "ns": 1}
 
 # What 64 bits hold: the years 1678 to 2262.
 EARLIEST = -(2**63) + 1
@@ -25,16 +30,22 @@ LONGEST_DURATION = 36_500 * DAY
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBER = re.compile(r"-?[0-9]{1,19}(\.[0-9]{1,12})?")
 _NANOSECONDS = re.compile(r"[.,][0-9]{6}([0-9]{1,3})")
+_MIDNIGHT = re.compile(r"(?<=[0-9][Tt ])24(?=:00(?::00(?:[.,]0+)?)?(?![0-9:.,]))")  # the end of a day
+_AS_ZEROS = bytes.maketrans(b"123456789,", b"000000000.")
+_SEVEN_DECIMALS = b".0000000"  # Python keeps six
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "ms": MILLISECOND, "min": MINUTE, "m": MINUTE, "s": SECOND}
 _DURATION_PART = re.compile(rf"([0-9]{{1,15}}(?:\.[0-9]{{1,9}})?) *({'|'.join(_UNITS)}) *")
 
 
-def read_time(value: object, zone: tzinfo = UTC) -> int | None:
-    """The moment in ISO 8601 text, an epoch number or a ROS stamp; None if it holds none."""
+def read_time(value: object, zone: tzinfo = UTC, unit: str = "") -> int | None:
+    """The moment in ISO 8601 text, an epoch number or a ROS stamp; None if it holds none.
+
+    With no `unit`, a number's size tells its unit.
+    """
     if type(value) is int or type(value) is float:
-        moment = _from_epoch(value)
+        moment = _from_epoch(value, unit)
     elif isinstance(value, str):
-        moment = _from_text(value.strip(), zone)
+        moment = _from_text(value.strip(), zone, unit)
     elif isinstance(value, dict):
         moment = _from_ros(value)
     elif isinstance(value, datetime):
@@ -52,23 +63,64 @@ def parse_time(value: object, zone: tzinfo = UTC) -> int:
     return moment
 
 
-def _from_epoch(number: float) -> int | None:
-    size = abs(number)
-    if not size < 1e19:
-        return None
-    unit = SECOND if size < 1e11 else MILLISECOND if size < 1e14 else MICROSECOND if size < 1e17 else 1
-    if type(number) is int:
-        return number * unit
-    # A float holds today's time to about a microsecond; the digits past that are noise.
-    return floor(number * (unit / MICROSECOND) + 0.5) * MICROSECOND
-
-
-def _from_text(text: str, zone: tzinfo) -> int | None:
-    if len(text) != 8 and _NUMBER.fullmatch(text):  # eight digits are a date, such as 20260105
-        return _from_epoch(float(text) if "." in text else int(text))
+def read_times(values: Sequence[Any], zone: tzinfo = UTC, unit: str = "") -> list[int] | None:
+    """`read_time` for a whole column, several times as fast. None unless it is in one plain spelling."""
     try:
-        moment = datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
-    except ValueError:
+        times = _from_texts(values, zone) if type(values[0]) is str else _from_epochs(values, unit)
+    except (ValueError, TypeError, OverflowError):
+        return None
+    return times if times and min(times) >= 0 and max(times) < NEVER else None
+
+
+def _from_texts(texts: Sequence[str], zone: tzinfo) -> list[int] | None:
+    moments = list(map(datetime.fromisoformat, texts))
+    if (
+        texts[0][4:5] != "-"
+        or min(map(len, texts)) < 10
+        or (moments[0].tzinfo is None and str(zone) != "UTC")
+    ):
+        return None
+    spans = map(sub, moments, repeat(_EPOCH if moments[0].tzinfo else _EPOCH.replace(tzinfo=None)))
+    times = [span.days * DAY + span.seconds * SECOND + span.microseconds * MICROSECOND for span in spans]
+    if max(map(len, texts)) > 26 and _SEVEN_DECIMALS in " ".join(texts).encode().translate(_AS_ZEROS):
+        return list(map(add, times, map(nanoseconds_in, texts)))
+    return times
+
+
+def _from_epochs(numbers: Sequence[Any], unit: str) -> list[int] | None:
+    kinds = set(map(type, numbers))
+    if not kinds <= {int, float}:
+        return None
+    length = TIME_UNITS.get(unit) or _unit_by_size(max(numbers))
+    if not unit and _unit_by_size(min(numbers)) != length:
+        return None
+    scale = length / MICROSECOND
+    if kinds == {float}:
+        return [floor(number * scale + 0.5) * 1000 for number in numbers]
+    return [n * length if type(n) is int else floor(n * scale + 0.5) * 1000 for n in numbers]
+
+
+def _unit_by_size(size: float) -> int:
+    return SECOND if size < 1e11 else MILLISECOND if size < 1e14 else MICROSECOND if size < 1e17 else 1
+
+
+def _from_epoch(number: float, unit: str) -> int | None:
+    if not abs(number) < 1e19:
+        return None
+    length = TIME_UNITS.get(unit) or _unit_by_size(abs(number))
+    if type(number) is int:
+        return number * length
+    # A float holds today's time to about a microsecond; the digits past that are noise.
+    return floor(number * (length / MICROSECOND) + 0.5) * MICROSECOND
+
+
+def _from_text(text: str, zone: tzinfo, unit: str) -> int | None:
+    if (unit or len(text) != 8) and _NUMBER.fullmatch(text):  # eight digits are a date, such as 20260105
+        return _from_epoch(float(text) if "." in text else int(text), unit)
+    text, is_midnight = _MIDNIGHT.subn("00", text) if "24:00" in text else (text, 0)
+    try:
+        moment = datetime.fromisoformat(text.upper().replace(" UTC", "Z")) + timedelta(days=is_midnight)
+    except (ValueError, OverflowError):
         return None
     beyond = nanoseconds_in(text) if len(text) > 26 else 0
     return from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=zone)) + beyond

@@ -4,19 +4,21 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
+from telemetry.devices import LONGEST_DEVICE as LONGEST_DEVICE
+from telemetry.devices import device_name as device_name
 from telemetry.errors import InputError, suggestion
-from telemetry.fields import read_field
-from telemetry.times import YEAR_2000, read_time
+from telemetry.reading.clocks import time_fields_in
+from telemetry.reading.names import DEVICE_FIELDS as DEVICE_FIELDS
+from telemetry.reading.names import TIME_FIELDS as TIME_FIELDS
+from telemetry.reading.names import find_device_field
+from telemetry.times import TIME_UNITS
 
 NO_FIELD = "none"
-DEVICE_FIELDS = ("device", "device_id", "deviceId", "robot", "robot_id", "sensor_id", "asset_id", "assetId")
-TIME_FIELDS = ("time", "timestamp", "ts", "stamp", "header.stamp", "datetime", "date")
-LONGEST_DEVICE = 500
 
 
 @dataclass(frozen=True, slots=True)
 class TopicSettings:
-    """A field that is "" is taken from the first message; one that is `none` is not used.
+    """A field that is "" is undecided, and is found in the messages; one that is `none` is not used.
 
     Line protocol and stream rows bring their own time and series. Their topics keep both fields unset,
     and then the series is the device.
@@ -25,24 +27,28 @@ class TopicSettings:
     name: str
     device_field: str = ""
     time_field: str = ""
-    timezone: str = "UTC"
+    timezone: str = ""  # with none, UTC is tried first
     max_delay: int = 0
+    time_unit: str = ""
+    each: str = ""
+    unconfirmed: tuple[str, ...] = ()  # the settings whose `none` no user is known to have chosen
     zone: ZoneInfo = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         try:
-            object.__setattr__(self, "zone", ZoneInfo(self.timezone))
+            object.__setattr__(self, "zone", ZoneInfo(self.timezone or "UTC"))
         except (KeyError, ValueError, OSError):
             hint = suggestion(self.timezone, available_timezones())
             raise InputError(f'"{self.timezone}" is not a time zone.{hint}', "timezone") from None
+        if self.time_unit and self.time_unit not in TIME_UNITS:
+            raise InputError(f'"{self.time_unit}" is not a unit of time. Use s, ms, us or ns.', "time_unit")
 
     def completed_from(self, payload: dict[str, Any]) -> "TopicSettings":
-        """These settings, with each unset field decided by the topic's first message."""
-        devices = (name for name in DEVICE_FIELDS if device_name(payload.get(name)) is not None)
-        times = (name for name in TIME_FIELDS if (read_time(read_field(payload, name)) or 0) >= YEAR_2000)
+        """These settings, with each unset field that this message has under a usual name, and else `none`."""
+        times = (found.path for found in time_fields_in(payload))
         return replace(
             self,
-            device_field=self.device_field or next(devices, NO_FIELD),
+            device_field=self.device_field or find_device_field(payload) or NO_FIELD,
             time_field=self.time_field or next(times, NO_FIELD),
         )
 
@@ -57,12 +63,3 @@ class TopicCounts:
     rejected: int = 0
     last_received: int = 0
     longest_lag: int = 0  # of `received` behind a message's time, sampled
-
-
-def device_name(value: object) -> str | None:
-    """A device field's value as text, so that 7, 7.0 and "7" are one device; None if it can name none."""
-    if type(value) is str:
-        return value if 0 < len(value) <= LONGEST_DEVICE and value.isprintable() else None
-    if type(value) is int or type(value) is float:
-        return str(value).removesuffix(".0")
-    return None
