@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from itertools import repeat
+from typing import Any, Literal
 
 Payload = dict[str, Any]
 
@@ -42,6 +43,8 @@ class Batch:
     retained: bool = (
         False  # a broker's stored copies of old messages: they set values, but are no occurrences
     )
+    devices: list[str | None] | None = None  # once it has been read; None on a shared topic
+    new_clock: bool = False  # its device's times are read in a new way from here on
 
     def received_each(self) -> list[int]:
         return self.received if isinstance(self.received, list) else [self.received] * len(self.payloads)
@@ -58,11 +61,23 @@ class Batch:
 
     def _picked(self, pick: Callable[[list[Any]], list[Any]]) -> "Batch":
         received = pick(self.received) if isinstance(self.received, list) else self.received
-        times, series = self.times and pick(self.times), self.series and pick(self.series)
-        payloads = pick(self.payloads)
         return Batch(
-            self.topic, payloads, received, times, series, self.origin, None, self.derived, self.retained
+            self.topic,
+            pick(self.payloads),
+            received,
+            self.times and pick(self.times),
+            self.series and pick(self.series),
+            self.origin,
+            derived=self.derived,
+            retained=self.retained,
+            devices=self.devices and pick(self.devices),
         )
+
+    def messages(self) -> list["Message"]:
+        """Of a batch that has been read."""
+        assert self.times is not None and self.devices is not None
+        columns = self.payloads, self.received_each(), self.times, self.devices, self.series or repeat(None)
+        return list(map(Message, repeat(self.topic), *columns, repeat(self.origin)))
 
 
 @dataclass(slots=True)
@@ -84,6 +99,7 @@ class Rejection:
     received: int
     reason: str
     payload: Any  # bytes if it was no JSON
+    device: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,3 +110,4 @@ class OutageMark:
     source: str
     ended: bool = False
     topics: tuple[str, ...] = ()  # names or fnmatch patterns; none means every topic
+    kind: Literal["outage", "heartbeat", "overdue"] = "outage"  # see telemetry/outages.py

@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import lru_cache
 from itertools import repeat
 from math import floor
-from operator import add, sub
+from operator import add, contains, sub
 from typing import Any
 
 from telemetry.errors import InputError
@@ -74,11 +74,8 @@ def read_times(values: Sequence[Any], zone: tzinfo = UTC, unit: str = "") -> lis
 
 def _from_texts(texts: Sequence[str], zone: tzinfo) -> list[int] | None:
     moments = list(map(datetime.fromisoformat, texts))
-    if (
-        texts[0][4:5] != "-"
-        or min(map(len, texts)) < 10
-        or (moments[0].tzinfo is None and str(zone) != "UTC")
-    ):
+    # Digits alone may be an epoch number, and a date alone may have its time of day beside it.
+    if moments[0].tzinfo is None and (str(zone) != "UTC" or not all(map(contains, texts, repeat(":")))):
         return None
     spans = map(sub, moments, repeat(_EPOCH if moments[0].tzinfo else _EPOCH.replace(tzinfo=None)))
     times = [span.days * DAY + span.seconds * SECOND + span.microseconds * MICROSECOND for span in spans]

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db import InterfaceError, OperationalError, transaction
 
 from cacher.engine import Engine
-from cacher.live.decoding import Input, Pulse, decode
+from cacher.live.decoding import Input, decode
 from cacher.live.lease import LeaseHolder, LeaseLostError
 from cacher.live.reception import Reception
 from cacher.live.repeats import remember, without_repeats
@@ -24,7 +24,6 @@ from telemetry.cache.writer import CacheWriter
 from telemetry.checkpoints import checkpoint
 from telemetry.deliveries import event_deliveries
 from telemetry.history.writing import write_history
-from telemetry.messages import Batch, Rejection
 from telemetry.models import Census, Counter
 from telemetry.models.counters import LAST_EVENT_ID, RULES_REVISION
 from telemetry.outbox.queue import enqueue
@@ -124,7 +123,7 @@ class Cacher:
                 self._revision = revision
             # 4. Run the engine.
             for item in inputs:
-                self._feed(item)
+                self._reception.feed(item)
             if reading.caught_up_at:
                 self._reception.follow_wall_clock(reading.caught_up_at)
             # 5. All that follows from the batch commits together.
@@ -149,7 +148,7 @@ class Cacher:
                 self._lock_counters()
                 first_id = self.engine.actions.next_event_id = Counter.read(LAST_EVENT_ID) + 1
                 for item in inputs:
-                    self._feed(item)
+                    self._reception.feed(item)
                 self._record(first_id, has_new_rules=False)
                 transaction.set_rollback(True)
         except (OperationalError, InterfaceError, LeaseLostError):
@@ -165,19 +164,6 @@ class Cacher:
         self.lease.hold(self._positions if positions is None else positions)
         Counter.lock(RULES_REVISION)
         Counter.lock(LAST_EVENT_ID)
-
-    def _feed(self, item: Input) -> None:
-        if isinstance(item, Batch):
-            self._reception.prove(item.received_at(0), item.received_at(-1))
-            self.engine.feed(item)
-        elif isinstance(item, Pulse):
-            self._reception.prove(item.received, item.received, is_pulse=True, is_restart=item.is_first)
-            self.engine.advance(item.received)
-        elif isinstance(item, Rejection):
-            self.engine.reject(item.topic, item.received, item.reason, item.payload)
-        else:
-            self._reception.prove(item.at, item.at)
-            self.engine.mark_outage(item)
 
     def _record(self, first_id: int, has_new_rules: bool) -> CacheUpdate:
         effects, changes = self.engine.take_effects(), self.engine.take_changes()

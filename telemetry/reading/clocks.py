@@ -46,8 +46,6 @@ class TimeField:
     def read_all(self, payloads: list[Payload]) -> tuple[list[int], bool] | None:
         """The times, and whether they name no zone. None unless all are in one plain spelling."""
         values = read_column(payloads, self.path)
-        if type(values[0]) is str and min(map(len, map(str, values))) <= len("2026-01-05"):
-            return None
         times = read_times(values, self.zone or UTC, self.unit)
         return (times, local_time(values[0]) is not None) if times else None
 
@@ -97,22 +95,21 @@ class LocalClock:
     offset: int = 0  # from UTC, by which its times are corrected
     suspected: int = 0  # another offset
     streak: int = 0  # messages in a row that had that one
-    last: int = (
-        0  # the arrival of the last of them; in the hour that comes twice, the time of the last message
-    )
+    time: int = 0  # of its last message that mattered
+    received: int = 0
 
 
 class LocalClocks:
     """Of one topic's devices. A device that is on UTC has none."""
 
-    def __init__(self, saved: dict[str, Any] | None = None) -> None:
-        self.by_device = {device: LocalClock(**clock) for device, clock in (saved or {}).items()}
+    def __init__(self) -> None:
+        self.by_device: dict[str, LocalClock] = {}
         self.changed: set[str] = set()
 
     def are_all_on_utc(self, times: list[int], received: list[int]) -> bool:
         """A quick check. If it fails, each message needs `offset`."""
         lags = [arrival - time for arrival, time in zip(received, times, strict=True)]
-        return not self.by_device and -HOUR / 2 < min(lags) and max(lags) < HOUR / 2
+        return not self.by_device and min(lags) > -HOUR / 2 and max(lags) < HOUR / 2
 
     def offset(self, device: str, time: int, received: int) -> tuple[int, bool]:
         """How far the device's clock is from UTC, and whether this message is the first to show it."""
@@ -125,13 +122,14 @@ class LocalClocks:
         if clock and not clock.streak and (not is_offset or seen == clock.offset):
             return clock.offset, False
         clock = self._edit(device)
-        # A meter that stamps the start of its interval is behind too, but by no more than that interval.
-        may_be_meter = -2 * (received - clock.last) <= seen < 0 == clock.offset
+        gap = received - clock.received
+        # A meter that stamps the start of its interval is behind too, and a backlog passes through an offset.
+        is_otherwise = -2 * gap <= seen < 0 == clock.offset or time - clock.time >= 2 * gap
         if not is_offset or seen == clock.offset:
             clock.streak = 0
         else:
-            clock.streak = clock.streak + 1 if seen == clock.suspected and not may_be_meter else 1
-            clock.suspected, clock.last = seen, received
+            clock.streak = clock.streak + 1 if seen == clock.suspected and not is_otherwise else 1
+            clock.suspected, clock.time, clock.received = seen, time, received
         if is_news := clock.streak >= CORRECTED_FROM:
             clock.offset, clock.streak = seen, 0
         if not (clock.offset or clock.streak):
@@ -141,10 +139,10 @@ class LocalClocks:
     def in_repeated_hour(self, device: str, first: int, second: int, received: int) -> int:
         """Which of two moments a local time means: the later if that has just come, or else by the device's order."""
         clock = self._edit(device)
-        has_gone_back = first < clock.last <= second
+        has_gone_back = first < clock.time <= second
         is_recent = received - second < second - first
-        clock.last = second if second <= received + FAR_AHEAD and (is_recent or has_gone_back) else first
-        return clock.last
+        clock.time = second if second <= received + FAR_AHEAD and (is_recent or has_gone_back) else first
+        return clock.time
 
     def take_changes(self) -> dict[str, LocalClock | None]:
         changed, self.changed = self.changed, set()
