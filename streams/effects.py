@@ -62,6 +62,16 @@ class StreamCounts:
     lag: int | None = None  # of the last point's arrival behind its time
     open_windows: int = 0
 
+    def add(self, later: "StreamCounts") -> None:
+        self.points += later.points
+        self.rows += later.rows
+        self.late += later.late
+        self.skipped += later.skipped
+        self.over_limit += later.over_limit
+        self.last_error = later.last_error or self.last_error
+        self.lag = self.lag if later.lag is None else later.lag
+        self.open_windows = later.open_windows
+
 
 @dataclass(slots=True)
 class StreamEffects:

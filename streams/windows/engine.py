@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from streams.chains import in_order
-from streams.effects import Row, StreamEffects
+from streams.effects import Row, StreamCounts, StreamEffects
 from streams.rule import StreamRule
 from streams.windows.filtering import FilterStream
 from streams.windows.grouping import groupings
@@ -34,6 +34,7 @@ class Windows:
         self._readers: dict[str, list[WindowedStream | FilterStream]] = {}  # by topic
         self._settings: list[tuple[StreamRule, TopicSettings | None]] = []
         self._stale_keys: list[str] = []
+        self._counts: dict[str, StreamCounts] = {}  # by stream name, until the effects are taken
 
     def configure(self, streams: Iterable[StreamRule], topics: Mapping[str, TopicSettings]) -> None:
         """A stream keeps its open windows unless what they hold has changed. Its target and delay may."""
@@ -43,6 +44,7 @@ class Windows:
         rules = in_order(rule for rule, _ in settings)
         grouping_of = groupings(rules, topics)
         earlier = {state_name(stream.rule): stream for stream in self._windowed.values()}
+        earlier_streams = self._streams
         self._settings, self._streams, self._windowed, self._readers = settings, [], {}, {}
         feeding: dict[str, set[str]] = defaultdict(set)  # by topic, those that its rows come from
         filtered_delays: dict[str, int] = defaultdict(int)  # a filter passes its source's lateness on
@@ -64,6 +66,9 @@ class Windows:
         for stream in self._streams:
             stream.readers = list(self._readers.get(stream.rule.target, ()))
         self._resume()
+        for replaced in set(earlier_streams) - set(self._streams):
+            if counts := self._collect_counts(replaced):
+                counts.open_windows = 0
         successors = {_identity(stream.rule): stream for stream in self._windowed.values()}
         for dropped in earlier.values():
             self._stale_keys += dropped.journal.keys()
@@ -139,10 +144,9 @@ class Windows:
 
     def take_effects(self) -> StreamEffects:
         outlet = self._outlet
-        effects = StreamEffects(outlet.rows)
         for stream in self._streams:
-            if counts := stream.take_counts():
-                effects.counts[stream.rule.name] = counts
+            self._collect_counts(stream)
+        effects, self._counts = StreamEffects(outlet.rows, counts=self._counts), {}
         if outlet.corrections:
             ranks = {stream.rule.name: rank for rank, stream in enumerate(self._streams)}
             owed = [correction for correction in outlet.corrections.values() if correction.stream in ranks]
@@ -166,6 +170,11 @@ class Windows:
             used.update(stream.journal.keys())
         self._stale_keys += stored.keys() - used
         self._resume()
+
+    def _collect_counts(self, stream: WindowedStream | FilterStream) -> StreamCounts | None:
+        if counts := stream.take_counts():
+            self._counts.setdefault(stream.rule.name, StreamCounts()).add(counts)
+        return self._counts.get(stream.rule.name)
 
     def _resume(self) -> None:
         for stream in self._windowed.values():
