@@ -7,7 +7,10 @@ at a time; calls that need the same summary share it.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any, Literal
+
+from telemetry.values import TEXT_AS_NUMBER
 
 Times = Sequence[int]
 Values = Sequence[Any]
@@ -149,18 +152,22 @@ AGGREGATES = {
 }
 
 
-def usable(times: Times, values: Values) -> tuple[Times, Values, Values]:
-    """The times and values that are present, and the numbers among them."""
-    if set(map(type, values)) == _FLOATS and math.isfinite(sum(values)):
+def usable(times: Times, values: Values, wants_numbers: bool) -> tuple[Times, Values, Values]:
+    """The times and values that are present, and if wanted the numbers among them, those in text too."""
+    kinds = set(map(type, values))
+    if kinds == _FLOATS and math.isfinite(sum(values)):
         return times, values, values
-    places = [
-        place
-        for place, value in enumerate(values)
-        if value is not None and (type(value) is not float or math.isfinite(value))
-    ]
-    present = [values[place] for place in places]
-    numbers = [v for v in present if type(v) is float or (type(v) is int and v.bit_length() <= 64)]
-    return [times[place] for place in places], present, numbers
+    if float in kinds or NoneType in kinds:
+        places = [
+            place
+            for place, value in enumerate(values)
+            if value is not None and (type(value) is not float or math.isfinite(value))
+        ]
+        times, values = [times[place] for place in places], [values[place] for place in places]
+    if not wants_numbers:
+        return times, values, ()
+    read = [TEXT_AS_NUMBER[v] if type(v) is str else v for v in values] if str in kinds else values
+    return times, values, [v for v in read if type(v) is float or (type(v) is int and v.bit_length() <= 64)]
 
 
 def storable(result: Any) -> Any:
@@ -175,6 +182,7 @@ def storable(result: Any) -> Any:
 def aggregate(function: str, times: Times, values: Values, argument: float | None = None) -> Any:
     """One call over one column; None if it has no value."""
     call = AGGREGATES[function]
-    times, present, numbers = usable(times, values)
-    column = numbers if call.summary.takes == "numbers" else present
+    wants_numbers = call.summary.takes == "numbers"
+    times, present, numbers = usable(times, values, wants_numbers)
+    column = numbers if wants_numbers else present
     return storable(call.result(call.summary.fold(None, times, column), argument)) if column else None

@@ -14,6 +14,7 @@ from streams.influx.results import Allowance
 from streams.language.syntax import Interval
 from telemetry.errors import InputError
 from telemetry.history.reading import Record
+from telemetry.values import as_number
 
 MOST_KEPT_VALUES = 5_000_000  # in one window, for median and percentile
 _FOLDED_AT_ONCE = 20_000  # records; with many groups, fewer would give each only a few
@@ -82,16 +83,19 @@ class _Window:
             times = list(map(itemgetter(0), records))
             for term in self._calls:
                 values = field_values(records, term.field.name)
-                present_times, present, numbers = usable(times, values)
                 summary = AGGREGATES[term.function].summary
-                if column := numbers if summary.takes == "numbers" else present:
+                wants_numbers = summary.takes == "numbers"
+                present_times, present, numbers = usable(times, values, wants_numbers)
+                if column := numbers if wants_numbers else present:
                     fold = summary.fold if records[0][4] else summary.fold_by_arrival or summary.fold
                     summaries = self.summaries[group]
                     summaries[term] = fold(summaries.get(term), present_times, column)
                     if summary is VALUES:
                         self._keep(len(column))
                     if self.finds_points:
-                        self._note_candidates(group, records, values)
+                        is_read = not wants_numbers or numbers is values
+                        read = values if is_read else list(map(as_number, values))
+                        self._note_candidates(group, records, read)
 
     def close(self, results: dict[Group, Results]) -> int:
         """Returns the number of rows."""

@@ -122,8 +122,9 @@ def _expanded(column: Column, schemas: Sequence[Schema], keys: list[str]) -> Ite
                 yield Column(Name(name, "field" if name in fields else "tag", at=pattern.at))
         case Call(function, (Wildcard() | Regex() as pattern, *rest)) as call:
             _term(replace(call, arguments=(Name(""), *rest)))  # a bad call is an error even with no fields
-            types = (pair for schema in schemas for pair in schema.field_types.items())
-            fields = {name for name, kind in types if function in ANY_TYPE or kind in ("float", "integer")}
+            fields = set().union(
+                *(schema.field_types if function in ANY_TYPE else schema.number_fields for schema in schemas)
+            )
             for name in _matched(pattern, fields):
                 arguments = (Name(name, "field"), *rest)
                 yield Column(replace(call, arguments=arguments), f"{column.alias or function}_{name}")

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from streams.influx.results import Allowance
+from telemetry.fields import read_field
 from telemetry.history.catalog import Catalog, catalog_of
-from telemetry.history.reading import device_field_of, read_messages
+from telemetry.history.reading import device_field_of, read_messages, read_records
 from telemetry.models import LastValues
 from telemetry.times import EARLIEST, NEVER
+from telemetry.values import as_number
 
 _TYPES = ("float", "integer", "string", "boolean")  # a field that has had several is shown as the first
+MAX_SAMPLED = 1000
 
 
 @dataclass
@@ -64,3 +67,16 @@ class Schema:
             if types and not is_tag and name != "time":
                 shown[name] = next((each for each in _TYPES if each in types), "string")
         return shown
+
+    @cached_property
+    def number_fields(self) -> set[str]:
+        """With those that the newest JSON messages give as text. Line protocol says itself what is a string."""
+        found = {name for name, kind in self.field_types.items() if kind in ("float", "integer")}
+        texts = [name for name, kind in self.field_types.items() if kind == "string"]
+        if texts and not self._catalog.series_texts:
+            newest = next(read_records(self.topic, EARLIEST, NEVER, newest_first=True), [])[:MAX_SAMPLED]
+            for name in texts:
+                kinds = {type(as_number(read_field(record[3], name))) for record in newest}
+                if str not in kinds and kinds & {int, float}:
+                    found.add(name)
+        return found

@@ -1,4 +1,7 @@
-"""A WHERE clause as a test of one payload, by InfluxQL's rules: values of different types never compare."""
+"""A WHERE clause as a test of one payload.
+
+Text is read as `telemetry.values` says. After that, as in InfluxQL, values of different types never compare.
+"""
 
 import math
 import operator
@@ -11,6 +14,7 @@ from streams.language.syntax import Arithmetic, Comparison, Constant, Expression
 from telemetry.fields import ABSENT, read_field
 from telemetry.messages import Payload
 from telemetry.topics import device_name
+from telemetry.values import as_number, equals_only_itself, side_by_side
 
 
 def _remainder(left: float, right: float) -> float:
@@ -57,12 +61,15 @@ def compile_condition(condition: Expression, device_field: str = "") -> Callable
 
 def _comparison(comparison: Comparison, device_field: str) -> Callable[[Payload], bool]:
     sides = (comparison.left, comparison.right)
-    beside_text = any(isinstance(side, Constant) and isinstance(side.value, str) for side in sides)
-    left, right = (_beside_text(side, device_field) if beside_text else compile_value(side) for side in sides)
-    compare = _COMPARISONS[comparison.operator]
+    texts = [side.value for side in sides if isinstance(side, Constant) and isinstance(side.value, str)]
+    left, right = (_beside_text(side, device_field) if texts else compile_value(side) for side in sides)
+    compare, ordered = _COMPARISONS[comparison.operator], comparison.operator not in ("=", "!=")
+    reads_text = not any(map(equals_only_itself, texts))
 
     def test(payload: Payload) -> bool:
         a, b = left(payload), right(payload)
+        if reads_text and (type(a) is str or type(b) is str):
+            a, b = side_by_side(a, b, ordered)
         return _FAMILIES.get(type(a), "none") == _FAMILIES.get(type(b)) and compare(a, b)
 
     return test
@@ -98,6 +105,8 @@ def _arithmetic(expression: Arithmetic) -> Callable[[Payload], Any]:
 
     def compute(payload: Payload) -> Any:
         a, b = left(payload), right(payload)
+        if type(a) is str or type(b) is str:
+            a, b = as_number(a), as_number(b)
         try:
             return apply(a, b) if type(a) in (int, float) and type(b) in (int, float) else None
         except (OverflowError, ValueError):

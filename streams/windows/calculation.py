@@ -47,6 +47,9 @@ class Calculation:
             [(slot, summary) for (name, summary), slot in slots.items() if name == field]
             for field in dict.fromkeys(column.field for column in rule.columns)
         ]
+        self._want_numbers = [
+            any(summary.takes == "numbers" for _, summary in wanted) for wanted in self._summaries_of_fields
+        ]
 
     def configure(self, rule: StreamRule, device_key: str) -> None:
         """Names, arguments and the device's key may change while windows are open."""
@@ -86,13 +89,11 @@ class Calculation:
         return self.test is None or self.test(dict(zip(self._fields, point, strict=True)))
 
     def fold(self, summaries: Summaries, times: Times, points: Sequence[Point], by_arrival: bool) -> None:
-        for wanted, values in zip(self._summaries_of_fields, zip(*points, strict=True), strict=False):
-            present_times, present, numbers = usable(times, values)
-            wants_numbers = False
+        columns = zip(self._summaries_of_fields, self._want_numbers, zip(*points, strict=True), strict=False)
+        for wanted, wants_numbers, values in columns:
+            present_times, present, numbers = usable(times, values, wants_numbers)
             for slot, summary in wanted:
-                column = present
-                if summary.takes == "numbers":
-                    column, wants_numbers = numbers, True
+                column = numbers if summary.takes == "numbers" else present
                 if column and (summary is not VALUES or self._make_room(summaries, slot, len(column))):
                     fold = (by_arrival and summary.fold_by_arrival) or summary.fold
                     summaries[slot] = fold(summaries[slot], present_times, column)

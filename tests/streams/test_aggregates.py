@@ -27,8 +27,8 @@ def test_a_result_past_the_range_of_floats_is_no_value(function):
 
 
 def test_only_numbers_count_for_numeric_calls():
-    values = [None, "7", True, math.nan, math.inf, [1], 4, 8.0]
-    assert [of(function, values) for function in ("mean", "min", "count", "first")] == [6, 4, 5, "7"]
+    values = [None, "E7", True, math.nan, math.inf, [1], 4, 8.0]
+    assert [of(function, values) for function in ("mean", "min", "count", "first")] == [6, 4, 5, "E7"]
 
 
 def test_one_value_has_no_deviation():

@@ -9,6 +9,7 @@ from telemetry.times import DAY, HOUR, SECOND
 from tests.streams.language.test_parser import condition
 
 PAYLOAD = {"host": "a1", "v": 5, "on": True, "text": "5", "nothing": None, "pose": {"x": 1.5}}
+PAYLOAD |= {"gone": "unavailable", "power": "OFF", "off": False}
 
 
 @pytest.mark.parametrize(
@@ -21,12 +22,16 @@ PAYLOAD = {"host": "a1", "v": 5, "on": True, "text": "5", "nothing": None, "pose
         ("missing = '' AND nothing != 'x' AND missing !~ /x/", True),
         ("missing::field != 'x'", False),
         ("missing != 1 OR missing = nothing", False),
-        ("text = 5 OR text > 4 OR v = '5' OR v =~ /5/", False),
+        ("text = 5 AND text > 4 AND v = '5' AND text < '10'", True),
+        ("text = '5.0' OR v =~ /5/ OR host > 0 OR host != 0 OR v != 'x' OR gone != 0 OR gone < text", False),
+        ("power = false AND gone = 'unavailable'", True),
+        ("off = '' OR power = 0", False),
         ('"on" = true', True),
         ('"on" = 1', False),
         ("pose.x * 2 + v / 2 = 5.5", True),
         ("v / 0 = 0 AND v % 2 = 1", True),
-        ("text + 1 > 0", False),
+        ("text + 1 = 6", True),
+        ("host + 1 > 0 OR gone + 1 > 0", False),
     ],
 )
 def test_conditions(text, verdict):

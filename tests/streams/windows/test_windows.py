@@ -87,7 +87,7 @@ def test_a_topics_max_delay_makes_windows_wait_longer():
 
 def test_values_that_are_no_numbers_are_skipped_and_counted():
     run = Driver(stream('sum(v), max(v), count(v) FROM "/m" GROUP BY time(1m)'))
-    run.feed(*(message(1, 1, v=value) for value in (1, "2", True, None)))
+    run.feed(*(message(1, 1, v=value) for value in (1, "E2", True, None)))
     assert run.finish() == [(0, {"sum_v": 1, "max_v": 1, "count_v": 3})]
     assert run.counts["skipped"] == 2
 
