@@ -2,10 +2,12 @@
 
 import io
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, takewhile
 from typing import IO, Any
 
 import orjson
@@ -64,14 +66,20 @@ def write_parquet(outputs: Iterator[Output], file: IO[bytes]) -> None:
 def _sink_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     first = next(frames, pl.DataFrame())
     failures: list[Exception] = []
+    stopped = threading.Event()
 
     def source(*_: Any) -> Iterator[pl.DataFrame]:
         try:
-            yield from chain([first], frames)
+            yield from takewhile(lambda _: not stopped.is_set(), chain([first], frames))
         except Exception as failure:  # Polars would turn it into one of its own
             failures.append(failure)
 
-    register_io_source(source, schema=first.schema).sink_parquet(file, row_group_size=ROWS_A_GROUP)
+    rows = register_io_source(source, schema=first.schema)
+    with ThreadPoolExecutor(1) as writer:  # inside Polars, the main thread would never hear of a signal
+        try:
+            writer.submit(rows.sink_parquet, file, row_group_size=ROWS_A_GROUP).result()
+        finally:
+            stopped.set()
     if failures:
         raise failures[0]
 

@@ -1,9 +1,7 @@
 """A private folder for files that are not ready yet."""
 
 import shutil
-import signal
 import sqlite3
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,13 +20,8 @@ def scratch_folder(parent: Path, needed: int) -> Iterator[Path]:
     """It lies where its files are to go, since only a move within one disk is atomic."""
     if (free := shutil.disk_usage(parent).free) < needed:
         raise InputError(f"This needs {needed >> 20:,} MB free in {parent}, which has {free >> 20:,} MB.")
-    # SIGTERM would otherwise end the process with the folder still there.
-    before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    try:
-        with tempfile.TemporaryDirectory(prefix=PREFIX, dir=parent) as folder:
-            yield Path(folder)
-    finally:
-        signal.signal(signal.SIGTERM, before)
+    with tempfile.TemporaryDirectory(prefix=PREFIX, dir=parent) as folder:
+        yield Path(folder)
 
 
 @contextmanager
