@@ -18,7 +18,7 @@ from data_collection.models import Event
 from data_collection.models.event_types import Level
 from data_collection.models.events import EventQuerySet
 from telemetry.api.fields import DeviceField, MomentField
-from telemetry.api.filters import MomentFilter, YesNoFilter
+from telemetry.api.filters import MomentFilter, StrictFilters, YesNoFilter
 from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
 
 
@@ -93,7 +93,8 @@ def _feed(media_type: str) -> Any:
     routed = action(
         detail=False,
         content_negotiation_class=_WhateverIsAccepted,
-        filter_backends=[filters.DjangoFilterBackend],
+        filter_backends=[StrictFilters],
+        ordering_fields=None,
         pagination_class=None,
     )
     return lambda view: described(routed(view))
@@ -102,7 +103,7 @@ def _feed(media_type: str) -> Any:
 class EventViewSet(ValidatedViewSet):
     queryset = Event.objects.select_related("event_type")
     serializer_class = EventSerializer
-    filter_backends = [filters.DjangoFilterBackend, OrderingFilter]
+    filter_backends = [StrictFilters, OrderingFilter]
     filterset_class = EventFilter
     # Ids only: a cursor needs an order without ties, and a burst gives thousands of events one time.
     ordering_fields = ["id"]

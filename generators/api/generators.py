@@ -75,6 +75,7 @@ class GeneratorViewSet(ValidatedViewSet):
     queryset = Generator.objects.all()
     serializer_class = GeneratorSerializer
     filterset_fields = ["key", "kind"]
+    query_serializer = None
 
     @extend_schema(request=StartSerializer)
     @action(detail=True, methods=["post"])
@@ -92,7 +93,7 @@ class GeneratorViewSet(ValidatedViewSet):
         return Response(self.get_serializer(generator).data)
 
     @extend_schema(request=None, parameters=[PreviewQuery], responses=PreviewSerializer)
-    @action(detail=True, methods=["get", "post"])
+    @action(detail=True, methods=["get", "post"], query_serializer=PreviewQuery)
     def preview(self, request: Request, pk: str) -> Response:
         """The first rows, on a simulated clock. Nothing is sent."""
         return self._preview(self.get_object())
@@ -111,7 +112,7 @@ class GeneratorViewSet(ValidatedViewSet):
         return self._preview(draft)
 
     @extend_schema(parameters=[TableQuery], responses=TableRowSerializer(many=True), filters=False)
-    @action(detail=True)
+    @action(detail=True, query_serializer=TableQuery)
     def table(self, request: Request, pk: str) -> Response:
         """The last row for each primary key."""
         generator, query = self.get_object(), _checked(TableQuery, request.query_params)
@@ -120,7 +121,7 @@ class GeneratorViewSet(ValidatedViewSet):
         )
 
     @extend_schema(parameters=[ChangesQuery], responses=TableChangeSerializer(many=True), filters=False)
-    @action(detail=True)
+    @action(detail=True, query_serializer=ChangesQuery)
     def changes(self, request: Request, pk: str) -> Response:
         """The newest inserts and deletes of a table with a primary key, oldest first."""
         generator, query = self.get_object(), _checked(ChangesQuery, request.query_params)

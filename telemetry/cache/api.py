@@ -36,7 +36,8 @@ class LatestView(generics.GenericAPIView):
     """Each device's last values on the topic, in order of device."""
 
     queryset = Topic.objects.all()
-    filter_backends = []
+    query_serializer = LatestQuerySerializer
+    pagination_class = None
 
     @extend_schema(parameters=[LatestQuerySerializer], responses=LatestPageSerializer)
     def get(self, request: Request, pk: int) -> Response:
