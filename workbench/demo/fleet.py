@@ -8,6 +8,7 @@ from generators.factories import GeneratorFactory
 from generators.models import Generator
 from streams.factories import StreamFactory
 from streams.models import Stream
+from workbench.demo.folder import GENERATOR
 from workbench.demo.robots import FLEET, MOTORS, ROBOTS, STATUS, YARD_LAT, YARD_LON, YARD_RADIUS
 
 
@@ -66,8 +67,8 @@ def robot_fleet() -> Generator:
     )
     _watch_for_frozen_sensors()
     _track_poses()
-    key = "demo_robots"
-    return Generator.objects.filter(key=key).first() or GeneratorFactory.create(key=key, config=FLEET)
+    stored = Generator.objects.filter(key=GENERATOR).first()
+    return stored or GeneratorFactory.create(key=GENERATOR, config=FLEET)
 
 
 def _alert(key: str, level: str, **settings: object) -> None:

@@ -19,6 +19,7 @@ from telemetry.models import Zone
 from telemetry.storable import storable_text
 from telemetry.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, from_datetime, to_datetime, to_iso
 from workbench.changes.models import RuleChange
+from workbench.demo.folder import demo_home
 from workbench.pages.pose_map import map_of, shape_of
 from workbench.pages.purposes import PURPOSES
 from workbench.pages.timeline import TONES
@@ -86,9 +87,11 @@ def pairs(values: dict[str, Any]) -> str:
 @register.filter
 def curl_line(topic: str) -> str:
     url = shlex.quote(f"{settings.TIDEGATE_URL}/api/publish{quote(topic)}")
+    home = f"TIDEGATE_HOME={shlex.quote(str(demo_home()))} " * (demo_home() == settings.TIDEGATE_HOME)
     return (
+        f"TIDEGATE_TOKEN=${{TIDEGATE_TOKEN:-$({home}tidegate token --scope publish)}}\n"
         f"curl {url} \\\n"
-        '  -H "Authorization: Token $(tidegate token --scope publish)" \\\n'
+        '  -H "Authorization: Token $TIDEGATE_TOKEN" \\\n'
         """  -H 'Content-Type: application/json' -d '{"robot": "r1", "volts": 12.4}'"""
     )
 

@@ -7,6 +7,7 @@ from django.db import connections
 from telemetry.commands import TidegateCommand
 from telemetry.database import once_reachable, prepare_database
 from telemetry.home import prepare_home
+from workbench.demo.folder import refuse_own_data
 from workbench.processes import web_server
 from workbench.processes.folder_lock import lock_folder
 from workbench.processes.supervisor import Process, Supervisor
@@ -16,7 +17,9 @@ class Command(TidegateCommand):
     help = "Runs everything: the web server, the message cacher, the worker and MQTT. One that dies is restarted."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--demo", action="store_true", help="add a small robot fleet, and feed it")
+        parser.add_argument(
+            "--demo", action="store_true", help="run a small robot fleet, in a data folder of its own"
+        )
         web_server.add_arguments(parser)
 
     def handle(self, *, demo: bool, workers: int, threads: int, **options: Any) -> None:
@@ -34,6 +37,8 @@ class Command(TidegateCommand):
         with lock_folder(settings.TIDEGATE_HOME) as held_by_processes:
             web_server.check_address(settings.LISTEN_HOST, settings.LISTEN_PORT)
             once_reachable(prepare_database)
+            if demo:
+                once_reachable(refuse_own_data)
             once_reachable(create_first_user)
             connections.close_all()
             Supervisor(processes, held_by_processes).run()
