@@ -3,18 +3,19 @@
 from django.db import transaction
 
 from data_collection.models import RequestedData
+from data_collection.models.requested_data import is_webhook
 from data_collection.recording.posts import POSE
 from telemetry.errors import InputError
+from telemetry.outbox.deliveries import Target
 from telemetry.outbox.kind import Kind, Refused
 from telemetry.outbox.models import Delivery
 
 
-def webhook_headers(delivery: Delivery) -> dict[str, str]:
-    """The secret headers as they are now, so that a corrected key also serves what is waiting."""
-    rows = RequestedData.objects.filter(
-        pk=delivery.options.get("requested_data"), destination_url=delivery.destination
-    )
-    return rows.values_list("secret_headers", flat=True).first() or {}
+def webhook_target(delivery: Delivery) -> Target | None:
+    """The URL and secret headers as they are now, so that a correction also serves what is waiting."""
+    rows = RequestedData.objects.filter(pk=delivery.options.get("requested_data"))
+    found = rows.values_list("destination_url", "secret_headers").first()
+    return Target(*found) if found and is_webhook(found[0]) else None
 
 
 def _write_refused_poses(deliveries: list[Delivery]) -> None:

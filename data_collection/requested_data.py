@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from telemetry.errors import InputError, suggestion
 from telemetry.fields import ABSENT, DEVICE, FieldRef, parse_field_ref
+from telemetry.outbox.addresses import shown_url
 from telemetry.topic_names import is_pulsar_spelling
 
 EVENT = "$EVENT$"
@@ -53,8 +54,9 @@ def _check_destination(url: object) -> None:
     except ValueError:
         pass
     hint = suggestion(str(url), [EVENT, POSES_PATH])
+    shown = url if hint else shown_url(str(url))
     raise InputError(
-        f'"{url}" is not a destination. Use {EVENT}, {POSES_PATH}, or a URL that starts with https:// '
+        f'"{shown}" is not a destination. Use {EVENT}, {POSES_PATH}, or a URL that starts with https:// '
         f"or http://.{hint}",
         "destination_url",
     )

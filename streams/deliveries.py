@@ -6,23 +6,22 @@ from streams.models import Stream
 from telemetry.errors import InputError
 from telemetry.outbox.kind import Kind, TryLater, Unavailable
 from telemetry.outbox.models import Delivery
-
-# Wrong credentials and a missing database are no fault of the rows. Were they set aside and sent again later,
-# they would overwrite their own corrections.
-_UNTIL_SET_UP = (401, 403, 404)
+from telemetry.outbox.queue import show_destination
 
 
 def _send(deliveries: list[Delivery]) -> None:
+    """To the stream's URL as it is now, so that a corrected one also serves what is waiting."""
     from telemetry.outbox.http import post
 
     (delivery,) = deliveries
     stream = Stream.objects.filter(pk=delivery.options["stream"]).exclude(forward_url="").first()
-    is_its_own = stream and write_url(stream.forward_url, stream.target) == delivery.destination
-    body = "\n".join(delivery.payload).encode(errors="replace")
+    url, headers = delivery.destination, {"Content-Type": "text/plain; charset=utf-8"}
     try:
-        headers = authorization(stream.forward_credentials) if stream and is_its_own else {}
-        headers["Content-Type"] = "text/plain; charset=utf-8"
-        post(delivery.destination, body, headers, _UNTIL_SET_UP)
+        if stream:
+            url = write_url(stream.forward_url, delivery.options.get("target", stream.target))
+            show_destination(delivery, url)
+            headers |= authorization(stream.forward_credentials)
+        post(url, "\n".join(delivery.payload).encode(errors="replace"), headers)
     except (InputError, TryLater) as setback:  # all must wait, or a row could arrive after its own correction
         raise Unavailable(str(setback)) from None
 

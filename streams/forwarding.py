@@ -23,7 +23,13 @@ def forward(stream: Stream, rows: Iterable[Row]) -> None:
     counts = {column.name for column in stream.to_rule().columns if column.function == "count"}
     lines = (_line(row, counts) for row in rows if _may_leave(row))
     while some := list(islice(lines, LINES_IN_A_DELIVERY)):
-        delivery = Delivery(kind=KIND, destination=url, source=stream.name, options={"stream": stream.pk})
+        delivery = Delivery(
+            kind=KIND,
+            destination=url,
+            address=f"stream {stream.pk}",  # one lane, so that rows keep their order when the URL changes
+            source=stream.name,
+            options={"stream": stream.pk, "target": stream.target},
+        )
         delivery.payload = some
         enqueue([delivery])
 

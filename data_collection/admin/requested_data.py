@@ -8,6 +8,7 @@ from unfold.widgets import UnfoldAdminTextareaWidget, UnfoldBooleanSwitchWidget
 from data_collection.admin.header_lines import read_header_lines
 from data_collection.admin.trigger_parts import TriggerPartAdmin
 from data_collection.models import RequestedData
+from data_collection.models.requested_data import shown_destination
 from telemetry.admin.display import CODE_STYLE, brief
 from telemetry.admin.validated import ValidatedForm
 from telemetry.errors import InputError
@@ -41,18 +42,22 @@ class RequestedDataForm(ValidatedForm):
 @admin.register(RequestedData)
 class RequestedDataAdmin(TriggerPartAdmin):
     form = RequestedDataForm
-    list_display = ["name", "destination_url", "some_payload", "used_by"]
-    search_fields = ["name", "destination_url"]
-    readonly_fields = ["header_names", "used_by"]
+    list_display = ["name", "destination", "some_payload", "used_by"]
+    search_fields = ["name"]
+    readonly_fields = ["destination", "header_names", "used_by"]
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
-        secrets = ["header_names"]
+        destination, secrets = "destination", ["header_names"]
         if obj is None or self.has_change_permission(request, obj):
+            destination = "destination_url"
             secrets += ["new_headers", "remove_headers"] if obj and obj.secret_headers else ["new_headers"]
         return [
-            (None, {"fields": ["name", "description", "destination_url", "payload", "used_by"]}),
+            (None, {"fields": ["name", "description", destination, "payload", "used_by"]}),
             ("Secret headers", {"fields": secrets}),
         ]
+
+    def destination(self, requested: RequestedData) -> str:
+        return shown_destination(requested.destination_url)
 
     @admin.display(description="Payload")
     def some_payload(self, requested: RequestedData) -> str:

@@ -28,6 +28,10 @@ class TriggerVersionAdmin(ReadOnlyAdmin):
         """Events name these."""
         return False
 
+    def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
+        """A filter would give a webhook's URL away letter by letter."""
+        return not lookup.startswith("definition") and super().lookup_allowed(lookup, value, request)
+
     def changes(self, kept: TriggerVersion) -> str:
         namesakes = {"trigger": kept.trigger} if kept.trigger else {"trigger_key": kept.trigger_key}
         earlier = TriggerVersion.objects.filter(pk__lt=kept.pk, **namesakes).first()
@@ -35,15 +39,15 @@ class TriggerVersionAdmin(ReadOnlyAdmin):
             return "Created"
         old, new = earlier.definition, kept.definition
         changed = (name for name in new | old if old.get(name) != new.get(name))
+        was, now = earlier.shown_definition, kept.shown_definition
         return code(
-            "\n".join(f"{name}: {_spelled(old.get(name))} → {_spelled(new.get(name))}" for name in changed)
+            "\n".join(f"{name}: {_spelled(was.get(name))} → {_spelled(now.get(name))}" for name in changed)
         )
 
     @admin.display(description="Definition")
     def whole_definition(self, kept: TriggerVersion) -> str:
-        return code(
-            "\n".join(f"{name}: {_spelled(value)}" for name, value in kept.definition.items() if value != "")
-        )
+        settings = kept.shown_definition.items()
+        return code("\n".join(f"{name}: {_spelled(value)}" for name, value in settings if value != ""))
 
 
 def _spelled(value: object) -> str:

@@ -1,3 +1,5 @@
+from typing import Any
+
 from rest_framework import serializers
 
 from data_collection.models import RequestedData
@@ -14,6 +16,10 @@ class RequestedDataSerializer(ValidatedSerializer):
             *("secret_headers", "secret_header_names"),
         ]
         extra_kwargs = {"secret_headers": {"write_only": True}}
+
+    def to_representation(self, requested: RequestedData) -> dict[str, Any]:
+        destination = requested.destination_for(self.context["request"].user)
+        return super().to_representation(requested) | {"destination_url": destination}
 
 
 class RequestedDataViewSet(ValidatedViewSet):

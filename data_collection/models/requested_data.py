@@ -1,12 +1,22 @@
 from typing import Any, Self
 
+from django.conf import settings
 from django.db import models
 
 from data_collection.models.trigger_parts import TriggerPart
-from data_collection.requested_data import RequestedDataRule
+from data_collection.requested_data import EVENT, POSES_PATH, RequestedDataRule
 from telemetry.errors import InputError
-from telemetry.outbox.addresses import check_url
-from telemetry.outbox.secret_headers import check_headers
+from telemetry.outbox.addresses import check_url, check_variables, shown_url
+from telemetry.outbox.secret_headers import HIDDEN, check_headers
+
+
+def is_webhook(destination: str) -> bool:
+    return destination.removeprefix(settings.TIDEGATE_URL).rstrip("/") not in (EVENT, POSES_PATH.rstrip("/"))
+
+
+def shown_destination(destination: str) -> str:
+    """For all but those who may edit it."""
+    return shown_url(destination) if is_webhook(destination) else destination
 
 
 class RequestedData(TriggerPart):
@@ -41,6 +51,7 @@ class RequestedData(TriggerPart):
         return row
 
     def validate(self) -> None:
+        self.keep_hidden_url()
         self.to_rule()
         self._check_address()
         self._check_headers()
@@ -53,10 +64,27 @@ class RequestedData(TriggerPart):
     def secret_header_names(self) -> list[str]:
         return list(self.secret_headers)
 
+    def destination_for(self, user: Any) -> str:
+        may_edit = user.has_perm("data_collection.change_requesteddata")
+        return self.destination_url if may_edit else shown_destination(self.destination_url)
+
+    def keep_hidden_url(self) -> None:
+        if HIDDEN not in self.destination_url:
+            return
+        stored = RequestedData.objects.filter(pk=self.pk).values_list("destination_url", flat=True).first()
+        if not stored or self.destination_url not in (stored, shown_destination(stored)):
+            raise InputError(
+                f"The path is {HIDDEN}, but no URL is stored for it at this host. Write it out, or take it "
+                "from the environment, as in https://example.org/${TIDEGATE_SECRET_NAME}.",
+                "destination_url",
+            )
+        self.destination_url = stored
+
     def _check_address(self) -> None:
         try:
             if "://" in self.destination_url:
                 check_url(self.destination_url)
+                check_variables(self.destination_url)
         except InputError as mistake:
             raise mistake.under("destination_url") from None
 

@@ -1,8 +1,9 @@
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from django.db import models
 from django.utils import timezone
 
+from data_collection.models.requested_data import shown_destination
 from telemetry.models.authors import LONGEST_AUTHOR
 
 if TYPE_CHECKING:
@@ -27,6 +28,14 @@ class TriggerVersion(models.Model):
 
     def __str__(self) -> str:
         return f"{self.trigger_key}, version {self.version}"
+
+    @property
+    def shown_definition(self) -> dict[str, Any]:
+        requested = [
+            data | {"destination_url": shown_destination(data["destination_url"])}
+            for data in self.definition["requested_data"]
+        ]
+        return self.definition | {"requested_data": requested}
 
     @classmethod
     def that_fired(cls, event: "Event") -> "models.QuerySet[TriggerVersion]":

@@ -81,6 +81,7 @@ def _deliveries(
     address = {
         "kind": NOTIFICATION,
         "destination": f"{notification.name} (notification {notification.pk})",
+        "address": f"notification {notification.pk}",
         "options": {"notification": notification.pk},
         "due": to_datetime(pace.due),
     }

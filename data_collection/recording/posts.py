@@ -4,11 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from django.conf import settings
-
 from data_collection.effects import PostRequested
 from data_collection.models import Pose, RequestedData
-from data_collection.requested_data import POSES_PATH
+from data_collection.models.requested_data import is_webhook, shown_destination
 from telemetry.errors import InputError
 from telemetry.outbox.models import Delivery
 from telemetry.outbox.queue import enqueue
@@ -20,10 +18,9 @@ WEBHOOK = "webhook"
 
 
 def send_posts(posts: Sequence[PostRequested]) -> None:
-    own_url = settings.TIDEGATE_URL
     to_poses, to_others = [], []
     for post in posts:
-        if post.url.removeprefix(own_url).rstrip("/") == POSES_PATH.rstrip("/"):
+        if not is_webhook(post.url):
             to_poses.append(post)
         elif not post.origin or not post.origin.simulated or post.origin.deliver:
             to_others.append(post)
@@ -67,7 +64,8 @@ def _queue_webhooks(posts: list[PostRequested]) -> None:
 def _delivery(kind: str, post: PostRequested, payload: dict[str, Any], options: dict[str, Any]) -> Delivery:
     return Delivery(
         kind=kind,
-        destination=post.url,
+        destination=shown_destination(post.url),
+        address=post.url,
         body=storable_json(payload),
         options=options,
         source=post.trigger,

@@ -1,10 +1,12 @@
-"""Where a delivery may go."""
+"""Where a delivery may go, and how much of that is shown."""
 
 import ipaddress
+import re
 import socket
 from urllib.parse import urlsplit
 
 from telemetry.errors import InputError
+from telemetry.outbox.secret_headers import HIDDEN, check_references, names_variable
 
 LONGEST_URL = 2000
 
@@ -13,6 +15,16 @@ _METADATA_SERVICES = {
     ipaddress.ip_address(address) for address in ("fd00:ec2::254", "fd20:ce::254", "100.100.100.200")
 }
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
+_URL = re.compile(r"(?P<scheme>[^/?#]*://)?(?:[^/?#]*@)?(?P<host>[^/?#]*)(?P<rest>.*)", re.DOTALL)
+_NO_SECRET = re.compile(r"(?:[/?&]|(?<=[?&])\w+=(?=\$\{)|\$\{\w+\})*")
+
+
+def shown_url(url: str) -> str:
+    """Any part of a path or query may be the receiver's key, so they are shown only if they are variables."""
+    parts = _URL.fullmatch(url)
+    assert parts
+    rest = parts["rest"] if _NO_SECRET.fullmatch(parts["rest"]) else f"/{HIDDEN}"
+    return f"{parts['scheme'] or ''}{parts['host']}{rest}"
 
 
 def is_forbidden(address: str) -> bool:
@@ -35,15 +47,21 @@ def check_url(url: str) -> None:
     except ValueError:
         usable = False
     if not usable or not host:
-        raise InputError(f'"{url}" is not a web address. Write it as https://example.org/path.')
-    if parts.username or parts.password:
         raise InputError(
-            "Everyone who can see the rule can see its URL. Put the password in a secret header."
+            f'"{shown_url(url)}" is not a web address. Write it as https://example.org/path, with no spaces.'
         )
+    if parts.username or parts.password:
+        raise InputError("A user and password in the URL would not be sent. Put them in a secret header.")
     if spells_forbidden_address(host.decode()):
         raise InputError(
             f"{parts.hostname} is a link-local or cloud metadata address, and those are refused."
         )
+
+
+def check_variables(url: str) -> None:
+    check_references(url)
+    if names_variable(urlsplit(url).netloc):
+        raise InputError("An environment variable may stand in the path or query, but not in the host.")
 
 
 def spells_forbidden_address(host: str) -> bool:

@@ -39,6 +39,12 @@ class DeliveryAdmin(ReadOnlyAdmin):
         "content",
     ]
 
+    def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
+        """A filter would give a secret away letter by letter."""
+        return not lookup.startswith(("address", "options")) and super().lookup_allowed(
+            lookup, value, request
+        )
+
     def get_queryset(self, request: HttpRequest) -> QuerySet[Delivery]:
         return Delivery.with_problems().defer("body")
 

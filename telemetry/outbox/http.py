@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextvars import ContextVar
 from email.utils import parsedate_to_datetime
 from functools import cache
@@ -14,27 +14,29 @@ import httpx
 
 from telemetry.errors import InputError
 from telemetry.outbox.addresses import check_url, is_forbidden
-from telemetry.outbox.kind import Refused, TryLater, Unavailable
+from telemetry.outbox.kind import BUSY, NOT_SET_UP, Refused, TryLater, Unavailable
 from telemetry.times import HOUR, SECOND
 
 TIMEOUT_SECONDS = 10.0  # for the whole exchange
 LONGEST_RESPONSE = 64 * 1024
 LONGEST_RETRY_AFTER = HOUR
+_WHATEVER_IS_SENT = (401, 429, 502, 503)  # no fault of one delivery, so no other may overtake it
 
 _deadline: ContextVar[float] = ContextVar("deadline")
 
 
-def post(url: str, body: bytes, headers: Mapping[str, str], temporary: Collection[int] = ()) -> None:
+def post(url: str, body: bytes, headers: Mapping[str, str]) -> None:
     """Returns on a 2xx, and otherwise raises Unavailable, TryLater or Refused.
 
-    `temporary` are further 4xx statuses that are worth another attempt at this kind of destination.
     The answer's body is never shown: it may repeat a secret, or come from a host that the user cannot reach.
     """
     try:
         check_url(url)
         target = httpx.URL(url)
-    except (InputError, httpx.InvalidURL) as mistake:
+    except InputError as mistake:
         raise Refused(str(mistake)) from None
+    except httpx.InvalidURL:  # whose text may quote the path
+        raise Refused("The URL is malformed.") from None
     _deadline.set(time.monotonic() + TIMEOUT_SECONDS)
     try:
         status, answer_headers = _exchange(target, body, headers)
@@ -46,7 +48,7 @@ def post(url: str, body: bytes, headers: Mapping[str, str], temporary: Collectio
         raise TryLater(f"No answer within {TIMEOUT_SECONDS:g} s.") from None
     except (httpcore.NetworkError, httpcore.ProtocolError):
         raise TryLater("The connection ended without an HTTP answer.") from None
-    _judge(status, answer_headers, temporary)
+    _judge(status, answer_headers)
 
 
 def _exchange(url: httpx.URL, body: bytes, headers: Mapping[str, str]) -> tuple[int, httpx.Headers]:
@@ -70,16 +72,16 @@ def _drain(response: httpcore.Response) -> None:
         return
 
 
-def _judge(status: int, headers: httpx.Headers, temporary: Collection[int]) -> None:
+def _judge(status: int, headers: httpx.Headers) -> None:
     if 200 <= status < 300:
         return
     answer = f"Answered {status} {responses.get(status, '')}".strip() + "."
     if status < 400:
         raise Refused(f"{answer} Redirects are not followed: use the final address.")
-    if status < 500 and status not in (408, 425, 429, *temporary):
+    if status < 500 and status not in (*BUSY, *NOT_SET_UP):
         raise Refused(answer)
     wait = _retry_after(headers.get("Retry-After", ""))
-    raise Unavailable(answer, wait) if wait or status == 429 else TryLater(answer)
+    raise Unavailable(answer, wait) if wait or status in _WHATEVER_IS_SENT else TryLater(answer)
 
 
 def _retry_after(text: str) -> int:

@@ -1,6 +1,6 @@
 """A way of sending deliveries. An app declares its own as `KINDS`, a list in its deliveries.py."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,10 @@ from telemetry.times import SECOND
 
 if TYPE_CHECKING:
     from telemetry.outbox.models import Delivery
+
+# HTTP statuses below 500 that are worth another attempt.
+BUSY = (408, 425, 429)
+NOT_SET_UP = (401, 403, 404)  # as during a receiver's deploy, or until a key or an address is corrected
 
 
 class NotDelivered(Exception):
@@ -42,3 +46,10 @@ class Kind:
     send: Callable[[list["Delivery"]], None]
     batch: int = 1
     timeout: int = 10 * SECOND  # the longest that `send` takes; after it, another worker may send them too
+    # Cuts the deliveries that are due into batches, for a kind whose batches must stay as they were first sent.
+    split: Callable[[list["Delivery"]], Iterable[list["Delivery"]]] | None = None
+
+    def batches(self, due: list["Delivery"]) -> Iterable[list["Delivery"]]:
+        if self.split:
+            return self.split(due)
+        return (due[start : start + self.batch] for start in range(0, len(due), self.batch))

@@ -20,6 +20,8 @@ class Delivery(models.Model):
 
     kind = models.CharField(max_length=30)
     destination = models.TextField()  # a URL or a name; users see it, so it holds no secret
+    # Names its lane, if the destination only stands for the real place. It may hold a secret.
+    address = models.TextField(blank=True)
     body = models.TextField()  # JSON as text, which keeps the order of keys and can spell NUL
     options = models.JSONField(default=dict, blank=True)  # for the kind's own use
     source = models.TextField(blank=True)  # the key of the trigger or the name of the stream
@@ -85,5 +87,5 @@ class Lane(models.Model):
         return f"{self.kind} lane {self.id}"
 
     @staticmethod
-    def id_for(kind: str, destination: str) -> str:
-        return hashlib.sha256(f"{kind} {destination}".encode()).hexdigest()[:32]
+    def id_for(kind: str, address: str) -> str:
+        return hashlib.sha256(f"{kind} {address}".encode()).hexdigest()[:32]

@@ -30,13 +30,24 @@ def enqueue(deliveries: Iterable[Delivery]) -> None:
         row.last_error = storable_text(row.last_error[:LONGEST_ERROR])
         if row.state != Delivery.State.PENDING:
             row.finished = row.created
-        route = row.kind, row.destination
+        route = row.kind, row.address or row.destination
         if route not in lanes:
             lanes[route] = Lane(id=Lane.id_for(*route), kind=row.kind, destination=row.destination)
         row.lane = lanes[route].id
+    names = {row.lane: row.destination for row in rows if row.address}  # these can be renamed
     with transaction.atomic(savepoint=False):
         Lane.objects.bulk_create(lanes.values(), ignore_conflicts=True)
+        for lane_id, shown in Lane.objects.filter(id__in=names).values_list("id", "destination"):
+            if shown != names[lane_id]:
+                Lane.objects.filter(id=lane_id).update(destination=names[lane_id])
         _insert(rows)
+
+
+def show_destination(delivery: Delivery, destination: str) -> None:
+    """For a kind that looks the place up at each attempt, where it may have been corrected or renamed."""
+    if destination != delivery.destination:
+        Delivery.objects.filter(pk=delivery.pk).update(destination=destination)
+        Lane.objects.filter(id=delivery.lane).update(destination=destination)
 
 
 def _insert(rows: list[Delivery]) -> None:

@@ -8,6 +8,7 @@ from telemetry.errors import InputError
 
 # Only variables that were set aside for this can be named, so a rule's author cannot read DATABASE_URL.
 PREFIX = "TIDEGATE_SECRET_"
+HIDDEN = "<hidden>"  # shown in place of a secret; written back, it keeps the one that is stored
 MOST_HEADERS = 20
 LONGEST_VALUE = 8000
 
@@ -33,6 +34,10 @@ def check_headers(headers: object) -> None:
 def check_references(text: str) -> None:
     for reference in _REFERENCE.finditer(text):
         _variable(reference)
+
+
+def names_variable(text: str) -> bool:
+    return bool(_REFERENCE.search(text))
 
 
 def expand_secrets(text: str) -> str:

@@ -53,8 +53,7 @@ def send_due(lane_id: str) -> bool:
     delivered: list[int] = []
     batch: list[Delivery] = []
     failure = None
-    for start in range(0, len(rows), kind.batch):
-        batch = rows[start : start + kind.batch]
+    for batch in kind.batches(rows):
         if failure := _attempt(kind, batch):
             break
         delivered += [row.id for row in batch]

@@ -119,7 +119,25 @@ def test_credentials_do_not_follow_a_new_url(live, receiver):
     stream.forward_credentials = "second"
     stream.save()
     send()
-    assert "Authorization" not in receiver.posts[0].headers
+    (post,) = receiver.posts
+    assert (post.path, post.headers["Authorization"]) == ("/other/write?db=far", "Token second")
+
+
+def test_rows_that_wait_on_a_mistyped_url_reach_the_corrected_one_before_their_corrections(live, influxd):
+    influxd.new_database("meant")
+    forwarding_to(f"{influxd.url}/write?db=maent")
+    live.write("m v=1 10", "m v=5 70", "m v=1 300")
+    send()
+    Stream.objects.update(forward_url=f"{influxd.url}/write?db=meant")
+    live.write("m v=2 20")
+    live.correct()
+    send()
+    Lane.objects.update(paused_until=timezone.now())
+    send()
+    assert set(Delivery.objects.values_list("state", "destination")) == {
+        ("delivered", f"{influxd.url}/write?db=meant")
+    }
+    assert influxd.query("SELECT v FROM out", "meant", epoch="s")["series"][0]["values"] == [[0, 3], [60, 5]]
 
 
 def test_a_correction_never_overtakes_its_row(live, receiver):

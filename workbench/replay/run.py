@@ -9,6 +9,7 @@ from django.conf import settings
 from cacher.effects import Effects
 from cacher.engine import Engine
 from cacher.rules import Rules
+from data_collection.models.requested_data import shown_destination
 from data_collection.trigger_rule import TriggerRule
 from telemetry.messages import Batch, OutageMark
 from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
@@ -75,5 +76,5 @@ class Run:
                 self._firings[ended.id].end = ended.end
         for post in effects.triggers.posts:
             if post.trigger == self.key:
-                self.first_payloads.setdefault(post.url, post.payload)
+                self.first_payloads.setdefault(shown_destination(post.url), post.payload)
         return effects

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.rules.section import HIDDEN, Secret, same
+from workbench.rules.section import Secret, same
 
 ADDED, CHANGED, REMOVED = "+", "~", "-"
 LONGEST_SHOWN = 200
@@ -53,9 +53,9 @@ def _are_records(value: Any) -> bool:
 
 
 def _shown(value: Any) -> str:
-    text = "(default)" if value is _UNSET else HIDDEN if isinstance(value, Secret) else _as_json(value)
+    text = "(default)" if value is _UNSET else value.shown if isinstance(value, Secret) else _as_json(value)
     return text if len(text) <= LONGEST_SHOWN else f"{text[:LONGEST_SHOWN]}..."
 
 
 def _as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=lambda secret: HIDDEN)
+    return json.dumps(value, ensure_ascii=False, default=lambda secret: secret.shown)

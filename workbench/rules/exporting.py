@@ -5,7 +5,7 @@ from typing import Any
 import yaml
 from django.db import transaction
 
-from workbench.rules.section import HIDDEN, Secret
+from workbench.rules.section import Secret
 from workbench.rules.sections import all_sections
 from workbench.rules.yaml_reader import stays_text
 
@@ -51,4 +51,4 @@ _Writer.add_representer(str, _Writer.text)
 _Writer.add_multi_representer(str, _Writer.text)
 _Writer.add_representer(list, _Writer.sequence)
 _Writer.add_representer(tuple, _Writer.sequence)
-_Writer.add_representer(Secret, lambda writer, _: writer.text(HIDDEN))
+_Writer.add_representer(Secret, lambda writer, secret: writer.text(secret.shown))

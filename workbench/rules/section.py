@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from cacher.rules import Rules
+from telemetry.outbox.secret_headers import HIDDEN as HIDDEN
 from workbench.rules.nodes import Node
 
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from workbench.rules.reader import RulesFile
 
 Item = TypeVar("Item")
-HIDDEN = "<hidden>"  # in a file, it keeps the secret that is stored
 _ONLY_REFERENCES = re.compile(r"(?:(?:Bearer|Basic|Token) |[a-z0-9]{1,20}://)?(?:\$\{\w+\}[/:@]?)+")
 
 
@@ -31,9 +31,10 @@ class Entry(Generic[Item]):
 
 @dataclass(frozen=True, slots=True)
 class Secret:
-    """Stands in `Section.stored` for a secret. A diff sees that it changed, and an export writes HIDDEN."""
+    """Stands in `Section.stored` for a secret. A diff sees that it changed, and an export writes `shown`."""
 
     value: str = field(repr=False)
+    shown: str = HIDDEN
 
 
 def hide_secret(text: str) -> str | Secret:

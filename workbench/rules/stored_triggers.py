@@ -3,7 +3,8 @@
 from typing import Any
 
 from data_collection.models import ConditionVariable, RequestedData, Trigger
-from workbench.rules.section import hide_secret, without_defaults
+from data_collection.models.requested_data import shown_destination
+from workbench.rules.section import Secret, hide_secret, without_defaults
 from workbench.rules.trigger_entry import SETTINGS, requested_data_name
 
 
@@ -36,16 +37,17 @@ def _stored_variables(rows: list[ConditionVariable]) -> dict[str, Any]:
 
 
 def _stored_requested_data(trigger: str, rows: list[RequestedData]) -> list[dict[str, Any]]:
-    return [
-        without_defaults(
-            {
-                "name": row.name,
-                "description": row.description,
-                "destination_url": row.destination_url,
-                "payload": row.payload,
-                "secret_headers": {name: hide_secret(value) for name, value in row.secret_headers.items()},
-            },
-            name=requested_data_name(trigger, number),
-        )
-        for number, row in enumerate(sorted(rows, key=lambda row: row.pk), 1)
-    ]
+    entries = []
+    for number, row in enumerate(sorted(rows, key=lambda row: row.pk), 1):
+        shown = shown_destination(row.destination_url)
+        is_whole = shown == row.destination_url
+        entry = {
+            "name": row.name,
+            "description": row.description,
+            "destination_url": shown if is_whole else Secret(row.destination_url, shown),
+            "payload": row.payload,
+            "secret_headers": {name: hide_secret(value) for name, value in row.secret_headers.items()},
+        }
+        # A hidden URL is found again by the name, which must not shift when an entry above it is removed.
+        entries.append(without_defaults(entry, name=requested_data_name(trigger, number) if is_whole else ""))
+    return entries

@@ -6,6 +6,7 @@ A variable or requested data that also serves another trigger is never edited: a
 from typing import Any
 
 from data_collection.models import ConditionVariable, EventType, RequestedData, Trigger
+from data_collection.models.requested_data import shown_destination
 from data_collection.models.triggers import PART_LISTS, keep_versions, write_assigned_parts
 from telemetry.fields import parse_field_ref
 from telemetry.models import Zone
@@ -140,9 +141,25 @@ def _requested_data_rows(
     rows: list[RequestedData] = []
     for entry in entries:
         own = next((row for row in stored if row.name == entry.rule.name), None)
+        if own and _has_shifted(own, entry, entries, stored):
+            own = None
         with entry.node.locating():
             rows.append(_requested_data_row(_columns(entry, own), own, after=rows[-1].pk if rows else 0))
     return rows
+
+
+def _has_shifted(
+    own: RequestedData,
+    entry: RequestedDataEntry,
+    entries: list[RequestedDataEntry],
+    stored: list[RequestedData],
+) -> bool:
+    """Its name, given by its place in the list, is now another's. What waits for it must not follow the name."""
+    old, new = own.destination_url, entry.rule.destination_url
+    return new not in (old, shown_destination(old)) and (
+        any(row.destination_url == new for row in stored)
+        or any(other.rule.destination_url == old for other in entries)
+    )
 
 
 def _requested_data_row(columns: dict[str, Any], own: RequestedData | None, after: int) -> RequestedData:
@@ -157,19 +174,22 @@ def _requested_data_row(columns: dict[str, Any], own: RequestedData | None, afte
 
 
 def _columns(entry: RequestedDataEntry, own: RequestedData | None) -> dict[str, Any]:
+    url = entry.rule.destination_url
+    if own and url == shown_destination(own.destination_url):
+        url = own.destination_url
     return {
         "name": entry.rule.name,
         "description": entry.description,
-        "destination_url": entry.rule.destination_url,
+        "destination_url": url,
         "payload": entry.rule.payload,
-        "secret_headers": _headers(entry, own),
+        "secret_headers": _headers(entry, url, own),
     }
 
 
-def _headers(entry: RequestedDataEntry, stored: RequestedData | None) -> dict[str, str]:
+def _headers(entry: RequestedDataEntry, url: str, stored: RequestedData | None) -> dict[str, str]:
     given = entry.node.mapping().get("secret_headers")
     # A secret does not follow its entry to another address.
-    same_place = stored and stored.destination_url == entry.rule.destination_url
+    same_place = stored and stored.destination_url == url
     kept = stored.secret_headers if stored and same_place else {}
     headers = {}
     for name, node in given.mapping().items() if given else ():

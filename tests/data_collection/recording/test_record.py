@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from data_collection.deliveries import KINDS, webhook_headers
+from data_collection.deliveries import KINDS, webhook_target
 from data_collection.effects import (
     EventEnded,
     EventOpened,
@@ -209,7 +209,7 @@ def test_a_failed_pose_can_be_sent_again_once_its_source_exists():
 )
 def test_simulated_messages_call_no_webhook_unless_asked(origin, count):
     commit(posts=[replace(POST, origin=origin)])
-    assert Delivery.objects.filter(kind="webhook", destination=HOOK, state="pending").count() == count
+    assert Delivery.objects.filter(kind="webhook", address=HOOK, state="pending").count() == count
 
 
 def test_secret_headers_go_only_to_the_url_that_they_were_given_for(hot):
@@ -218,13 +218,13 @@ def test_secret_headers_go_only_to_the_url_that_they_were_given_for(hot):
     hot.requested_dataset.add(data)
     commit(posts=[POST])
     delivery = Delivery.objects.get()
-    assert (delivery.payload, webhook_headers(delivery)) == ({"t": 9}, {"X-Key": "hush"})
+    assert (delivery.payload, webhook_target(delivery)) == ({"t": 9}, (HOOK, {"X-Key": "hush"}))
     assert "hush" not in str(Delivery.objects.values().get())
 
     RequestedData.objects.filter(pk=data.pk).update(
         destination_url=HOOK + "2", secret_headers={"X-Key": "new"}
     )
-    assert webhook_headers(delivery) == {}
+    assert webhook_target(delivery) == (HOOK + "2", {"X-Key": "new"})
 
 
 def test_listeners_hear_of_effects_once_they_are_stored():

@@ -18,12 +18,12 @@ from tests.support.services import needs_program
     ("status", "outcome"),
     [
         (400, Refused),
-        (401, Refused),
-        (404, Refused),
+        (401, Unavailable),
+        (404, TryLater),
         (408, TryLater),
         (429, Unavailable),
         (500, TryLater),
-        (503, TryLater),
+        (503, Unavailable),
     ],
 )
 def test_the_status_decides_whether_to_try_again(receiver, status, outcome):

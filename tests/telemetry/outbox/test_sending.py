@@ -104,8 +104,20 @@ def test_a_delivery_that_breaks_the_receiver_does_not_block_the_rest(receiver, w
     assert states() == ["pending", "delivered", "delivered"]
 
 
+@pytest.mark.parametrize("status", [401, 502, 503])
+def test_deliveries_keep_their_order_through_a_receivers_deploy(receiver, wait, status):
+    receiver.answer = lambda post: status
+    owe(receiver.url, "on")
+    wait(5)
+    receiver.answer = lambda post: 200
+    receiver.posts.clear()
+    owe(receiver.url, "off")
+    wait(20)
+    assert received(receiver) == ["on", "off"]
+
+
 def test_a_receiver_that_fails_everything_is_not_flooded(receiver, wait):
-    receiver.answer = lambda post: 503
+    receiver.answer = lambda post: 500
     owe(receiver.url, *range(50))
     for _ in range(5):
         wait(1)
@@ -116,11 +128,14 @@ def test_a_receiver_that_fails_everything_is_not_flooded(receiver, wait):
 
 
 def test_a_refused_delivery_stays_listed_until_it_is_sent_again(receiver, wait):
-    receiver.answer = lambda post: 403
+    receiver.answer = lambda post: 422
     owe(receiver.url, 1)
     wait()
     wait(3600)
-    assert Delivery.objects.values_list("state", "last_error").get() == ("failed", "Answered 403 Forbidden.")
+    assert Delivery.objects.values_list("state", "last_error").get() == (
+        "failed",
+        "Answered 422 Unprocessable Entity.",
+    )
     receiver.answer = lambda post: 200
     send_again(Delivery.objects.all())
     wait()
@@ -155,9 +170,8 @@ def test_a_bug_in_a_kind_is_retried_and_an_unknown_kind_is_listed(wait, monkeypa
 
 
 def test_secret_headers_are_looked_up_at_each_attempt_and_never_stored(receiver, wait, monkeypatch):
-    monkeypatch.setattr(
-        deliveries, "declared", lambda *where: [lambda row: {"X-Key": "${TIDEGATE_SECRET_K}"}]
-    )
+    target = deliveries.Target(receiver.url, {"X-Key": "${TIDEGATE_SECRET_K}"})
+    monkeypatch.setattr(deliveries, "declared", lambda *where: [lambda row: target])
     owe(receiver.url, 1)
     wait()
     assert "TIDEGATE_SECRET_K is not set" in Delivery.objects.get().last_error and not receiver.posts

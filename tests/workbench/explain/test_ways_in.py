@@ -67,7 +67,7 @@ def test_an_event_is_explained_by_the_version_that_fired_it(past, admin_client):
     trigger.save()
     url = f"/admin/events/{Event.objects.get().pk}/"
     page, replay = admin_client.get(url).text, admin_client.get(f"{url}replay/").text
-    assert "https://example.org/hook" in page and "The trigger has changed since" in page
+    assert "https://example.org/&lt;hidden&gt;" in page and "The trigger has changed since" in page
     assert "volts = 10.5" in page and "prev(volts) = 12.5" in replay
     assert "It ended when prev(volts) &gt; 12 was false" in strip_tags(replay)
     assert '"fired": "2026-01-05T10:00:10Z"' in admin_client.get(f"{url}replay/?test=1").text

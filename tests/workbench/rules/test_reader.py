@@ -41,7 +41,7 @@ triggers:
     requested_data:
       - {destination_url: $EVENT$, payload: {where: /robot/status.zone, sure: true}}
       - name: Pager
-        destination_url: https://pager.example.org/hook
+        destination_url: https://pager.example.org/${TIDEGATE_SECRET_HOOK}
         secret_headers: {Authorization: "Bearer ${TIDEGATE_SECRET_PAGER}"}
   - key: away
     variables: {y: /gps.lat, x: /gps.lon}
