@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from data_collection.pitfalls import refuse_pitfalls
 from data_collection.requested_data import RequestedDataRule
 from data_collection.trigger_rule import DURATIONS, TriggerRule, build_trigger
 from telemetry.storable import check_storable
@@ -63,6 +64,7 @@ def read_trigger(node: Node) -> TriggerEntry:
         requested_data=tuple(entry.rule for entry in requested_data),
         **settings,
     )
+    refuse_pitfalls(rule)
     columns = settings | {
         "name": text("name") or key,
         "description": text("description"),
