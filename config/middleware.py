@@ -1,37 +1,40 @@
+"""A write is never redirected, be it to TLS or to add the final slash.
+
+`curl -f` takes a redirect for success, and clients that follow one may repeat a POST as a GET.
+"""
+
 from collections.abc import Callable
-from io import BytesIO
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import RequestDataTooBig
-from django.http import HttpRequest, HttpResponsePermanentRedirect
+from django.http import HttpRequest
 from django.middleware import common
+
+from config.views import refusal
 
 # Probes and scrapers come by a container's own address, and these answers hold no links.
 FOR_ANY_HOST = ("/healthz", "/readyz", "/metrics")
+READS = ("GET", "HEAD", "OPTIONS")
 
 
-class _RedirectKeepingMethod(HttpResponsePermanentRedirect):
-    status_code = 308
+def refuse_writes_without_tls(respond: Callable[[HttpRequest], Any]) -> Callable[[HttpRequest], Any]:
+    def middleware(request: HttpRequest) -> Any:
+        if not settings.SECURE_SSL_REDIRECT or request.is_secure() or request.method in READS:
+            return respond(request)
+        reason = (
+            f"Nothing was stored, since this did not come over TLS. Send it to {settings.TIDEGATE_URL}. "
+            "If it was sent there, have the proxy set the header X-Forwarded-Proto."
+        )
+        return refusal(request.path, 503, reason)  # Telegraf drops its batch on any 4xx
+
+    return middleware
 
 
 class CommonMiddleware(common.CommonMiddleware):
-    # After a 301 to add the final slash, a client would repeat its POST as a GET, and seem to succeed.
-    response_redirect_class = _RedirectKeepingMethod
-
-    def process_request(self, request: HttpRequest) -> HttpResponsePermanentRedirect | None:
-        return None if request.path in FOR_ANY_HOST else super().process_request(request)
-
-    def process_view(self, request: HttpRequest, view: Callable[..., Any], *arguments: Any) -> None:
-        """Django reads a body of unstated length as empty, so a chunked PATCH would succeed and do nothing."""
-        is_api_view = hasattr(view, "cls")  # the views that take messages read their own bodies
-        if (
-            is_api_view
-            and request.META.get("wsgi.input_terminated")
-            and not request.META.get("CONTENT_LENGTH")
-        ):
-            body = request.META["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
-            if len(body) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
-                raise RequestDataTooBig("A chunked body is larger than DATA_UPLOAD_MAX_MEMORY_SIZE.")
-            request.META["CONTENT_LENGTH"] = str(len(body))
-            request._stream = BytesIO(body)
+    def process_request(self, request: HttpRequest) -> Any:
+        if request.path in FOR_ANY_HOST:
+            return None
+        if request.method not in READS and self.should_redirect_with_slash(request):
+            request.path += "/"
+            request.path_info += "/"
+        return super().process_request(request)

@@ -20,6 +20,8 @@ PULSAR_URL = os.getenv("PULSAR_URL", "")
 REDIS_URL = environment.redis_url(os.getenv("REDIS_URL", ""))
 DATABASES = {"default": environment.database(os.getenv("DATABASE_URL", ""), TIDEGATE_HOME)}
 WEB_THREADS = 32  # in each web process; --threads sets it
+WEB_MAX_STALL_SECONDS = 30  # for a request's headers, and then for each part of its body
+WEB_MAX_UPLOAD_BYTES = 2**30  # in the temporary files of each web process
 
 DEBUG = False
 SECRET_KEY = os.getenv("DJANGO_SECRET_KEY") or SimpleLazyObject(lambda: secret_key(TIDEGATE_HOME))
@@ -48,7 +50,7 @@ LOGIN_REDIRECT_URL = "admin:index"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 10_000_000  # publishing has its own limit
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000  # a generator's form has a dozen for each column
 ROOT_URLCONF = "config.urls"
-WSGI_APPLICATION = "config.wsgi.application"
+ASGI_APPLICATION = "config.asgi.application"
 USE_I18N = False
 FORMAT_MODULE_PATH = "config.formats"
 USE_TZ = True
@@ -76,6 +78,7 @@ INSTALLED_APPS = [
     "drf_spectacular_sidecar",
 ]
 MIDDLEWARE = [
+    "config.middleware.refuse_writes_without_tls",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",

@@ -9,6 +9,7 @@ from drf_spectacular.views import SpectacularSwaggerView
 from rest_framework.exceptions import NotAuthenticated
 
 from config.api_errors import TOO_LARGE
+from streams.influx.answers import error_answer
 
 
 @require_safe
@@ -22,6 +23,15 @@ class ApiPage(SpectacularSwaggerView):
         if isinstance(exc, NotAuthenticated) and "text/html" in self.request.headers.get("Accept", ""):
             return redirect_to_login(self.request.path)
         return super().handle_exception(exc)
+
+
+def refusal(path: str, status: int, reason: str) -> HttpResponse:
+    """For a request that reaches no view, in the form that the clients of its path can show."""
+    if path in ("/write", "/api/v2/write", "/query"):
+        return error_answer(status, reason, path == "/api/v2/write")
+    return JsonResponse(
+        {"detail": reason}, status=status, headers={"Retry-After": "2"} if status == 503 else None
+    )
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -1,4 +1,4 @@
-"""The body of a request that brings messages: perhaps chunked, perhaps gzipped."""
+"""The body of a request that brings messages, perhaps gzipped."""
 
 import gzip
 import io
@@ -18,24 +18,17 @@ class BodyTooLargeError(TooLargeError):
 
 
 def read_body(request: HttpRequest) -> bytes:
-    stated = request.META.get("CONTENT_LENGTH", "")
-    if str(stated).isdecimal():
-        if int(stated) > LARGEST_BODY:
-            raise BodyTooLargeError
-        body = request.read()
-        if len(body) < int(stated):
-            raise InputError("The body ends before its Content-Length. Send it again.")
-    elif "chunked" in request.META.get("HTTP_TRANSFER_ENCODING", "").lower():
-        body = request.META["wsgi.input"].read(LARGEST_BODY + 1)  # Django reads such a body as empty
-    else:
-        body = b""
+    """`config.uploads` has seen to it that the body is whole, and has put its length in the request."""
+    if int(request.META.get("CONTENT_LENGTH") or 0) > LARGEST_BODY:
+        raise BodyTooLargeError
+    body = request.read()
     encoding = request.META.get("HTTP_CONTENT_ENCODING", "").lower()
-    if encoding == "gzip" and len(body) <= LARGEST_BODY:
+    if encoding == "gzip":
         try:
             body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(LARGEST_BODY + 1)
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"The body is not gzip, though Content-Encoding says so: {error}.") from None
-    elif encoding not in ("", "identity", "gzip"):
+    elif encoding not in ("", "identity"):
         raise InputError("The only Content-Encoding is gzip.")
     if len(body) > LARGEST_BODY:
         raise BodyTooLargeError

@@ -56,9 +56,9 @@ def test_an_unknown_api_address_is_answered_in_json(api):
     assert response.status_code == 404 and "/api/docs/" in response.json()["detail"]
 
 
-def test_a_post_without_the_final_slash_is_not_turned_into_a_get(api):
+def test_a_post_without_the_final_slash_is_carried_out_and_not_redirected(api):
     response = api.post("/api/topics", {"name": "/a"})
-    assert (response.status_code, response["Location"]) == (308, "/api/topics/")
+    assert (response.status_code, response.json()["name"]) == (201, "/a")
 
 
 def test_a_made_up_cursor_is_not_found(api):

@@ -1,3 +1,5 @@
+from io import BytesIO
+
 import pytest
 
 from config.short_way import ShortWayHandler
@@ -5,21 +7,28 @@ from telemetry.bus.connection import get_bus
 
 
 @pytest.fixture
-def answer(rf, make_token):
-    def answer(scope, path="/api/publish/robot/status", **options):
+def status(rf, make_token, transactional_db):
+    def status(scope, path="/api/publish/robot/status", body=b'{"volts": 11}'):
         headers = {"Authorization": f"Token {make_token(scope) if scope else 'wrong'}"}
-        request = rf.post(path, {"volts": 11}, "application/json", headers=headers, **options)
-        return ShortWayHandler().get_response(request)
+        environ = rf.post(path, body, "application/json", headers=headers).environ
+        started = []
+        ShortWayHandler()(environ | {"wsgi.input": BytesIO(body)}, lambda *start: started.extend(start))
+        return int(started[0][:3])
 
-    return answer
-
-
-def test_it_publishes_only_for_the_right_token(answer):
-    assert [answer(scope).status_code for scope in (None, "read", "publish")] == [401, 403, 202]
-    assert answer("publish", "/api/publish/").status_code == 400
-    assert [arrival.entry.topic for arrival in get_bus().reader({}).read(0).arrivals] == ["/robot/status"]
+    return status
 
 
-def test_it_still_asks_for_tls(answer, settings):
-    settings.SECURE_SSL_REDIRECT = True
-    assert (answer("publish").status_code, answer("publish", secure=True).status_code) == (301, 202)
+def published():
+    return [arrival.entry.topic for arrival in get_bus().reader({}).read(0).arrivals]
+
+
+def test_it_publishes_only_for_the_right_token(status):
+    assert [status(scope) for scope in (None, "read", "publish")] == [401, 403, 202]
+    assert status("publish", "/api/publish/") == 400
+    assert published() == ["/robot/status"]
+
+
+@pytest.mark.parametrize("path", ["/write?db=plant", "/api/v2/write?bucket=plant"])
+def test_it_writes_points_only_for_the_right_token(status, path):
+    assert [status(scope, path, b"pump rpm=9") for scope in (None, "read", "publish")] == [401, 403, 204]
+    assert published() == ["/plant/pump"]

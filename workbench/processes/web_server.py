@@ -1,23 +1,24 @@
-"""The web server: granian, as WSGI."""
+"""The web server: granian."""
 
 import errno
 import logging
 import multiprocessing
+import resource
 import signal
 import socket
 from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from django.conf import settings
-from django.core.servers.basehttp import get_internal_wsgi_application
 from django.db import connections
+from django.utils.module_loading import import_string
 
 from telemetry.errors import InputError
 from workbench.processes.lifeline import stop_when_closed
 
 log = logging.getLogger(__name__)
 
-MOST_CONNECTIONS = 4096  # for each worker; more wait in the system's queue
+MAX_CONNECTIONS = 4096  # for each worker; more wait in the system's queue
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -62,20 +63,25 @@ def _resolve(host: str) -> tuple[socket.AddressFamily, str]:
 
 def serve(host: str, port: int, workers: int, threads: int) -> None:
     from granian import Granian
-    from granian.constants import Interfaces
+    from granian.constants import HTTPModes, Interfaces
+    from granian.http import HTTP1Settings
     from granian.log import LogLevels
 
     settings.WEB_THREADS = threads  # the workers are forked from here
     connections.close_all()  # a connection must not cross a fork
+    # A service usually starts with 1,024 files allowed, which as many stalled clients would use up.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     Granian(
-        settings.WSGI_APPLICATION,
+        settings.ASGI_APPLICATION,
         address=_resolve(host)[1],
         port=port,
-        interface=Interfaces.WSGI,
+        interface=Interfaces.ASGINL,
+        http=HTTPModes.http1,  # to tell the versions apart, it would wait for ever for a client's first byte
+        http1_settings=HTTP1Settings(header_read_timeout=settings.WEB_MAX_STALL_SECONDS * 1000),
         websockets=False,
         workers=workers,
-        blocking_threads=threads,
-        backpressure=MOST_CONNECTIONS,
+        backpressure=MAX_CONNECTIONS,
         respawn_failed_workers=True,
         respawn_interval=0,
         workers_kill_timeout=3,
@@ -94,6 +100,6 @@ def _load_application() -> Any:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the handler inherited from granian does nothing here
     if parent := multiprocessing.parent_process():
         stop_when_closed(parent.sentinel)
-    application = get_internal_wsgi_application()
+    application = import_string(settings.ASGI_APPLICATION)
     log.info("Tidegate is at %s", settings.TIDEGATE_URL)
     return application

@@ -9,10 +9,11 @@ from telemetry.garbage import expect_batches
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 django.setup(set_prefix=False)
 
+from config.request_threads import AsgiApplication  # noqa: E402
 from config.short_way import ShortWayHandler  # noqa: E402
 from telemetry.bus.pulse import start_pulse  # noqa: E402
 
-application = ShortWayHandler()
+application = AsgiApplication(ShortWayHandler(), settings.WEB_THREADS)
 import_module(settings.ROOT_URLCONF)  # now, so that the first request does not wait for it
 start_pulse()
 
