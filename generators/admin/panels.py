@@ -1,12 +1,10 @@
 """What a generator's page shows beside its form."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
-from django.utils.text import Truncator
 
 from generators.contract import Table
 from generators.models import Generator
@@ -15,6 +13,7 @@ from telemetry.admin.display import code
 from telemetry.errors import InputError
 from telemetry.messages import Payload
 from telemetry.times import to_iso
+from telemetry.value_text import value_text
 
 ROWS_SHOWN = 12
 COLUMNS_SHOWN = 40
@@ -81,9 +80,7 @@ def preview_grids(preview: Preview) -> list[Grid]:
 
 
 def _cells(payload: Payload, columns: Iterable[str]) -> list[str]:
-    values = (payload.get(name, "") for name in columns)
-    texts = (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values)
-    return [Truncator(text[:200]).chars(120) for text in texts]
+    return [value_text(payload[name], 120) if name in payload else "" for name in columns]
 
 
 class _Dumper(yaml.SafeDumper):

@@ -1,6 +1,5 @@
 """Showing values on admin pages. Whatever came from a user or a message is escaped."""
 
-import json
 from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
@@ -11,6 +10,7 @@ from django.utils.html import format_html
 from django.utils.text import Truncator, capfirst
 
 from telemetry.times import to_datetime
+from telemetry.value_text import pairs_text
 
 CODE_STYLE = "font-family: ui-monospace, monospace"
 NOTHING = "-"
@@ -45,8 +45,7 @@ def code(text: str, longest: int | None = None) -> str:
 
 
 def brief(values: dict[str, Any], longest: int = 80) -> str:
-    pairs = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in values.items())
-    return code(" ".join(pairs), longest)
+    return code(pairs_text(values), longest)
 
 
 def link(url: str, text: object) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import orjson
 
 from telemetry.files.spreadsheet import safe_cell
+from telemetry.value_text import pairs_text
 from workbench.backtest.records import EventRecord, Records, RowRecord
 from workbench.backtest.text_table import counted, shown_length, shown_time, table_lines
 
@@ -77,14 +78,9 @@ def _event_cells(event: EventRecord) -> tuple[str, ...]:
 
 
 def _row_cells(row: RowRecord) -> tuple[str, ...]:
-    return row.stream, shown_time(row.time), _pairs(row.tags), _pairs(row.fields)
+    tags = " ".join(f"{name}={text}" for name, text in row.tags.items())  # names, as a device's is
+    return row.stream, shown_time(row.time), tags, _pairs(row.fields)
 
 
 def _pairs(values: dict[str, Any]) -> str:
-    return " ".join(f"{name}={_short(value)}" for name, value in values.items())
-
-
-def _short(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.10g}"
-    return value if isinstance(value, str) else orjson.dumps(value).decode()
+    return pairs_text(values, rounded=True)

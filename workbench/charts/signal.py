@@ -8,6 +8,7 @@ from statistics import median_high
 from typing import Any
 
 from telemetry.times import MICROSECOND
+from telemetry.values import as_number
 
 Value = float | str | None  # a number, a state, or a break in the line
 Point = tuple[int, Value]
@@ -49,7 +50,7 @@ class _Bucket:
 
 
 class Signal:
-    """Takes (time, value) in any order. Numbers make a line; text and booleans make a strip of states."""
+    """Takes (time, value) in any order. Numbers, in quotes too, make a line; all else a strip of states."""
 
     def __init__(self, name: str, points: Iterable[tuple[int, Any]] = (), steps: bool = False) -> None:
         """With `steps`, a number is drawn level until the next one."""
@@ -103,6 +104,9 @@ class Signal:
 
 
 def drawable(value: Any) -> Value:
+    """A null word such as "unavailable" stays a state: it breaks the line, and says why."""
+    if type(value) is str and (number := as_number(value)) is not None:
+        value = number
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, int | float):

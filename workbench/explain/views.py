@@ -11,6 +11,7 @@ from data_collection.models import Event, Trigger, TriggerVersion
 from telemetry.errors import InputError
 from telemetry.outbox.models import Delivery
 from telemetry.times import from_datetime, to_datetime, to_iso
+from telemetry.value_text import value_text
 from workbench.admin_pages import admin_page, render_page
 from workbench.explain import event_page
 from workbench.explain.answer import Answer, explain
@@ -109,7 +110,7 @@ def show_event(request: HttpRequest, pk: int) -> HttpResponse:
         words=version and wording.as_html(wording.rule_in_words(version.rule)),
         parts=version and event_page.parts_when_fired(event, version, None),
         variables=[
-            (name, version and version.rule.variables.get(name), json.dumps(value, ensure_ascii=False))
+            (name, version and version.rule.variables.get(name), value_text(value))
             for name, value in event.values.items()
         ],
         metadata=event.metadata and json.dumps(event.metadata, indent=2, ensure_ascii=False),

@@ -6,6 +6,7 @@ from typing import Any
 
 from telemetry.history.field_types import FieldTypes, field_types
 from telemetry.messages import Message, Payload
+from telemetry.values import as_number
 
 MOST_ROWS = 300
 ITEMS_SHOWN = 8  # of a list
@@ -24,7 +25,7 @@ class FieldRow:
 
     @property
     def is_number(self) -> bool:
-        return not _NUMBERS.isdisjoint(self.types)
+        return not _NUMBERS.isdisjoint(self.types) or type(as_number(self.value)) in (int, float)
 
 
 def field_rows(known: FieldTypes, messages: Sequence[Message], earlier: Payload) -> list[FieldRow]:

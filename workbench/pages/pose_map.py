@@ -9,6 +9,7 @@ from telemetry.errors import InputError
 from telemetry.fields import read_field
 from telemetry.messages import Payload
 from telemetry.models import Zone
+from telemetry.values import as_number
 from telemetry.zones import EARTH_RADIUS, ZoneShape
 
 MOST_PLACES = 2_000
@@ -42,7 +43,7 @@ def position_fields(paths: Sequence[str]) -> tuple[str, str] | None:
 
 
 def place_in(payload: Payload, fields: tuple[str, str], time: int) -> Place | None:
-    lat, lon = (read_field(payload, field) for field in fields)
+    lat, lon = (as_number(read_field(payload, field)) for field in fields)
     if type(lat) in (int, float) and type(lon) in (int, float) and abs(lat) <= 90 and abs(lon) <= 360:
         return Place(time, lat, lon) if lat or lon else None  # receivers say 0, 0 until they have a fix
     return None

@@ -15,6 +15,7 @@ from telemetry.fields import ABSENT, FieldRef, read_field
 from telemetry.messages import Batch
 from telemetry.times import EARLIEST, NEVER, SECOND
 from telemetry.topic_names import pulsar_name
+from telemetry.values import as_number
 from workbench.charts import Panel, Signal, Threshold
 from workbench.charts.signal import LARGEST, drawable
 
@@ -100,5 +101,5 @@ def _thresholds(rule: TriggerRule, name: str, attributes: Mapping[str, Any]) -> 
 
 def _fixed_value(node: ast.expr, rule: TriggerRule, attributes: Mapping[str, Any]) -> Any:
     if isinstance(node, ast.Name) and (ref := rule.variables.get(node.id)) and ref.is_attribute:
-        return read_field(dict(attributes), ref.field)
-    return node.value if isinstance(node, ast.Constant) else None
+        return as_number(read_field(dict(attributes), ref.field))
+    return as_number(node.value) if isinstance(node, ast.Constant) else None

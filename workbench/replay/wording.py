@@ -1,17 +1,15 @@
 """Times, lengths, values and rules in words. Code stands between backticks."""
 
-import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
-from django.utils.text import Truncator
 
 from data_collection.trigger_rule import EVERY, TriggerRule
-from telemetry.storable import storable_text
 from telemetry.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, to_iso
+from telemetry.value_text import value_text
 
 LONGEST_VALUE = 60
 _UNITS = ((DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (SECOND, "s"))
@@ -36,8 +34,7 @@ def moment(time: int, near: int | None = None) -> str:
 
 
 def value(shown: Any) -> str:
-    text = f"{shown:.10g}" if type(shown) is float else json.dumps(shown, ensure_ascii=False, default=str)
-    return Truncator(storable_text(text[: 4 * LONGEST_VALUE])).chars(LONGEST_VALUE)
+    return value_text(shown, LONGEST_VALUE, rounded=True)
 
 
 def values(shown: Mapping[str, Any]) -> str:

@@ -127,7 +127,7 @@ def test_a_value_past_its_max_age(past):
 
 def test_a_value_of_the_wrong_type(past):
     past.trigger()
-    past.send(0, volts="10")
+    past.send(0, volts="low")
     reason, text = said(0)[0]
     assert reason == "unknown" and "for text and a number" in text
 
