@@ -11,6 +11,7 @@ from config import __version__
 from config.apps import TIDEGATE_APPS
 from telemetry.errors import InputError, suggestion
 from telemetry.garbage import expect_batches, loading
+from workbench.demo.folder import choose_demo_home
 from workbench.processes.lifeline import follow_supervisor
 
 # These need no database, so they run without Django's apps, which take longer to load than a small backtest.
@@ -39,6 +40,7 @@ def main() -> None:
 
 def _run(arguments: list[str]) -> None:
     ours = _our_commands()
+    choose_demo_home(arguments)
     match arguments:
         case [] | ["help" | "--help" | "-h"]:
             print(_overview(ours))
