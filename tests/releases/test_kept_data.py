@@ -67,7 +67,11 @@ def story(events, trigger):
 def point_deliveries_at(receiver, home):
     """Returns the key of the waiting webhook. This is the release's own layout: nothing has migrated it yet."""
     host = receiver.url.removeprefix("http://")
-    columns = {"outbox_delivery": "destination", "notifications_notification": "service_url"}
+    columns = {
+        "outbox_delivery": "destination",
+        "data_collection_requesteddata": "destination_url",
+        "notifications_notification": "service_url",
+    }
     with closing(sqlite3.connect(home / "tidegate.sqlite3")) as database, database:
         for table, column in columns.items():
             database.execute(
