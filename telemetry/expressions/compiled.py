@@ -19,7 +19,7 @@ from telemetry.expressions.operators import (
     is_written_text,
 )
 from telemetry.expressions.reference import Unknown
-from telemetry.values import TEXT_AS_NUMBER, is_null, truth_of
+from telemetry.values import TEXT_AS_NUMBER, as_boolean, is_null, truth_of
 
 
 def _known(value: Any) -> Any:
@@ -39,6 +39,8 @@ NAMESPACE: dict[str, Any] = {
     "max": max,
     "Unknown": Unknown,
     "TEXT_AS_NUMBER": TEXT_AS_NUMBER,
+    "NUMERIC": frozenset((int, float, bool)),
+    "as_boolean": as_boolean,
     "truth_of": truth_of,
     **{f"call_{name}": function.call for name, function in FUNCTIONS.items()},
     **{f"method_{name}": method for name, method in STRING_METHODS.items()},
@@ -185,11 +187,19 @@ class _Writer:
                 right = self.value(other)
         if is_textual(node):
             return native(left.source, right.source)
-        kinds = {left.kind, right.kind}
-        is_relation = not isinstance(op, ast.In | ast.NotIn | ast.Is | ast.IsNot)
-        if is_relation and (_Kind.NUMBER in kinds or kinds == {_Kind.BOOL}):
+        general = f"known({type(op).__name__}({left.source}, {right.source}))"
+        if isinstance(op, ast.In | ast.NotIn):
+            return general
+        if isinstance(op, ast.Is | ast.IsNot):
+            return native(f"[{_boolean(left)}][0]", right.source)
+        if _Kind.NUMBER in (left.kind, right.kind):
             return native(_number(left), _number(right))
-        return f"known({type(op).__name__}({left.source}, {right.source}))"
+        if _Kind.BOOL in (left.kind, right.kind):
+            return native(_boolean(left), _boolean(right))
+        if left.source.isidentifier() and right.source.isidentifier():
+            are_numeric = f"type({left.source}) in NUMERIC and type({right.source}) in NUMERIC"
+            return f"({native(left.source, right.source)} if {are_numeric} else {general})"
+        return general
 
 
 def _call(name: str, arguments: list[_Code]) -> _Code:
@@ -213,6 +223,11 @@ def _call(name: str, arguments: list[_Code]) -> _Code:
 def _number(code: _Code) -> str:
     """Its source as it is read beside a number."""
     return _if_text(code, "known(TEXT_AS_NUMBER[{0}])", "{0}") if code.kind is _Kind.ANY else code.source
+
+
+def _boolean(code: _Code) -> str:
+    """Its source as it is read beside True or False."""
+    return _if_text(code, "known(as_boolean({0}))", "{0}") if code.kind is _Kind.ANY else code.source
 
 
 def _if_text(code: _Code, then: str, otherwise: str) -> str:

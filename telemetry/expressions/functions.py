@@ -44,8 +44,10 @@ def on_numbers(function: Callable[..., Any], count: int = MAX_ARGUMENTS) -> Call
 def _extreme(pick: Callable[..., Any]) -> Callable[..., Any]:
     def extreme(*arguments: Any) -> Any:
         is_list = len(arguments) == 1
-        items = as_number(arguments[0]) if is_list else arguments
-        if items is None:
+        items = arguments[0] if is_list else arguments
+        if _are_finite_numbers(items):
+            return pick(items)
+        if (items := as_number(items)) is None:
             return None
         present = _present(items)
         if all(type(item) is str for item in present) and present:
@@ -59,10 +61,20 @@ def _extreme(pick: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _sum(items: Any) -> Any:
+    if _are_finite_numbers(items):
+        return sum(items)
     if (items := as_number(items)) is None:
         return None
     present = _present(items)
     return sum(present) if present or not items else None
+
+
+def _are_finite_numbers(items: Any) -> bool:
+    """A quick test for the usual case."""
+    try:
+        return math.isfinite(sum(items))
+    except (TypeError, OverflowError):
+        return False
 
 
 def _present(items: Any) -> list[Any]:
