@@ -11,6 +11,7 @@ from data_collection.models.event_types import EventType
 from data_collection.models.requested_data import RequestedData
 from data_collection.models.trigger_parts import TriggerPartsField
 from data_collection.models.trigger_versions import TriggerVersion
+from data_collection.pitfalls import pitfalls_of, refuse_pitfalls
 from data_collection.trigger_rule import DURATIONS, EVERY, ONCE, TriggerRule, build_trigger
 from telemetry.errors import InputError
 from telemetry.fields import FieldRef
@@ -127,6 +128,13 @@ class Trigger(RuleModel):
             return mistake.message
         return ""
 
+    def pitfalls(self) -> list[str]:
+        """Why it runs, but not as it seems to."""
+        try:
+            return [pitfall.message for pitfall in pitfalls_of(self.to_rule())]
+        except InputError:
+            return []
+
     def definition(self) -> dict[str, Any]:
         """All that a user set, but for secrets."""
         return {
@@ -150,7 +158,9 @@ class Trigger(RuleModel):
     def validate(self) -> None:
         for setting, parts in self.assigned_parts.items():
             setattr(self, setting, self._stored(setting, parts))
-        self.to_rule()
+        if pitfalls_of(rule := self.to_rule()):
+            stored = Trigger.objects.filter(pk=self.pk).values("condition", "clear").first() or {}
+            refuse_pitfalls(rule, [name for name, text in stored.items() if text == getattr(self, name)])
         self.name = self.name or self.key
         self.fire = self.fire.lower()
 
