@@ -35,6 +35,8 @@ class TriggerViewSet(ValidatedViewSet):
 
 
 class TriggerVersionSerializer(serializers.HyperlinkedModelSerializer):
+    definition = serializers.JSONField(source="shown_definition", read_only=True)
+
     class Meta:
         model = TriggerVersion
         fields = ["id", "url", "trigger", "trigger_key", "version", "definition", "changed_by", "changed_at"]

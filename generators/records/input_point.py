@@ -56,7 +56,7 @@ class Precondition:
         for name, (call, field) in self.lookups.items():
             value = read_field(record, field)
             values[name] = value is not ABSENT if call == "exists" else None if value is ABSENT else value
-        result = self.expression.evaluate(values)
+        result = self.expression.truth(values)
         if isinstance(result, Unknown):
             return f"The precondition {self.text} cannot be judged: {result.reason}"
         return "" if result else f"The record fails the precondition {self.text}."
@@ -82,7 +82,7 @@ def read_precondition(given: object) -> Precondition:
         )
     except InputError as mistake:
         raise InputError(f"This precondition {mistake.message}") from None
-    if others := sorted(expression.inputs - {*FIELDS, *lookups}):
+    if others := sorted(expression.inputs.keys() - {*FIELDS, *lookups}):
         raise InputError(f"A precondition sees one record alone, so it cannot use {others[0]}.")
     return Precondition(text, expression, lookups)
 
