@@ -59,7 +59,6 @@ class Output:
     topic: str
     rows: "list[Payload] | pl.DataFrame"
     due: "list[int] | pl.Series"  # when each is sent, never falling; `received` on the simulated clock
-    simulated: bool = True  # false for records that were read from the cache or from history
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -71,7 +70,7 @@ class Output:
         return self.rows if isinstance(self.rows, list) else orjson.loads(self.json())
 
     def head(self, count: int) -> "Output":
-        return Output(self.topic, self.rows[:count], self.due[:count], self.simulated)
+        return Output(self.topic, self.rows[:count], self.due[:count])
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +121,7 @@ class Config:
     reads: Sequence[str] = ()  # topics whose last values or history it looks up
     devices: Sequence[str] = ()  # the devices that it makes up, as far as they are known ahead
     speaks_for_real_devices = False  # as for assets; any other kind is paused if it names a real device
+    stands_in_for: Mapping[str, Sequence[str]] = {}  # by topic: assets, until they really report there
     faults: Sequence[Fault] = ()
     tables: Sequence[Table] = ()
     endless = True  # false if it is known to finish

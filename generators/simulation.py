@@ -133,7 +133,7 @@ def step_batches(definition: Definition, outputs: list[Output]) -> Iterator[Batc
     """The outputs of one step, in time order across their topics."""
 
     def batch(output: Output) -> Batch:
-        origin = Origin(definition.key, 0, 0, output.simulated, definition.deliver)
+        origin = Origin(definition.key, 0, 0, deliver=definition.deliver)
         due = output.due if isinstance(output.due, list) else output.due.to_list()
         return Batch(output.topic, output.payloads(), due, origin=origin)
 

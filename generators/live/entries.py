@@ -24,16 +24,16 @@ def entries_of(outputs: list[Output], run: Run) -> list[Entry]:
     for output in _joined(outputs):
         for body in _bodies(output):
             key = f"generator:{run.token.hex}:{run.entries + len(entries)}"
-            entries.append(Entry(output.topic, body, key=key, origin=run.origin(output.simulated)))
+            entries.append(Entry(output.topic, body, key=key, origin=run.origin()))
     return entries
 
 
 def _joined(outputs: list[Output]) -> Iterator[Output]:
     """Neighbours for one topic as one output."""
-    for (topic, simulated), group in groupby(filter(None, outputs), lambda one: (one.topic, one.simulated)):
+    for topic, group in groupby(filter(None, outputs), lambda one: one.topic):
         first, *rest = group
         rows = [row for one in (first, *rest) for row in one.payloads()] if rest else first.rows
-        yield Output(topic, rows, [], simulated)
+        yield Output(topic, rows, [])
 
 
 def _bodies(output: Output) -> Iterator[bytes]:
@@ -51,11 +51,11 @@ def _bodies(output: Output) -> Iterator[bytes]:
 
 
 def devices_in(outputs: list[Output], definition: Definition) -> set[str]:
-    """Those that its made-up messages name."""
+    """Those that its messages name."""
     names: set[str | None] = set()
     for output in outputs:
         topic = definition.surroundings.topic(output.topic)
-        if not output.simulated or not len(output) or topic.device_field == NO_FIELD:
+        if not len(output) or topic.device_field == NO_FIELD:
             continue
         if not isinstance(output.rows, list) and topic.device_field in output.rows.columns:
             names.update(map(device_name, output.rows[topic.device_field].unique()))

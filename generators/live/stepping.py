@@ -26,7 +26,7 @@ from generators.live.keyed_tables import update_tables
 from generators.live.log import write_log
 from generators.models import Run, Status
 from generators.models.generator import stored_definition
-from generators.models.real_traffic import check_not_real
+from generators.models.real_traffic import check_not_real, check_not_reporting
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError, Entry
 from telemetry.errors import InputError
@@ -130,6 +130,7 @@ def _make(run: Run, now: int) -> Made:
         changes["state"] = orjson.dumps({"format": STATE_FORMAT, "state": runner.state()}).decode()
     if not config.speaks_for_real_devices:
         check_not_real(devices_in(step.outputs, definition))
+    check_not_reporting(config.stands_in_for)
     entries = entries_of(step.outputs, run)
     if step.next_at is None:
         changes |= {"due_at": now} if step.pause else {"status": Status.FINISHED, "ended": timezone.now()}

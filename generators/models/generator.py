@@ -10,7 +10,7 @@ from generators.contract import Surroundings
 from generators.definition import Definition, check_key, check_no_cycle, topic_with_fields
 from generators.kinds import KINDS, find_kind
 from generators.models.ordered_json import OrderedJSONField
-from generators.models.real_traffic import check_not_real, has_real_messages
+from generators.models.real_traffic import check_not_real, check_not_reporting, has_real_messages
 from generators.models.runs import ACTIVE, GeneratorVersion, Run, Status
 from generators.preview import ROWS, Preview, preview
 from generators.settings import under, with_path
@@ -179,6 +179,7 @@ class Generator(ValidatedModel):
     def _check_devices(self, definition: Definition) -> None:
         if not definition.config.speaks_for_real_devices:
             check_not_real(definition.config.devices)
+        check_not_reporting(definition.config.stands_in_for)
 
     def _topics_without_own_fields(self) -> dict[str, TopicSettings]:
         topics = _stored_topics()

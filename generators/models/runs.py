@@ -69,8 +69,8 @@ class Run(models.Model):
     def __str__(self) -> str:
         return f"Run {self.pk} of {self.version.key}"
 
-    def origin(self, simulated: bool) -> Origin:
-        return Origin(self.version.key, self.version.number, self.pk, simulated, self.version.deliver)
+    def origin(self) -> Origin:
+        return Origin(self.version.key, self.version.number, self.pk, deliver=self.version.deliver)
 
 
 class LogEntry(models.Model):

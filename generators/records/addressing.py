@@ -12,19 +12,18 @@ from telemetry.messages import Payload
 from telemetry.topics import NO_FIELD, TopicSettings
 
 POINT_ID = "{pointId}"
+COPIES_TOPIC = f"/records/{POINT_ID}"  # for what is read, which on its own topic would count twice
 
 
 class Addressing:
-    """With `follows_bindings`, a bound point's record goes to its topic, with the fields expected there too."""
+    """With no template, a record goes to its point's own topic, with the fields that are expected there."""
 
-    def __init__(
-        self, template: str, follows_bindings: bool, targets: list[Target], surroundings: Surroundings
-    ) -> None:
+    def __init__(self, template: str, targets: list[Target], surroundings: Surroundings) -> None:
         self._names: dict[PointSettings, str] = {}
         self._bound: dict[PointSettings, TopicSettings] = {}
         topics: dict[str, TopicSettings] = {}
         for point in dict.fromkeys(target.point for target in targets):
-            is_bound = follows_bindings and point.binding is not None and not template
+            is_bound = point.binding is not None and not template
             name = (
                 point.topic if is_bound else template.replace(POINT_ID, point.name) or point_topic(point.name)
             )
@@ -41,6 +40,11 @@ class Addressing:
             self._names[point] = topic.name
             topics[topic.name] = topic
         self.topics = list(topics.values())
+        self.stands_in_for: dict[str, list[str]] = {}
+        for target in () if template else targets:
+            name = self._names[target.point]
+            device = "" if topics[name].device_field == NO_FIELD else target.asset
+            self.stands_in_for.setdefault(name, []).append(device)
 
     def address(self, point: PointSettings, record: Payload) -> str:
         """Returns the topic, and completes the record for it."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from generators.contract import Config, RunContext, Runner, Surroundings
-from generators.records.addressing import Addressing
+from generators.records.addressing import COPIES_TOPIC, Addressing
 from generators.records.input_point import InputPoint
 from generators.records.methods import METHODS, Method, TriggerPoint
 from generators.records.moments import read_period
@@ -43,10 +43,11 @@ class RecordsConfig(Config):
             if template and isinstance(self.method, TriggerPoint):
                 raise InputError("A trigger point goes to its point's own topic, where others listen for it.")
             self.addressing = Addressing(
-                template, not self.method.reads, self.selection.targets, surroundings
+                template or COPIES_TOPIC * self.method.reads, self.selection.targets, surroundings
             )
 
         self.topics = self.addressing.topics
+        self.stands_in_for = self.addressing.stands_in_for
         self.inputs = self.input_point.topics if self.input_point else []
         read = self.selection.targets if self.method.reads else []
         self.reads = list(dict.fromkeys(target.point.topic for target in read))

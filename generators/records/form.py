@@ -96,7 +96,9 @@ class RecordsForm(KindForm):
     trees = text_field("Trees", "farm-a", NamesField)
     points = text_field("Points", "temp, Turbine::rpm", NamesField)
     topic = text_field(
-        "Topic", "/points/{pointId}", help_text="Another keeps these records apart from real ones."
+        "Topic",
+        "by the method",
+        help_text="Empty: /records/{pointId} for what is read, and the point's own for what is made up.",
     )
     error_topic = text_field("Error topic", "none", help_text="Errors go to the log, and here too.")
 

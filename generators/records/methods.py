@@ -25,6 +25,7 @@ class Firing:
     count: int  # from 0
     now: int
     run_start: int  # what `now` means in a Start Time; unlike the run's clock, a pause does not move it
+    paused: int  # for how long, in all
     seed: int
     readings: Readings
 
@@ -34,7 +35,6 @@ class Record:
     target: Target
     time: int
     value: Any
-    simulated: bool = True
     is_mock: bool = False
 
 
@@ -64,6 +64,10 @@ class Method:
         """The earliest time for this firing; None if the run ends before it."""
         return EARLIEST_RECORD
 
+    def makes_up_for_pauses(self, run_start: int) -> bool:
+        """Whether the firings that a pause held back are all due when it ends."""
+        return False
+
 
 class NewPoint(Method):
     label = "Generate New Point"
@@ -75,12 +79,18 @@ class NewPoint(Method):
         self.interval = read_period(
             settings, "every" if "every" in settings and "interval" not in settings else "interval"
         )
+        # Any other series has a time of its own, in which a pause should leave no gap.
+        self.follows_clock = (
+            self.start.from_now and "every" in settings and self.interval == read_period(settings, "every")
+        )
         settings.require("value")
         with under("value"):
             self.draw = read_value(settings.get("value"))
 
     def records(self, firing: Firing) -> Iterator[Record]:
         time = self.start.at(firing.run_start) + firing.count * self.interval
+        if self.follows_clock:
+            time += firing.paused
         if not EARLIEST_RECORD <= time < NEVER:
             raise InputError(
                 "A record's time must lie between 1974 and 2262. Change the start or the interval."
@@ -112,7 +122,7 @@ class Query(Method):
             for target in targets:
                 value = read_field(heard.payload, target.point.value_field)
                 if value is not ABSENT:
-                    yield Record(target, heard.time, value, heard.simulated)
+                    yield Record(target, heard.time, value)
 
 
 class LastValue(Query):
@@ -186,6 +196,9 @@ class History(Query):
         if start >= end:
             return None
         return end + SETTLING if end > run_start else EARLIEST_RECORD
+
+    def makes_up_for_pauses(self, run_start: int) -> bool:
+        return self.end.at(run_start) > run_start
 
     def _range(self, count: int, run_start: int) -> tuple[int, int]:
         start = self.start.at(run_start) + count * self.interval

@@ -19,7 +19,6 @@ class Heard:
     device: str | None  # None on a shared topic
     time: int
     payload: Payload
-    simulated: bool
 
 
 class Readings(Protocol):
@@ -52,7 +51,6 @@ def file_resources(_settings: dict[str, Any], _folder: Path, sections: Mapping[s
 
 def messages_of(batch: Batch, topic: TopicSettings) -> Iterator[tuple[int, Heard]]:
     """Each with when it was received."""
-    simulated = batch.origin is not None and batch.origin.simulated
     for index, (received, payload) in enumerate(zip(batch.received_each(), batch.payloads, strict=True)):
         fields = topic if topic.device_field and topic.time_field else topic.completed_from(payload)
         if batch.series and not topic.device_field:
@@ -65,7 +63,7 @@ def messages_of(batch: Batch, topic: TopicSettings) -> Iterator[tuple[int, Heard
             time: int | None = batch.times[index]
         else:
             time = read_time(read_field(payload, fields.time_field), topic.zone)
-        yield received, Heard(device, received if time is None else time, payload, simulated)
+        yield received, Heard(device, received if time is None else time, payload)
 
 
 class SimulatedReadings:

@@ -23,6 +23,9 @@ class RecordsRunner(Runner):
         self._config, self._context = config, context
         saved = saved or {"firings": 0, "ticks": 0, "run_start": context.start}
         self._firings, self._ticks, self._run_start = saved["firings"], saved["ticks"], saved["run_start"]
+        self._first_tick = (
+            self._run_start if config.method.makes_up_for_pauses(self._run_start) else context.start
+        )
         history_of = config.reads if isinstance(config.method, History) else ()
         self._readings = config.surroundings.resources.readings(context, config.surroundings, history_of)
 
@@ -32,7 +35,7 @@ class RecordsRunner(Runner):
         while (at := self._next_tick()) is not None and at <= until and not step.pause:
             made += self._fire(step, at)
             if not step.pause:
-                self._ticks = (at - self._context.start) // self._config.every + 1
+                self._ticks = (at - self._first_tick) // self._config.every + 1
             if made >= most or time.monotonic() > deadline:
                 break
         step.next_at = self._next_tick()
@@ -66,14 +69,15 @@ class RecordsRunner(Runner):
     def _next_tick(self) -> int | None:
         if (ready_at := self._ready_at()) is None:
             return None
-        start, every = self._context.start, self._config.every
+        start, every = self._first_tick, self._config.every
         at = start + max(self._ticks, -((start - ready_at) // every)) * every
         return at if at < NEVER else None
 
     def _fire(self, step: Step, now: int) -> int:
         """Returns how many messages it made. One that cannot be done pauses the run, and stays to be done."""
         config = self._config
-        firing = Firing(self._firings, now, self._run_start, self._context.seed, self._readings)
+        paused = self._context.start - self._run_start
+        firing = Firing(self._firings, now, self._run_start, paused, self._context.seed, self._readings)
         try:
             results = list(config.method.records(firing))
         except InputError as mistake:
@@ -89,7 +93,7 @@ class RecordsRunner(Runner):
             else:
                 payload = _payload(result, attributes)
                 topic = config.addressing.address(result.target.point, payload)
-                add_message(step, topic, payload, now, result.simulated)
+                add_message(step, topic, payload, now)
         self._firings += 1
         return len(results)
 

@@ -10,6 +10,7 @@ from telemetry.times import MILLISECOND, to_iso
 from tests.generators.records.support import HISTORY, LAST_VALUE, ON_TEMP, store, values
 
 COPIES = {"topic": "/copies"}
+OWN = {"topic": "/points/{pointId}"}
 
 
 def report(live, value, seconds_ago=0, asset="t1"):
@@ -33,10 +34,10 @@ def test_a_live_run_sends_what_the_simulated_clock_gives_even_across_a_pause(liv
     live.settle()
     live.settle("1s")
     assert live.heard("/points/temp", "value") == values(drawing)
-    assert live.heard("/points/temp", "time")[::2] == [first, first + 1000, first + 2000]
+    assert live.heard("/points/temp", "time")[::2] == [first, first + 3_600_000, first + 3_601_000]
 
 
-def test_what_is_read_from_the_cache_is_real_unless_it_is_mocked_or_was_made_up(live):
+def test_what_is_read_from_the_cache_is_marked_as_simulated(live):
     store(
         LAST_VALUE
         | COPIES
@@ -48,19 +49,19 @@ def test_what_is_read_from_the_cache_is_real_unless_it_is_mocked_or_was_made_up(
     report(live, 9, seconds_ago=90, asset="t2")
     Generator.objects.get(key="g0").start()
     live.settle()
-    assert (live.heard("/copies", "value"), simulated("/copies")) == ([0, 21.5, None], [True, False, True])
+    assert (live.heard("/copies", "value"), simulated("/copies")) == ([0, 21.5, None], [True] * 3)
 
 
 def test_a_value_that_is_sent_again_on_its_own_topic_still_grows_old(live):
     report(live, 5)
-    store(LAST_VALUE | {"max_age": "2s"})
+    store(LAST_VALUE | OWN | {"max_age": "2s"})
     for wait in (0, "1s", "1s", "1s", "1s"):
         live.settle(wait)
     assert live.heard("/points/temp", "value") == [5] * 4
 
 
 def test_mocks_do_not_shut_out_a_device_whose_messages_lag(live):
-    store(LAST_VALUE | {"if_missing": "mock"})
+    store(LAST_VALUE | OWN | {"if_missing": "mock"})
     for wait in (0, "1s", "1s", "1s"):
         live.settle(wait)
     report(live, 7, seconds_ago=2)
@@ -72,7 +73,7 @@ def test_history_is_read_to_its_end_and_a_second_run_does_not_find_the_first_one
     for value, seconds_ago in enumerate((61, 60, 31, 11, 10)):
         report(live, value, seconds_ago)
     span = {"start": to_iso(live.now - 60 * 10**9), "end": to_iso(live.now - 10 * 10**9), "interval": "30s"}
-    store(HISTORY | span)
+    store(HISTORY | OWN | span)
     generator = Generator.objects.get()
     for _ in range(2):
         live.settle()

@@ -244,7 +244,7 @@ def test_a_bound_point_is_written_to_read_from_and_heard_on_its_topic():
     topic, message = sent_by_last(simulate(writing, more=topics))[2]
     assert (topic, message["meter"], message["power"]) == ("/meter", "m1", {"volts": 2})
     read = sent_by_last(simulate(writing, writing | LAST_VALUE, more=topics))
-    assert [(topic, record["value"]) for topic, record in read] == [("/points/volts", n) for n in range(3)]
+    assert [(topic, record["value"]) for topic, record in read] == [("/records/volts", n) for n in range(3)]
     assert values(writing, ON_TEMP | {"input_point": "volts", "preconditions": "value > 1"}, more=topics) == [
         0
     ]
