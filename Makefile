@@ -1,12 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+# One more than the cores, since many tests wait for a process or a timer.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
+PYTEST = $(BIN)/python -m pytest --numprocesses $(WORKERS) --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+TEST_EFFORT ?= 5
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py)))
 
 # The tests start many processes, and each would otherwise compile the whole project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help run test test-cluster test-install lint format bench pin
+.PHONY: help run test test-long test-cluster test-install lint format bench pin
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-14s%s\n", $$1, $$2 }'
@@ -15,10 +18,13 @@ run: .venv/runtime-installed ## Start Tidegate with a demo fleet (ARGS="--port 8
 	$(BIN)/tidegate up --demo $(ARGS)
 
 test: .venv/dev-installed ## Run the tests that need no cluster, on SQLite (ARGS="-k webhook")
-	$(PYTEST) -m "not cluster and not install" $(ARGS)
+	$(PYTEST) -m "not cluster and not install and not long" $(ARGS)
+
+test-long: .venv/dev-installed ## Run the random tests with more seeds and examples, and the longest tests (TEST_EFFORT=20)
+	TEST_EFFORT=$(TEST_EFFORT) $(PYTEST) -m "(random or long) and not cluster" $(ARGS)
 
 test-cluster: .venv/dev-installed ## Run the tests that use a database on PostgreSQL, and those that need Pulsar or Redis
-	$(BIN)/python -m tests.servers postgres -- $(PYTEST) -m "cluster or (database and not faults and not browser)" $(ARGS)
+	$(BIN)/python -m tests.servers postgres -- $(PYTEST) -m "cluster or (database and not faults)" $(ARGS)
 
 test-install: .venv/dev-installed ## Install the last commit in an empty virtualenv, and run its demo
 	$(BIN)/python -m pytest -m install tests/config/test_install.py

@@ -2,12 +2,14 @@ import gc
 import os
 import shutil
 import tempfile
+from collections import Counter
 from importlib import import_module
 from pathlib import Path
 
 import hypothesis
 import pytest
 
+from tests.support.effort import EFFORT
 from tests.support.receiver import Receiver
 from tests.support.system import System, migrated
 
@@ -15,19 +17,40 @@ pytest_plugins = ["tests.servers.fixtures", "tests.support.browser"]
 
 gc.set_threshold(50_000, 20, 100)  # at the usual threshold, the search for cycles is a tenth of the work
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.register_profile(
+    "seeded", max_examples=40 * EFFORT, derandomize=True, deadline=None, database=None
+)
 hypothesis.settings.load_profile(os.getenv("HYPOTHESIS_PROFILE", "seeded"))
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: left to `make test-long`; a quicker test is of the same kind")
+    config.addinivalue_line("markers", "random: tries more with a higher TEST_EFFORT; set by itself")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
     for item in items:
         fixtures = set(item.fixturenames)
         if item.get_closest_marker("django_db") or fixtures & {"db", "transactional_db", "live_server"}:
             item.add_marker("database")  # only these can tell PostgreSQL from SQLite
         if "browser" in fixtures:
             item.add_marker("browser")
+        if hasattr(item.module, "EFFORT") or hypothesis.is_hypothesis_test(item.obj):
+            item.add_marker("random")
+    yield
+    if hasattr(config, "workerinput"):  # xdist hands out whole files in this order: no slow one may come last
+        seconds = Counter()
+        for item in items:
+            seconds[item.path] += usual_seconds(item)
+        items.sort(key=lambda item: (-seconds[item.path], item.path))
     gc.freeze()  # all that collecting has imported
+
+
+def usual_seconds(item):
+    marks = {mark.name for mark in item.iter_markers()} | set(item.fixturenames)
+    kinds = {"faults": 15, "browser": 4, "cluster": 3, "system": 2, "running": 2, "database": 0.2}
+    return max((seconds for kind, seconds in kinds.items() if kind in marks), default=0.03)
 
 
 def pytest_sessionstart():

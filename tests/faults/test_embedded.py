@@ -9,6 +9,7 @@ import pytest
 
 from telemetry.times import SECOND, parse_time
 from tests.faults import traffic
+from tests.support.effort import EFFORT
 from tests.support.receiver import Receiver
 from tests.support.services import wait_until
 
@@ -29,7 +30,8 @@ def test_every_accepted_message_gives_its_events_and_deliveries_once(system):
     system.up()
     traffic.publish_until_accepted(system, "/warm-up", {}, "first")
     traffic.wait_for_count(system, "/warm-up", 1)
-    faults = [partial(system.kill, "message_cacher")] * 3 + [partial(kill_everything, system)] * 2
+    faults = [partial(system.kill, "message_cacher")] * 2 + [partial(kill_everything, system)]
+    faults *= min(EFFORT, 3)
     chance.shuffle(faults)
 
     send = partial(traffic.publish_until_accepted, system, TOPIC)
@@ -49,6 +51,7 @@ def test_every_accepted_message_gives_its_events_and_deliveries_once(system):
     assert system.output.count("Started message_cacher") == 1 + len(faults)
 
 
+@pytest.mark.long
 def test_a_hold_that_was_pending_still_fires(system):
     trigger = {"key": "hot", "variables": {"temp": f"{TOPIC}.temp"}, "condition": "temp > 90", "hold": "8s"}
     traffic.apply(system, {"triggers": [trigger]})

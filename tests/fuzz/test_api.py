@@ -1,7 +1,6 @@
-"""No request gets a 500, or hangs. FUZZ_EFFORT=20 makes these tests try twenty times as much."""
+"""No request gets a 500, or hangs."""
 
 import json
-import os
 import subprocess
 import sys
 from base64 import b64encode
@@ -14,8 +13,8 @@ from drf_spectacular.generators import SchemaGenerator
 
 from tests.fuzz.mutation import mutated, tokens_of
 from tests.fuzz.targets import PAYLOADS, SQUARE, TARGETS
+from tests.support.effort import EFFORT
 
-EFFORT = int(os.getenv("FUZZ_EFFORT", "1"))
 # Nothing here may send a request elsewhere. So no worker runs, and an action is fuzzed only once it is listed.
 HARMLESS = (
     r"^/api/(publish/.*|\w+/(\{id\}/)?((acknowledge|changes|import|latest|log|pause|preview|start|table)/)?)$"
@@ -82,7 +81,7 @@ def create_rows(post):
 def check_none_crashes(api, requests):
     """Of a seeded sample. Each request meets the same rows."""
     found = set()
-    for method, url, body in Random(1).sample(requests, min(len(requests), 400 * EFFORT)):
+    for method, url, body in Random(1).sample(requests, min(len(requests), 150 * EFFORT)):
         with transaction.atomic():
             try:
                 status = api.generic(method, url, json.dumps(body), "application/json").status_code
@@ -142,16 +141,17 @@ def test_no_query_or_write_crashes(api, cacher):
 
 
 @pytest.mark.faults
+@pytest.mark.long
 @pytest.mark.timeout(300 * EFFORT)
 def test_schemathesis_finds_no_server_error(system):
     system.web()
     create_rows(lambda path, row: system.http.post(path, json=row))
     options = {
         "header": f"Authorization: Token {system.token}",
-        "include-path-regex": HARMLESS if EFFORT > 1 else "^/api/(publish/.*|(events|poses|triggers)/)$",
+        "include-path-regex": HARMLESS,
         "checks": "not_a_server_error",
         "phases": "fuzzing",
-        "max-examples": 10 + EFFORT,
+        "max-examples": 3 * EFFORT,
         "seed": 1,
         "request-timeout": 30,
         "max-redirects": 0,

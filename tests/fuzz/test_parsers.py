@@ -6,6 +6,7 @@ import pytest
 
 from tests.fuzz.mutation import mutated, tokens_of
 from tests.fuzz.targets import TARGETS
+from tests.support.effort import EFFORT
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -14,5 +15,5 @@ def test_any_text_works_or_is_refused_with_a_message(name):
     for seed in target.seeds:
         target.read(seed)
     vocabulary = tokens_of(target.seeds)
-    texts = [mutated(random.choice(target.seeds), vocabulary, random) for _ in range(500)]
+    texts = [mutated(random.choice(target.seeds), vocabulary, random) for _ in range(150 * EFFORT)]
     assert {target.accepts(text) for text in texts} == {True, False}

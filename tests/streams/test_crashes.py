@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.services import wait_until
 
-pytestmark = pytest.mark.faults
+pytestmark = [pytest.mark.faults, pytest.mark.long]
 HOSTS = range(50)
 
 

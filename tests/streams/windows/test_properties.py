@@ -13,9 +13,10 @@ from telemetry.line_protocol.series import series_of
 from telemetry.messages import Origin, OutageMark
 from telemetry.times import SECOND
 from tests.streams.windows.driver import Driver, message, point, stream
+from tests.support.effort import EFFORT
 
 CALLS = "sum(v) AS v, count(v), min(w), median(v)"
-SEEDS = range(6)
+SEEDS = range(3 * EFFORT)
 
 
 def streams(delay=""):
