@@ -1,16 +1,37 @@
 """The stored streams, as the engine takes them."""
 
 import logging
+from collections import Counter, defaultdict
+from dataclasses import replace
 
 from streams.models import Stream
 from streams.rule import StreamRule
 from telemetry.errors import InputError
+from telemetry.models import LastValues
+from telemetry.times import EARLIEST
 
 logger = logging.getLogger(__name__)
 
 
 def load_streams() -> tuple[StreamRule, ...]:
-    """The active ones. One that no longer validates is left out, and shows why."""
+    """Each that was changed comes with how far its rows had got. In a shared target, that cannot be told."""
+    rules = active_rules()
+    writers = Counter(rule.target for rule in rules)
+    changes = {
+        rule.target: rule.changed_at
+        for rule in rules
+        if rule.interval and rule.changed_at != EARLIEST and writers[rule.target] == 1
+    }
+    earlier: dict[str, dict[str, int]] = defaultdict(dict)
+    last_rows = LastValues.objects.filter(topic__in=changes, time__lt=max(changes.values(), default=0))
+    for topic, device, time in last_rows.values_list("topic", "device", "time"):
+        if time < changes[topic]:
+            earlier[topic][device] = time
+    return tuple(replace(rule, earlier_rows=earlier[rule.target]) for rule in rules)
+
+
+def active_rules() -> tuple[StreamRule, ...]:
+    """One that no longer validates is left out, and shows why."""
     rules = []
     for stream in Stream.objects.filter(is_active=True):
         try:

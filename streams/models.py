@@ -1,19 +1,24 @@
+import json
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
 from django.db import models
+from django.dispatch import receiver
 
 from streams.chains import in_order
 from streams.forward_target import check_credentials, write_url
 from streams.rule import LONGEST_NAME, StreamRule, parse_stream
 from telemetry.errors import InputError
+from telemetry.history.models import StoredChunk
 from telemetry.models import Topic
-from telemetry.models.validated import RuleModel
+from telemetry.models.validated import RuleModel, changing_rules
 from telemetry.times import EARLIEST, NEVER
 from telemetry.topic_names import LONGEST_TOPIC, name_clash, pulsar_name
 
 MOST_STREAMS = 1_000
+EVERY_FIELD = ""  # as a column's name: a filter's `SELECT *`
 
 
 def _count(title: str | None = None) -> models.BigIntegerField:
@@ -73,6 +78,27 @@ class Stream(RuleModel):
     def to_rule(self) -> StreamRule:
         return replace(parse_stream(self.statement), serial=self.pk or 0, changed_at=self.changed_at)
 
+    def save(self, **kwargs: Any) -> None:
+        with changing_rules():
+            before = Stream.objects.filter(pk=self.pk).first()
+            super().save(**kwargs)
+            if before and before.statement != self.statement:
+                _remember_columns(before, self.name)
+
+    def columns(self) -> set[str]:
+        with suppress(InputError):
+            rule = self.to_rule()
+            return {column.name for column in rule.columns} | ({EVERY_FIELD} if rule.all_fields else set())
+        return set()
+
+    def former_columns(self) -> set[str]:
+        """What it once wrote to its target, unless another stream writes that now."""
+        kept = FormerColumns.objects.filter(stream=self.name, target=self.target).first()
+        if kept is None:
+            return set()
+        others = Stream.objects.filter(target=self.target).exclude(pk=self.pk)
+        return set(json.loads(kept.names)).difference(*(other.columns() for other in others))
+
     def validate(self) -> None:
         self.statement = self.statement.replace("\r\n", "\n").strip()
         try:
@@ -87,6 +113,7 @@ class Stream(RuleModel):
         elif (
             self.changed_at == NEVER
             or Stream.objects.filter(pk=self.pk).exclude(statement=self.statement).exists()
+            or (self._state.adding and _has_history(self.source, self.target))
         ):
             self.changed_at = time.time_ns()
 
@@ -124,6 +151,36 @@ class Stream(RuleModel):
                 "The credentials were given for another URL. Enter them again, or remove them.",
                 "forward_credentials",
             )
+
+
+def _has_history(*topics: str) -> bool:
+    return StoredChunk.objects.filter(topic_key__in=[*map(pulsar_name, topics)]).exists()
+
+
+class FormerColumns(models.Model):
+    """What a stream wrote before it was edited or dropped. A row that it computes again loses these."""
+
+    stream = models.CharField(max_length=LONGEST_NAME)  # by name, since it may be made again
+    target = models.CharField(max_length=LONGEST_TOPIC)
+    names = models.TextField(default="[]")  # JSON as text, which can spell NUL
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["stream", "target"], name="one_row_of_former_columns")]
+
+    def __str__(self) -> str:
+        return f"former columns of {self.stream}"
+
+
+def _remember_columns(before: Stream, name: str) -> None:
+    kept, _ = FormerColumns.objects.get_or_create(stream=name, target=before.target)
+    kept.names = json.dumps(sorted({*json.loads(kept.names), *before.columns(), *before.former_columns()}))
+    kept.save()
+
+
+@receiver(models.signals.pre_delete, sender=Stream)
+def _dropped(instance: Stream, **_: Any) -> None:
+    _remember_columns(instance, instance.name)
 
 
 class OwedCorrection(models.Model):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from streams.chains import in_order
-from streams.loading import load_streams
+from streams.loading import active_rules
 from streams.models import Stream
 from streams.rewriting import Outcome, Rewriter, StreamBusyError
 from telemetry.errors import InputError, suggestion
@@ -29,7 +29,7 @@ def rebuild(name: str, start: int, end: int) -> Iterator[Rebuilt]:
     if start >= end:
         raise InputError("--from must be before --to.")
     changed: dict[str, tuple[int, int]] = {}  # by topic
-    for rule in in_order([*load_streams(), stream.to_rule()]):
+    for rule in in_order([*active_rules(), stream.to_rule()]):
         span = (start, end) if rule.name == name else changed.get(rule.source)
         if span:
             low, high = rule.window_start(span[0]), rule.window_end(rule.window_start(span[1] - 1))

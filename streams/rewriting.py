@@ -13,8 +13,8 @@ from django.db.models import F, QuerySet
 
 from streams.effects import Key, Row
 from streams.forwarding import forward
-from streams.loading import load_streams
-from streams.models import Stream
+from streams.loading import active_rules
+from streams.models import EVERY_FIELD, Stream
 from streams.windows.grouping import groupings
 from streams.windows.recomputing import messages_in, recompute
 from streams.windows.windowed import DEFAULT_WAIT
@@ -47,11 +47,13 @@ class Rewriter:
         self._stream = stream
         self._claimed_until = stream.claimed_until
         self.rule = rule = stream.to_rule()
-        streams = [other for other in load_streams() if other.name != rule.name] + [rule]
+        streams = [other for other in active_rules() if other.name != rule.name] + [rule]
         topics = {topic.name: topic for topic in Topic.objects.filter(name__in={s.source for s in streams})}
         settings = {name: topic.to_settings() for name, topic in topics.items()}
         self._grouping = groupings(streams, settings)[rule.name]
         self._shares_target = sum(other.target == rule.target for other in streams) > 1
+        self._columns = {column.name for column in rule.columns} | stream.former_columns()
+        self._columns |= {EVERY_FIELD} if rule.all_fields else set()
         source = topics.get(rule.source)
         self.wait = (DEFAULT_WAIT if rule.delay is None else rule.delay) if rule.interval else 0
         self.wait += settings[rule.source].max_delay if source and rule.interval else 0
@@ -101,7 +103,9 @@ class Rewriter:
             for row, side in together:
                 by_key.setdefault(grouping.key_of_row(row.tags), ([], []))[side].append(row)
             for key, (rows, old) in by_key.items():
-                if not chosen(moment, key) or _values(rows) == _values(old):
+                # A row of an earlier, shorter interval goes with the window that it lies in.
+                window = moment if self._shares_target else rule.window_start(moment)
+                if not chosen(window, key) or _values(rows) == _values(old):
                     continue
                 if any(map(self._may_have_expired, old)):
                     outcome.expired += 1
@@ -132,15 +136,16 @@ class Rewriter:
             yield batch
 
     def _stored_rows(self, start: int, end: int) -> Iterator[Row]:
-        """What the target holds under this stream's keys and columns."""
+        """What the target holds under this stream's keys, and its present and former columns."""
         rule, grouping = self.rule, self._grouping
-        is_all_its_own = rule.all_fields and not self._shares_target
+        is_all_its_own = EVERY_FIELD in self._columns and not self._shares_target
         for stored in self._read(rule.target, start, end, NEVER):
             series, payload = stored.series, stored.payload
             if series and grouping.tags(grouping.key_of_row(series.tags)) == series.tags:
-                names = payload if is_all_its_own else [column.name for column in rule.columns]
                 fields = {
-                    name: payload[name] for name in names if name in payload and name not in series.tags
+                    name: value
+                    for name, value in payload.items()
+                    if (is_all_its_own or name in self._columns) and name not in series.tags
                 }
                 yield Row(rule.name, rule.target, stored.time, series, fields, stored.received, stored.origin)
 

@@ -1,6 +1,7 @@
 """A stream as the engine runs it. All that a statement may and may not say is decided here."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from streams.aggregates import AGGREGATES
@@ -43,6 +44,8 @@ class StreamRule:
     serial: int = 0  # tells a stream from a dropped one of the same name
     # Windows that began before this may lack points, and are checked against history.
     changed_at: int = EARLIEST
+    # By device, the time of its last row from before that. Windows up to there have closed once already.
+    earlier_rows: Mapping[str, int] = field(default_factory=dict, compare=False)
 
     def window_start(self, time: int) -> int:
         return time - (time - self.offset) % self.interval if self.interval else time

@@ -172,7 +172,11 @@ class WindowedStream:
         window = group.windows.get(start)
         if window is None:
             self.state.changed_groups[group] = None
-            if start < group.closed_to or (not chained and self._deadline(group, start) <= received):
+            if (
+                start < group.closed_to
+                or (not chained and self._deadline(group, start) <= received)
+                or self._closed_before_change(group, start, received)
+            ):
                 self._come_late(group, start, chained, counted)
             elif self.state.has_room(seen == NO_CLOCK):
                 window = Window(start, self.calculation.empty(), message.origin, ahead=seen == NO_CLOCK)
@@ -183,6 +187,14 @@ class WindowedStream:
                 self._announce(window, 1)
         self.set_timer(group)
         return window
+
+    def _closed_before_change(self, group: Group, start: int, received: int) -> bool:
+        """Its groups were lost with the change. Opened again, the window would give a row of one late point."""
+        rule = self.rule
+        if not rule.earlier_rows or not start + rule.interval <= rule.changed_at <= received:
+            return False
+        group.series = group.series or self._grouping.series(group.key)
+        return start <= rule.earlier_rows.get(group.series.device or "", EARLIEST)
 
     def _come_late(self, group: Group, start: int, chained: bool, counted: bool) -> None:
         self.calculation.counts.late += counted

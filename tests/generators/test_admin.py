@@ -120,7 +120,7 @@ def test_pasted_sql_is_saved_and_its_page_shows_the_table_and_its_changes(admin_
     generator = Generator.objects.get()
     assert generator.config == {"sql": feldera_sql(shared)}
     page = admin_client.get(f"{PAGES}{generator.pk}/change/run/").text
-    assert "Table VENDOR" in page and "<td>456 Warp Way</td>" in page and "<td>insert</td>" in page
+    assert "Table VENDOR" in page and "&quot;456 Warp Way&quot;" in page and "insert" in page
     assert "materialized" in admin_client.get(f"/admin/generators/run/{generator.run.pk}/change/").text
     assert admin_client.post(f"{PAGES}{generator.pk}/delete/", {"post": "yes"}).status_code == 302
     assert "shop" in admin_client.get("/admin/generators/run/").text

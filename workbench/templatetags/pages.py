@@ -1,6 +1,5 @@
 """What the templates under pages/ use. An app's admin reaches the workbench through these."""
 
-import json
 import shlex
 import time
 from datetime import datetime
@@ -16,8 +15,8 @@ from django.utils.text import Truncator
 
 from telemetry.admin import links
 from telemetry.models import Zone
-from telemetry.storable import storable_text
 from telemetry.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, from_datetime, to_datetime, to_iso
+from telemetry.value_text import pairs_text, value_text
 from workbench.changes.models import RuleChange
 from workbench.demo.folder import demo_home
 from workbench.pages.pose_map import map_of, shape_of
@@ -74,14 +73,12 @@ def per_second(rate: float) -> str:
 
 @register.filter
 def as_json(value: Any, longest: int = 200) -> str:
-    return Truncator(storable_text(json.dumps(value, ensure_ascii=False)[: longest + 1])).chars(longest)
+    return value_text(value, longest)
 
 
 @register.filter
 def pairs(values: dict[str, Any]) -> str:
-    return Truncator(
-        " ".join(f"{name}={as_json(value, 80)}" for name, value in islice(values.items(), 20))
-    ).chars(80)
+    return Truncator(pairs_text(dict(islice(values.items(), 20)), 80)).chars(80)
 
 
 @register.filter
