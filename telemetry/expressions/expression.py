@@ -10,11 +10,6 @@ from telemetry.expressions.inputs import Input, inputs_of
 from telemetry.expressions.reference import Unknown
 
 
-class _Inputs(dict[str, Input]):
-    def __sub__(self, names: set[str]) -> set[str]:  # for preconditions, which take the inputs as a set
-        return self.keys() - names
-
-
 class Expression:
     """A checked expression."""
 
@@ -25,7 +20,7 @@ class Expression:
         # Why it does not mean what it seems to, worded as a refusal. It can be evaluated all the same.
         self.pitfall = pitfall
         # By name, such as `volts`, `prev(volts)` and `zones()`.
-        self.inputs = _Inputs({name: Input.named(name) for name in sorted(inputs_of(tree))})
+        self.inputs = {name: Input.named(name) for name in sorted(inputs_of(tree))}
 
     def __repr__(self) -> str:
         return f"Expression({self.text!r})"

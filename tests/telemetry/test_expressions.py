@@ -5,6 +5,7 @@ import pytest
 from telemetry.errors import InputError
 from telemetry.expressions import Input, Unknown, parse_expression, reference
 from telemetry.expressions.compiled import NAMESPACE, compile_source, python_source, truth_source
+from tests.support.effort import EFFORT
 
 NAMES = ["a", "b", "temp"]
 UNKNOWN = object()
@@ -170,7 +171,7 @@ def _result(function, *arguments):
 def test_the_compiled_form_equals_the_reference_or_raises(source, plain):
     chance = random.Random(1)
     known = answered = 0
-    for tree in _trees(chance, 1200):
+    for tree in _trees(chance, 1200 * EFFORT):
         fast = compile_source(tree, source)
         for _ in range(20):
             values = {name: chance.choice(VALUES) for name in "ab" if chance.random() < 0.97}
@@ -184,7 +185,7 @@ def test_the_compiled_form_equals_the_reference_or_raises(source, plain):
 def test_the_source_for_checked_numbers_equals_the_reference_or_raises():
     chance = random.Random(2)
     answered = 0
-    for tree in _trees(chance, 1200):
+    for tree in _trees(chance, 1200 * EFFORT):
         numbers = chance.choice(["a", "b", "ab"])
         fast = eval(f"lambda v0, v1: {truth_source(tree, {'a': 'v0', 'b': 'v1'}, set(numbers))}", NAMESPACE)
         for _ in range(15):
