@@ -36,6 +36,7 @@ ENTRY_OVERHEAD = 100
 SPARE_DISK = 256 * 2**20
 KEPT_FREE_PAGES = 4096
 PAGES_FREED_AT_ONCE = 1024
+WAIT_FOR_WRITER = 0.02  # seconds
 
 _SCHEMA = [
     "CREATE TABLE identity (name TEXT NOT NULL)",
@@ -61,6 +62,14 @@ def _or_unavailable(verb: str) -> Iterator[None]:
         raise BusUnavailableError(f"The message log cannot be {verb}: {error}") from error
 
 
+def _extent(connection: sqlite3.Connection) -> tuple[int, int]:
+    """The last entry that was forgotten, and the last that was written."""
+    first, last = connection.execute(
+        "SELECT (SELECT min(id) FROM entries), coalesce((SELECT seq FROM sqlite_sequence), 0)"
+    ).fetchone()
+    return last if first is None else first - 1, last
+
+
 class LogBus:
     has_outside_producers = False
 
@@ -75,6 +84,8 @@ class LogBus:
                 path.touch(0o600)
             with suppress(FileExistsError):
                 os.mkfifo(self.bell, 0o600)
+            self._bell = os.open(self.bell, os.O_RDWR | os.O_NONBLOCK)
+            on_failure.callback(os.close, self._bell)
             self._turn = os.open(path.with_suffix(".lock"), os.O_CREAT | os.O_RDWR, 0o600)
             on_failure.callback(os.close, self._turn)
             with self._alone():
@@ -116,10 +127,16 @@ class LogBus:
     def reader(self, positions: Positions) -> "LogReader":
         return LogReader(self, positions)
 
+    def start_positions(self) -> Positions:
+        """Those from which a reader gets all that the log holds."""
+        with self._lock, _or_unavailable("read"):
+            return {self.name: str(_extent(self._connection)[0])}
+
     def close(self) -> None:
         with self._lock:
             self._connection.close()
             os.close(self._turn)
+            os.close(self._bell)
 
     def snapshot(self, meanwhile: Callable[[], None]) -> sqlite3.Connection:
         """A connection that keeps seeing the log as it was during `meanwhile`, which nothing overlaps."""
@@ -171,12 +188,8 @@ class LogBus:
                 encoded = orjson.dumps(extras) if any(extras) else None
                 rows.append((received, total, entry.topic, entry.kind, encoded, entry.body))
             connection.executemany("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
-        with suppress(OSError):  # no cacher is listening, or it has been rung already
-            bell = os.open(self.bell, os.O_WRONLY | os.O_NONBLOCK)
-            try:
-                os.write(bell, b".")
-            finally:
-                os.close(bell)
+        with suppress(BlockingIOError):  # it has been rung often enough
+            os.write(self._bell, b".")
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -204,16 +217,20 @@ class LogReader:
             self._connection.close()
             raise
         self._bell = os.open(bus.bell, os.O_RDWR | os.O_NONBLOCK)
+        self._turn = os.open(bus.path.with_suffix(".lock"), os.O_RDONLY)
         self._is_tidy = False
         self._forgotten_at = 0.0
         self._unforgotten_bytes = 0
 
-    def follow(self, topics: Collection[str]) -> None:
+    def follow(self, topics: Collection[str], if_used: Collection[str] = ()) -> None:
         """Every topic is in the one log."""
 
     def read(self, wait: float) -> Reading:
         reading = self._read_waiting()
-        if not reading.arrivals and wait > 0:
+        if not reading.arrivals and reading.caught_up_at is None:  # a timer that is due must not spin on this
+            select.select([self._bell], [], [], WAIT_FOR_WRITER)
+            reading = self._read_waiting()
+        elif not reading.arrivals and wait > 0:
             self._tidy()  # publishes may be refused until this makes room
             select.select([self._bell], [], [], wait)
             reading = self._read_waiting()
@@ -227,6 +244,7 @@ class LogReader:
     def close(self) -> None:
         self._connection.close()
         os.close(self._bell)
+        os.close(self._turn)
 
     def _tidy(self) -> None:
         is_time = time.monotonic() - self._forgotten_at > 1 or self._unforgotten_bytes > READ_BYTES
@@ -236,10 +254,7 @@ class LogReader:
                 self._forgotten_at, self._unforgotten_bytes = time.monotonic(), 0
 
     def _start(self, positions: Positions) -> int:
-        first, last = self._connection.execute(
-            "SELECT (SELECT min(id) FROM entries), coalesce((SELECT seq FROM sqlite_sequence), 0)"
-        ).fetchone()
-        forgotten = last if first is None else first - 1
+        forgotten, last = _extent(self._connection)
         if not positions:
             return forgotten
         if self._bus.name not in positions:
@@ -255,10 +270,20 @@ class LogReader:
             )
         return position
 
+    def _time_between_writes(self) -> int | None:
+        """A writer stamps its entries during its turn, so until that ends, earlier ones may still appear."""
+        try:
+            fcntl.flock(self._turn, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return None
+        now = time.time_ns()
+        fcntl.flock(self._turn, fcntl.LOCK_UN)
+        return now
+
     def _read_waiting(self) -> Reading:
         with suppress(BlockingIOError):
             os.read(self._bell, 65536)
-        caught_up_at: int | None = time.time_ns()
+        caught_up_at = self._time_between_writes()
         arrivals: list[Arrival | Run] = []
         size = 0
         rows = self._connection.execute(

@@ -1,7 +1,10 @@
 """What the embedded log needs of SQLite."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from threading import Event
 
+from telemetry.bus.contract import Entry
 from telemetry.bus.log import LogBus
 
 
@@ -17,3 +20,28 @@ def test_opening_a_log_writes_nothing(tmp_path):
         log.reader({}).close()
         LogBus(tmp_path / "log").close()
         assert (tmp_path / "log-wal").stat().st_size == before
+
+
+def test_it_has_not_caught_up_while_an_earlier_entry_is_being_written(tmp_path):
+    committing, go_on = Event(), Event()
+
+    def slow_disk(statement):
+        if statement == "COMMIT":
+            committing.set()
+            go_on.wait(30)
+
+    with (
+        closing(LogBus(tmp_path / "log")) as log,
+        closing(log.reader({})) as reader,
+        ThreadPoolExecutor() as pool,
+    ):
+        log._connection.set_trace_callback(slow_disk)
+        written = pool.submit(log.publish, [Entry("/m", b"{}")])
+        assert committing.wait(30)
+        during = reader.read(0)
+        go_on.set()
+        written.result()
+        after = reader.read(0)
+
+    [arrival] = after.arrivals
+    assert (during.caught_up_at or 0) <= arrival.received <= after.caught_up_at
