@@ -13,7 +13,7 @@ from telemetry.bus.pulsar.partition import Partition, Stretch
 from telemetry.bus.pulsar.position import NOWHERE, Position
 from telemetry.bus.pulsar.sender import Resends
 from telemetry.bus.pulsar.subscriptions import Subscriptions
-from telemetry.topic_names import is_reserved
+from telemetry.topic_names import PULSAR_PREFIX, is_reserved, pulsar_name
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +47,11 @@ class PulsarReader:
             for partition in subscriptions.partitions.values():
                 partition.current_end()  # raises if that lies before the position
 
-    def follow(self, topics: Collection[str]) -> None:
-        self._topics = sorted(topic for topic in topics if not is_reserved(topic))
+    def follow(self, topics: Collection[str], if_used: Collection[str] = ()) -> None:
+        used = {name for name in self._subscribed if self._positions.get(name, Position()).place != NOWHERE}
+        used |= {name.rpartition("-partition-")[0] for name in used}
+        kept = (topic for topic in if_used if PULSAR_PREFIX + pulsar_name(topic) in used)
+        self._topics = sorted(topic for topic in {*topics, *kept} if not is_reserved(topic))
 
     def read(self, wait: float) -> Reading:
         with self._connection() as subscriptions:
