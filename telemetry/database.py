@@ -5,22 +5,31 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 from django.conf import settings
 from django.core.management import call_command
-from django.db import DatabaseError, InterfaceError, OperationalError, connection
+from django.db import (
+    DEFAULT_DB_ALIAS,
+    DatabaseError,
+    InterfaceError,
+    OperationalError,
+    connection,
+    connections,
+)
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 
+from telemetry.bus.pairing import pair_with_bus
 from telemetry.checkpoints import checkpoint
 from telemetry.commands import TidegateCommand
 from telemetry.errors import InputError
 from telemetry.home import prepare_home, use_home
 
-_ADVISORY_LOCK = int.from_bytes(b"tidegate")
+_ADVISORY_LOCK = int.from_bytes(b"migrate")
 RETRY_AFTER = 1.0
+LOCK_TRIED_EVERY = 0.1
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +55,14 @@ class ServiceCommand(DatabaseCommand):
 
     def prepare(self) -> None:
         once_reachable(prepare_database)
+
+
+class PublishingCommand(ServiceCommand):
+    """A service that takes or makes messages. It does not start on a bus that nothing would read."""
+
+    def prepare(self) -> None:
+        super().prepare()
+        once_reachable(pair_with_bus)
 
 
 def once_reachable(work: Callable[[], object]) -> None:
@@ -92,12 +109,20 @@ def _one_at_a_time() -> Iterator[None]:
     """Both locks die with their process."""
     if connection.vendor == "postgresql":
         connect()
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK])
+        # Behind a pooler only a transaction keeps its server connection, so one of its own holds the lock.
+        with closing(connections.create_connection(DEFAULT_DB_ALIAS)) as holder, holder.cursor() as cursor:
+            while True:
+                cursor.execute("BEGIN")
+                cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+                cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
+                if cursor.fetchone() == (True,):
+                    break
+                cursor.execute("ROLLBACK")  # those who wait must leave the pool to the one who works
+                time.sleep(LOCK_TRIED_EVERY)
             try:
                 yield
             finally:
-                cursor.execute("SELECT pg_advisory_unlock(%s)", [_ADVISORY_LOCK])
+                cursor.execute("ROLLBACK")
     else:
         with open(settings.TIDEGATE_HOME / "migrate.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

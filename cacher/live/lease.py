@@ -12,11 +12,14 @@ from django.db.models import F
 
 from cacher.models import Heartbeat, Lease
 from cacher.state import FORMAT
+from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import Positions
+from telemetry.bus.pairing import claim_database
 from telemetry.errors import InputError
 
 BEAT_EVERY = 2.0
 EXPIRES_AFTER = 10.0
+FOLDER = "cachers"
 _MOVE = f"UPDATE {Lease._meta.db_table} SET positions = %s WHERE fence = %s"
 
 
@@ -29,7 +32,7 @@ class LeaseHolder:
         self.name = uuid.uuid4().hex
         self.fence: int | None = None
         self._last_seen: tuple[tuple[str, int], float] = (("", 0), 0.0)
-        self._folder = settings.TIDEGATE_HOME / "cachers"
+        self._folder = settings.TIDEGATE_HOME / FOLDER
         self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         # The lock dies with the process, so a cacher that shares the folder need not wait for the lease to expire.
         self._life = (self._folder / self.name).open("w")
@@ -50,7 +53,9 @@ class LeaseHolder:
             rows = Lease.objects.filter(pk=1, fence=before.fence)
             if not rows.update(fence=F("fence") + 1, holder=self.name, state_format=FORMAT):
                 return None
-            Heartbeat.objects.update_or_create(pk=1, defaults={"holder": self.name, "beat": time.time_ns()})
+            # What the last holder had read says nothing about this one, which has yet to load its state.
+            heartbeat = {"holder": self.name, "beat": time.time_ns(), "read_up_to": 0}
+            Heartbeat.objects.update_or_create(pk=1, defaults=heartbeat)
             lease = Lease.objects.get(pk=1)
         if before.holder not in ("", self.name):
             (self._folder / before.holder).unlink(missing_ok=True)
@@ -84,8 +89,7 @@ class LeaseHolder:
             self._life.close()
 
     def _is_gone(self, holder: str) -> bool:
-        with suppress(OSError), (self._folder / holder).open() as life:
-            fcntl.flock(life, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if has_died(holder):
             return True
         # Timed on this machine's clock alone, so the two machines' clocks need not agree.
         seen = (holder, Heartbeat.objects.filter(pk=1).values_list("beat", flat=True).first() or 0)
@@ -94,9 +98,18 @@ class LeaseHolder:
         return time.monotonic() - self._last_seen[1] > EXPIRES_AFTER
 
 
+def has_died(holder: str) -> bool:
+    """Known at once, but only of a cacher that shared this data folder."""
+    with suppress(OSError), (settings.TIDEGATE_HOME / FOLDER / holder).open() as life:
+        fcntl.flock(life, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        return True
+    return False
+
+
 def forget_positions() -> None:
     """Lets the cacher start on a new bus. One that is running is fenced off, and starts again."""
     Lease.objects.update(positions={}, fence=F("fence") + 1)
+    claim_database(get_bus())  # before a process that is still on the old bus can
 
 
 def _session_name(holder: str) -> str:

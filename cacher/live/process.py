@@ -12,12 +12,14 @@ from cacher.live.loop import Cacher
 from cacher.live.setting_aside import ADVICE
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusMismatchError, BusUnavailableError
+from telemetry.bus.pairing import claim_database
 from telemetry.bus.pulse import start_pulse
 from telemetry.errors import InputError
 from telemetry.garbage import expect_batches
 
 RULES_CHECKED_EVERY = 0.5
 RETRY_AFTER = 1.0
+BEAT_WHILE_STARTING = 0.2  # so that /readyz learns of the first commit soon
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +54,10 @@ class CacherProcess:
                 self._cacher.close()
 
     def _work(self) -> None:
+        self._cacher.read_up_to = 0
         try:
+            with suppress(BusUnavailableError):  # the first step reports it
+                claim_database(get_bus())
             if not self._cacher.start():
                 self._report("Another message cacher is active; standing by.", logging.INFO)
                 return
@@ -91,12 +96,13 @@ class CacherProcess:
         self._error = problem
 
     def _beat(self) -> None:
-        lease, pause = self._cacher.lease, 0.2
+        lease, pause = self._cacher.lease, BEAT_WHILE_STARTING
         while not self.stopping.wait(pause):
             try:
                 if (fence := lease.fence) is not None:
-                    is_holder = lease.beat(self._cacher.read_up_to, self._error)
+                    read_up_to = self._cacher.read_up_to
+                    is_holder = lease.beat(read_up_to, self._error)
                     self._deposed = not is_holder and fence == lease.fence
-                    pause = BEAT_EVERY
+                    pause = BEAT_EVERY if read_up_to else BEAT_WHILE_STARTING
             except DatabaseError:
                 connection.close()

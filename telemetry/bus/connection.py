@@ -20,11 +20,11 @@ def get_bus() -> Bus:
         if key not in _open:
             for unused in [other for other in _open if other[0] == key[0]]:
                 _open.pop(unused).close()
-            _open[key] = _connect()
+            _open[key] = open_bus()
         return _open[key]
 
 
-def _connect() -> Bus:
+def open_bus() -> Bus:
     if not settings.PULSAR_URL:
         return LogBus(settings.TIDEGATE_HOME / LOG_FILE)
     from telemetry.bus.pulsar import PulsarBus

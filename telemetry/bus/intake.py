@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from telemetry.bus import pairing
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import Bus, BusUnavailableError, Entry
 from telemetry.errors import InputError
@@ -39,6 +40,8 @@ def publish_entries(entries: Sequence[Entry]) -> None:
             raise InputError(f'Only Tidegate publishes on "{entry.topic}".')
         if entry.key is not None and not 0 < len(entry.key) <= LONGEST_KEY:
             raise InputError(f"An Idempotency-Key has 1 to {LONGEST_KEY} characters.")
+    if pairing.mismatch:
+        raise BusUnavailableError(pairing.mismatch)
     bus = get_bus()
     if _recent_backlog(bus) > LONGEST_BACKLOG:
         raise BusUnavailableError(

@@ -3,11 +3,11 @@ from typing import Any
 
 from django.conf import settings
 
-from telemetry.database import ServiceCommand, once_reachable
+from telemetry.database import PublishingCommand, once_reachable
 from workbench.processes import web_server
 
 
-class Command(ServiceCommand):
+class Command(PublishingCommand):
     help = "Runs the web server alone."
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -5,12 +5,12 @@ from typing import Any
 
 from django.conf import settings
 
-from telemetry.database import ServiceCommand
+from telemetry.database import PublishingCommand
 from telemetry.worker.loop import Loop
 from telemetry.worker.runner import declared_jobs
 
 
-class Command(ServiceCommand):
+class Command(PublishingCommand):
     help = "Runs the background work alone, such as deliveries. With REDIS_URL it is a Celery worker."
 
     def handle(self, **options: Any) -> None:
