@@ -1,14 +1,22 @@
 # The cluster profile on one machine. docs/cluster.md says how to start it.
 
+x-logging: &logging
+  driver: json-file # Docker's default, which by itself never rotates
+  options: {max-size: 10m, max-file: "5"}
+
 x-tidegate: &tidegate
   build: .
   init: true
   restart: unless-stopped
   stop_grace_period: 20s
+  logging: *logging
   env_file: .env # the two passwords, and further settings, such as TIDEGATE_URL and TIDEGATE_SECRET_...
   environment:
-    DATABASE_URL: postgres://tidegate:${POSTGRES_PASSWORD:?Put a random one in .env; see docs/cluster.md}@postgres:5432/tidegate
-    REDIS_URL: redis://:${REDIS_PASSWORD:?Put a random one in .env; see docs/cluster.md}@redis:6379/0
+    # The passwords stand apart, since a URL would give a meaning to / # ? @ and %.
+    DATABASE_URL: postgres://tidegate@postgres:5432/tidegate
+    PGPASSWORD: ${POSTGRES_PASSWORD:?Put a random one in .env; see docs/cluster.md}
+    REDIS_URL: redis://redis:6379/0
+    TIDEGATE_REDIS_PASSWORD: ${REDIS_PASSWORD:?Put a random one in .env; see docs/cluster.md}
     PULSAR_URL: pulsar://pulsar:6650
   volumes:
     - home:/data # the generated secret key, which all processes share
@@ -63,6 +71,7 @@ services:
   pulsar:
     image: apachepulsar/pulsar:4.2.4
     restart: unless-stopped
+    logging: *logging
     command:
       - sh
       - -c
@@ -74,6 +83,10 @@ services:
       PULSAR_PREFIX_internalListenerName: inside
       PULSAR_PREFIX_bindAddresses: host:pulsar://0.0.0.0:6660
       PULSAR_PREFIX_journalSyncData: "true" # a receipt then survives a power cut
+      PULSAR_PREFIX_brokerDeduplicationEnabled: "true" # a producer that reconnects repeats nothing
+      # What was read stays for two days, so that a restored backup can catch up.
+      PULSAR_PREFIX_defaultRetentionTimeInMinutes: "2880"
+      PULSAR_PREFIX_defaultRetentionSizeInMB: "-1"
       PULSAR_PREFIX_keepAliveIntervalSeconds: "10" # frees a frozen cacher's subscriptions for the standby
     ports:
       - 127.0.0.1:6650:6660 # it has no authentication, so it is for producers on this machine only
@@ -87,6 +100,7 @@ services:
   redis:
     image: redis:7.4.6
     restart: unless-stopped
+    logging: *logging
     # All that it holds is made again from the database, so it saves nothing.
     command: [redis-server, --requirepass, "${REDIS_PASSWORD:?}", --save, "", --maxmemory, 512mb, --maxmemory-policy, volatile-lru]
     environment:
@@ -99,6 +113,9 @@ services:
   postgres:
     image: postgres:15.18
     restart: unless-stopped
+    logging: *logging
+    depends_on:
+      check_env: {condition: service_completed_successfully} # it keeps the first password that it is given
     shm_size: 256mb
     command: [postgres, -c, max_connections=300]
     environment:
@@ -110,6 +127,22 @@ services:
       <<: *checked
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, tidegate]
       interval: 5s
+
+  # Outside single quotes, Compose takes a $ in .env for a variable, and would cut a secret short.
+  check_env:
+    image: postgres:15.18
+    logging: *logging
+    network_mode: none
+    volumes:
+      - ./.env:/settings/.env:ro
+    working_dir: /settings
+    entrypoint:
+      - sh
+      - -c
+      - |
+        names=$$(grep -E "^[^#=]*(PASSWORD|SECRET|TOKEN)[^=]*= *([^' ].*)?[$$]" .env | cut -d= -f1)
+        for name in $$names; do echo "In .env, put the value of $$name in single quotes: it has a dollar sign."; done
+        test -z "$$names"
 
 volumes:
   home:

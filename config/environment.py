@@ -3,7 +3,7 @@
 import sqlite3
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, quote, urlsplit
 
 from telemetry.errors import InputError
 
@@ -47,11 +47,16 @@ def allowed_hosts(url: str, host: str, others: list[str]) -> list[str]:
     return list(dict.fromkeys([bracketed(urlsplit(url).hostname or ""), bracketed(host), *LOOPBACK, *others]))
 
 
-def redis_url(given: str) -> str:
+def redis_url(given: str, password: str = "") -> str:
+    """`password` is as typed, and serves if the URL has none."""
     if given and not _has_scheme(given, "redis", "rediss"):
         raise InputError(f"REDIS_URL must look like redis://:password@host:6379/0. {_ENCODING}")
     if given and "db" in parse_qs(urlsplit(given).query):  # redis-py obeys it, and Celery does not
         raise InputError("REDIS_URL must give the database as its path, such as /2, and not as ?db=2.")
+    url = urlsplit(given)
+    if given and password and url.password is None:
+        user, _, host = url.netloc.rpartition("@")
+        return url._replace(netloc=f"{user}:{quote(password, safe='')}@{host}").geturl()
     return given
 
 
@@ -76,7 +81,12 @@ def _postgresql(url: str) -> dict[str, Any]:
     # The keep-alives find a server that vanished without closing the connection.
     patience = {"connect_timeout": 5, "keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
     options = patience | chosen.get("OPTIONS", {})
-    return chosen | {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True, "OPTIONS": options}
+    return chosen | {
+        "CONN_MAX_AGE": None,
+        "CONN_HEALTH_CHECKS": True,
+        "DISABLE_SERVER_SIDE_CURSORS": True,  # a pooler may send the next fetch to another server connection
+        "OPTIONS": options,
+    }
 
 
 def _sqlite(home: Path) -> dict[str, Any]:

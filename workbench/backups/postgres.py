@@ -37,6 +37,12 @@ class Postgres:
                     f"{program} is not on PATH. Install PostgreSQL's client programs, in the server's version."
                 )
         connect()
+        # Those programs empty their session's search_path, and a pooler would hand that session to Tidegate.
+        if _column("SELECT pg_backend_pid()") != [connection.connection.info.backend_pid]:
+            raise InputError(
+                "DATABASE_URL leads to a pooler, such as PgBouncer, whose other clients pg_dump and psql would "
+                "break. For this command, set it to PostgreSQL's own host and port."
+            )
 
     def has_data(self) -> bool:
         return bool(_tables())
