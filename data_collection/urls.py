@@ -1,6 +1,7 @@
 from rest_framework.routers import SimpleRouter
 
 from data_collection.api.condition_variables import ConditionVariableViewSet
+from data_collection.api.event_deletions import EventDeletionViewSet
 from data_collection.api.event_types import EventTypeViewSet
 from data_collection.api.events import EventViewSet
 from data_collection.api.poses import PoseSourceViewSet, PoseViewSet
@@ -14,6 +15,7 @@ router.register("api/triggers", TriggerViewSet)
 router.register("api/trigger_versions", TriggerVersionViewSet)
 router.register("api/event_types", EventTypeViewSet)
 router.register("api/events", EventViewSet)
+router.register("api/event_deletions", EventDeletionViewSet)
 router.register("api/pose_sources", PoseSourceViewSet)
 router.register("api/poses", PoseViewSet)
 

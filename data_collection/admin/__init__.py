@@ -1,5 +1,6 @@
 from data_collection.admin import (
     condition_variables,
+    event_deletions,
     event_types,
     events,
     poses,
@@ -10,6 +11,7 @@ from data_collection.admin import (
 
 __all__ = [
     "condition_variables",
+    "event_deletions",
     "event_types",
     "events",
     "poses",

@@ -9,7 +9,7 @@ LEVEL_COLOURS = {"info": "info", "warning": "warning", "error": "danger", "criti
 
 @admin.register(EventType)
 class EventTypeAdmin(TriggerPartAdmin):
-    list_display = ["name", "coloured_level", "used_by"]
+    list_display = ["name", "coloured_level", "retention", "used_by"]
     list_filter = ["level"]
     search_fields = ["name"]
     readonly_fields = ["used_by"]

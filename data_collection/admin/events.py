@@ -9,6 +9,7 @@ from django.urls import path, re_path, reverse
 from django.utils.html import format_html
 from unfold.decorators import action, display
 
+from data_collection.admin.event_deletions import delete_matching
 from data_collection.admin.event_filters import AcknowledgedFilter, LevelFilter, SinceFilter, UntilFilter
 from data_collection.admin.event_types import LEVEL_COLOURS
 from data_collection.admin.notes import merged_note
@@ -73,6 +74,7 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
         return [
             re_path(r"^export\.(csv|jsonl)$", guarded(self.export), name="data_collection_event_export"),
             path("live/", guarded(self.live), name="data_collection_event_live"),
+            path("delete/", guarded(delete_matching), name="data_collection_event_delete_matching"),
             *super().get_urls(),
         ]
 
@@ -146,7 +148,7 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
     @admin.display(description="Trigger")
     def rule(self, event: Event) -> str:
         trigger = f"{event.trigger_key} (deleted)"
-        if event.trigger_id:
+        if event.trigger:
             trigger = link(
                 reverse("admin:data_collection_trigger_change", args=[event.trigger_id]), event.trigger_key
             )

@@ -5,7 +5,7 @@ from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
 class EventTypeSerializer(ValidatedSerializer):
     class Meta:
         model = EventType
-        fields = ["id", "url", "name", "level", "description"]
+        fields = ["id", "url", "name", "level", "description", "retention"]
 
 
 class EventTypeViewSet(ValidatedViewSet):

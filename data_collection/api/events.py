@@ -1,7 +1,6 @@
 from typing import Any
 
 from django.http import HttpResponseBase
-from django_filters import rest_framework as filters
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -12,13 +11,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from data_collection.event_feeds.export import csv_file, json_lines_file
+from data_collection.event_feeds.filters import EventFilter
 from data_collection.event_feeds.live import follow
-from data_collection.event_feeds.search import search
 from data_collection.models import Event
 from data_collection.models.event_types import Level
-from data_collection.models.events import EventQuerySet
 from telemetry.api.fields import DeviceField, MomentField
-from telemetry.api.filters import MomentFilter, StrictFilters, YesNoFilter
+from telemetry.api.filters import StrictFilters
 from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
 
 
@@ -50,6 +48,10 @@ class EventSerializer(ValidatedSerializer):
             *("acknowledged_by", "acknowledged_at", "note"),
         ]
 
+    def to_representation(self, instance: Event) -> dict[str, Any]:
+        shown = super().to_representation(instance)
+        return shown if instance.trigger else shown | {"trigger": None}
+
     def update(self, instance: Event, validated_data: dict[str, Any]) -> Event:
         """What a trigger recorded is evidence. Only those who could delete it may change it."""
         changed = {name for name, value in validated_data.items() if value != getattr(instance, name)}
@@ -57,28 +59,6 @@ class EventSerializer(ValidatedSerializer):
         if instance.trigger_key and changed - {"note"} and not may_delete:
             raise PermissionDenied("Your role may change only the note of an event that a trigger fired.")
         return super().update(instance, validated_data)
-
-
-def _by_method(events: EventQuerySet, method: str, value: object) -> EventQuerySet:
-    return getattr(events, method)(value)
-
-
-class EventFilter(filters.FilterSet):
-    trigger = filters.CharFilter("trigger_key", label="A trigger's key.")
-    device = filters.CharFilter(strip=False)
-    event_type = filters.CharFilter("event_type__name", label="A type's name.")
-    level = filters.ChoiceFilter("of_level", method=_by_method, choices=Level.choices)
-    since = MomentFilter("fired_since", method=_by_method, label="Fired at or after this time.")
-    until = MomentFilter("fired_before", method=_by_method, label="Fired before this time.")
-    after = filters.NumberFilter("id", "gt", label="Recorded after the event with this id.")
-    open = YesNoFilter("is_open")
-    late = YesNoFilter(label="Found in readings that came late.")
-    simulated = YesNoFilter()
-    acknowledged = YesNoFilter("acknowledged_at", "isnull", exclude=True)
-    search = filters.CharFilter(
-        method=lambda events, _, text: search(events, text),
-        label="Words that are all in its device, trigger, type, note, values or metadata.",
-    )
 
 
 class _WhateverIsAccepted(BaseContentNegotiation):
@@ -101,7 +81,7 @@ def _feed(media_type: str) -> Any:
 
 
 class EventViewSet(ValidatedViewSet):
-    queryset = Event.objects.select_related("event_type")
+    queryset = Event.objects.select_related("event_type", "trigger")
     serializer_class = EventSerializer
     filter_backends = [StrictFilters, OrderingFilter]
     filterset_class = EventFilter

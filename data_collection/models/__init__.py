@@ -1,4 +1,5 @@
 from data_collection.models.condition_variables import ConditionVariable
+from data_collection.models.event_deletions import DeletedTrigger, EventDeletion
 from data_collection.models.event_types import EventType
 from data_collection.models.events import Event
 from data_collection.models.poses import Pose, PoseSource
@@ -8,7 +9,9 @@ from data_collection.models.triggers import Trigger
 
 __all__ = [
     "ConditionVariable",
+    "DeletedTrigger",
     "Event",
+    "EventDeletion",
     "EventType",
     "Pose",
     "PoseSource",

@@ -1,6 +1,8 @@
 from django.db import models
 
+from data_collection.retention import check_retention
 from telemetry.errors import InputError
+from telemetry.models.durations import DurationTextField, read_duration
 from telemetry.models.validated import RuleModel
 
 LONGEST_EVENT_TYPE = 200
@@ -17,12 +19,23 @@ class EventType(RuleModel):
     name = models.CharField(max_length=LONGEST_EVENT_TYPE, unique=True)
     level = models.CharField(max_length=10, choices=Level, default=Level.INFO)
     description = models.TextField(blank=True)
+    retention = DurationTextField(
+        help_text="Its events are deleted this long after they arrived or ended, such as 90d. Empty: never."
+    )
 
     class Meta:
         ordering = ["name"]
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def kept_for(self) -> int | None:
+        """The retention as a length; None is for ever."""
+        return read_duration(self, "retention") if self.retention else None
+
+    def validate(self) -> None:
+        check_retention(self.retention)
 
     def after_save(self) -> None:
         for trigger in self.triggers.all():

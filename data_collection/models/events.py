@@ -1,10 +1,13 @@
 from collections.abc import Iterable
+from contextlib import suppress
 from copy import deepcopy
 from datetime import datetime
 from typing import Any, Self
 
+from django.core.exceptions import ObjectDoesNotExist
 from django.db import models, transaction
 from django.db.models import Case, Max, Min, Q, Value, When
+from django.db.models.fields.related_descriptors import ForwardManyToOneDescriptor
 from django.utils import timezone
 
 from data_collection.models.event_types import EventType, Level
@@ -64,13 +67,32 @@ class EventQuerySet(models.QuerySet["Event"]):
         return waiting.update(acknowledged_by=str(by)[:LONGEST_AUTHOR], acknowledged_at=timezone.now())
 
 
+class _NoneIfDeleted(ForwardManyToOneDescriptor):
+    def get_object(self, instance: Any) -> Any:
+        with suppress(ObjectDoesNotExist):
+            return super().get_object(instance)
+        return None
+
+
+class OutlivingForeignKey(models.ForeignKey):
+    """SET_NULL, but by the worker: to update millions of rows with the deletion would hold up every commit."""
+
+    forward_related_accessor_class = _NoneIfDeleted
+
+    def validate(self, value: Any, model_instance: Any) -> None:
+        if value != model_instance._as_stored.get(self.attname):
+            super().validate(value, model_instance)
+
+
 class Event(ValidatedModel):
     # Given by the engine, so that `$EVENT$` and chained triggers can name an event before it is stored.
     id = models.BigIntegerField(primary_key=True, editable=False, blank=True)
     event_type = models.ForeignKey(EventType, models.PROTECT, related_name="events", db_index=False)
     # Set if a message named a type below the trigger's own, since that may not lower the level.
     min_level = models.CharField(max_length=10, choices=Level, null=True, blank=True, editable=False)
-    trigger = models.ForeignKey(Trigger, models.SET_NULL, null=True, blank=True, related_name="events")
+    trigger = OutlivingForeignKey(
+        Trigger, models.DO_NOTHING, db_constraint=False, null=True, blank=True, related_name="events"
+    )
     trigger_key = models.CharField(max_length=100, blank=True, editable=False)
     rule_version = models.PositiveIntegerField(null=True, blank=True, editable=False)
     device = models.CharField(max_length=LONGEST_DEVICE, blank=True)  # empty if all its topics are shared

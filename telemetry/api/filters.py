@@ -72,7 +72,7 @@ class StrictFilters(filters.DjangoFilterBackend):
             known += [view.paginator.cursor_query_param, view.paginator.page_size_query_param]
         if columns := getattr(view, "ordering_fields", None):
             known.append("ordering")
-        check_filter_names([name for name in query if name != "format"], known)
+        _check_names([name for name in query if name != "format"], known)
         if repeated := [name for name, values in query.lists() if len(set(values)) > 1]:
             raise ValidationError({name: ["Give this only once."] for name in repeated})
         orders = [sign + column for column in columns or () for sign in ("", "-")]
@@ -82,7 +82,7 @@ class StrictFilters(filters.DjangoFilterBackend):
             raise ValidationError({"page_size": ["Write a whole number above 0."]})
 
 
-def check_filter_names(given: Collection[str], known: Collection[str]) -> None:
+def _check_names(given: Collection[str], known: Collection[str]) -> None:
     if unknown := [name[:100] for name in given if name not in known]:
         others = f" This list takes: {', '.join(known)}." if known else ""
         raise ValidationError(

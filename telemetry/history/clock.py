@@ -9,6 +9,11 @@ from telemetry.times import HOUR
 BELIEVED, DOUBTED_FOR = "retention clock", "retention clock doubted for"
 
 
+def believed_time() -> int:
+    """What history's retention last read, for others that expire things. 0 before its first run."""
+    return min(Counter.read(BELIEVED), time.time_ns())
+
+
 class DoubtedClock:
     """It follows a jump ahead only once a worker has run for an hour with it."""
 

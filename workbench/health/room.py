@@ -77,7 +77,7 @@ def _spent_quota() -> Finding | None:
 
 
 def _storm() -> Finding:
-    """Events never expire, so a trigger that fires for every message fills the disk."""
+    """By default events never expire, so a trigger that fires for every message fills the disk."""
     newest = Event.objects.order_by("-id").values_list("id", flat=True).first() or 0
     oldest = (
         Event.objects.filter(id=newest - STORM_EVENTS + 1).values_list("received_datetime", flat=True).first()
@@ -90,6 +90,7 @@ def _storm() -> Finding:
         False,
         f"The last {STORM_EVENTS:,} events came within {STORM_WITHIN.seconds // 60} minutes, "
         f'and "{key}" made {count:,} of them.',
-        "All are kept, and take disk space. If they are not meant, give the trigger `fire: once` or a cooldown.",
+        "They take disk space. If they are not meant, give the trigger `fire: once` or a cooldown, "
+        'then filter the list of events and press "Delete these".',
         is_warning=True,
     )

@@ -50,6 +50,7 @@ GROUPS = {
         Item("Rule changes", "history", "changes.rulechange", ("data_collection/triggerversion/",)),
         Item("Deliveries", "outbox", "outbox.delivery"),
         Item("Rejected messages", "block", "telemetry.rejectedmessage"),
+        Item("Event deletions", "delete_sweep", "data_collection.eventdeletion"),
         Item("Poses", "location_on", "data_collection.pose"),
         Item("Generator runs", "play_circle", "generators.run", ("generators/logentry/",)),
     ],

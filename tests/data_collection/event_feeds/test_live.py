@@ -64,7 +64,7 @@ def test_a_mistake_is_refused_before_the_stream_begins(api):
 
 
 def test_streams_leave_threads_for_others_and_a_client_that_leaves_frees_its_own(system):
-    system.up("--threads", "4")
+    system.web("--threads", "4")
     with system.http.stream("GET", "/api/events/live/") as first:
         lines = first.iter_lines()
         assert next(lines) == "retry: 1000"

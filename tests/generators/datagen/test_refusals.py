@@ -9,6 +9,7 @@ from generators.simulation import START
 from telemetry.errors import InputError
 from telemetry.times import SECOND
 from tests.generators.support import datagen, refusal, rows
+from tests.support.effort import EFFORT
 
 
 @pytest.mark.parametrize(
@@ -167,7 +168,7 @@ def fields(draw):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@settings(max_examples=300, deadline=None)
+@settings(max_examples=80 * EFFORT, deadline=None)
 @given(st.sampled_from(TYPES), fields())
 def test_a_field_is_either_refused_or_makes_its_rows(sql_type, field):
     try:

@@ -8,6 +8,7 @@ from generators.contract import RunContext
 from generators.simulation import START
 from telemetry.times import SECOND
 from tests.generators.support import datagen
+from tests.support.effort import EFFORT
 
 COLUMNS = {
     "id": ("BIGINT", {"strategy": "uniform"}),
@@ -49,7 +50,7 @@ def lines(cuts, seed=1):
     return text
 
 
-@settings(max_examples=10, deadline=None)
+@settings(max_examples=3 * EFFORT, deadline=None)
 @given(st.lists(st.tuples(st.floats(0, 3), st.integers(1, 20)), min_size=3, max_size=10))
 def test_the_bytes_do_not_depend_on_steps_batch_sizes_or_restarts(cuts):
     assert lines(cuts) == lines([])

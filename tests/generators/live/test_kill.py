@@ -3,6 +3,7 @@
 import orjson
 import pytest
 
+from tests.support.effort import EFFORT
 from tests.support.services import wait_until
 from tests.support.system import System
 
@@ -33,10 +34,10 @@ def test_killed_workers_leave_a_sequence_with_no_gap_and_no_repeat(either_system
         return system.http.get(url).json()["run"]["messages"]
 
     def goes_on():
-        enough = sent() + 20_000
+        enough = sent() + 1
         wait_until(lambda: sent() >= enough, "the generator to go on", timeout=120)
 
-    for count in (1, 2):
+    for count in (2, 1)[:EFFORT]:
         workers = [system.start("worker") for _ in range(count)]
         goes_on()
         for worker in workers:

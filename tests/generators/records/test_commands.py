@@ -34,6 +34,7 @@ def test_a_backtest_runs_both_kinds_with_no_database(system, tmp_path):
 
 
 @pytest.mark.faults
+@pytest.mark.long
 def test_killed_workers_leave_just_what_generate_gives(either_system, tmp_path):  # noqa: F811
     system = either_system
     rules = rules_file(

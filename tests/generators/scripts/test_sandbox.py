@@ -37,20 +37,15 @@ def stopped(live):
     return run
 
 
-@pytest.mark.parametrize(
-    "misdeed",
-    [
-        "while True:\n    try:\n        while True: pass\n    except BaseException: pass",
-        "while True: print('x' * 1000)",
-    ],
-)
-def test_a_script_that_loops_for_ever_is_stopped(stopped, misdeed):
+def test_a_script_that_loops_for_ever_is_stopped(stopped):
+    misdeed = "while True:\n    try:\n        while True: pass\n    except BaseException: pass"
     assert "The script ran too long" in stopped(misdeed)
 
 
-def test_asking_for_the_time_buys_a_loop_no_more_of_it(stopped, monkeypatch):
+@pytest.mark.parametrize("misdeed", ["import time\nwhile True: time.time()", "while True: print('x' * 1000)"])
+def test_printing_or_asking_for_the_time_buys_a_loop_no_more_of_it(stopped, monkeypatch, misdeed):
     monkeypatch.setattr("generators.scripts.sandbox.WALL_SECONDS", 1)
-    assert "The script ran too long" in stopped("import time\nwhile True: time.time()")
+    assert "The script ran too long" in stopped(misdeed)
 
 
 @pytest.mark.parametrize("misdeed", ["x = []\nwhile True: x.append('a' * 100_000)", "'a' * 10**11"])

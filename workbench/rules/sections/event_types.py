@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from cacher.rules import Rules
 from data_collection.notifications.levels import LEVELS
+from data_collection.retention import check_retention
 from workbench.rules.nodes import Node
 from workbench.rules.section import Section, delete_unused, save_changes, without_defaults
+from workbench.rules.sections.topics import FOREVER
 
 if TYPE_CHECKING:
     from workbench.rules.reader import RulesFile
@@ -18,6 +20,7 @@ class EventTypeEntry:
     name: str
     level: str = LEVELS[0]
     description: str = ""
+    retention: str = ""
 
 
 class EventTypes(Section[EventTypeEntry]):
@@ -26,10 +29,16 @@ class EventTypes(Section[EventTypeEntry]):
     order = 40
 
     def read_entry(self, node: Node) -> Iterator[tuple[str, EventTypeEntry]]:
-        given = node.settings("an event type", ("name", "level", "description"), required=["name"])
+        given = node.settings(
+            "an event type", ("name", "level", "description", "retention"), required=["name"]
+        )
         settings = {name: setting.text() for name, setting in given.items()}
         if "level" in given:
             settings["level"] = given["level"].choice(LEVELS)
+        if settings.get("retention", "").lower() == FOREVER:
+            del settings["retention"]
+        with node.at("retention").locating("retention"):
+            check_retention(settings.get("retention", ""))
         yield settings["name"], EventTypeEntry(**settings)
 
     def add_to(self, rules: Rules, file: "RulesFile") -> Rules:
@@ -40,7 +49,7 @@ class EventTypes(Section[EventTypeEntry]):
     def stored(self) -> dict[str, Any]:
         from data_collection.models import EventType
 
-        rows = EventType.objects.values("name", "level", "description")
+        rows = EventType.objects.values("name", "level", "description", "retention")
         return {row["name"]: without_defaults(dict(row), level=LEVELS[0]) for row in rows}
 
     def save(self, item: EventTypeEntry) -> None:

@@ -1,0 +1,15 @@
+"""How long the events of a type may be kept. Rules files check it with no database."""
+
+from telemetry.errors import InputError
+from telemetry.times import MINUTE, parse_duration
+
+
+def check_retention(text: str) -> None:
+    """A bare number is seconds elsewhere. Here, a 0 meant as "never" or a 30 meant as days would delete all."""
+    try:
+        if text and (not str(text).strip()[-1:].isalpha() or parse_duration(text) < MINUTE):
+            raise InputError(
+                "A retention has a unit, as in 90d, and is at least 1m. Leave it out to keep events."
+            )
+    except InputError as mistake:
+        raise mistake.under("retention") from None
