@@ -1,5 +1,5 @@
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from django.db import models
@@ -159,7 +159,9 @@ class Trigger(RuleModel):
         for setting, parts in self.assigned_parts.items():
             setattr(self, setting, self._stored(setting, parts))
         if pitfalls_of(rule := self.to_rule()):
-            stored = Trigger.objects.filter(pk=self.pk).values("condition", "clear").first() or {}
+            stored: Mapping[str, Any] = (
+                Trigger.objects.filter(pk=self.pk).values("condition", "clear").first() or {}
+            )
             refuse_pitfalls(rule, [name for name, text in stored.items() if text == getattr(self, name)])
         self.name = self.name or self.key
         self.fire = self.fire.lower()

@@ -4,6 +4,7 @@ from typing import Any
 from django.conf import settings
 from django.db import connections
 
+from telemetry.bus.pairing import pair_with_bus
 from telemetry.commands import TidegateCommand
 from telemetry.database import once_reachable, prepare_database
 from telemetry.home import prepare_home
@@ -37,6 +38,7 @@ class Command(TidegateCommand):
         with lock_folder(settings.TIDEGATE_HOME) as held_by_processes:
             web_server.check_address(settings.LISTEN_HOST, settings.LISTEN_PORT)
             once_reachable(prepare_database)
+            once_reachable(pair_with_bus)
             if demo:
                 once_reachable(refuse_own_data)
             once_reachable(create_first_user)
