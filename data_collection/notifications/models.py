@@ -35,6 +35,8 @@ class Notification(ValidatedModel):
         "${TIDEGATE_SECRET_NAME} takes all or part of it from the environment.",
     )
     service = models.CharField(max_length=100, blank=True, editable=False)
+    # Whether it is a paging service. Unknown until the worker has seen it, if only that has the URL's variables.
+    pages = models.BooleanField(null=True, blank=True, editable=False)
     is_active = models.BooleanField(default=True)
 
     on_fire = models.BooleanField(default=True, help_text="Send when an event fires.")
@@ -77,15 +79,19 @@ class Notification(ValidatedModel):
         return self.name
 
     def validate(self) -> None:
-        from data_collection.notifications.service_urls import service_name  # apprise is slow to load
+        from data_collection.notifications.service_urls import check_service  # apprise is slow to load
 
         self.timezone, self.group_for = self.timezone or "UTC", self.group_for or DEFAULT_GROUP_FOR
         self.to_rule().check()
         self.service_url = self.service_url.strip()
         try:
-            self.service = service_name(self.service_url)
+            self.service, self.pages = check_service(self.service_url)
         except InputError as mistake:
             raise mistake.under("service_url") from None
+        if self.pages and not self.on_fire:
+            raise InputError(
+                f"{self.service} needs on_fire, or it would have no alert to resolve.", "on_fire"
+            )
 
     def to_rule(self) -> NotificationRule:
         settings = ("on_fire", "on_end", "level", "title", "body", "timezone", "group_for")
@@ -97,7 +103,7 @@ class Notification(ValidatedModel):
 
 
 class Mute(ValidatedModel):
-    """Stops notifications for a while. Events are still recorded, and requested data is still sent."""
+    """Holds notifications back for a while. Events are still recorded, and requested data is still sent."""
 
     trigger = models.ForeignKey(
         Trigger,
@@ -126,6 +132,21 @@ class Mute(ValidatedModel):
     def after_save(self) -> None:
         """A mute replaces the one before it for the same trigger and device."""
         Mute.objects.filter(trigger=self.trigger, device=self.device).exclude(pk=self.pk).delete()
+
+
+class HeldNotice(models.Model):
+    """An event that fired during a mute. It is told when that ends, if it is still going on."""
+
+    event_id = models.BigIntegerField(db_index=True)
+    mute = models.TextField()  # its trigger and device
+    expires = models.BigIntegerField(null=True, db_index=True)  # nanoseconds, for an event that has no end
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["mute", "event_id"], name="held_by_mute")]
+
+    def __str__(self) -> str:
+        return f"held notice of event {self.event_id}"
 
 
 @receiver(pre_delete, sender=EventType)

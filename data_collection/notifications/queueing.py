@@ -1,97 +1,154 @@
 """Puts notifications in the outbox, in the transaction that records their events."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
+from heapq import nlargest
 from typing import Any
 
 from django.conf import settings
+from django.db import transaction
 from django.utils import timezone
 
 from data_collection.effects import TriggerEffects
-from data_collection.models import Event, EventType
+from data_collection.models import Event
+from data_collection.models.events import EVENT_LEVEL
 from data_collection.notifications.deliveries import NOTIFICATION
-from data_collection.notifications.models import Mute, Notification
-from data_collection.notifications.pace import Pace
-from data_collection.notifications.rule import ENDED, FIRED, Notice
+from data_collection.notifications.models import Notification
+from data_collection.notifications.muting import lapsed_mute, past_mutes, take_held
+from data_collection.notifications.pace import MOST_LISTED, Pace
+from data_collection.notifications.rule import ENDED, FIRED, Notice, NotificationRule, gravity
 from data_collection.notifications.wording import event_payload, tally_payload
-from telemetry.outbox.models import Delivery
+from telemetry.models.counters import RULES_REVISION
+from telemetry.models.counters import Counter as StoredCounter
+from telemetry.outbox.models import Delivery, Lane
 from telemetry.outbox.queue import enqueue
 from telemetry.storable import storable_json
-from telemetry.times import from_datetime, parse_duration, to_datetime
+from telemetry.times import DAY, from_datetime, parse_duration, to_datetime
 
+MAX_LATENESS = DAY
 _IDS_IN_A_QUERY = 10_000
 
 
 def queue_notifications(effects: TriggerEffects, **signal: Any) -> None:
-    if not (effects.opened or effects.ended):
+    if not (effects.opened or effects.ended) or not (notifications := _active()):
         return
-    notifications = list(Notification.objects.filter(is_active=True).prefetch_related("event_types"))
-    if not notifications:
-        return
-    now = timezone.now()
-    muted = {
-        (key or "", device)
-        for key, device in Mute.objects.filter(until__gt=now).values_list("trigger__key", "device")
+    stale = _long_over(effects)
+    fired = _notices(FIRED, [event.id for event in effects.opened if event.id not in stale])
+    ended = _notices(ENDED, [end.id for end in effects.ended if end.id not in stale])
+    _queue(notifications, past_mutes(fired, ended))
+
+
+def release_held() -> bool:
+    """Sends what a mute held back, once that has run out or was deleted or changed."""
+    if not (mute := lapsed_mute()):
+        return False
+    with transaction.atomic():
+        StoredCounter.lock(RULES_REVISION)  # as the cacher does, so no end is queued meanwhile
+        ids = list(take_held(mute).values_list("id", flat=True))
+        _queue(_active(), past_mutes(_notices(FIRED, ids), []))
+    return True
+
+
+def resolve_ended_by_hand(instance: Event, update_fields: Any, **signal: Any) -> None:
+    if "is_open" in (update_fields or ()) and not instance.is_open and instance.trigger_key:
+        _queue(_active(), [notice._replace(only_resolves=True) for notice in _notices(ENDED, [instance.id])])
+
+
+def _active() -> list[Notification]:
+    return list(Notification.objects.filter(is_active=True).prefetch_related("event_types"))
+
+
+def _long_over(effects: TriggerEffects) -> set[int]:
+    """Events that late readings showed, and that are no news any more."""
+    late = [event for event in effects.opened if event.late]
+    ends = {end.id: end.end for end in effects.ended} if late else {}
+    return {
+        event.id
+        for event in late
+        if event.received - ends.get(event.id, event.received if event.stays_open else event.fired)
+        > MAX_LATENESS
     }
-    # The sort is stable, so each event's end follows its firing and precedes the next event.
-    notices = [
-        notice
-        for notice in sorted((*_fired(effects), *_ended(effects)), key=lambda notice: notice.event_id)
-        if not muted
-        or muted.isdisjoint([(notice.trigger, ""), ("", notice.device), (notice.trigger, notice.device)])
+
+
+def _notices(state: str, ids: list[int]) -> list[Notice]:
+    columns = (
+        "id",
+        "event_type__name",
+        "trigger__event_type__name",
+        EVENT_LEVEL,
+        "trigger_key",
+        "device",
+        "is_open",
+    )
+    real = Event.objects.exclude(simulated=True, origin_deliver=False).order_by()
+    return [
+        Notice(state, *row)
+        for first in range(0, len(ids), _IDS_IN_A_QUERY)
+        for row in real.filter(id__in=ids[first : first + _IDS_IN_A_QUERY]).values_list(*columns)
     ]
-    types = EventType.objects.filter(name__in={notice.event_type for notice in notices})
-    levels = dict(types.values_list("name", "level"))
+
+
+def _queue(notifications: list[Notification], notices: list[Notice]) -> None:
+    # The sort is stable, so each event's end follows its firing and precedes the next event.
+    notices.sort(key=lambda notice: notice.event_id)
+    now = from_datetime(timezone.now())
     enqueue(
-        delivery
-        for notification in notifications
-        for delivery in _deliveries(notification, notices, levels, from_datetime(now))
+        delivery for notification in notifications for delivery in _deliveries(notification, notices, now)
     )
 
 
-def _fired(effects: TriggerEffects) -> Iterator[Notice]:
-    for event in effects.opened:
-        if not event.origin or not event.origin.simulated or event.origin.deliver:
-            yield Notice(event.id, FIRED, event.event_type, event.trigger, event.device or "")
-
-
-def _ended(effects: TriggerEffects) -> Iterator[Notice]:
-    ids = [end.id for end in effects.ended]
-    for first in range(0, len(ids), _IDS_IN_A_QUERY):
-        events = Event.objects.filter(id__in=ids[first : first + _IDS_IN_A_QUERY])
-        rows = events.exclude(simulated=True, origin_deliver=False)
-        for event_id, *about in rows.values_list("id", "event_type__name", "trigger_key", "device"):
-            yield Notice(event_id, ENDED, *about)
-
-
-def _deliveries(
-    notification: Notification, notices: list[Notice], levels: dict[str, str], now: int
-) -> Iterator[Delivery]:
-    """One for each event that the message will spell out, and one that counts the rest."""
+def _deliveries(notification: Notification, notices: list[Notice], now: int) -> Iterator[Delivery]:
+    """One for each event that is spelled out, and one that counts the rest."""
     rule = notification.to_rule()
-    wants = cache(lambda state, event_type: rule.wants(state, event_type, levels[event_type]))
-    wanted = [notice for notice in notices if wants(notice.state, notice.event_type)]
+    gathers = notification.pages is False  # while that is unknown, the worker needs each event, and can merge
+    wants = cache(rule.wants)
+    wanted = [
+        notice
+        for notice in notices
+        if wants(notice.state, notice.level, notice.event_type, notice.trigger_type)
+        and not (gathers and notice.only_resolves)
+    ]
     if not wanted:
         return
-    before = Pace(**notification.pace).with_more(now, parse_duration(rule.group_for))
-    pace = before.listing(len(wanted))
-    notification.keep_pace(pace)
-    room = pace.listed - before.listed
-    address = {
+    old, pace, listed, counted = Pace(**notification.pace), Pace(), wanted, wanted[:0]
+    if gathers:
+        gravest = max(gravity(notice.state, notice.level) for notice in wanted)
+        pace = old.with_more(now, parse_duration(rule.group_for), gravest)
+        listed, counted = _gravest(wanted, MOST_LISTED - pace.listed)
+        pace = pace.listing(len(listed))
+    if pace != old:
+        notification.keep_pace(pace)
+    due, address = to_datetime(pace.due or now), f"notification {notification.pk}"
+    if old.due > max(now, pace.due):  # what has gathered must not be overtaken
+        lane = Lane.id_for(NOTIFICATION, address)
+        Delivery.objects.filter(state=Delivery.State.PENDING, lane=lane, setbacks=0).update(due=due)
+    route = {
         "kind": NOTIFICATION,
-        "destination": f"{notification.name} (notification {notification.pk})",
-        "address": f"notification {notification.pk}",
+        "destination": f"{notification.name} ({address})",
+        "address": address,
         "options": {"notification": notification.pk},
-        "due": to_datetime(pace.due),
+        "due": due,
     }
-    events = Event.objects.select_related("event_type", "trigger").in_bulk(
-        [each.event_id for each in wanted[:room]]
-    )
-    for notice in wanted[:room]:
-        link = f"{settings.TIDEGATE_URL}/admin/data_collection/event/{notice.event_id}/change/"
-        payload = event_payload(rule, events[notice.event_id], notice.state, link)
+    for notice, payload in _spelled_out(rule, listed):
         about = {"source": notice.trigger, "device": notice.device or None, "event_id": notice.event_id}
-        yield Delivery(body=storable_json(payload), **about, **address)
-    if others := Counter((each.state, each.event_type, levels[each.event_type]) for each in wanted[room:]):
-        yield Delivery(body=storable_json(tally_payload(others)), **address)
+        yield Delivery(body=storable_json(payload), **about, **route)
+    if others := Counter((each.state, each.event_type, each.level) for each in counted):
+        yield Delivery(body=storable_json(tally_payload(others)), **route)
+
+
+def _gravest(notices: list[Notice], count: int) -> tuple[list[Notice], list[Notice]]:
+    """So many of the gravest, and the rest, each in their order."""
+    chosen = set(nlargest(count, notices, key=lambda notice: gravity(notice.state, notice.level)))
+    return [each for each in notices if each in chosen], [each for each in notices if each not in chosen]
+
+
+def _spelled_out(rule: NotificationRule, notices: list[Notice]) -> Iterable[tuple[Notice, dict[str, Any]]]:
+    events = Event.objects.select_related("event_type", "trigger").in_bulk(
+        [each.event_id for each in notices]
+    )
+    for notice in notices:
+        if event := events.get(notice.event_id):  # unless it was deleted this instant
+            link = f"{settings.TIDEGATE_URL}/admin/data_collection/event/{notice.event_id}/change/"
+            payload = event_payload(rule, event, notice.state, link)
+            yield notice, payload | {"only_resolves": True} if notice.only_resolves else payload

@@ -18,11 +18,19 @@ DEFAULT_GROUP_FOR = "1m"
 class Notice(NamedTuple):
     """An event fired or ended."""
 
-    event_id: int
     state: str
+    event_id: int
     event_type: str
+    trigger_type: str | None  # the trigger's own type, which differs if a message named another
+    level: str
     trigger: str
     device: str
+    is_open: bool
+    only_resolves: bool = False  # an end that nobody is told of, though a paging service closes its alert
+
+
+def gravity(state: str, level: str) -> int:
+    return LEVELS.index(level) if state == FIRED else 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,13 +60,13 @@ class NotificationRule:
             hint = suggestion(self.timezone, zones)
             raise InputError(f'"{self.timezone}" is not a time zone.{hint}', "timezone")
 
-    def wants(self, state: str, event_type: str, level: str) -> bool:
+    def wants(self, state: str, level: str, *types: str | None) -> bool:
         if not (self.on_fire if state == FIRED else self.on_end):
             return False
         if not (self.event_types or self.level):
             return True
         is_high_enough = bool(self.level) and LEVELS.index(level) >= LEVELS.index(self.level)
-        return is_high_enough or event_type in self.event_types
+        return is_high_enough or not self.event_types.isdisjoint(types)
 
 
 def _check_wait(text: str) -> None:

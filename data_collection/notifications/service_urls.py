@@ -6,6 +6,8 @@ from typing import Any
 import apprise
 from apprise.plugins import url_to_dict
 
+from data_collection.notifications.mail import check_addresses, is_mail
+from data_collection.notifications.paging import Service, check_pager, refuse_unresolvable
 from data_collection.notifications.watch import watching
 from telemetry.errors import InputError, suggestion
 from telemetry.outbox.addresses import spells_forbidden_address
@@ -24,18 +26,26 @@ _FILE_OPTIONS = ("template", "keyfile", "subfile", "pgp", "pgpkey", "pgppub", "p
 _SCHEME = re.compile(r"([a-z0-9]{1,20})://", re.IGNORECASE)
 
 
-def service_name(url: str) -> str:
-    """Checks a URL that is being saved. A variable that it names need only be set where the worker runs."""
+def check_service(url: str) -> tuple[str, bool | None]:
+    """For a URL that is being saved: the service's name, and whether it pages.
+
+    A variable that it names need only be set where the worker runs.
+    """
     check_references(url)
     try:
         expand_secrets(url)
     except InputError:
         _check_scheme(url)
-        return FROM_ENVIRONMENT
-    return str(open_service(url).service_name)
+        return FROM_ENVIRONMENT, None
+    service = open_service(url)
+    if service.pages:
+        check_pager(service)
+    if is_mail(service.plugin):
+        check_addresses(service.plugin, service.settings)
+    return service.name, service.pages
 
 
-def open_service(url: str) -> apprise.NotifyBase:
+def open_service(url: str) -> Service:
     _check_scheme(url)
     with watching():
         settings = _parse(expand_secrets(url).strip())
@@ -60,12 +70,14 @@ def open_service(url: str) -> apprise.NotifyBase:
     service.redirects = False
     service.socket_connect_timeout = min(service.socket_connect_timeout, LONGEST_WAIT)
     service.socket_read_timeout = min(service.socket_read_timeout, LONGEST_WAIT)
-    return service
+    opened = Service(service, settings, schemes_of(service)[0])
+    refuse_unresolvable(opened)
+    return opened
 
 
-def schemes_of(service: Any) -> set[str]:
+def schemes_of(service: Any) -> list[str]:
     listed = [service.protocol or (), service.secure_protocol or ()]
-    return {scheme for each in listed for scheme in ([each] if isinstance(each, str) else each)}
+    return [scheme for each in listed for scheme in ([each] if isinstance(each, str) else each)]
 
 
 def _check_scheme(url: str) -> None:

@@ -65,6 +65,12 @@ def look_up(template: str, facts: dict[str, Any]) -> dict[str, str]:
     return texts
 
 
+def names_in(template: str, texts: dict[str, str]) -> set[str]:
+    """Those of its placeholders that give any text, less their fields."""
+    filled = (token[1] for token in _TOKEN.finditer(template) if texts.get(token[1]))
+    return {re.split(r"[.:]", placeholder.strip())[0] for placeholder in filled}
+
+
 def fill(template: str, texts: dict[str, str], escape: Callable[[str], str] = str) -> str:
     """In one pass, so that braces in a value stay as they are."""
     return _TOKEN.sub(lambda token: escape(texts.get(token[1], "")) if token[1] else token[0][0], template)

@@ -13,10 +13,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+from data_collection.notifications.recipients import Recipients
 from telemetry.outbox import addresses
 
 _STATUS = re.compile(r"error=([1-5][0-9]{2})\b")
@@ -24,8 +25,9 @@ _STATUS = re.compile(r"error=([1-5][0-9]{2})\b")
 
 @dataclass(slots=True)
 class Observed:
+    recipients: Recipients
     forbidden: bool = False
-    status: int = 0  # of an HTTP answer that apprise did not like
+    statuses: list[int] = field(default_factory=list)  # of the HTTP answers that were no success
     cause: str = ""
 
 
@@ -33,14 +35,20 @@ _observed: ContextVar[Observed | None] = ContextVar("observed", default=None)
 
 
 @contextmanager
-def watching() -> Iterator[Observed]:
+def watching(recipients: Recipients | None = None) -> Iterator[Observed]:
     _install()
-    observed = Observed()
+    observed = Observed(recipients or Recipients({}))
     before = _observed.set(observed)
     try:
         yield observed
     finally:
         _observed.reset(before)
+
+
+def observed_now() -> Observed:
+    observed = _observed.get()
+    assert observed, "only inside `watching`"
+    return observed
 
 
 def cause_of(failure: BaseException | None) -> str:
@@ -52,8 +60,6 @@ def cause_of(failure: BaseException | None) -> str:
             return "the TLS handshake failed"
         if isinstance(failure, smtplib.SMTPAuthenticationError):
             return "the mail server refused the user or password"
-        if isinstance(failure, smtplib.SMTPRecipientsRefused):
-            return "the mail server refused the recipients"
         if isinstance(failure, smtplib.SMTPNotSupportedError):
             return "the mail server offers no STARTTLS or no login"
         if isinstance(failure, smtplib.SMTPResponseException):
@@ -74,7 +80,7 @@ def _install() -> None:
     log.addFilter(_note_and_drop)
     log.propagate = False  # for its child loggers, which the filter does not see
     log.addHandler(logging.NullHandler())
-    for name in ("urllib3.connection", "urllib3.connectionpool"):  # they quote URLs too
+    for name in ("urllib3.connection", "urllib3.connectionpool", "httpx"):  # they quote URLs too
         logging.getLogger(name).addFilter(lambda record: _observed.get() is None)
 
 
@@ -92,5 +98,5 @@ def _note_and_drop(record: logging.LogRecord) -> bool:
     if observed := _observed.get():
         observed.cause = cause_of(sys.exception()) or observed.cause  # it logs while handling the error
         if status := _STATUS.search(record.getMessage()):
-            observed.status = int(status[1])
+            observed.statuses.append(int(status[1]))
     return False

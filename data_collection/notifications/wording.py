@@ -4,19 +4,21 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from heapq import nlargest
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from data_collection.notifications.levels import LEVELS
 from data_collection.notifications.pace import MOST_LISTED
-from data_collection.notifications.rule import ENDED, FIRED, NotificationRule
-from data_collection.notifications.template import fill, look_up
-from telemetry.times import SECOND, format_duration
+from data_collection.notifications.rule import ENDED, FIRED, NotificationRule, gravity
+from data_collection.notifications.template import fill, look_up, names_in
+from telemetry.times import MICROSECOND, SECOND, format_duration, from_datetime
 
 if TYPE_CHECKING:
     from data_collection.models import Event
 
 FORMAT = 1
+_LATE = "found in late readings"
 Payload = dict[str, Any]
 Tally = Counter[tuple[str, str, str]]  # events by state, type and level
 
@@ -28,18 +30,54 @@ class Words:
     level: str  # the highest that fired; empty if all ended
 
 
+@dataclass(frozen=True, slots=True)
+class Alert:
+    """One event, for a paging service."""
+
+    key: str
+    has_ended: bool
+    level: str
+    title: str
+    body: str
+    trigger: str = ""
+    device: str = ""
+    fired: str = ""  # ISO 8601
+    link: str = ""
+
+
 def event_payload(rule: NotificationRule, event: "Event", state: str, link: str) -> Payload:
     """Templates and values stay apart until the service is known, since only the values are escaped."""
     facts = _facts(event, state, ZoneInfo(rule.timezone)) | {"link": link}
-    return tally_payload(Counter([(state, facts["event_type"], facts["level"])])) | {
-        "title": rule.title,
-        "body": rule.body,
-        "texts": look_up(rule.title, facts) | look_up(rule.body, facts),
+    title, body = rule.title, rule.body
+    texts = look_up(title, facts) | look_up(body, facts)
+    if state == ENDED:
+        title, body = _date_values(title, texts), _date_values(body, texts)
+    if event.late and "event" not in names_in(f"{title}\n{body}", texts):
+        body = f"{_LATE.capitalize()}.\n{body}"
+    alert = {
+        # With the time, since another Tidegate, or this one after a restore, may use the same id.
+        "key": f"tidegate-{event.id}-{from_datetime(event.received_datetime) // MICROSECOND}",
+        "trigger": event.trigger_key,
+        "device": event.device,
+        "fired": event.fired_datetime.isoformat(),
+        "link": link,
     }
+    tally = Counter([(state, facts["event_type"], facts["level"])])
+    return tally_payload(tally) | {"title": title, "body": body, "texts": texts, "alert": alert}
 
 
 def tally_payload(tally: Tally) -> Payload:
     return {"format": FORMAT, "counts": [[*kind, count] for kind, count in tally.items()]}
+
+
+def alert_of(payload: Payload, spare_key: str) -> Alert:
+    """`spare_key` is for a payload that names no one event, as when it was queued for another service."""
+    words = put_in_words([payload], str)
+    title = words.title or words.body.partition("\n")[0]
+    about = payload.get("alert", {"key": f"tidegate-{spare_key}"})
+    return Alert(
+        has_ended=not words.level, level=words.level or LEVELS[0], title=title, body=words.body, **about
+    )
 
 
 def put_in_words(payloads: list[Payload], escape: Callable[[str], str]) -> Words:
@@ -48,7 +86,13 @@ def put_in_words(payloads: list[Payload], escape: Callable[[str], str]) -> Words
         for state, event_type, level, count in payload["counts"]:
             tally[state, event_type, level] += count
     level = max((level for state, _, level in tally if state == FIRED), key=LEVELS.index, default="")
-    listed = [payload for payload in payloads if "texts" in payload][:MOST_LISTED]
+    ranks = {
+        place: gravity(state, level)
+        for place, payload in enumerate(payloads)
+        if "texts" in payload
+        for state, _, level, _ in payload["counts"]
+    }
+    listed = [payloads[place] for place in sorted(nlargest(MOST_LISTED, ranks, key=ranks.__getitem__))]
     events = [
         (_filled(each, "title", escape).replace("\n", " "), _filled(each, "body", escape)) for each in listed
     ]
@@ -68,10 +112,10 @@ def _facts(event: "Event", state: str, zone: ZoneInfo) -> dict[str, Any]:
     end = event.end_datetime if state == ENDED else None
     seconds = max(0, round((end - event.start_datetime).total_seconds())) if end else 0
     return {
-        "event": f"{event} (simulated)" if event.simulated else str(event),
+        "event": f"{event}{' (simulated)' * event.simulated}{f' ({_LATE})' * event.late}",
         "state": "retracted" if end and event.retracted else state,
         "event_type": event.event_type.name,
-        "level": event.event_type.level,
+        "level": event.level,
         "trigger": event.trigger_key,
         "trigger_name": event.trigger.name if event.trigger else event.trigger_key,
         "device": event.device,
@@ -84,6 +128,16 @@ def _facts(event: "Event", state: str, zone: ZoneInfo) -> dict[str, Any]:
         "metadata": event.metadata,
         "id": event.id,
     }
+
+
+def _date_values(template: str, texts: dict[str, str]) -> str:
+    """In the message about an end, values would be read as those at the end."""
+    lines = template.split("\n")
+    for place, line in enumerate(lines):
+        names = names_in(line, texts)
+        if names & {"values", "metadata"} and ("time" in names or not names & {"fired", "start"}):
+            lines[place] = f"{line.rstrip()} (values from when it fired)"
+    return "\n".join(lines)
 
 
 def _filled(payload: Payload, part: str, escape: Callable[[str], str]) -> str:

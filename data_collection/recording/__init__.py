@@ -5,6 +5,7 @@ from django.dispatch import Signal
 from data_collection.effects import TriggerEffects
 from data_collection.recording.events import add_metadata, end_events, insert_events
 from data_collection.recording.health import add_health
+from data_collection.recording.levels import keep_trigger_levels
 from data_collection.recording.posts import send_posts
 from telemetry.models.counters import RULES_REVISION, Counter
 
@@ -18,6 +19,7 @@ def record(effects: TriggerEffects) -> None:
     # No trigger or event type can then vanish between being looked up and the commit.
     Counter.lock(RULES_REVISION)
     insert_events(effects.opened)
+    keep_trigger_levels(effects.opened)
     end_events(effects.ended)
     mistakes = add_metadata(effects.metadata)
     send_posts(effects.posts)

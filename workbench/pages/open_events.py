@@ -1,12 +1,14 @@
 from django.db.models import Case, Count, Q, QuerySet, Value, When
+from django.db.models.lookups import Exact
 
 from data_collection.models import Event
 from data_collection.models.event_types import Level
+from data_collection.models.events import EVENT_LEVEL
 from workbench.pages.parts import Context
 
 MOST_SHOWN = 10
 _SEVERITY = Case(
-    *(When(event_type__level=level, then=Value(rank)) for rank, level in enumerate(Level.values))
+    *(When(Exact(EVENT_LEVEL, level), then=Value(rank)) for rank, level in enumerate(Level.values))
 )
 
 

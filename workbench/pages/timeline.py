@@ -26,6 +26,7 @@ _COLUMNS = (
     "is_open",
     "retracted",
     "event_type",
+    "min_level",
 )
 
 
@@ -72,7 +73,7 @@ def timeline_of(events: QuerySet[Event], period: Period) -> Timeline:
 def marks(events: Iterable[Event]) -> tuple[list[Shade], list[Marker]]:
     shades, markers = [], []
     for event in events:
-        tone = "muted" if event.retracted else TONES[event.event_type.level]
+        tone = "muted" if event.retracted else TONES[event.level]
         label = event.event_type.name + (" (open)" if event.is_open else " (retracted)" * event.retracted)
         url = reverse("explain-event", args=[event.pk])
         if event.is_open or event.end_datetime:

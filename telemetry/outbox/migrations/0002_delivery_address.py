@@ -1,4 +1,5 @@
 import hashlib
+from typing import Any
 
 from django.db import migrations, models
 from django.db.models import F, Value
@@ -9,7 +10,7 @@ from telemetry.outbox.addresses import shown_url
 _NAMED_BY = {"notification": "notification", "influxdb": "stream"}
 
 
-def hide_webhook_paths(apps, schema_editor):
+def hide_webhook_paths(apps: Any, schema_editor: Any) -> None:
     Delivery, Lane = apps.get_model("outbox", "Delivery"), apps.get_model("outbox", "Lane")
     for lane in Lane.objects.filter(kind="webhook"):
         shown = shown_url(lane.destination)
@@ -22,7 +23,7 @@ def hide_webhook_paths(apps, schema_editor):
         Lane.objects.filter(id=lane.id).update(**hidden)
 
 
-def join_lanes(apps, schema_editor):
+def join_lanes(apps: Any, schema_editor: Any) -> None:
     """A notification or a stream has one lane, whatever its name or URL."""
     Delivery, Lane = apps.get_model("outbox", "Delivery"), apps.get_model("outbox", "Lane")
     for kind, owner in _NAMED_BY.items():

@@ -1,4 +1,5 @@
 import logging
+from dataclasses import replace
 from datetime import timedelta
 from itertools import count
 
@@ -16,7 +17,7 @@ from data_collection.recording import record
 from telemetry.messages import Origin
 from telemetry.outbox import addresses, sending
 from telemetry.outbox.models import Delivery, Lane
-from telemetry.times import SECOND, parse_time
+from telemetry.times import HOUR, SECOND, parse_time
 
 pytestmark = pytest.mark.django_db
 
@@ -42,7 +43,8 @@ def drain(later=False):
         Delivery.objects.update(due=timezone.now())
         Lane.objects.update(paused_until=timezone.now())
     for lane in sending.due_lanes():
-        sending.send_due(lane)
+        while sending.send_due(lane):
+            pass
 
 
 def told():
@@ -213,13 +215,15 @@ def test_a_service_that_was_down_gets_what_gathered_and_holds_up_no_other(notify
 
     receiver.start()
     fire(opened("b"))
+    fire(opened("c"))
     drain(later=True)
-    assert [post.json["title"] for post in receiver.posts] == ["Events: 2 fired"]
+    assert [post.json["title"] for post in receiver.posts] == ["Hot on a: fired", "Events: 2 fired"]
     assert "hunter2" not in caplog.text + str(list(Delivery.objects.values()))
 
 
 @pytest.mark.parametrize(
-    ("status", "state"), [(503, "pending"), (429, "pending"), (403, "failed"), (307, "failed")]
+    ("status", "state"),
+    [(503, "pending"), (429, "pending"), (403, "pending"), (400, "failed"), (307, "failed")],
 )
 def test_an_answer_decides_whether_it_is_tried_again_and_no_redirect_is_followed(
     notify, receiver, status, state
@@ -256,3 +260,93 @@ def test_what_waits_is_not_sent_once_the_notification_is_deleted(notify, receive
     notification.delete()
     drain()
     assert (receiver.posts, Delivery.objects.get().last_error) == ([], "The notification was deleted.")
+
+
+def test_renaming_a_failing_notification_keeps_its_order(notify, receiver):
+    notification = notify()
+    receiver.answer = lambda post: 503
+    fire(event := opened())
+    drain()
+    notification.name = "Day shift"
+    notification.save()
+    receiver.answer = lambda post: 200
+    receiver.posts.clear()
+    end(event)
+    drain()
+    drain(later=True)
+    assert [post.json["title"] for post in receiver.posts] == ["Hot on r7: fired", "Hot on r7: ended"]
+    assert Lane.objects.get().destination.startswith("Day shift")
+
+
+def test_shortening_group_for_lets_no_end_overtake_its_firing(notify, receiver):
+    notification = notify(group_for="1h")
+    for _ in range(4):
+        fire(event := opened())
+        drain()
+    notification.group_for = "0s"
+    notification.save()
+    end(event)
+    drain()
+    assert receiver.posts[3].json["title"] == "Events: 1 fired, 1 ended"
+
+
+@pytest.mark.parametrize("scheme", ["json", "form", "xml"])
+def test_a_message_that_is_tried_again_keeps_its_key_and_its_text(notify, receiver, scheme):
+    notify(scheme)
+    receiver.answer = lambda post: 504 if len(receiver.posts) == 1 else 200
+    fire(opened("a"), opened("b"))
+    drain()
+    fire(opened("c"))
+    drain(later=True)
+    first, again, other = ((post.headers["Idempotency-Key"], post.body) for post in receiver.posts)
+    assert first == again and first[0] == str(Delivery.objects.earliest("pk").key) != other[0]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("{time}\n{values}", "2026-01-05 12:01:30 UTC\ntemp = 95.5 (values from when it fired)"),
+        ("{values.temp:.0f} °C\nfor {duration}", "96 °C (values from when it fired)\nfor 1m30s"),
+        ("{values.temp} at {fired}", "95.5 at 2026-01-05 12:00:00 UTC"),
+        ("{time} {values.absent}", "2026-01-05 12:01:30 UTC"),
+    ],
+)
+def test_an_end_does_not_pass_the_firing_values_off_as_its_own(notify, receiver, body, expected):
+    notify(on_fire=False, body=body)
+    fire(event := opened())
+    end(event)
+    drain()
+    assert receiver.posts[0].json["message"] == expected
+
+
+@pytest.mark.parametrize("templates", [{}, {"title": "Alarm", "body": "{device}"}])
+@pytest.mark.parametrize(
+    ("hours", "stays_open", "count"), [(23, True, 2), (25, True, 0), (23, False, 1), (25, False, 0)]
+)
+def test_a_late_event_is_told_as_late_and_only_within_a_day(
+    notify, receiver, hours, stays_open, count, templates
+):
+    notify(**templates)
+    event = replace(opened(), late=True, stays_open=stays_open, received=NOON + hours * HOUR)
+    if stays_open:  # it is the end that counts
+        event.start = event.fired = NOON - 48 * HOUR
+    record(TriggerEffects(opened=[event], ended=[EventEnded(event.id, NOON)] * stays_open))
+    drain()
+    assert len(told()) == count
+    assert (
+        "".join(post.body.decode().lower() for post in receiver.posts).count("found in late readings")
+        == count
+    )
+
+
+def test_a_grave_event_does_not_wait_behind_a_flood_of_small_ones(notify, receiver):
+    factories.EventTypeFactory(name="Fire", level="critical")
+    notify()
+    for number in range(30):
+        fire(opened(f"r{number}"))
+        drain()
+    for device in ("first", "second"):
+        fire(opened(device, "Fire"))
+        drain()
+    (post,) = receiver.posts[3:]
+    assert post.json["title"] == "Events: 28 fired" and "Fire on first: fired" in post.json["message"]

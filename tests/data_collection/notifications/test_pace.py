@@ -27,3 +27,15 @@ def test_no_event_waits_longer_than_the_interval_and_messages_stay_few(gaps):
     found = dues(moments)
     assert all(now <= due <= now + INTERVAL for now, due in zip(moments, found, strict=True))
     assert len(set(found)) <= AT_ONCE + (found[-1] - found[0]) // INTERVAL
+
+
+@given(st.lists(st.tuples(st.integers(1, 30), st.integers(0, 3)), min_size=1))
+def test_grave_events_that_go_at_once_do_not_undo_the_pace(steps):
+    pace, now, waiting, sent = Pace(), 0, None, 0
+    for gap, gravest in steps:
+        now += gap
+        sent += waiting is not None and waiting <= now
+        pace = pace.with_more(now, INTERVAL, gravest)
+        assert now <= pace.due <= now + INTERVAL
+        waiting = pace.due
+    assert sent <= AT_ONCE + 4 * (1 + now // INTERVAL)

@@ -1,13 +1,13 @@
 import pytest
 
-from data_collection.notifications.service_urls import service_name
+from data_collection.notifications.service_urls import check_service
 from telemetry.errors import InputError
 from telemetry.outbox import addresses
 
 
 def refusal(url):
     with pytest.raises(InputError) as caught:
-        service_name(url)
+        check_service(url)
     assert "hunter2" not in str(caught.value)
     return str(caught.value)
 
@@ -22,7 +22,7 @@ def refusal(url):
     ],
 )
 def test_a_url_is_shown_by_its_service(url, name):
-    assert service_name(url) == name
+    assert check_service(url)[0] == name
 
 
 @pytest.mark.parametrize(
