@@ -9,8 +9,9 @@ from generators.assets.registry import AssetSettings, TreeSettings, read_tags
 from generators.settings import with_path
 from telemetry.errors import InputError
 from telemetry.files.input_file import open_input
-from telemetry.files.names import find_column, folded
+from telemetry.files.names import find_column
 from telemetry.files.table import Table
+from telemetry.reading.names import folded
 
 MOST_ROWS = 100_000
 _SPELLINGS = {

@@ -9,15 +9,17 @@ from generators.outputs import add_message
 from generators.replay.tape import Tape, tape_for
 from generators.settings import Settings, output_topic, under
 from telemetry.errors import InputError
-from telemetry.fields import ABSENT, path_steps, read_field
-from telemetry.files.options import ReadOptions
+from telemetry.fields import path_steps, read_field
+from telemetry.files.options import FIELD_SETTINGS, ReadOptions
 from telemetry.messages import Payload
-from telemetry.times import MICROSECOND, MILLISECOND, NEVER, SECOND, read_time, to_iso
+from telemetry.reading.clocks import TimeField
+from telemetry.times import MICROSECOND, MILLISECOND, NEVER, SECOND, TIME_UNITS, to_iso
 from telemetry.topics import NO_FIELD, TopicSettings, device_name
 
 FLAT_OUT = "max"
+_READ_OPTIONS = (*FIELD_SETTINGS, "time_format", "decimal", "encoding")
 _SETTINGS = (
-    *("file", "recording", "time_format", "decimal"),
+    *("file", "recording", *_READ_OPTIONS),
     *("topic", "speed", "times", "loop", "device_prefix", "seed"),
 )
 
@@ -54,9 +56,8 @@ def parse(written: dict[str, Any], surroundings: Surroundings) -> ReplayConfig:
         raise InputError("This cannot start a device's name.", "device_prefix")
     if settings.text("decimal") not in ("", ".", ","):
         raise InputError('The decimal mark is "." or ",".', "decimal")
-    time_format = settings.text("time_format")
-    with under("time_format"):
-        options = ReadOptions(time_format, settings.text("decimal"))
+    given: dict[str, Any] = {name: settings.text(name) for name in _READ_OPTIONS}
+    options = ReadOptions(**given)
     name = settings.topic("topic") if "topic" in settings else None
     try:
         tape = tape_for(surroundings.resources, name, options, surroundings)
@@ -65,6 +66,16 @@ def parse(written: dict[str, Any], surroundings: Surroundings) -> ReplayConfig:
     with under("file"):
         for topic in tape.topics:
             output_topic(topic)
+    if (
+        keeps_times
+        and name in tape.topics
+        and (unit := tape.topics[name].time_unit)
+        and not surroundings.topic(name).time_unit
+    ):
+        raise InputError(
+            f"The file's clock counts from boot. To keep its times, give {name} the time_unit {unit}.",
+            "times",
+        )
     if settings.flag("loop") and tape.first == tape.last:
         raise InputError("All the rows have one time, so a loop would have no length.", "loop")
     slowness = 1 / Fraction(speed).limit_denominator(10**6) if speed else Fraction(0)
@@ -77,6 +88,10 @@ class ReplayRunner(Runner):
         self._start = context.start
         self._sent = sent
         tape = config.tape
+        self._time_fields = {
+            name: TimeField(topic.time_field, topic.zone if topic.timezone else None, topic.time_unit)
+            for name, topic in tape.topics.items()
+        }
         # A round lasts one average step longer than the file, so that its ends do not fall together.
         self._round = (tape.last - tape.first) * tape.rows // max(1, tape.rows - 1)
 
@@ -109,9 +124,10 @@ class ReplayRunner(Runner):
             if device is not None:
                 _write_field(payload, topic.device_field, self._config.device_prefix + device)
         if not self._config.keeps_times and topic.time_field != NO_FIELD:
-            written = read_field(payload, topic.time_field)
-            if written is not ABSENT and (moment := read_time(written, topic.zone)) is not None:
-                _write_field(payload, topic.time_field, _written_like(written, self._due(moment, rounds)))
+            field = self._time_fields[topic.name]
+            if (moment := field.read(payload)) is not None:
+                now = _written_like(field.value(payload), self._due(moment, rounds), field.unit)
+                _write_field(payload, topic.time_field, now)
         return payload
 
 
@@ -123,7 +139,7 @@ def _write_field(payload: Payload, field: str, value: Any) -> None:
     holder[last] = value
 
 
-def _written_like(old: Any, moment: int) -> Any:
+def _written_like(old: Any, moment: int, stated_unit: str) -> Any:
     """A ROS stamp stays one, and an epoch number keeps its unit."""
     if isinstance(old, dict):
         names = ("sec", "nanosec") if "sec" in old else ("secs", "nsecs")
@@ -131,4 +147,5 @@ def _written_like(old: Any, moment: int) -> Any:
     if isinstance(old, str):
         return to_iso(moment)
     unit = SECOND if old < 1e11 else MILLISECOND if old < 1e14 else MICROSECOND if old < 1e17 else 1
+    unit = TIME_UNITS.get(stated_unit, unit)
     return moment / unit if moment % unit else moment // unit

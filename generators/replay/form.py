@@ -8,6 +8,7 @@ from generators.forms import KindForm, Place, ValueField, choice_field, flag_fie
 from generators.models import Recording
 from generators.settings import under
 from telemetry.errors import InputError
+from telemetry.times import TIME_UNITS
 
 
 class ReplayForm(KindForm):
@@ -15,19 +16,28 @@ class ReplayForm(KindForm):
         label="File",
         required=False,
         widget=UnfoldAdminFileFieldWidget,
-        help_text="CSV, JSON Lines, Parquet or an export of history, gzipped or not.",
+        help_text="CSV, JSON Lines, a workbook, Parquet or an export of history, gzipped or not.",
     )
     topic = text_field("Topic", "/replayed", help_text="Not needed if the file names its own.")
     speed = text_field("Speed", "1", ValueField, help_text='60 plays an hour in a minute. "max" is flat out.')
     times = choice_field("Times", [("", "moved to now"), ("keep", "kept as recorded")])
     loop = flag_field("Loop", help_text="Start again at the end.")
     device_prefix = text_field("Device prefix", "none", help_text="Needed if the file names real devices.")
+    device_field = text_field("Device field", "found in the file")
+    time_field = text_field("Time field", "found in the file")
+    time_unit = choice_field(
+        "Time unit", [("", "found in the file"), *zip(TIME_UNITS, TIME_UNITS, strict=True)]
+    )
+    encoding = text_field("Encoding", "UTF-8")
     time_format = text_field("Time format", "found in the file", help_text="Such as %d/%m/%Y %H:%M.")
     decimal = choice_field("Decimal mark", [("", "found in the file"), (".", "point"), (",", "comma")])
 
     sections = [
         ("What it sends", {"fields": ["upload", "topic", "speed", "times", "loop", "device_prefix"]}),
-        ("Reading the file", {"fields": ["time_format", "decimal"]}),
+        (
+            "Reading the file",
+            {"fields": ["device_field", "time_field", "time_unit", "time_format", "decimal", "encoding"]},
+        ),
     ]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -93,7 +93,7 @@ def _read_tape(
     def target() -> Target:
         if topic is None:
             raise InputError("This file does not name its topics, so the replay needs one.", "topic")
-        return Target(topic)
+        return Target(topic, needs_devices=True)  # the replay sets the topic's device field
 
     tape = Tape({one.name: one for one in known})
     with Recording(options) as recording:

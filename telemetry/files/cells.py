@@ -40,6 +40,8 @@ _KNOWN_UNIT = re.compile(
 )
 _VERSION_NAME = re.compile(r"firmware|version|revision|(?<![a-z])(fw|ver)(?![a-z])", re.IGNORECASE)
 
+Number = int | float | str | None  # past 64 bits, a whole number stays text
+
 
 class TypedNumber(str):
     """A cell that the file itself holds as a number, so that its decimal mark is not in doubt."""
@@ -136,7 +138,7 @@ def _plain_text(text: str) -> str:
     return unicodedata.normalize("NFC", text.rstrip("\0").replace("\u00a0", " "))
 
 
-def _readings(text: str) -> dict[str, int | float | None]:
+def _readings(text: str) -> dict[str, Number]:
     """The number that the text spells, by the decimal mark with which it does."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
@@ -145,7 +147,7 @@ def _readings(text: str) -> dict[str, int | float | None]:
     return {mark: _number(text, mark) for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(text)}
 
 
-def _number(text: str, mark: str) -> int | float | None:
+def _number(text: str, mark: str) -> Number:
     digits = re.sub(rf"[^-+0-9eE{mark}]", "", text).replace(mark, ".")
     if _WHOLE.fullmatch(digits):
         return whole_number(digits)
@@ -190,7 +192,7 @@ def _common_unit(cells: set[str]) -> str:
     return unit if space and measured else ""
 
 
-def _usual_mark(column: dict[str, dict[str, int | float | None]], separator: str) -> str | None:
+def _usual_mark(column: dict[str, dict[str, Number]], separator: str) -> str | None:
     """The decimal mark where no cell shows it."""
     unclear = [cell for cell, found in column.items() if len(set(found.values())) > 1]
     has_commas = any("," in cell for cell in unclear)

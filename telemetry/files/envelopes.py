@@ -21,6 +21,8 @@ def envelope_lines(item: Batch | OutageMark) -> bytes:
 def _envelopes(item: Batch | OutageMark) -> Iterator[dict[str, Any]]:
     if isinstance(item, OutageMark):
         outage = {"source": item.source, "ended": item.ended, "topics": item.topics}
+        if item.kind != "outage":
+            outage["kind"] = item.kind
         yield {"received": to_iso(item.at), "outage": outage}
         return
     for index, (payload, received) in enumerate(zip(item.payloads, item.received_each(), strict=True)):
@@ -31,6 +33,8 @@ def _envelopes(item: Batch | OutageMark) -> Iterator[dict[str, Any]]:
             envelope["series"] = item.series[index]
         if item.origin is not None:
             envelope["origin"] = item.origin
+        if item.retained:
+            envelope["retained"] = True
         yield envelope
 
 
@@ -65,13 +69,18 @@ def _read_envelope(row: Any) -> tuple[int, Any, Label]:
     received = parse_time(row["received"])
     match row:
         case {"outage": {"source": str(source), **rest}} if _texts(topics := rest.get("topics", [])):
-            return received, OutageMark(received, source, rest.get("ended") is True, tuple(topics)), Label("")
+            kind: Any = rest.get("kind", "outage")
+            if kind not in ("outage", "heartbeat", "overdue"):
+                raise InputError('The "kind" of an outage is "outage", "heartbeat" or "overdue".')
+            mark = OutageMark(received, source, rest.get("ended") is True, tuple(topics), kind)
+            return received, mark, Label("")
         case {"outage": _}:
             raise InputError('"outage" needs a "source", and its "topics" are a list of names.')
     if not isinstance(row["topic"], str):
         raise InputError('"topic" must be text, such as "/robot/status".')
     time = None if row.get("time") is None else parse_time(row["time"])
-    label = Label(topic_name(row["topic"]), _series(row.get("series")), time, _origin(row.get("origin")))
+    series, origin = _series(row.get("series")), _origin(row.get("origin"))
+    label = Label(topic_name(row["topic"]), series, time, origin, row.get("retained") is True)
     return received, row["payload"], label
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from telemetry.files.input_file import InputFile
 from telemetry.files.rows import Rows, join
 from telemetry.files.sections import Header
 from telemetry.messages import Payload
@@ -45,10 +46,20 @@ def make_messages(header: Header, payloads: list[Payload]) -> None:
             payload[payload.pop("_field")] = payload.pop("_value", None)
 
 
-def whole_points(in_order: Iterable[Rows]) -> Iterator[Rows]:
+def whole_points(in_order: Iterable[Rows], file: InputFile, wanted: frozenset[str]) -> Iterator[Rows]:
     """Joins the fields of one series and time, so that no rule sees half of a point."""
     held: list[Rows] = []
+    measurements: dict[tuple[Any, str], Any] = {}  # by series and field
     for rows in in_order:
+        for payload in rows.payloads:
+            measurement = payload.get("_measurement")
+            for field in wanted.intersection(payload) - {"_measurement"}:
+                other = measurements.setdefault((payload.get(SERIES), field), measurement)
+                if other != measurement and f"{field}=" not in payload.get(SERIES, ""):
+                    raise file.error(
+                        f'"{other}" and "{measurement}" both have "{field}", and would be mixed on one topic. '
+                        "Export one measurement to a file."
+                    )
         last = rows.received.index(rows.received[-1])  # rows of that time may go on in the next part
         if last:
             yield _joined(join([*held, rows.part(0, last)]))

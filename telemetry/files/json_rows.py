@@ -11,18 +11,14 @@ import orjson
 from telemetry.errors import InputError
 from telemetry.files.input_file import BLOCK, LONGEST_LINE, InputFile
 from telemetry.files.rows import Block
-from telemetry.payloads import DEEPEST, parse_json
+from telemetry.payloads import DEEPEST, parse_json, whole_number
 
 _BETWEEN_ROWS = re.compile(r"[\s,]*")
 _NO_OBJECT = 'This row is not a JSON object, such as {"time": "2026-01-05T10:00:00Z", "volts": 12.1}.'
 
 
-def _whole_number(digits: str) -> int | float | None:
-    return orjson.loads(digits) if len(digits) < 300 else None  # past 64 bits it is a float, as in a message
-
-
 # Python writes NaN and Infinity, which JSON lacks. To a rule they are unknown, as null is.
-_DECODER = json.JSONDecoder(parse_constant=lambda _: None, parse_int=_whole_number, strict=False)
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None, parse_int=whole_number, strict=False)
 
 
 def json_blocks(file: InputFile) -> Iterator[Block]:
@@ -67,8 +63,8 @@ def _line_rows(file: InputFile) -> Iterator[Block]:
         count, ends_in_line_feed = len(array) - len(lines), lines.endswith(b"\n")
         count += not ends_in_line_feed
         try:
-            rows = orjson.loads(b"".join((b"[", memoryview(array)[: len(array) - ends_in_line_feed], b"]")))
-        except orjson.JSONDecodeError:
+            rows, _ = parse_json(b"".join((b"[", memoryview(array)[: len(array) - ends_in_line_feed], b"]")))
+        except InputError:
             rows = []
         if len(rows) == count:
             yield range(first, first + count), rows
@@ -83,17 +79,18 @@ def _readable_lines(file: InputFile, first: int, lines: list[str]) -> Iterator[t
         if not line.strip():
             continue
         try:
-            yield number, orjson.loads(line)
-        except orjson.JSONDecodeError as fault:
-            try:
-                yield number, _DECODER.decode(line)
-            except (ValueError, RecursionError):
-                file.skip(number, f"This line is not JSON: {fault.msg}, at column {fault.colno}.")
+            yield number, _DECODER.decode(line)
+        except json.JSONDecodeError as fault:
+            file.skip(
+                number, f"This line is not JSON: {fault.msg.removesuffix(' at')}, at column {fault.colno}."
+            )
+        except RecursionError:
+            file.skip(number, "This row is nested too deep to read.")
 
 
 def _streamed_rows(file: InputFile) -> Iterator[Block]:
     pieces = file.pieces()
-    text, line, in_array = "", 1, False
+    text, line, open_arrays = "", 1, 0
     ended = False
     while not ended:
         # A row that is longer than a block is tried again with twice the text, so the work stays linear.
@@ -103,8 +100,9 @@ def _streamed_rows(file: InputFile) -> Iterator[Block]:
         while (at := _BETWEEN_ROWS.match(text, at).end()) < len(text):  # type: ignore[union-attr]
             line += text.count("\n", counted, at)
             counted = at
-            if text[at] == ("]" if in_array else "["):
-                in_array, at = not in_array, at + 1
+            # Home Assistant's history is an array of arrays, one for each entity.
+            if text[at] == "[" and open_arrays < 2 or text[at] == "]" and open_arrays:
+                open_arrays, at = open_arrays + (1 if text[at] == "[" else -1), at + 1
                 continue
             try:
                 row, end = _DECODER.raw_decode(text, at)
@@ -124,5 +122,5 @@ def _streamed_rows(file: InputFile) -> Iterator[Block]:
         line += text.count("\n", counted, at)
         text = text[at:]
         yield lines, rows
-    if in_array:
+    if open_arrays:
         raise file.error('The array has no closing "]". The file may be cut short.', line)

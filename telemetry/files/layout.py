@@ -11,7 +11,7 @@ from itertools import islice
 from telemetry.files.cells import is_data
 from telemetry.files.dates import is_moment
 from telemetry.files.input_file import InputFile
-from telemetry.files.names import folded
+from telemetry.reading.names import folded
 
 SEPARATORS = ",;\t|"
 FENCE = "```"  # around a table that was pasted from Markdown

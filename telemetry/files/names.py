@@ -1,18 +1,10 @@
 """Matching a file's column names to the fields that are wanted."""
 
-import re
-import unicodedata
 from collections.abc import Collection, Iterable
-from functools import lru_cache
 
-_WORD_BREAKS = re.compile(r"[\s_-]+")
+from telemetry.reading.names import folded
+
 COLUMNS_LISTED = 40
-
-
-@lru_cache(maxsize=4096)
-def folded(name: str) -> str:
-    """The same for `Device ID`, `device_id` and `deviceId`."""
-    return _WORD_BREAKS.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
 def find_column(name: str, columns: Collection[str]) -> str | None:
@@ -27,3 +19,8 @@ def list_columns(columns: Iterable[str]) -> str:
     names = [f'"{name}"' if name.isprintable() else repr(name) for name in columns]
     more = f" and {len(names) - COLUMNS_LISTED:,} more" if len(names) > COLUMNS_LISTED else ""
     return ", ".join(names[:COLUMNS_LISTED]) + more
+
+
+def shown(value: object) -> str:
+    """A cell, as an error quotes it."""
+    return f'"{repr(value)[1:-1][:60]}"' if isinstance(value, str) else f'"{str(value)[:60]}"'

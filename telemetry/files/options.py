@@ -1,11 +1,14 @@
 """What a reader is told about a file."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from telemetry.errors import InputError, suggestion
 from telemetry.files.dates import NAMED_FORMATS
-from telemetry.topics import TopicSettings
+from telemetry.topics import NO_FIELD, TopicSettings
+
+FIELD_SETTINGS = ("device_field", "time_field", "time_unit")
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +17,10 @@ class Target:
 
     settings: TopicSettings
     fields: frozenset[str] = frozenset()  # that rules read; a column takes their spelling
+    # What a doubt about the device column would mean.
+    needs_devices: bool = False  # a rule's result depends on which rows are of one device
+    is_joined: bool = False  # a trigger reads it with another topic, and may mean it to be shared
+    compared: frozenset[str] = frozenset()  # fields that triggers read, which are values and name no device
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,3 +50,9 @@ class ReadOptions:
                 f'such as "%d/%m/%Y %H:%M".{suggestion(self.time_format, NAMED_FORMATS)}',
                 "time_format",
             )
+        self.over(TopicSettings(""))  # refuses an unknown unit
+
+    def over(self, settings: TopicSettings) -> TopicSettings:
+        given: dict[str, Any] = {name: getattr(self, name) for name in FIELD_SETTINGS if getattr(self, name)}
+        given |= {name: NO_FIELD for name, value in given.items() if value.lower() == NO_FIELD}
+        return replace(settings, **given, unconfirmed=tuple(set(settings.unconfirmed) - set(given)))

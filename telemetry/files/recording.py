@@ -2,21 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Self, TypeVar
 
+from telemetry.errors import InputError
 from telemetry.files import ordering
 from telemetry.files.envelopes import envelope_rows, is_envelope
 from telemetry.files.input_file import InputFile, open_input
 from telemetry.files.json_rows import json_blocks
-from telemetry.files.names import find_column
+from telemetry.files.look_ahead import LookAhead
 from telemetry.files.options import ReadOptions, Target
 from telemetry.files.payload_file import PayloadFile
 from telemetry.files.rows import Block, Rows
 from telemetry.files.table import Table
 from telemetry.messages import Batch, OutageMark
-from telemetry.topics import DEVICE_FIELDS, TIME_FIELDS, TopicSettings
+from telemetry.reading.each import split_message
+from telemetry.reading.names import DEVICE_FIELDS, TIME_FIELDS, device_rank, folded, time_rank
+from telemetry.topics import TopicSettings
 
 MOST_OPEN_FILES = 16
 
@@ -32,6 +36,7 @@ class Recording:
         self.files: list[InputFile] = []
         self.topics: dict[str, TopicSettings] = {}  # by name, with the fields that the files show
         self.while_sorting: Callable[[float], None] = lambda fraction_read: None
+        self.while_reading: Callable[[], None] = lambda: None  # for each block of rows, on every pass
         self._to_sort: list[Callable[[], Iterator[Rows]]] = []
         self._envelopes: list[InputFile] = []
         self._closing = ExitStack()
@@ -55,9 +60,10 @@ class Recording:
             self._envelopes.append(file)
         else:
             chosen = target()
-            payloads = PayloadFile(file, self._blocks(file, kind, chosen), chosen, self.options)
+            payloads = self._payload_file(file, kind, chosen)
             topic = chosen.settings.name
-            self.topics[topic] = payloads.settings(self.topics.get(topic, chosen.settings))
+            unfound = replace(chosen.settings, device_field="", time_field="")
+            self.topics[topic] = payloads.settings(self.topics.get(topic, unfound))
             self._to_sort.append(lambda: payloads.rows(self.topics[topic]))
 
     def batches(self) -> Items:
@@ -86,6 +92,10 @@ class Recording:
         """The first of the rows that were left out, with their places."""
         return [problem for file in self.files for problem in file.problems]
 
+    @property
+    def notes(self) -> list[str]:
+        return [note for file in self.files for note in file.notes]
+
     def _unsorted(self) -> Iterator[Rows]:
         for source in self._to_sort:
             for rows in source():
@@ -105,27 +115,57 @@ class Recording:
         if file.suffix == ".lp":
             return "points"
         start = next(file.pieces(), "").lstrip()
-        if start.startswith("{") or start.startswith("[") and start[1:].lstrip().startswith(("{", "]")):
+        if start.startswith("{") or start.startswith("[") and start.lstrip("[ \t\n").startswith(("{", "]")):
             return "json"
         if file.suffix in (".json", ".jsonl", ".ndjson"):
             return "json"
         return "points" if self.options.db and file.suffix not in (".csv", ".tsv") else "table"
 
-    def _blocks(self, file: InputFile, kind: str, target: Target) -> Callable[[], Iterator[Block]]:
-        if kind == "json":
-            return partial(json_blocks, file)
+    def _payload_file(self, file: InputFile, kind: str, target: Target) -> PayloadFile:
+        settings = self.options.over(target.settings)
+        table, read = None, partial(json_blocks, file)
         if kind == "parquet":
             from telemetry.files.parquet import parquet_blocks
 
-            return partial(parquet_blocks, file)
-        device, time = target.settings.device_field, target.settings.time_field
-        devices = [device] if device else DEVICE_FIELDS
-        times = [time] if time else TIME_FIELDS
-        table = Table(
-            file,
-            [*target.fields, *devices, *times],
-            self.options.decimal,
-            lambda name: bool(find_column(name, times)),
-        )
-        table.device_columns.update(filter(None, (find_column(name, table.columns) for name in devices)))
-        return table.blocks
+            read = partial(parquet_blocks, file)
+        elif kind == "table":
+            table = _table(file, settings, target.fields, self.options.decimal)
+
+        def blocks() -> Iterator[Block]:
+            for block in table.blocks() if table else read():
+                self.while_reading()
+                lines, payloads = _split(file, block, settings) if settings.each else block
+                if payloads:
+                    yield lines, payloads
+
+        return PayloadFile(LookAhead(file, blocks, target, self.options), table)
+
+
+def _table(file: InputFile, settings: TopicSettings, fields: frozenset[str], decimal: str) -> Table:
+    device, time = settings.device_field, settings.time_field
+    wanted = [*fields, *([device] if device else DEVICE_FIELDS), *([time] if time else TIME_FIELDS)]
+    table = Table(
+        file, wanted, decimal, lambda name: folded(name) == folded(time) if time else bool(time_rank(name))
+    )
+    table.device_columns.update(
+        name for name in table.columns if (folded(name) == folded(device) if device else device_rank(name))
+    )
+    return table
+
+
+def _split(file: InputFile, block: Block, settings: TopicSettings) -> Block:
+    """By the topic's `each`. An item has the line of the row that held it."""
+    lines, payloads = [], []
+    for line, payload in zip(*block, strict=True):
+        try:
+            items = split_message(payload, settings)
+        except InputError as mistake:
+            file.skip(line, mistake.message)
+            continue
+        for item in items:
+            if type(item) is dict:
+                lines.append(line)
+                payloads.append(item)
+            else:
+                file.skip(line, f'An item of "{settings.each}" is not a JSON object.')
+    return lines, payloads

@@ -18,6 +18,7 @@ class Label(NamedTuple):
     series: Series | None = None
     time: int | None = None  # None leaves it to the topic's time field
     origin: Origin | None = None
+    retained: bool = False
 
 
 @dataclass(slots=True)
@@ -52,7 +53,7 @@ class Rows:
             yield Batch(self.labels, self.payloads, self.received, self.received)
             return
         start = 0
-        for (topic, origin, has_series, has_time), group in groupby(self.labels, _batch_key):
+        for (topic, origin, retained, has_series, has_time), group in groupby(self.labels, _batch_key):
             labels: list[Any] = list(group)
             span = slice(start, start := start + len(labels))
             if not topic:
@@ -60,11 +61,13 @@ class Rows:
                 continue
             times = [label.time for label in labels] if has_time else None
             series = [label.series for label in labels] if has_series else None
-            yield Batch(topic, self.payloads[span], self.received[span], times, series, origin)
+            yield Batch(
+                topic, self.payloads[span], self.received[span], times, series, origin, retained=retained
+            )
 
 
-def _batch_key(label: Label) -> tuple[str, Origin | None, bool, bool]:
-    return label.topic, label.origin, label.series is not None, label.time is not None
+def _batch_key(label: Label) -> tuple[str, Origin | None, bool, bool, bool]:
+    return label.topic, label.origin, label.retained, label.series is not None, label.time is not None
 
 
 def join(parts: Sequence[Rows]) -> Rows:

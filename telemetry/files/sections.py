@@ -9,7 +9,7 @@ from telemetry.files.cells import is_data, is_null_word, is_unit
 from telemetry.files.dates import is_moment
 from telemetry.files.grids import Cells, SheetGrid, TextGrid
 from telemetry.files.layout import FENCE, Row, as_header, is_annotation
-from telemetry.files.names import folded
+from telemetry.reading.names import folded
 
 MAX_UNIT_ROWS = 3
 ROWS_SAMPLED = 50

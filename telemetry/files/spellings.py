@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from telemetry.fields import ABSENT, path_steps, read_field
-from telemetry.files.names import find_column, folded
+from telemetry.fields import ABSENT, Pick, path_steps, read_column
+from telemetry.files.names import find_column
 from telemetry.messages import Payload
+from telemetry.reading.names import folded
 
 
 def find_field(field: str, payloads: list[Payload], columns: Collection[str]) -> str | None:
@@ -18,10 +19,14 @@ def find_field(field: str, payloads: list[Payload], columns: Collection[str]) ->
     return next(filter(None, (_spelled_path(steps, payload) for payload in payloads)), None)
 
 
-def _spelled_path(steps: Iterable[str | int], value: Any) -> str | None:
+def _spelled_path(steps: Iterable[str | int | Pick], value: Any) -> str | None:
     path = ""
     for step in steps:
-        if isinstance(step, int):
+        if isinstance(step, Pick):
+            if type(value) is not list or (place := step.place_in(value)) is None:
+                return None
+            value, path = value[place], f"{path}[{step.key}={step.value}]"
+        elif isinstance(step, int):
             if type(value) is not list or not -len(value) <= step < len(value):
                 return None
             value, path = value[step], f"{path}[{step}]"
@@ -37,25 +42,24 @@ def columns_of(payloads: Iterable[Payload]) -> set[str]:
 
 
 class Spellings:
-    def __init__(self, wanted: Iterable[str]) -> None:
-        self.wanted = sorted(set(wanted))
-        self.unseen = set(self.wanted)
-        self.found_as: dict[str, str] = {}  # the fields that the file spells another way
-
-    def note(self, field: str, column: str) -> None:
-        self.unseen.discard(field)
-        if column != field:
-            self.found_as[field] = column
+    def __init__(self, wanted: Iterable[str], own: dict[str, str]) -> None:
+        """`own` has the column of the topic's device field and of its time field."""
+        self.wanted = {*wanted, *own}
+        self.unseen = self.wanted - set(own)
+        self.replaced = {field for field, column in own.items() if column != field}
+        self.found_as = {field: own[field] for field in own if field in self.replaced}  # spelled another way
 
     def apply(self, payloads: list[Payload]) -> None:
         if self.unseen:
             columns = columns_of(payloads)
             for field in sorted(self.unseen):
                 if column := find_field(field, payloads, columns):
-                    self.note(field, column)
+                    self.unseen.discard(field)
+                    self.found_as |= {} if column == field else {field: column}
         for field, column in self.found_as.items():
-            for payload in payloads:
-                if field not in payload and (value := read_field(payload, column)) is not ABSENT:
+            replaces = field in self.replaced
+            for payload, value in zip(payloads, read_column(payloads, column), strict=True):
+                if value is not ABSENT and (replaces or field not in payload):
                     payload[field] = value
         for field, column in self.found_as.items():
             if column not in self.wanted and folded(column) == folded(field):

@@ -24,9 +24,10 @@ from telemetry.files.cells import (
 from telemetry.files.grids import SheetGrid, TextGrid, sheets_of
 from telemetry.files.input_file import InputFile, open_input
 from telemetry.files.layout import Row, check_header
-from telemetry.files.names import find_column, folded, list_columns
+from telemetry.files.names import find_column, list_columns
 from telemetry.files.rows import Block
 from telemetry.files.sections import Header, Sections
+from telemetry.reading.names import folded
 
 CELLS_PER_BLOCK = 20_000
 LARGEST_BLOCK = 2**20  # characters

@@ -1,130 +1,104 @@
 """Reads the time of each row."""
 
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, tzinfo
-from itertools import repeat
-from math import floor
-from operator import add, itemgetter, sub
+from dataclasses import dataclass, field, replace
+from datetime import UTC
 from typing import Any
 
-from telemetry.fields import ABSENT, own_key, read_field
+from telemetry.devices import device_name
+from telemetry.fields import ABSENT, read_column, read_field
 from telemetry.files import dates
+from telemetry.files.names import shown
 from telemetry.messages import Payload
-from telemetry.times import (
-    DAY,
-    MICROSECOND,
-    MILLISECOND,
-    SECOND,
-    from_datetime,
-    nanoseconds_in,
-    read_time,
-    to_iso,
-)
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_EPOCH_UNITS = ((10**11, SECOND), (10**14, MILLISECOND), (10**17, MICROSECOND), (10**19, 1))
-_YEAR_2200 = 7_258_118_400 * SECOND
-_AS_ZEROS = bytes.maketrans(b"123456789,", b"000000000.")
-_SEVEN_DECIMALS = b".0000000"
+from telemetry.reading.clocks import TimeField, local_time
+from telemetry.times import HOUR, MINUTE, YEAR_2000, from_datetime, read_time, read_times, to_iso
 
 
+@dataclass(slots=True)
 class TimeColumn:
     """A time that the live engine would read otherwise is written back into its payload as ISO 8601."""
 
-    def __init__(self, field: str, zone: tzinfo, time_format: str = "", beside: str = "") -> None:
-        self.field = field
-        self.zone = zone
-        self.time_format = time_format
-        self.beside = beside  # the column with the date or the time of day, where the two are apart
-        self.previous: int | None = None
+    source: TimeField
+    time_format: str = ""
+    beside: str = ""  # the column with the date or the time of day, where the two are apart
+    is_before_2000: bool = False  # as from a clock that counts from boot
+    # For the hour that comes twice.
+    runs_backward: bool = False
+    device_column: str = ""
+    last: dict[str | None, tuple[int, int]] = field(default_factory=dict)  # by device: its time, and its step
 
-    def read_all(self, payloads: list[Payload]) -> tuple[list[Any], bool]:
-        """The time of each row, or None; and whether all have one."""
+    @property
+    def path(self) -> str:
+        return self.source.path
+
+    def anew(self, device_column: str = "") -> "TimeColumn":
+        """For another pass over the file."""
+        return replace(self, device_column=device_column, last={})
+
+    def read_all(self, payloads: list[Payload]) -> list[Any]:
+        """The time of each row, or None."""
+        times: list[Any] | None = None
         if not self.beside and self.time_format in ("", dates.EPOCH):
-            try:
-                values = list(map(itemgetter(own_key(payloads[0], self.field)), payloads))
-                if times := _read_at_once(values, self.zone):
-                    return times, True
-            except (LookupError, ValueError, TypeError, OverflowError):
-                pass
-        each = list(map(self.read, payloads))
-        return each, None not in each
+            times = read_times(read_column(payloads, self.path), self.source.zone or UTC, self.source.unit)
+        if times and (self.is_before_2000 or min(times) >= YEAR_2000):
+            return times
+        return [None if self.is_unset(payload, time := self.read(payload)) else time for payload in payloads]
+
+    def is_unset(self, payload: Payload, time: int | None) -> bool:
+        return (
+            time is not None and not self.is_before_2000 and self.source.is_unset(self.value(payload), time)
+        )
 
     def value(self, payload: Payload) -> Any:
-        value, other = read_field(payload, self.field), payload.get(self.beside, ABSENT)
-        if not self.beside:
+        value = read_field(payload, self.path)
+        if not self.beside or not (dates.is_time_of_day(value) or dates.is_date_alone(value)):
             return value
-        if ABSENT in (value, other):
+        other = read_field(payload, self.beside)
+        if type(other) is not str:
             return ABSENT
         return f"{other} {value}" if dates.is_time_of_day(value) else f"{value} {other}"
 
     def read(self, payload: Payload) -> int | None:
-        value = self.value(payload)
+        value, zone = self.value(payload), self.source.zone or UTC
         forced = self.time_format == dates.SERIAL or "%" in self.time_format
-        moment = None if forced else read_time(value, self.zone)
+        moment = None if forced else read_time(value, zone, self.source.unit)
         if moment is None:
             value = dates.respell(value, self.time_format)
-            moment = read_time(value, self.zone)
+            moment = read_time(value, zone)
             if moment is None:
                 return None
-            payload[self.field] = value
+            payload[self.path] = value
         elif self.beside:
-            payload[self.field] = value
-        if isinstance(value, str) and (second := self._second_pass(value, moment)):
-            moment, payload[self.field] = second, to_iso(second)
-        self.previous = moment
+            payload[self.path] = value
+        return moment if str(zone).startswith("UTC") else self._in_order(payload, value, moment)
+
+    def why_none(self, payload: Payload) -> str:
+        value = self.value(payload)
+        if value is ABSENT:
+            lacking = self.beside if read_field(payload, self.path) is not ABSENT else self.path
+            return f'This row has no "{lacking}".'
+        time = read_time(value)
+        problem = "is from a clock that was never set" if self.is_unset(payload, time) else "is not a time"
+        return f'{shown(value)} in "{self.path}" {problem}.'
+
+    def _in_order(self, payload: Payload, value: Any, moment: int) -> int:
+        """When clocks go back, an hour comes twice. A row is in the pass that keeps its device's rows in order."""
+        device = device_name(read_field(payload, self.device_column))
+        previous, step = self.last.get(device, (None, 0))
+        if local := local_time(value):
+            first, second = (
+                from_datetime(local.replace(tzinfo=self.source.zone, fold=fold)) for fold in (0, 1)
+            )
+            if second > first:
+                moment = self._pass(moment, moment + second - first, previous, step)
+                payload[self.path] = to_iso(moment)
+        self.last[device] = moment, 0 if previous is None else min(abs(moment - previous), HOUR)
         return moment
 
-    def _second_pass(self, text: str, moment: int) -> int | None:
-        """When clocks go back, an hour comes twice. A row is in the pass that is nearer to the row before."""
-        if self.previous is None or _is_utc(self.zone):
-            return None
-        try:
-            local = datetime.fromisoformat(text)
-        except ValueError:
-            return None
-        second = (
-            moment
-            if local.tzinfo
-            else from_datetime(local.replace(tzinfo=self.zone, fold=1)) + nanoseconds_in(text)
-        )
-        nearer = abs(second - self.previous) <= abs(moment - self.previous)
-        return second if second > moment and nearer else None
-
-
-def _is_utc(zone: tzinfo) -> bool:
-    return str(zone) == "UTC"
-
-
-def _read_at_once(values: Sequence[Any], zone: tzinfo) -> list[int] | None:
-    """`read_time` for a column in one plain spelling. For any other it gives None, or raises."""
-    if type(values[0]) is str:
-        if values[0][4:5] != "-":
-            return None
-        moments = list(map(datetime.fromisoformat, values))
-        if moments[0].tzinfo is None and not _is_utc(zone):
-            return None
-        times = _since(moments, _EPOCH if moments[0].tzinfo else _EPOCH.replace(tzinfo=None))
-        if _SEVEN_DECIMALS in " ".join(values).encode().translate(_AS_ZEROS):  # Python keeps six
-            times = list(map(add, times, map(nanoseconds_in, values)))
-        return times if min(times) >= 0 and max(times) < _YEAR_2200 else None
-    kinds = set(map(type, values))
-    if not kinds <= {int, float}:
-        return None
-    lowest, highest = min(values), max(values)
-    bound, unit = next(((bound, unit) for bound, unit in _EPOCH_UNITS if highest < bound), (0, 0))
-    if not unit or lowest < (0 if unit == SECOND else bound // 1000) or highest * unit >= _YEAR_2200:
-        return None
-    if kinds == {int}:
-        return [value * unit for value in values]
-    scale = unit / MICROSECOND
-    if kinds == {float}:
-        return [floor(value * scale + 0.5) * 1000 for value in values]
-    return [floor(value * scale + 0.5) * 1000 if type(value) is float else value * unit for value in values]
-
-
-def _since(moments: Iterable[datetime], epoch: datetime) -> list[int]:
-    return [
-        span.days * DAY + span.seconds * SECOND + span.microseconds * MICROSECOND
-        for span in map(sub, moments, repeat(epoch))
-    ]
+    def _pass(self, first: int, second: int, previous: int | None, step: int) -> int:
+        sign, near, far = (-1, second, first) if self.runs_backward else (1, first, second)
+        if previous is None or sign * (near - previous) > 0 or sign * (previous - far) > MINUTE:
+            return near
+        if sign * (previous - near) > MINUTE:
+            return far
+        # About the time of the row before: a repeat in a fast log, but the next hour in an hourly one.
+        return min(near, far, key=lambda moment: abs(moment - previous - sign * step))

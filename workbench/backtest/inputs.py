@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cacher.rules import Rules
+from data_collection.trigger_rule import DURATIONS, EVERY, TriggerRule
 from streams.language import syntax
 from telemetry.errors import InputError
-from telemetry.fields import FieldRef
+from telemetry.fields import DEVICE, FieldRef
 from telemetry.files.options import Target
 from telemetry.topic_names import is_pulsar_spelling, is_reserved, pulsar_name, topic_name
 from telemetry.topics import TopicSettings
@@ -76,8 +77,33 @@ def target_for(rules: Rules, topic: str = "") -> Target:
     else:
         name = _only_input(rules)
     settings = next((known for known in rules.topics if known.name == name), TopicSettings(name))
-    fields = (use.source.field for use in uses(rules) if use.source.topic_key == pulsar_name(name))
-    return Target(settings, frozenset(fields))
+    key = pulsar_name(name)
+    own = [use for use in uses(rules) if use.source.topic_key == key]
+    triggers = [trigger for trigger in rules.triggers if key in _topics_of(trigger)]
+    streams = [stream for stream in rules.streams if pulsar_name(stream.source) == key]
+    return Target(
+        settings,
+        frozenset(use.source.field for use in own),
+        needs_devices=any(map(_has_state, triggers)) or any(stream.all_tags for stream in streams),
+        is_joined=any(len(_topics_of(trigger) - {DEVICE}) > 1 for trigger in triggers),
+        compared=frozenset(use.source.field for use in own if use.noun == "trigger" and use.needed),
+    )
+
+
+def _topics_of(trigger: TriggerRule) -> set[str]:
+    return {source.topic_key for source in trigger.variables.values()}
+
+
+def _has_state(trigger: TriggerRule) -> bool:
+    """Whether it needs more than the message in hand, so that it would fire otherwise on mixed devices."""
+    inputs = {name for expression in trigger.expressions for name in expression.inputs}
+    is_timed = any(getattr(trigger, name) for name in DURATIONS)
+    return (
+        trigger.fire != EVERY
+        or is_timed
+        or len(_topics_of(trigger)) > 1
+        or not inputs <= set(trigger.variables)
+    )
 
 
 def _only_input(rules: Rules) -> str:

@@ -74,7 +74,8 @@ class Check:
         texts, names = self.draft.texts, [row.name for row in self.draft.variables if row.name]
         for name in filter(texts.get, ("condition", "clear")):
             with self._at(name, "This "):
-                parse_expression(texts[name], names)
+                if pitfall := parse_expression(texts[name], names).pitfall:
+                    raise InputError(pitfall)
         for name in filter(texts.get, DURATIONS):
             with self._at(name):
                 parse_duration(texts[name])

@@ -18,6 +18,7 @@ from telemetry.fields import ABSENT, DEVICE, FieldRef, parse_field_ref, path_ste
 from telemetry.history.catalog import fields_seen
 from telemetry.models import Device, LastValues, Topic
 from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
+from telemetry.values import as_number
 from workbench.editor.draft import Draft, VariableRow
 from workbench.replay import wording
 
@@ -110,8 +111,8 @@ def draft_from_field(topic: str, field: str, device: str) -> Draft:
     draft.variables = [VariableRow(name, str(source))]
     if type(sample) is bool:
         draft.texts["condition"] = name
-    elif type(sample) in (int, float):
-        draft.texts["condition"] = f"{name} > {float(f'{sample:.2g}'):g}"
+    elif type(number := as_number(sample)) in (int, float):
+        draft.texts["condition"] = f"{name} > {float(f'{number:.2g}'):g}"
     elif type(sample) is str and len(sample) <= wording.LONGEST_VALUE:
         draft.texts["condition"] = f"{name} == {sample!r}"
     return draft

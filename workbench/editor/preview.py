@@ -13,6 +13,8 @@ from telemetry.errors import InputError
 from telemetry.files.options import ReadOptions
 from telemetry.messages import Batch, OutageMark
 from telemetry.models import Device
+from telemetry.topic_names import pulsar_name
+from telemetry.topics import TopicSettings
 from workbench.backtest.field_check import FieldCheck
 from workbench.backtest.inputs import input_topics, target_for
 from workbench.editor.upload import Upload
@@ -36,6 +38,7 @@ class Outcome:
     readings: Readings
     notes: list[str] = field(default_factory=list)
     cut_short: str = ""
+    topics: list[TopicSettings] = field(default_factory=list)  # as the input was read
 
 
 class Preview:
@@ -74,7 +77,9 @@ class Preview:
             outcome = recording.replay(partial(self._run, until=None, most=MOST_MESSAGES))
             if outcome.draft.summary.first is None and not outcome.cut_short:
                 raise InputError(recording.problems[0] if recording.problems else "The file has no messages.")
-            outcome.notes += [" ".join(skipped_lines(recording))] if recording.skipped else []
+            outcome.notes += (
+                [" ".join(skipped_lines(recording))] if recording.skipped or recording.notes else []
+            )
         return outcome
 
     def _run(self, items: Iterable[Batch | OutageMark], until: int | None, most: int) -> Outcome:
@@ -92,6 +97,7 @@ class Preview:
             self.budget.limit(taken, most, "messages")
             self.budget.limit(max(run.health.fired for run in runs), MOST_FIRINGS, "firings")
         outcome = Outcome(self.rule, draft, others[0] if others else None, readings)
+        outcome.topics = [one for one in self.around.topics if pulsar_name(one.name) in check.topics]
         if self.budget.stopped_by:
             reached = f", at the message received {moment(draft.engine.clock)} UTC" if taken else ""
             outcome.cut_short = f"It stopped after {self.budget.stopped_by}{reached}, and left out the rest."

@@ -2,16 +2,15 @@
 
 import gzip
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 
 from django.core.files.uploadedfile import UploadedFile
 
 from telemetry.errors import InputError
-from telemetry.files.input_file import InputFile
+from telemetry.files.grids import unpacked_size
 from telemetry.files.options import ReadOptions, Target
 from telemetry.files.recording import Recording
-from telemetry.files.rows import Block
 from workbench.file_options import with_database_of
 from workbench.replay.budget import Budget
 
@@ -20,12 +19,13 @@ _INSTEAD = "Use part of it, or `tidegate backtest`, which has no limit."
 
 
 class Upload(Recording):
-    """Finding the order of day and month, and sorting, each read a whole file before any row is given."""
+    """Finding the device and the time, and sorting, may each read a whole file before any row is given."""
 
     def __init__(self, options: ReadOptions, budget: Budget) -> None:
         super().__init__(options)
         self._budget = budget
         self._is_opening = False
+        self.while_reading = self._check_search
         self.while_sorting = lambda _: self._check_time("sort this file's rows by time.")
 
     def open(self, upload: UploadedFile, topic: str, target: Callable[[], Target]) -> None:
@@ -37,16 +37,11 @@ class Upload(Recording):
         self.add(upload.file, target, name)
         self._is_opening = False
 
-    def _blocks(self, file: InputFile, kind: str, target: Target) -> Callable[[], Iterator[Block]]:
-        blocks = super()._blocks(file, kind, target)
-
-        def timed() -> Iterator[Block]:
-            for block in blocks():
-                if self._is_opening:
-                    self._check_time("find how this file writes its times. Giving the time format may help.")
-                yield block
-
-        return timed
+    def _check_search(self) -> None:
+        if self._is_opening:
+            self._check_time(
+                "find this file's device and time. Giving their columns and the time format may help."
+            )
 
     def _check_time(self, task: str) -> None:
         if self._budget.is_spent:
@@ -58,5 +53,5 @@ def _check_size(upload: UploadedFile) -> None:
     with suppress(OSError, EOFError, zlib.error):  # it is not gzip, or the reader will say what is wrong
         size = max(size, len(gzip.GzipFile(fileobj=upload.file, mode="rb").read(LARGEST_FILE + 1)))
     upload.seek(0)
-    if size > LARGEST_FILE:
+    if max(size, unpacked_size(upload.file)) > LARGEST_FILE:
         raise InputError(f"A preview takes a file of up to {LARGEST_FILE >> 20} MB, unpacked. {_INSTEAD}")

@@ -1,3 +1,4 @@
+import re
 import time
 from dataclasses import asdict, replace
 from typing import Any
@@ -11,10 +12,9 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 
 from data_collection.models import EventType, RequestedData, Trigger
 from data_collection.models.event_types import Level
+from data_collection.models.requested_data import shown_destination
 from data_collection.trigger_rule import TriggerRule
 from telemetry.errors import InputError
-from telemetry.files.cells import DECIMAL_MARKS
-from telemetry.files.options import ReadOptions
 from telemetry.models.ids import read_id
 from telemetry.times import NEVER, parse_duration, parse_time
 from workbench.admin_pages import admin_page, render_page
@@ -25,6 +25,7 @@ from workbench.editor.preview import Outcome, Preview
 from workbench.editor.preview_page import preview_context
 from workbench.editor.saving import save_draft
 from workbench.editor.upload import LARGEST_FILE
+from workbench.file_options import read_options
 from workbench.replay.budget import BusyError, replay_budget
 from workbench.replay.wording import as_html, rule_in_words
 
@@ -43,6 +44,7 @@ def edit_trigger(request: HttpRequest, pk: int | None = None) -> HttpResponse:
         raise PermissionDenied
     stored = None if pk is None else get_object_or_404(Trigger.with_parts(), pk=pk)
     draft, errors = Draft.of(stored) if stored else _new_draft(request), {}
+    draft.requested_data = [_as_shown(row, request) for row in draft.requested_data]
     if request.method == "POST":
         try:
             check = Check(draft := Draft.posted(request.POST), stored)
@@ -99,7 +101,14 @@ def _other_requested_data(request: HttpRequest, trigger: Trigger | None) -> list
     if not request.user.has_perm("data_collection.view_requesteddata"):
         return []
     rows = RequestedData.objects.exclude(triggers=trigger) if trigger else RequestedData.objects.all()
-    return [_data_row(DataRow.of(row), row, trigger) for row in rows[:MOST_OFFERED_DATA]]
+    return [_data_row(_as_shown(DataRow.of(row), request), row, trigger) for row in rows[:MOST_OFFERED_DATA]]
+
+
+def _as_shown(row: DataRow, request: HttpRequest) -> DataRow:
+    """The path of a webhook's URL is often a secret."""
+    if request.user.has_perm("data_collection.change_requesteddata"):
+        return row
+    return replace(row, destination_url=shown_destination(row.destination_url))
 
 
 @admin_page(*SEEING)
@@ -153,7 +162,12 @@ def preview_draft(request: HttpRequest) -> JsonResponse:
 
 def _in_page_words(mistake: InputError) -> str:
     """The file readers name the command's options, which are inputs here."""
-    return str(mistake).replace("--time-format", "the time format").replace("--decimal", "the decimal mark")
+    words = re.sub(
+        r"--(device-field|time-(field|unit|format)|encoding)",
+        lambda found: f"the {found[1].replace('-', ' ')}",
+        str(mistake),
+    )
+    return words.replace("--decimal", "the decimal mark")
 
 
 def _has(form: QueryDict, name: str) -> bool:
@@ -177,10 +191,9 @@ def _outcome(request: HttpRequest, preview: Preview) -> Outcome:
     source = form.get("source", "")
     if source == "file":
         if "file" not in request.FILES:
-            raise InputError("Choose a file: CSV, JSON, Parquet, line protocol or envelopes.", _NOT_GIVEN)
+            raise InputError("Choose a file: CSV, JSON, a workbook, Parquet or line protocol.", _NOT_GIVEN)
         upload: Any = request.FILES["file"]
-        options = ReadOptions(form.get("time_format", ""), DECIMAL_MARKS.get(form.get("decimal", ""), ""))
-        return preview.on_file(upload, form.get("file_topic", ""), options)
+        return preview.on_file(upload, form.get("file_topic", ""), read_options(form))
     if source == "between":
         if not _has(form, "between"):
             raise InputError("Give both times.", _NOT_GIVEN)

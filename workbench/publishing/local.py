@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 from django.conf import settings
+from django.core.exceptions import ValidationError
 
 from cacher.live.lease import EXPIRES_AFTER
 from cacher.live.storage import load_rules
@@ -14,6 +15,9 @@ from telemetry.errors import InputError
 from telemetry.files.options import Target
 from telemetry.line_protocol.entries import entries_of
 from telemetry.line_protocol.parsing import parse_lines
+from telemetry.models import Topic
+from telemetry.models.authors import changes_by
+from telemetry.models.validated import changing_rules
 from telemetry.times import SECOND
 from workbench.backtest.inputs import target_for
 from workbench.publishing.parts import Part
@@ -23,6 +27,17 @@ from workbench.publishing.sending import TryAgainError
 class LocalReceiver:
     def target(self, topic: str) -> Target:
         return target_for(load_rules(), topic)
+
+    def change_topic(self, name: str, settings: dict[str, str]) -> bool:
+        try:
+            with changing_rules(), changes_by("tidegate publish"):
+                topic = Topic.objects.filter(name=name).first() or Topic(name=name)
+                for setting, value in settings.items():
+                    setattr(topic, setting, value)
+                topic.save()
+        except ValidationError as refusal:
+            raise InputError(" ".join(refusal.messages)) from None
+        return True
 
     def send(self, part: Part, key: str) -> None:
         topic, is_points, origin = part.address

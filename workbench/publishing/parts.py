@@ -10,8 +10,7 @@ from typing import NamedTuple
 from telemetry.errors import InputError
 from telemetry.files.json_rows import message_json
 from telemetry.line_protocol.writing import to_line
-from telemetry.messages import Batch, Origin, OutageMark, Payload
-from telemetry.topics import NO_FIELD, TopicSettings
+from telemetry.messages import Batch, Origin, OutageMark
 
 MOST_ROWS = 5_000
 LARGEST_PART = 2**20  # bytes; a longer row goes by itself
@@ -33,7 +32,6 @@ class Part:
 @dataclass(slots=True)
 class LeftOut:
     other_topics: Counter[str] = field(default_factory=Counter)
-    leading: int = 0
     not_json: int = 0
 
 
@@ -68,26 +66,6 @@ def _encoded(
             rows = list(filter(None, map(message_json, batch.payloads)))
             left_out.not_json += len(batch.payloads) - len(rows)
             yield Address(batch.topic, False, batch.origin), rows
-
-
-def from_first_telling_row(
-    items: Iterable[Batch | OutageMark], stored: TopicSettings, found: TopicSettings, left_out: LeftOut
-) -> Iterator[Batch | OutageMark]:
-    """Live, a topic's unset fields come from its first message, so that must show the file's."""
-
-    def tells(payload: Payload) -> bool:
-        learned = stored.completed_from(payload)
-        pairs = (found.device_field, learned.device_field), (found.time_field, learned.time_field)
-        return all(wanted in (NO_FIELD, taken) for wanted, taken in pairs)
-
-    batches = (item for item in items if isinstance(item, Batch))
-    for batch in batches:
-        count = len(batch.payloads)
-        first = next((index for index, payload in enumerate(batch.payloads) if tells(payload)), count)
-        left_out.leading += first
-        if first < count:
-            yield batch.part(first, count)
-            yield from batches
 
 
 def _points(batch: Batch) -> tuple[Address, list[bytes]]:

@@ -17,6 +17,7 @@ from workbench.publishing.parts import Part
 from workbench.publishing.sending import TryAgainError
 
 TIMEOUT_SECONDS = 60
+_READING = ("device_field", "time_field", "time_unit", "timezone", "each")
 _WORTH_REPEATING = (408, 429, 500, 502, 503, 504)
 
 
@@ -34,27 +35,46 @@ class RemoteReceiver:
             raise InputError("--url is the server's address, such as https://tidegate.example.com.")
         self._url = url
         self._notes: list[str] = []
+        self._topic_id: int | None = None
+        self._may_read = True
         headers = {"Authorization": f"Token {token}"}
         self._client = httpx.Client(base_url=url, headers=headers, timeout=TIMEOUT_SECONDS)
 
     def target(self, topic: str) -> Target:
-        name = topic_name(topic)
         try:
             topics, variables = (
                 list(self._list("/api/topics/")),
                 list(self._list("/api/condition_variables/")),
             )
         except PermissionError:
+            self._may_read = False
             self._notes.append(
                 "This token may not read the topic's settings or triggers, so columns kept their spelling."
             )
-            return Target(TopicSettings(name))
-        settings = TopicSettings(name)
+            return Target(TopicSettings(topic_name(topic)))
+        settings = TopicSettings(name := topic_name(topic))
         for row in topics:
             if row["name"] == name or (is_pulsar_spelling(topic) and row["pulsar_name"] == pulsar_name(name)):
-                settings = TopicSettings(row["name"], row["device_field"], row["time_field"], row["timezone"])
+                self._topic_id = row["id"]
+                settings = TopicSettings(row["name"], **{key: row[key] for key in _READING if key in row})
         sources = (parse_variable(row["variable"])[1] for row in variables)
-        return Target(settings, frozenset(one.field for one in sources if one.topic_key == pulsar_name(name)))
+        fields = frozenset(one.field for one in sources if one.topic_key == pulsar_name(name))
+        # What the triggers do with the fields is not known here, so any of them may need the devices.
+        return Target(settings, fields, needs_devices=bool(fields), compared=fields)
+
+    def change_topic(self, name: str, settings: dict[str, str]) -> bool:
+        if not self._may_read:
+            return False
+        try:
+            if self._topic_id is None:
+                self._request("POST", "/api/topics/", json={"name": name, **settings})
+            else:
+                self._request("PATCH", f"/api/topics/{self._topic_id:d}/", json=settings)
+        except PermissionError:
+            return False
+        except TryAgainError as failure:
+            raise InputError(str(failure)) from None
+        return True
 
     def _list(self, path: str) -> Iterator[dict[str, Any]]:
         query = httpx.QueryParams(page_size=1000)

@@ -25,6 +25,9 @@ class Receiver(Protocol):
     def target(self, topic: str) -> Target:
         """The topic's stored settings, and the fields that stored rules read."""
 
+    def change_topic(self, name: str, settings: dict[str, str]) -> bool:
+        """Makes the topic if there is none. False if this is not allowed."""
+
     def send(self, part: Part, key: str) -> None:
         """Returns once the part is durable. Raises TryAgainError, or InputError if it is refused for good."""
 

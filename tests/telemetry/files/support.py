@@ -10,9 +10,9 @@ from telemetry.topics import TopicSettings
 TEN = parse_time("2026-01-25T10:00:00Z")
 
 
-def recording(*contents, name="log.csv", fields=(), topic=None, **options):
+def recording(*contents, name="log.csv", fields=(), topic=None, rules=None, **options):
     files = Recording(ReadOptions(**options))
-    target = Target(TopicSettings("/m", **(topic or {})), frozenset(fields))
+    target = Target(TopicSettings("/m", **(topic or {})), frozenset(fields), **(rules or {}))
     for content in contents:
         files.add(
             io.BytesIO(content if isinstance(content, bytes) else content.encode()), lambda: target, name
@@ -108,3 +108,8 @@ def zipped(members):
         for name, text in members.items():
             archive.writestr(name, text)
     return content.getvalue()
+
+
+def fields_found(*contents, **options):
+    with recording(*contents, **options) as files:
+        return files.topics["/m"].device_field, files.topics["/m"].time_field

@@ -23,7 +23,7 @@ def test_any_files_come_in_time_order_with_ties_in_file_order(files):
     with (
         mock.patch.object(input_file, "BLOCK", 70),
         mock.patch.multiple(ordering, BLOCKS_PER_RUN=3, PARTS_PER_RUN=2),
-        recording(*contents, topic={"time_field": "t"}) as recorded,
+        recording(*contents, topic={"time_field": "t", "time_unit": "s", "device_field": "none"}) as recorded,
     ):
         assert [row for _, row in rows_of(recorded.batches())] == expected
         assert [row for _, row in recorded.replay(rows_of)] == expected

@@ -14,6 +14,7 @@ from telemetry.files import input_file
 from telemetry.files.envelopes import envelope_lines
 from telemetry.messages import Batch, Origin, OutageMark, Series
 from telemetry.times import MINUTE, SECOND, parse_time
+from tests.support.effort import EFFORT
 from tests.telemetry.files.support import TEN, read, recording, rows_of
 
 FIRST = {"time": "2026-01-25T10:00:00", "device": "007", "volts": 11.5}
@@ -62,9 +63,9 @@ def test_r_row_names_do_not_shift_the_columns(shared):
     assert (payload["Temperature"], payload["co2"], payload["Occupancy"]) == (23.7, 749.2, 1)
 
 
-def test_a_whole_number_past_64_bits_is_a_float_however_it_is_spelled():
+def test_a_whole_number_past_64_bits_keeps_its_digits_however_it_is_spelled():
     rows = read("ts;v\n1767225600;-9999999999999999999\n1767225600;-9,999,999,999,999,999,999\n")
-    assert [repr(row["v"]) for _, row in rows] == ["-1e+19"] * 2
+    assert [row["v"] for _, row in rows] == ["-9999999999999999999"] * 2
 
 
 def test_a_device_keeps_its_spelling():
@@ -108,8 +109,8 @@ def test_bad_rows_are_listed_and_the_rest_go_on():
 @pytest.mark.parametrize(
     ("content", "topic", "message"),
     [
-        ("when,v\n1767225600,1\n", {}, 'log: No column gives the time. The columns are "v", "when"'),
-        ("time,v\n0,1\n1,1\n", {}, 'log:2: "0" in "time" is not a time after the year 2000'),
+        ("when,v\nnow,1\n", {}, 'log: No column gives the time. The columns are "v", "when"'),
+        ("time,v\n0,1\n1,1\n", {}, 'log:2: "time" holds numbers such as 0, which are no times'),
         ("stamp,v\n0,1\n", {"time_field": "stmap"}, 'Did you mean "stamp"?'),
         (
             "ts,v\n1767225600,1\n",
@@ -233,7 +234,7 @@ STARTS = [
 ]
 
 
-@settings(max_examples=500)
+@settings(max_examples=120 * EFFORT)
 @given(st.sampled_from(STARTS), st.lists(st.sampled_from(PIECES), max_size=12), st.sampled_from(["", "db"]))
 def test_any_text_gives_rows_or_a_message(start, pieces, db):
     try:

@@ -40,7 +40,7 @@ def test_a_table_is_not_lost_because_a_later_one_has_the_wanted_column():
     )
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(derandomize=True, deadline=None)
 @given(
     st.lists(
         st.tuples(st.permutations(["time", "a", "b"]), st.integers(1, 9), st.booleans()),

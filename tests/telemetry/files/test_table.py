@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from telemetry.errors import InputError
 from telemetry.files.cells import ColumnStyle
 from telemetry.files.table import read_table
+from tests.support.effort import EFFORT
 
 CLEAN = [{"name": "007", "limit": 4.5, "site": "Oslo"}, {"name": "1.10", "limit": -1200.25}]
 
@@ -105,7 +106,7 @@ def test_a_bad_table_is_refused_with_its_place(content, message):
     assert message in refusal(content, required=["name"])
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(derandomize=True, max_examples=80 * EFFORT, deadline=None)
 @given(st.lists(st.text("0123456789.-+eE,", max_size=6) | st.integers().map(str), min_size=1, max_size=3))
 def test_the_fast_reading_of_a_column_equals_the_plain_one(cells):
     for style in ColumnStyle("."), ColumnStyle(","):

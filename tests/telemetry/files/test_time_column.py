@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from telemetry.errors import InputError
 from telemetry.files.time_column import TimeColumn
-from telemetry.times import HOUR, MINUTE, parse_time, read_time
+from telemetry.reading.clocks import TimeField
+from telemetry.times import HOUR, MINUTE, parse_time, read_time, to_datetime
 from tests.telemetry.files.support import TEN, read, times
 
 
@@ -88,6 +89,27 @@ def test_the_hour_that_comes_twice_keeps_its_order():
     assert all(time == read_time(row["time"], ZoneInfo("Europe/Oslo")) for time, row in rows)
 
 
+@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("step", [1, 20, 30, 45, 60])
+def test_the_hour_that_comes_twice_is_settled_for_each_device_whichever_way_the_file_runs(
+    step, grouped, backward
+):
+    start, oslo = parse_time("2025-10-25T21:00Z"), ZoneInfo("Europe/Oslo")
+    rows = [(start + minute * MINUTE, device) for minute in range(0, 421, step) for device in "ab"]
+    written = sorted(rows, key=lambda row: row[::-1] if grouped else row, reverse=backward)
+    content = "".join(
+        f"{to_datetime(at).astimezone(oslo):%d.%m.%Y %H:%M},{name},{at}\n" for at, name in written
+    )
+    found = read("time,device,truth\n" + content, topic={"timezone": "Europe/Oslo"})
+    assert [time for time, _ in found] == [row["truth"] for _, row in found] == [at for at, _ in rows]
+
+
+def test_rows_of_one_second_stay_in_one_pass_of_that_hour():
+    content = "time\n" + "".join(f"2025-10-26 {at}\n" * 3 for at in ("01:59:59", "02:00:00", "02:00:01"))
+    assert max(times(content, topic={"timezone": "Europe/Oslo"})) == parse_time("2025-10-26T00:00:01Z")
+
+
 NEAR_UNITS = st.sampled_from([0, 1.7e9, 1e11, 1.7e12, 1e14, 1.7e15, 1e17, 1.7e18, 1e19])
 NUMBERS = NEAR_UNITS.flatmap(
     lambda base: st.lists(
@@ -101,5 +123,5 @@ TEXTS = st.sampled_from([st.none(), st.just(UTC), st.none() | st.timezones()]).f
 
 @given(NUMBERS | TEXTS | st.lists(st.booleans() | st.none() | st.integers(0, 9), min_size=1))
 def test_the_fast_reading_of_a_column_equals_the_plain_one(values):
-    found, _ = TimeColumn("t", UTC).read_all([{"t": value} for value in values])
+    found = TimeColumn(TimeField("t"), is_before_2000=True).read_all([{"t": value} for value in values])
     assert found == [read_time(value) for value in values]

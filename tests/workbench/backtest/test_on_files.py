@@ -50,12 +50,14 @@ def test_json_lines_hold_only_records(backtest):
 
 
 def test_the_table_ends_with_each_triggers_summary_and_what_went_wrong(backtest):
-    lines = backtest(HOT, "log.csv", log_csv=LOG).out.splitlines()
+    result = backtest(HOT, "log.csv", log_csv=LOG + "2026-01-05 10:00:26,\x01,1,\n")
+    lines = result.out.splitlines()
+    assert 'This row has no "robot".' in result.err
     assert lines[1].split()[:2] == ["hot", "007"]
     assert lines[3] == "4 messages from 2026-01-05 10:00:00 to 2026-01-05 10:01:05 UTC; 0 late, 1 rejected."
     assert lines[6].split() == ["hot", "1", "0", "1m", "1"]
     assert lines[8].startswith("hot: unknown 1 time: ") and "t > 90" in lines[8]
-    assert lines[9].startswith('rejected on /m at 2026-01-05 10:00:25: The message lacks "robot"')
+    assert lines[9].startswith('rejected on /m at 2026-01-05 10:00:26: "robot" names no device')
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,7 @@ def test_text_from_a_file_stays_text_in_a_spreadsheet_and_a_terminal(backtest):
     log = 'ts,device,temp,zone\n1767225600,=1+1,95,"\x1b[2J"\n1767225700,=1+1,95,\n'
     (row,) = csv.DictReader(io.StringIO(backtest(HOT, "log.csv", "--format", "csv", log_csv=log).out))
     assert (row["device"], row["end"], json.loads(row["metadata"])) == ("'=1+1", "", {"where": "\x1b[2J"})
-    assert "where=\\x1b[2J" in backtest(HOT, "log.csv").out
+    assert 'where="\\u001b[2J"' in backtest(HOT, "log.csv").out
 
 
 def test_a_chained_trigger_adds_metadata_to_the_event_that_caused_it(backtest):
@@ -141,7 +143,11 @@ def test_line_protocol_feeds_a_stream(backtest):
 
 def test_rows_that_were_left_out_are_listed(backtest):
     err = backtest(HOT, "log.csv", log_csv=LOG + "Total,,343,\n").err
-    assert err == 'Left out 1 row that could not be read:\n  log.csv:7: "Total" in "time" is not a time.\n'
+    assert err.splitlines() == [
+        "Left out 2 rows that could not be read:",
+        '  log.csv:4: This row has no "robot".',
+        '  log.csv:7: "Total" in "time" is not a time.',
+    ]
 
 
 def test_a_long_run_shows_progress_on_stderr(backtest, monkeypatch):

@@ -100,6 +100,35 @@ def test_a_file_serves_in_place_of_history(preview, upload):
     assert not Topic.objects.exists()
 
 
+def trucks(volts):
+    """Three trucks, each with a dip of its own of two minutes."""
+    rows = [
+        f"2026-01-05 10:{minute:02}:0{n},T{n},{10 if minute - 4 * n in (2, 3) else volts(n, minute)}"
+        for minute in range(16)
+        for n in range(3)
+    ]
+    return "\n".join(["logged,truck,volts", *rows]).encode()
+
+
+def test_a_files_devices_are_found_by_evidence_and_the_fields_are_named(preview):
+    words = preview(hold="30s", **on_file(trucks(lambda n, minute: 12 + n / 2)))
+    assert "Would have fired 3 times, on 3 devices" in words
+    assert '/m: device from "truck", time from "logged"' in words
+
+
+def test_a_doubt_about_the_device_is_settled_in_the_boxes(preview):
+    alike = trucks(lambda n, minute: 12.5)
+    assert 'Give the device field "truck", or the device field none' in preview(hold="30s", **on_file(alike))
+    assert "Would have fired 3 times" in preview(hold="30s", device_field="truck", **on_file(alike))
+    words = preview(hold="30s", device_field="none", time_field="logged", **on_file(alike))
+    assert "Would have fired 2 times in" in words and "/m: no device" in words
+
+
+def test_a_preview_on_history_names_its_fields_too(past, preview):
+    past.volts({0: 12})
+    assert '/m: device from "device"' in preview()
+
+
 def test_a_file_that_cannot_serve_says_why(preview):
     assert 'Did you mean "voltage"?' in preview(**on_file(b"time,voltage\n2026-01-05,1\n"))
     assert "Save the sheet as CSV" in preview(**on_file(b"PK\x03\x04", "log.xlsx"))

@@ -51,7 +51,7 @@ def test_rows_are_read_with_the_stored_settings_and_spellings_and_sent_in_time_o
 def test_an_odd_first_row_does_not_turn_off_the_topics_fields(publish, capsys, odd):
     with pytest.raises(SystemExit, match="1"):
         publish(f"ts,Robot,temp\n1767225600,r1,95\n{odd}\n")
-    assert "Left out 1 row at the start" in capsys.readouterr().err
+    assert "log.csv:3: " in capsys.readouterr().err
     events = publish("ts,Robot,temp\n1767225601,r2,95\n")
     assert events == [("r1", "2026-01-01T00:00:00Z"), ("r2", "2026-01-01T00:00:01Z")]
 

@@ -14,6 +14,8 @@ from workbench.publishing import sending
 RULES = f"""{machine_temperature.RULES}
   - {{key: remote, variables: {{t: /far away.temp}}, condition: t > 90}}
   - {{key: points, variables: {{t: /db/cpu.temp}}, condition: t > 90}}
+  - {{key: trucks, variables: {{v: /trucks.v}}, condition: v < 11, hold: 30s}}
+  - {{key: vans, variables: {{v: /vans.v}}, condition: v < 11, hold: 30s}}
 topics:
   /far away: {{device_field: id}}
 """
@@ -59,6 +61,21 @@ def test_a_remote_servers_settings_and_spellings_are_used(running, send):
     send(running.url, running.token, "/far away", "Date,ID,TEMP\n25/01/2026 10:00,1.10,95\n")
     (event,) = events_after(running, 1, "/far away", "remote")
     assert (event["device"], event["fired_datetime"]) == ("1.10", "2026-01-25T10:00:00Z")
+
+
+@pytest.mark.parametrize(
+    ("name", "scope", "field"), [("trucks", "admin", "truck"), ("vans", "publish", "device")]
+)
+def test_devices_that_the_file_shows_are_told_apart_from_the_first_row(running, send, name, scope, field):
+    rows = [f"25.01.2026 10:0{n},T1,{10 if n < 2 else 11.5}\n25.01.2026 10:0{n},T2,14.5\n" for n in range(8)]
+    token = running.run("token", "--scope", scope).stdout.strip()
+    send(running.url, token, f"/{name}", "Zeit,truck,v\n" + "".join(rows))
+    (event,) = events_after(running, 16, f"/{name}", name)
+    assert (event["device"], event["fired_datetime"]) == ("T1", "2026-01-25T10:00:30Z")
+    assert (
+        running.http.get("/api/topics/", params={"name": f"/{name}"}).json()["results"][0]["device_field"]
+        == field
+    )
 
 
 def test_a_token_that_may_only_publish_sends_points(running, send, capsys):

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, TextIO
 from telemetry.commands import TidegateCommand
 from telemetry.errors import InputError
 from telemetry.times import EARLIEST, NEVER, parse_duration, parse_time
-from workbench.file_options import add_file_options, read_options
+from workbench.file_options import FILE_OPTIONS, add_file_options, read_options
 
 if TYPE_CHECKING:
     from workbench.backtest.sources import Findings
     from workbench.rules.reader import RulesFile
 
 _ONLY_FOR = {
-    "files": ("topic", "time_format", "decimal", "db", "precision"),
+    "files": ("topic", *FILE_OPTIONS),
     "--history": ("from", "to"),
     "generators": ("for", "seed"),
 }
@@ -32,7 +32,7 @@ class Command(TidegateCommand):
             "files",
             nargs="*",
             metavar="FILE",
-            help="CSV, JSON, Parquet, line protocol or envelopes; - is stdin; TOPIC=FILE sets its topic",
+            help="CSV, JSON, a workbook, Parquet or line protocol; - is stdin; TOPIC=FILE sets its topic",
         )
         parser.add_argument("--topic", default="", help="of the files' rows (default: the rules' only input)")
         parser.add_argument("--until", metavar="T", help="stop the clock then, not at the last message")

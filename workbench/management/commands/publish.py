@@ -18,8 +18,9 @@ from telemetry.topics import NO_FIELD
 from workbench.backtest.text_table import counted
 from workbench.file_options import add_file_options, read_options, skipped_lines, with_database_of
 from workbench.progress import Progress
-from workbench.publishing.parts import LeftOut, from_first_telling_row, parts_of
+from workbench.publishing.parts import LeftOut, parts_of
 from workbench.publishing.sending import Receiver, send_parts
+from workbench.publishing.topic_fields import settle_fields
 
 
 class Command(TidegateCommand):
@@ -52,11 +53,12 @@ class Command(TidegateCommand):
             with Recording(reading) as recording:
                 recording.while_sorting = partial(progress.show_share, "Reading")
                 recording.add(options["file"], lambda: target)
-                items, settings = recording.batches(), recording.topics.get(topic)
+                settings, notes = recording.topics.get(topic), list[str]()
                 if settings:
-                    items = from_first_telling_row(items, target.settings, settings, left_out)
-                sent = send_parts(parts_of(items, topic, left_out), receiver, key, patience, progress)
-        notes = [*skipped_lines(recording), *_left_out_lines(left_out, topic)]
+                    recording.topics[topic], notes = settle_fields(target.settings, settings, receiver)
+                parts = parts_of(recording.batches(), topic, left_out)
+                sent = send_parts(parts, receiver, key, patience, progress)
+        notes += [*skipped_lines(recording), *_left_out_lines(left_out, topic)]
         if not sent:
             raise InputError("\n".join(["Nothing was sent.", *notes]))
         if settings and settings.time_field == NO_FIELD:
@@ -64,7 +66,7 @@ class Command(TidegateCommand):
         print(
             f"Sent {counted(sent, 'row')} to {topic}.", *notes, *receiver.notes(), sep="\n", file=sys.stderr
         )
-        if recording.skipped or left_out.leading or left_out.not_json:
+        if recording.skipped or left_out.not_json:
             sys.exit(1)
 
     def _receiver(self, options: dict[str, Any]) -> Receiver:
@@ -84,11 +86,6 @@ class Command(TidegateCommand):
 
 
 def _left_out_lines(left_out: LeftOut, topic: str) -> Iterator[str]:
-    if left_out.leading:
-        yield (
-            f"Left out {counted(left_out.leading, 'row')} at the start, with no device or a time before 2000. "
-            f"A first message like that would have turned off the device or time field of {topic}."
-        )
     if left_out.not_json:
         yield f"Left out {counted(left_out.not_json, 'row')} nested too deep, or with a broken character."
     if others := left_out.other_topics:
