@@ -50,7 +50,7 @@ def test_the_api_its_filter_and_its_exports_have_the_higher_level(api):
 
     assert listed("critical") == [("raised", "critical"), ("lowered", "critical")]
     assert (listed("warning"), listed("info")) == ([("plain", "warning")], [])
-    assert b"Heartbeat,critical,lowered" in api.get("/api/events/csv/").getvalue()
+    assert b'"Heartbeat","critical","lowered"' in api.get("/api/events/csv/").getvalue()
 
 
 def test_every_page_has_the_higher_level(admin_client):

@@ -109,6 +109,7 @@ def test_a_long_mute_keeps_no_more_than_a_day_of_events_with_no_end(heard, monke
     assert (heard(), HeldNotice.objects.get().event_id) == ([], event.id)
 
 
+@pytest.mark.long
 def test_it_survives_a_restart(system, receiver, tmp_path):
     (rules := tmp_path / "rules.yaml").write_text(
         "triggers: [{key: hot, variables: {t: /m.t}, condition: t > 8, fire: once}]\n"
