@@ -32,6 +32,7 @@ class Summary:
     fields: FieldTypes
     series: list[bytes] = field(default_factory=list)  # each as JSON, for `read_series`
     origins: list[Origin] = field(default_factory=list)
+    retained: list[list[int]] = field(default_factory=list)  # each a [start, end) of sequence numbers
 
 
 @dataclass(slots=True)
@@ -59,6 +60,8 @@ def chunk_of(batch: Batch, first_sequence: int) -> Chunk:
     if batch.origin is not None:
         summary.origins = [batch.origin]
         columns[ORIGIN] = 0
+    if batch.retained:
+        summary.retained = [[first_sequence, first_sequence + count]]
     body = batch.body.strip() if batch.body else orjson.dumps(batch.payloads)
     return Chunk(summary, columns, body if body.startswith(b"[") else b"[%b]" % body)
 
@@ -75,6 +78,7 @@ def join_chunks(chunks: Sequence[Chunk]) -> Chunk:
         merge_field_types(summary.fields for summary in summaries),
         _join_tables([summary.series for summary in summaries], counts, columns[SERIES]),
         _join_tables([summary.origins for summary in summaries], counts, columns[ORIGIN]),
+        [stretch for summary in summaries for stretch in summary.retained],
     )
     return Chunk(summary, columns, b"[%b]" % b",".join(memoryview(chunk.body)[1:-1] for chunk in chunks))
 
@@ -94,6 +98,8 @@ def pack(chunk: Chunk) -> tuple[bytes, bytes]:
     """The stored summary, and the stored messages."""
     summary = chunk.summary
     head = {"topic": summary.topic, "fields": summary.fields, "origins": summary.origins}
+    if summary.retained:
+        head["retained"] = summary.retained
     # Differences, with their bytes grouped by weight, are mostly runs of zeros.
     steps = chunk.columns.astype("<i8")
     steps[:, 1:] -= chunk.columns[:, :-1]
@@ -105,7 +111,7 @@ def unpack_summary(version: int, stored: bytes) -> Summary:
     head, *series = decompress(version, stored).split(b"\n")
     values = orjson.loads(head)
     origins = [Origin(**origin) for origin in values["origins"]]
-    return Summary(values["topic"], values["fields"], series, origins)
+    return Summary(values["topic"], values["fields"], series, origins, values.get("retained", []))
 
 
 def unpack(summary: Summary, count: int, stored: bytes) -> Chunk:

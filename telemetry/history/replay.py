@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from operator import itemgetter
 
 import numpy as np
@@ -12,6 +13,7 @@ from telemetry.history.store import MOST_FETCHED, SEQUENCE_COUNTER, Address, fet
 from telemetry.line_protocol.series import read_series
 from telemetry.messages import Batch, OutageMark
 from telemetry.models.counters import Counter
+from telemetry.outages import OUTAGE
 from telemetry.times import EARLIEST, NEVER
 from telemetry.topic_names import pulsar_name, topic_name
 
@@ -62,12 +64,15 @@ def _keys(topics: Collection[str]) -> list[str]:
 def _outage_marks(start: int, end: int, newest: int) -> Iterator[tuple[int, Batch | OutageMark]]:
     """An outage that began before `start` and lasts past it is shown as beginning then."""
     marks = [
-        (sequence, OutageMark(at, mark["source"], mark["ended"], tuple(mark["topics"])))
+        (
+            sequence,
+            OutageMark(at, mark["source"], mark["ended"], tuple(mark["topics"]), mark.get("kind", OUTAGE)),
+        )
         for sequence, batch in _batches("", Kind.OUTAGE, range(1, newest + 1))
         for at, mark in zip(batch.received_each(), batch.payloads, strict=True)
     ]
-    before = {mark.source: mark for _, mark in marks if mark.at < start}
-    yield from ((0, OutageMark(start, m.source, topics=m.topics)) for m in before.values() if not m.ended)
+    before = {(mark.source, mark.kind): mark for _, mark in marks if mark.at < start}
+    yield from ((0, replace(mark, at=start)) for mark in before.values() if not mark.ended)
     yield from ((sequence, mark) for sequence, mark in marks if start <= mark.at < end)
 
 
@@ -96,7 +101,7 @@ def _batches(
 
 
 def _cut(chunk: Chunk, kind: Kind, sequences: range, start: int, end: int) -> Iterator[tuple[int, Batch]]:
-    """A batch ends where another topic's message came between, or the origin changes."""
+    """A batch ends where another topic's message came between, or the origin or `retained` changes."""
     sequence, received = chunk.columns[SEQUENCE], chunk.columns[RECEIVED]
     wanted = (
         (sequence >= sequences.start) & (sequence < sequences.stop) & (received >= start) & (received < end)
@@ -107,6 +112,10 @@ def _cut(chunk: Chunk, kind: Kind, sequences: range, start: int, end: int) -> It
     changes = (
         (np.diff(sequence) != 1) | (np.diff(chunk.columns[ORIGIN]) != 0) | np.diff(plain) | np.diff(wanted)
     )
+    retained = np.zeros(len(sequence), bool)
+    for stretch in chunk.summary.retained:
+        retained[slice(*np.searchsorted(sequence, stretch))] = True
+    changes |= np.diff(retained)
     summary, payloads = chunk.summary, chunk.payloads()
     series_table, origins = [*map(read_series, summary.series)], [*summary.origins, None]
     for low, high in runs(changes):
@@ -116,6 +125,7 @@ def _cut(chunk: Chunk, kind: Kind, sequences: range, start: int, end: int) -> It
                 summary.topic, payloads[low:high], columns[RECEIVED].tolist(), columns[TIME].tolist()
             )
             batch.origin, batch.derived = origins[columns[ORIGIN, 0]], kind == Kind.DERIVED
+            batch.retained = bool(retained[low])
             if not plain[low]:
                 batch.series = [series_table[index] for index in columns[SERIES].tolist()]
             yield int(sequence[low]), batch

@@ -24,7 +24,7 @@ def correct_rows(rows: Batch) -> None:
 
 def _with_kind(item: Batch | OutageMark) -> tuple[Kind, Batch]:
     if isinstance(item, OutageMark):
-        mark = {"source": item.source, "ended": item.ended, "topics": list(item.topics)}
+        mark = {"source": item.source, "ended": item.ended, "topics": list(item.topics), "kind": item.kind}
         return Kind.OUTAGE, Batch("", [mark], item.at)
     return Kind.DERIVED if item.derived else Kind.SENT, item
 
