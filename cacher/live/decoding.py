@@ -12,6 +12,7 @@ from telemetry.bus.pulse import FIRST
 from telemetry.errors import InputError, NewerFormatError
 from telemetry.line_protocol.entries import batch_of
 from telemetry.messages import Batch, OutageMark, Rejection
+from telemetry.mqtt.entries import RETAINED, outage_source, read_heartbeat
 from telemetry.payloads import parse_each, parse_json
 
 
@@ -21,7 +22,16 @@ class Pulse:
     is_first: bool
 
 
-Input = Batch | Rejection | OutageMark | Pulse
+@dataclass(frozen=True, slots=True)
+class Heartbeat:
+    """The connection to `source`, which feeds `topics`, is alive."""
+
+    received: int
+    source: str
+    topics: tuple[str, ...]
+
+
+Input = Batch | Rejection | OutageMark | Pulse | Heartbeat
 
 
 def decode(arrivals: list[Arrival | Run]) -> list[Input]:
@@ -35,13 +45,14 @@ def decode(arrivals: list[Arrival | Run]) -> list[Input]:
 
 def _joins(item: Input) -> Any:
     is_small = isinstance(item, Batch) and item.series is None and len(item.payloads) < 100
-    return (item.topic, item.origin) if is_small and isinstance(item, Batch) else None
+    return (item.topic, item.origin, item.retained) if is_small and isinstance(item, Batch) else None
 
 
 def _joined(batches: list[Batch]) -> Batch:
     payloads = [payload for batch in batches for payload in batch.payloads]
     received = [moment for batch in batches for moment in batch.received_each()]
-    return Batch(batches[0].topic, payloads, received, origin=batches[0].origin)
+    first = batches[0]
+    return Batch(first.topic, payloads, received, origin=first.origin, retained=first.retained)
 
 
 def _decode(arrival: Arrival | Run) -> Iterator[Input]:
@@ -52,6 +63,9 @@ def _decode(arrival: Arrival | Run) -> Iterator[Input]:
     try:
         if entry.kind == "pulse":
             yield Pulse(received, entry.body == FIRST)
+        elif entry.kind == "heartbeat":
+            heartbeat = read_heartbeat(entry)
+            yield Heartbeat(received, outage_source(heartbeat.session), tuple(heartbeat.topics))
         elif entry.kind == "outage":
             mark = OutageMark(**orjson.loads(entry.body))
             yield replace(mark, at=min(mark.at, received), topics=tuple(mark.topics))
@@ -67,6 +81,7 @@ def _decode(arrival: Arrival | Run) -> Iterator[Input]:
                 received,
                 origin=entry.origin,
                 body=body,
+                retained=RETAINED in entry.options,
             )
     except NewerFormatError:
         raise

@@ -1,15 +1,60 @@
 """Finds outages from gaps in the pulses and messages on the bus, so that a backlog shows them as they were."""
 
+from typing import Any
+
 from cacher.engine import Engine
-from cacher.live.decoding import Input, Pulse
+from cacher.live.decoding import Heartbeat, Input, Pulse
 from telemetry.bus.pulse import PULSE_EVERY
 from telemetry.messages import Batch, OutageMark, Rejection
-from telemetry.times import NEVER, SECOND
+from telemetry.outages import HEARTBEAT, MAX_HEARTBEAT_GAP, OVERDUE
+from telemetry.times import EARLIEST, NEVER, SECOND
 
 SOURCE = "intake"
-OVERDUE = PULSE_EVERY + SECOND
+PULSE_OVERDUE = PULSE_EVERY + SECOND
 # A pulse can be held up by a busy machine, so a gap is an outage only if it is long or ends with a restart.
 LONGEST_GAP = 10 * SECOND
+# A source that has sent no heartbeat for this long, and has no outage either, was switched off or deleted.
+MAX_OVERDUE = 30 * SECOND
+
+
+class Heartbeats:
+    """Marks when each source begins to send them, and when one is overdue. The marks are its whole saved state."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        # After a restart, the next is overdue at once.
+        self._last = {each.source: EARLIEST for each in engine.outages.recent if each.kind == HEARTBEAT}
+
+    def take(self, heartbeat: Heartbeat) -> None:
+        self._engine.advance(heartbeat.received)
+        source, outages = heartbeat.source, self._engine.outages
+        known = outages.ongoing(source, HEARTBEAT)
+        if known and tuple(known.topics) != heartbeat.topics:
+            self._forget(source)
+        if heartbeat.topics:
+            self._mark(source, HEARTBEAT, heartbeat.topics)
+            self._mark(source, OVERDUE, ended=True)
+            self._last[source] = self._engine.clock
+
+    def check(self, now: int) -> None:
+        """Before the arrival clock moves to `now`."""
+        outages = self._engine.outages
+        for source in [source for source, last in self._last.items() if now - last > MAX_HEARTBEAT_GAP]:
+            if overdue := outages.ongoing(source, OVERDUE):
+                if self._engine.clock - overdue.start > MAX_OVERDUE and not outages.ongoing(source):
+                    self._forget(source)
+            elif known := outages.ongoing(source, HEARTBEAT):
+                self._mark(source, OVERDUE, tuple(known.topics))
+
+    def _forget(self, source: str) -> None:
+        self._mark(source, OVERDUE, ended=True)
+        self._mark(source, HEARTBEAT, ended=True)
+        del self._last[source]
+
+    def _mark(self, source: str, kind: Any, topics: tuple[str, ...] = (), ended: bool = False) -> None:
+        """Only if it changes anything, since history keeps each mark."""
+        if bool(self._engine.outages.ongoing(source, kind)) == ended:
+            self._engine.mark_outage(OutageMark(self._engine.clock, source, ended, topics, kind))
 
 
 class Reception:
@@ -17,10 +62,11 @@ class Reception:
         self.engine = engine
         self.last_proof = last_proof  # None until there has been a pulse
         self._trusted_for = 0  # after a restart, not at all until the next proof
+        self._heartbeats = Heartbeats(engine)
 
     @property
     def is_out(self) -> bool:
-        return any(outage.source == SOURCE and outage.end is None for outage in self.engine.outages.recent)
+        return self.engine.outages.ongoing(SOURCE) is not None
 
     def feed(self, item: Input) -> None:
         if isinstance(item, Batch):
@@ -29,6 +75,9 @@ class Reception:
         elif isinstance(item, Pulse):
             self.prove(item.received, item.received, is_pulse=True, is_restart=item.is_first)
             self.engine.advance(item.received)
+        elif isinstance(item, Heartbeat):
+            self.prove(item.received, item.received)
+            self._heartbeats.take(item)
         elif isinstance(item, Rejection):
             self.engine.reject(item.topic, item.received, item.reason, item.payload)
         else:
@@ -37,16 +86,19 @@ class Reception:
 
     def prove(self, first: int, last: int, is_pulse: bool = False, is_restart: bool = False) -> None:
         """Something was received from `first` to `last`."""
+        self._heartbeats.check(last)
         if self.last_proof is None and not is_pulse:
             return
-        if self.last_proof is not None and first - self.last_proof > (OVERDUE if is_restart else LONGEST_GAP):
+        if self.last_proof is not None and first - self.last_proof > (
+            PULSE_OVERDUE if is_restart else LONGEST_GAP
+        ):
             if not self.is_out:
                 self.engine.mark_outage(OutageMark(self.last_proof, SOURCE))
             self.engine.mark_outage(OutageMark(first, SOURCE, ended=True))
         elif self.is_out:
             self.engine.mark_outage(OutageMark(first, SOURCE, ended=True))
         self.last_proof = max(last, self.last_proof or last)
-        self._trusted_for = OVERDUE
+        self._trusted_for = PULSE_OVERDUE
 
     def next_due(self) -> int:
         """The wall-clock time at which there is something to do, even with nothing on the bus."""
@@ -59,6 +111,7 @@ class Reception:
 
     def follow_wall_clock(self, now: int) -> None:
         """While it is in doubt whether Tidegate can receive, the arrival clock waits."""
+        self._heartbeats.check(now)
         if self.last_proof is not None and not self.is_out:
             if now - self.last_proof > LONGEST_GAP:
                 self.engine.mark_outage(OutageMark(self.last_proof, SOURCE))

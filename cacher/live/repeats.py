@@ -1,22 +1,38 @@
-"""An entry with a key takes effect once."""
+"""An entry with a key takes effect once, and so does an MQTT message."""
 
 import hashlib
 import time
 from itertools import islice
+from typing import NamedTuple
 
 from django.db.models import Max
 
 from cacher.models import Heartbeat, SeenKey
 from telemetry.bulk import insert_rows
 from telemetry.bus.contract import Arrival, Run
+from telemetry.mqtt.receipts import Receipts, forget_deleted_brokers
 from telemetry.times import DAY, MINUTE
 
 KEYS_KEPT_FOR = DAY
 _AT_ONCE = 900
 
 
-def without_repeats(arrivals: list[Arrival | Run]) -> tuple[list[Arrival | Run], list[tuple[str, int, str]]]:
-    """Also returns the new keys, for `remember`."""
+class Taken(NamedTuple):
+    keys: list[tuple[str, int, str]]
+    receipts: Receipts
+
+
+def without_repeats(arrivals: list[Arrival | Run]) -> tuple[list[Arrival | Run], Taken]:
+    """Also returns what to `remember` with the commit."""
+    receipts = Receipts()
+    arrivals = [one for one in arrivals if isinstance(one, Run) or not receipts.is_repeat(one.entry)]
+    arrivals, keys = _without_seen_keys(arrivals)
+    return arrivals, Taken(keys, receipts)
+
+
+def _without_seen_keys(
+    arrivals: list[Arrival | Run],
+) -> tuple[list[Arrival | Run], list[tuple[str, int, str]]]:
     digests = {
         place: hashlib.sha256(f"{arrival.entry.topic}\n{arrival.entry.key}".encode()).hexdigest()[:32]
         for place, arrival in enumerate(arrivals)
@@ -41,12 +57,14 @@ def without_repeats(arrivals: list[Arrival | Run]) -> tuple[list[Arrival | Run],
     return fresh, keys
 
 
-def remember(keys: list[tuple[str, int, str]]) -> None:
-    insert_rows(SeenKey, ("digest", "received", "run"), keys)
+def remember(taken: Taken) -> None:
+    insert_rows(SeenKey, ("digest", "received", "run"), taken.keys)
+    taken.receipts.save()
 
 
 def forget_old_keys() -> bool:
     """Counts from what has been read, so that a repeat that is still waiting on the bus is recognised."""
+    forget_deleted_brokers()
     read_up_to = Heartbeat.objects.values_list("read_up_to", flat=True).first() or 0
     old = SeenKey.objects.filter(received__lt=min(read_up_to, time.time_ns()) - KEYS_KEPT_FOR)
     # A generator sends its last step again when it resumes, however long it has been stopped.

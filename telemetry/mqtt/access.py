@@ -4,6 +4,7 @@ import os
 import socket
 import ssl
 from dataclasses import dataclass, field
+from hashlib import blake2b
 
 from telemetry.errors import InputError
 from telemetry.mqtt.address import Address
@@ -14,6 +15,7 @@ PROTOCOLS = ("5", "3.1.1")
 SECRETS = ("password", "client_key")
 _CERTIFICATES = ("ca_certificate", "client_certificate", "client_key")
 CONNECT_SECONDS = 10.0
+MAX_CONNECTIONS = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,21 @@ class Access:
     ca_certificate: str = ""
     client_certificate: str = ""
     client_key: str = field(default="", repr=False)
+    connections: int = 1
+
+    @property
+    def share(self) -> str:
+        """The shared subscription's name. It follows the client ID, so that no old session keeps a share."""
+        digest = blake2b(self.client_id.encode(), digest_size=7).hexdigest()
+        return f"tidegate{digest}" if self.connections > 1 else ""
+
+    @property
+    def session_key(self) -> str:
+        """The same for as long as the broker should know the session."""
+        return f"{self.address} {self.client_id}"
+
+    def client_id_of(self, connection: int) -> str:
+        return f"{self.client_id}-{connection + 1}" if connection else self.client_id
 
     def check(self) -> None:
         """For when it is saved, which may be in a process that lacks the variables."""
@@ -43,6 +60,8 @@ class Access:
                 )
         if not (self.client_id + self.username).isprintable():
             raise InputError("The client ID and the username must be printable characters.")
+        if not 1 <= self.connections <= MAX_CONNECTIONS:
+            raise InputError(f"A broker has 1 to {MAX_CONNECTIONS} connections.", "connections")
         if self.password and not self.username:
             raise InputError("A password needs a username.", "username")
         if bool(self.client_certificate) != bool(self.client_key):

@@ -8,6 +8,7 @@ from telemetry.outbox.addresses import spells_forbidden_address
 
 PLAIN_PORT, TLS_PORT = 1883, 8883
 _USES_TLS = {"mqtt": False, "tcp": False, "mqtts": True, "ssl": True, "tls": True}
+_LOOPBACK = ("127.0.0.1", "::1", "0.0.0.0")
 _FORM = "Write the address as mqtt://host:1883, or as mqtts://host:8883 for TLS."
 
 
@@ -16,6 +17,12 @@ class Address:
     host: str
     port: int
     tls: bool
+
+    @property
+    def server(self) -> tuple[str, int]:
+        """The same for the usual spellings of one broker, with TLS or without."""
+        host = self.host.rstrip(".")
+        return "localhost" if host in _LOOPBACK else host, PLAIN_PORT if self.port == TLS_PORT else self.port
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host

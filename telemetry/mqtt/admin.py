@@ -92,6 +92,7 @@ class SubscriptionFormSet(PaginationInlineFormSet):
             if form.is_valid() and form.cleaned_data and not form.cleaned_data.get("DELETE"):
                 try:
                     check_beside(form.instance.to_rule(), rules)
+                    self.instance.check_against_twins([form.instance.to_rule()])
                 except InputError as mistake:
                     form.add_error("filter", mistake.message)
                 rules.append(form.instance.to_rule())
@@ -142,7 +143,10 @@ class BrokerAdmin(ValidatedAdmin):
             (None, {"fields": ["name", "address", "is_active"]}),
             ("Login", {"fields": ["username", *secret("password")]}),
             ("Certificates, for TLS", {"fields": certificates, "classes": ["collapse"]}),
-            ("Protocol and client ID", {"fields": ["protocol", "client_id"], "classes": ["collapse"]}),
+            (
+                "Protocol, client ID and connections",
+                {"fields": ["protocol", "client_id", "connections"], "classes": ["collapse"]},
+            ),
         ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Broker]:
@@ -165,4 +169,5 @@ class BrokerAdmin(ValidatedAdmin):
 
     @admin.display(description="Client ID in use")
     def client_id_in_use(self, broker: Broker) -> str:
-        return code(broker.client_id or broker.session.name)
+        access = broker.to_access(broker.session.name)
+        return code("\n".join(map(access.client_id_of, range(access.connections))), 2000)

@@ -22,7 +22,7 @@ class BrokerSerializer(ValidatedSerializer):
         model = Broker
         fields = [
             *("id", "url", "name", "address", "is_active", "protocol", "client_id", "username", "password"),
-            *("ca_certificate", "client_certificate", "client_key", "subscriptions", "health"),
+            *("ca_certificate", "client_certificate", "client_key", "connections", "subscriptions", "health"),
         ]
         read_only_fields = ["subscriptions"]
         extra_kwargs = {name: {"write_only": True, "trim_whitespace": False} for name in SECRETS}

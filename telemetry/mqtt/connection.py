@@ -1,31 +1,25 @@
-"""One connection to a broker, on paho's client. One thread drives it, and nothing is acknowledged unasked."""
+"""One connection to a broker. One thread drives it, and nothing is acknowledged unasked."""
 
 import select
 import socket
 import ssl
 import time
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
 
-from paho.mqtt import client as paho
-from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties, VariableByteIntegers
 from paho.mqtt.reasoncodes import ReasonCode
 
+from telemetry.mqtt import packets
 from telemetry.mqtt.access import CONNECT_SECONDS, Access
+from telemetry.mqtt.packets import MAX_NUMBER, PacketReader, Received
 
-KEEPALIVE_SECONDS = 10
-# Until a dead connection is noticed, its devices look silent. paho would take twice the keep-alive, which an
-# MQTT 5 broker may lengthen or switch off.
-PING_AFTER_SECONDS = 1.0  # of quiet
-PATIENCE_SECONDS = 3.0  # for the answer
-SESSION_SECONDS = 30 * 24 * 3600
-# Messages that may await their acknowledgement. MQTT 3.1.1 cannot ask, and mosquitto then allows 20.
-IN_FLIGHT = 2000
+PATIENCE_SECONDS = 3.0  # for the answer to a ping, before it is an outage
+GIVE_UP_SECONDS = 10.0
+READ_BYTES = 2**18
 
-_QOS_BITS = 0b110
-_STOPPED = "stopped answering."
+_FIRST_FAILURE = 0x80  # of the reason codes
+_AS_IN_VERSION_5 = {1: 0x84, 2: 0x85, 3: 0x88, 4: 0x86, 5: 0x87}  # 3.1.1's reasons to refuse a connection
 _LOGIN = "Check the username and the password."
 _TRY_OLDER = "If it does not speak MQTT 5, set the protocol to 3.1.1."
 _ADVICE = {
@@ -34,189 +28,213 @@ _ADVICE = {
     "Unsupported protocol version": "Choose the other protocol.",
     "Client identifier not valid": "Set a client ID that it allows.",
     "Session taken over": "Another client uses the same client ID.",
+    "Shared subscription not supported": "Set connections to 1.",
 }
-
-
-# A packet's number and its QoS. That is 2 only in a session that another client began with the same ID.
-Receipt = tuple[int, int]
 
 
 class BrokerError(Exception):
     """Says why there is no connection, in words for the user."""
 
 
-class _Client(paho.Client):
-    access: Access
-
-    def _create_socket_connection(self) -> socket.socket:
-        """paho has no public way to vet an address before it connects."""
-        connected = self.access.open_socket()
-        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        return connected
-
-    def _handle_publish(self) -> MQTTErrorCode:
-        """Cuts out the properties, which nothing here uses. paho hangs up on some that brokers pass on, such
-        as a text with U+FEFF, and that message would then come first on every new connection."""
-        if self.protocol == paho.MQTTv5:
-            packet, has_number = self._in_packet["packet"], self._in_packet["command"] & _QOS_BITS
-            start = 2 + int.from_bytes(packet[:2]) + (2 if has_number else 0)
-            packet[start : start + sum(VariableByteIntegers.decode(packet[start : start + 4]))] = b"\0"
-        return super()._handle_publish()
-
-    def ping(self) -> MQTTErrorCode:
-        return self._send_simple_command(paho.PINGREQ)
-
-
 class Connection:
-    def __init__(self, access: Access, on_message: Callable[[paho.MQTTMessage], None]) -> None:
+    def __init__(self, access: Access, index: int = 0) -> None:
+        self.index = index  # among the broker's connections
         self.is_accepted = False
         self.session_was_kept = False
+        self.peer = ""  # the IP address and port
         self.refused: dict[str, str] = {}
         self.grants_only_qos_0 = False
         self.is_overdue = False  # the broker has not answered a ping in time, though it may yet
-        self._heard_at = 0.0
-        self._pinged_at: float | None = None
-        self._patience = PATIENCE_SECONDS
+        self.pings_answered = 0
         self._access = access
-        self._failure = ""
-        self._awaited: dict[int | None, str] = {}  # by packet number: the filter, or "" for an unsubscription
         self._is_v5 = access.protocol == "5"
-        self._client = _Client(
-            CallbackAPIVersion.VERSION2,
-            access.client_id,
-            clean_session=None if self._is_v5 else False,
-            protocol=paho.MQTTv5 if self._is_v5 else paho.MQTTv311,
-            reconnect_on_failure=False,
-            manual_ack=True,
-        )
-        self._client.access = access
-        self._client.connect_timeout = CONNECT_SECONDS
-        self._client.on_connect = self._connected
-        self._client.on_disconnect = self._disconnected
-        self._client.on_subscribe = self._client.on_unsubscribe = self._answered
-        self._client.on_message = lambda client, data, message: on_message(message)
+        self._socket: socket.socket | None = None
+        self._reader = PacketReader(self._is_v5, index)
+        self._unread: list[Received] = []
+        self._failure: BrokerError | None = None
+        self._heard_at = 0.0
+        self._pinged_at: deque[float] = deque()  # those that are not answered yet
+        self._patience = PATIENCE_SECONDS
+        self._number = 0
+        self._awaited: dict[int, str] = {}  # by packet number: the filter, or "" if the answer is of no use
 
     @property
     def is_settled(self) -> bool:
         """The broker has answered every subscription and unsubscription."""
         return not self._awaited
 
+    def fileno(self) -> int:
+        assert self._socket
+        return self._socket.fileno()
+
     def open(self) -> None:
         """Returns once the broker has accepted. Raises BrokerError or InputError."""
-        access, client = self._access, self._client
-        if access.username:
-            client.username_pw_set(access.expanded("username"), access.expanded("password") or None)
-        if access.address.tls:
-            client.tls_set_context(access.tls_context())
+        access = self._access
+        login = access.expanded("username"), access.expanded("password")
+        context = access.tls_context() if access.address.tls else None
         try:
-            client.connect(
-                access.address.host, access.address.port, KEEPALIVE_SECONDS, **self._session_terms()
-            )
+            self._socket = access.open_socket()
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            self.peer = "{} {}".format(*self._socket.getpeername())
+            if context:
+                self._socket = context.wrap_socket(self._socket, server_hostname=access.address.host)
         except OSError as error:
             raise BrokerError(f"Cannot connect to {access.address}: {_cause(error)}") from None
+        self._send(packets.connect(self._is_v5, access.client_id_of(self.index), *login))
         deadline = time.monotonic() + CONNECT_SECONDS
         while not self.is_accepted:
-            if time.monotonic() > deadline:
+            if self._failure:
+                raise self._failure
+            if not wait_for_any([self], deadline - time.monotonic()):
                 raise BrokerError(f"{access.address} gave no MQTT answer. Check the port.")
-            self.read(0.2)
+            self._receive()
 
     def subscribe(self, mqtt_filter: str) -> None:
-        self._awaited[self._client.subscribe(mqtt_filter, qos=1)[1]] = mqtt_filter
+        self._send(packets.subscribe(self._is_v5, self._await(mqtt_filter), mqtt_filter))
 
     def unsubscribe(self, mqtt_filter: str) -> None:
         self.refused.pop(mqtt_filter, None)
-        self._awaited[self._client.unsubscribe(mqtt_filter)[1]] = ""
+        self._send(packets.unsubscribe(self._is_v5, self._await(""), mqtt_filter))
 
-    def read(self, wait: float) -> bool:
-        """Takes in one packet, or a part of one. Returns false if nothing came within `wait` seconds."""
-        stream: Any = self._client.socket()
-        if stream is None or stream.fileno() < 0:
-            raise self._lost()
-        if (self._access.address.tls and stream.pending()) or select.select([stream], [], [], wait)[0]:
-            self._note_heard()
-            self._check(self._client.loop_read())
-            return True
-        if self.is_accepted:
-            self._note_quiet()
-        return False
+    def fetch_retained(self, mqtt_topic: str) -> None:
+        """Has the broker send what it retains there, if it will."""
+        ask = packets.subscribe(self._is_v5, self._await(""), mqtt_topic)
+        self._send(ask + packets.unsubscribe(self._is_v5, self._await(""), mqtt_topic))
 
-    def keep_alive(self) -> None:
-        self._check(self._client.loop_write())
-        self._check(self._client.loop_misc())
+    def ping(self) -> None:
+        self._pinged_at.append(time.monotonic())
+        self._send(packets.PING)
 
-    def acknowledge(self, receipts: Iterable[Receipt]) -> None:
-        for number, qos in receipts:
-            self._check(self._client.ack(number, qos))
+    def read(self) -> list[Received]:
+        """The messages that are waiting. Those that came before a failure are returned before it is raised."""
+        if not self._failure:
+            self._receive()
+        messages, self._unread = self._unread, []
+        if self._failure and not messages:
+            raise self._failure
+        return messages
+
+    def acknowledge(self, messages: list[Received]) -> None:
+        if answers := packets.acknowledgements(messages):
+            self._send(answers)
 
     def close(self) -> None:
         """The broker keeps the session."""
-        self._client.disconnect()
-        if stream := self._client.socket():
-            stream.close()
+        if self._socket:
+            with suppress(OSError):
+                self._socket.setblocking(False)
+                self._socket.send(packets.GOODBYE)
+            self._socket.close()
 
-    def _note_heard(self) -> None:
-        self._heard_at = time.monotonic()
-        if self._pinged_at is not None:
-            # Or a slow link would be in an outage all the time, and no silence would ever count.
-            self._patience = max(self._patience, 2 * (self._heard_at - self._pinged_at))
-            self._pinged_at, self.is_overdue = None, False
+    def _await(self, mqtt_filter: str) -> int:
+        self._number = self._number % MAX_NUMBER + 1
+        self._awaited[self._number] = mqtt_filter
+        return self._number
 
-    def _note_quiet(self) -> None:
+    def _send(self, data: bytes) -> None:
+        """A failure is left for `read` to raise, after the broker's last words."""
+        assert self._socket
+        try:
+            self._socket.settimeout(GIVE_UP_SECONDS)
+            self._socket.sendall(data)
+        except TimeoutError:
+            self._fail("stopped answering.")
+        except OSError:
+            self._socket.setblocking(False)
+            self._receive()
+            self._fail()
+        self._socket.setblocking(False)
+
+    def _receive(self) -> None:
+        assert self._socket
+        pieces, size, has_ended = [], 0, False
+        try:
+            # More than a TLS record is asked for, so that none waits half read where `poll` does not see it.
+            while size < READ_BYTES and (piece := self._socket.recv(READ_BYTES // 4)):
+                pieces.append(piece)
+                size += len(piece)
+            has_ended = size < READ_BYTES
+        except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            pass
+        except OSError:
+            has_ended = True
+        self._time_the_quiet(was_heard=bool(pieces))
+        if pieces:
+            try:
+                messages, others = self._reader.read(b"".join(pieces))
+                self._unread += messages
+                for kind, body in others:
+                    self._take(kind, body)
+            except (ValueError, IndexError):
+                self._fail("sent something that is not MQTT." if self.is_accepted else "")
+        if has_ended:
+            self._fail()
+
+    def _time_the_quiet(self, was_heard: bool) -> None:
         now = time.monotonic()
-        if self._pinged_at is not None:
-            self.is_overdue = now - self._pinged_at > self._patience
-            if now - self._pinged_at > KEEPALIVE_SECONDS:
-                self._failure = _STOPPED
-                raise self._lost()
-        elif now - self._heard_at > PING_AFTER_SECONDS:
-            self._pinged_at = now
-            self._check(self._client.ping())
+        quiet = now - max(self._heard_at, self._pinged_at[0]) if self._pinged_at else 0.0
+        if was_heard:
+            if self.is_overdue:  # or a slow link would be in an outage all the time
+                self._patience = 2 * quiet
+            self._heard_at, self.is_overdue = now, False
+        elif quiet > GIVE_UP_SECONDS:
+            self._fail("stopped answering.")
+        else:
+            self.is_overdue = quiet > self._patience
 
-    def _session_terms(self) -> dict[str, Any]:
-        if not self._is_v5:
-            return {}
-        properties = Properties(PacketTypes.CONNECT)
-        properties.SessionExpiryInterval = SESSION_SECONDS
-        properties.ReceiveMaximum = IN_FLIGHT
-        return {"clean_start": False, "properties": properties}
+    def _take(self, kind: int, body: bytes) -> None:
+        if kind == packets.CONNACK:
+            self.is_accepted, self.session_was_kept = body[1] == 0, body[0] & 1 > 0
+            if not self.is_accepted:
+                self._fail(
+                    f"refused the connection: {_advised(kind, _AS_IN_VERSION_5.get(body[1], body[1]))}"
+                )
+        elif not self.is_accepted:
+            raise ValueError("the first packet must answer the connection")
+        elif kind == packets.PINGRESP and self._pinged_at:
+            self._pinged_at.popleft()
+            self.pings_answered += 1
+        elif kind in (packets.SUBACK, packets.UNSUBACK):
+            if mqtt_filter := self._awaited.pop(int.from_bytes(body[:2]), ""):
+                self.refused.pop(mqtt_filter, None)
+                self.grants_only_qos_0 |= body[-1] == 0
+                if body[-1] >= _FIRST_FAILURE:
+                    self.refused[mqtt_filter] = _reason(kind, body[-1])
+        elif kind == packets.PUBREL and not self._failure:
+            self._send(bytes([packets.PUBCOMP, 2]) + body[:2])
+        elif kind == packets.DISCONNECT:
+            self._fail(f"ended the connection: {_advised(kind, body[0] if body else 0)}")
 
-    def _check(self, outcome: MQTTErrorCode) -> None:
-        if outcome or self._failure:
-            raise self._lost()
-
-    def _lost(self) -> BrokerError:
+    def _fail(self, what: str = "") -> None:
+        """The first failure stands."""
         address = self._access.address
-        if self._failure:
-            return BrokerError(f"{address} {self._failure}".strip())
-        if self.is_accepted:
-            return BrokerError(
-                f"{address} closed the connection. If this repeats, another client may have the same client ID."
-            )
-        advice = "It may want a client certificate." if address.tls else "If it uses TLS, write mqtts://."
-        advice += f" {_TRY_OLDER}" if self._is_v5 else ""
-        return BrokerError(f"{address} ended the connection with no MQTT answer. Check the port. {advice}")
+        if not what and self.is_accepted:
+            what = "closed the connection. If this repeats, another client may have the same client ID."
+        elif not what:
+            advice = "It may want a client certificate." if address.tls else "If it uses TLS, write mqtts://."
+            advice += f" {_TRY_OLDER}" if self._is_v5 else ""
+            what = f"ended the connection with no MQTT answer. Check the port. {advice}"
+        self._failure = self._failure or BrokerError(f"{address} {what}")
 
-    def _connected(
-        self, client: Any, data: Any, flags: paho.ConnectFlags, reason: ReasonCode, *_: Any
-    ) -> None:
-        self.is_accepted, self.session_was_kept = not reason.is_failure, flags.session_present
-        if reason.is_failure:
-            self._failure = f"refused the connection: {reason}. {_ADVICE.get(str(reason), '')}"
 
-    def _disconnected(
-        self, client: Any, data: Any, flags: paho.DisconnectFlags, reason: ReasonCode, *_: Any
-    ) -> None:
-        if flags.is_disconnect_packet_from_server:
-            self._failure = f"ended the connection: {reason}. {_ADVICE.get(str(reason), '')}"
-        elif str(reason) == "Keep alive timeout":
-            self._failure = _STOPPED
+def wait_for_any(connections: Iterable[Connection], seconds: float) -> bool:
+    """Returns whether one of them has something to read."""
+    waiting = select.poll()
+    for connection in connections:
+        waiting.register(connection, select.POLLIN)
+    return bool(waiting.poll(max(seconds, 0) * 1000))
 
-    def _answered(self, client: Any, data: Any, number: int, reasons: list[ReasonCode], *_: Any) -> None:
-        if mqtt_filter := self._awaited.pop(number, ""):
-            self.refused.pop(mqtt_filter, None)
-            self.grants_only_qos_0 |= reasons[0].value == 0
-            if reasons[0].is_failure:
-                self.refused[mqtt_filter] = str(reasons[0])
+
+def _reason(kind: int, code: int) -> str:
+    try:
+        return str(ReasonCode(kind >> 4, identifier=code))
+    except (KeyError, ValueError):
+        return f"reason {code}"
+
+
+def _advised(kind: int, code: int) -> str:
+    reason = _reason(kind, code)
+    return f"{reason}. {_ADVICE.get(reason, '')}".strip()
 
 
 def _cause(error: OSError) -> str:

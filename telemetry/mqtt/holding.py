@@ -2,17 +2,20 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from django.utils import timezone
 
 from telemetry.mqtt.inbox import Inbox
 from telemetry.mqtt.lease import Holder
+from telemetry.mqtt.losses import explain_loss, with_losses
 from telemetry.mqtt.models import LEASE, SeenMessages
 from telemetry.mqtt.receiver import Orders, Receiver, Status
 from telemetry.mqtt.retained import Seen
 from telemetry.storable import storable_text
+from telemetry.times import MINUTE
 
 BEAT_SECONDS = 2.0
 
@@ -26,20 +29,23 @@ class Holding:
         stored = SeenMessages.objects.filter(session=session).values_list("digests", flat=True).first()
         idle = Orders(Inbox((), {}), frozenset(), 0.0)
         access = session.broker.to_access(session.name)
-        self.receiver = Receiver(access, idle, Seen(bytes(stored or b"")), on_change)
+        opened = session.opened if session.opened_as == access.session_key else 0
+        self.receiver = Receiver(session.name, access, idle, Seen(bytes(stored or b"")), opened, on_change)
+        self._stored_losses: Counter[str] = Counter()
         self._reported = Status()
         self._renewed_at = 0.0
         self._stored_digests = b""
 
-    def follow(self, session: Any, device_fields: Mapping[str, str]) -> None:
+    def follow(self, session: Any, device_fields: Mapping[str, str], twins: Sequence[Any]) -> None:
         """Hands the receiver its subscriptions, and stores how it fares."""
         receiver, rules, now = self.receiver, session.broker.to_rules(), time.monotonic()
         status, inbox = receiver.status, receiver.orders.inbox
         # A filter is stored before it is subscribed to, and until the broker has dropped it.
         is_confirmed = status.filters == inbox.filters
         maybe_subscribed = inbox.filters if is_confirmed else frozenset(session.subscribed)
-        if (rules, device_fields) != (inbox.rules, inbox.device_fields):
-            inbox = Inbox(rules, device_fields)
+        taken_elsewhere = [rule for twin in twins for rule in twin.broker.to_rules()]
+        if (wanted := Inbox(rules, device_fields, receiver.access.share, taken_elsewhere)) != inbox:
+            inbox = wanted
         maybe_subscribed |= inbox.filters
 
         changes = self._news(session, status)
@@ -53,9 +59,25 @@ class Holding:
         receiver.orders = Orders(inbox, maybe_subscribed, self._renewed_at + LEASE.total_seconds())
         if receiver.ident is None:
             receiver.start()
-        self.store_seen()
+        self.store_findings(session)
 
-    def store_seen(self) -> None:
+    def store_findings(self, session: Any) -> None:
+        """What must be stored even if the receiver has stopped."""
+        receiver, changes = self.receiver, dict[str, Any]()
+        if (opened := receiver.sessions) and (opened, receiver.access.session_key) != (
+            session.opened,
+            session.opened_as,
+        ):
+            changes |= {"opened": opened, "opened_as": receiver.access.session_key}
+        losses = receiver.losses
+        if new := losses - self._stored_losses:
+            changes["losses"] = with_losses(session.losses, new)
+            for kind in new:
+                if kind not in session.losses or session.losses[kind]["at"] < time.time_ns() - MINUTE:
+                    logger.warning('Broker "%s": %s', self._name, explain_loss(kind, changes["losses"][kind]))
+        if changes:
+            self._holder.renew(self._id, **changes)
+        self._stored_losses = losses
         if (digests := self.receiver.seen_digests) != self._stored_digests:
             if not SeenMessages.objects.filter(session=self._id).update(digests=digests):
                 SeenMessages.objects.create(session_id=self._id, digests=digests)
@@ -74,4 +96,5 @@ class Holding:
             "problem": storable_text(status.problem),
             "refused": status.refused,
             "grants_only_qos_0": status.grants_only_qos_0,
+            "peer": status.peer or session.peer,
         }

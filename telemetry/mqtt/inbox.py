@@ -1,84 +1,132 @@
 """Messages from one broker, as the bus entries that they become."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import groupby
+from zlib import crc32
 
 from telemetry.bus.contract import Entry
 from telemetry.errors import InputError
-from telemetry.mqtt.payloads import encode_messages
+from telemetry.mqtt.entries import RECEIPTS, RESENT, RETAINED, YES
+from telemetry.mqtt.packets import Received
+from telemetry.mqtt.payloads import encode_messages, excerpt
 from telemetry.mqtt.retained import Seen, digest
-from telemetry.mqtt.subscription import DEVICE, SubscriptionRule
+from telemetry.mqtt.subscription import DEVICE, SubscriptionRule, shared, topic_patterns
 from telemetry.topics import LONGEST_DEVICE, NO_FIELD, device_name
 
 DEVICE_FIELD = "device"
 _LONGEST_CACHED = 300  # an MQTT topic can have 64 kB
-_EXCERPT = 4000  # bytes of a rejected message, which is more than its list shows
-
-
-@dataclass(slots=True)
-class Received:
-    topic: str
-    payload: bytes
-    is_retained: bool = False  # sent because of a subscription, not because it was just published
-    changes_were_queued: bool = False  # the broker kept this topic's messages while Tidegate was away
 
 
 @dataclass(frozen=True, slots=True)
 class _Route:
     topic: str
-    device: dict[str, str]
     digest: bytes
+    device: str | None = None
+    naming: dict[str, str] = field(default_factory=dict)  # the device, by its field
     refusal: str = ""
 
 
+@dataclass(slots=True)
+class _Draft:
+    topic: str
+    options: dict[str, str]
+    is_rejected: bool = False
+    bodies: list[bytes] = field(default_factory=list)
+    receipts: list[str] = field(default_factory=list)
+
+    def entry(self) -> Entry:
+        options = self.options | {RECEIPTS: "".join(self.receipts)}
+        if self.is_rejected:
+            return Entry("", self.bodies[0], "rejected", options=options)
+        return Entry(self.topic, b"[%b]" % b",".join(self.bodies), options=options)
+
+
+class _Drafts:
+    """As few entries as keep each device's messages in order. MQTT promises none between publishers."""
+
+    def __init__(self) -> None:
+        self.all: list[_Draft] = []
+        self._by_topic: dict[tuple[str, bool], int] = {}  # the place of the last that can take more
+        self._by_device: dict[str | None, int] = {}
+        self._floor = 0  # no message passes one whose device is unknown
+
+    def shared(self, route: _Route, is_retained: bool) -> _Draft:
+        device, key = route.device, (route.topic, is_retained)
+        earliest = len(self.all) - 1 if device is None else max(self._floor, self._by_device.get(device, 0))
+        place = self._by_topic.get(key)
+        if place is None or place < earliest:
+            place = self._by_topic[key] = len(self.all)
+            self.all.append(_Draft(route.topic, {RETAINED: YES} if is_retained else {}))
+        if device is None:
+            self._floor = place
+        self._by_device[device] = place
+        return self.all[place]
+
+    def alone(self, draft: _Draft) -> _Draft:
+        self._floor = len(self.all)
+        self.all.append(draft)
+        return draft
+
+
+@dataclass
 class Inbox:
-    def __init__(self, rules: Sequence[SubscriptionRule], device_fields: Mapping[str, str]) -> None:
-        """`device_fields` is by topic, for those that name their device in another field than `device`."""
-        self.rules, self.device_fields = rules, device_fields
-        self.filters = frozenset(rule.mqtt_filter for rule in rules)
+    rules: Sequence[SubscriptionRule]
+    device_fields: Mapping[str, str]  # by topic, for those that name their device in another than `device`
+    share: str = ""  # the name of the shared subscription, with several connections
+    taken_elsewhere: Sequence[SubscriptionRule] = ()  # by another entry for the same broker
+
+    def __post_init__(self) -> None:
+        self.filters = frozenset(shared(rule.mqtt_filter, self.share) for rule in self.rules)
+        self.topics = topic_patterns(self.rules)
         self._known_route = lru_cache(maxsize=100_000)(self._find_route)
 
-    def entries(self, messages: Iterable[Received], seen: Seen) -> list[Entry]:
-        """In the order of arrival. Neighbours on one topic share an entry."""
-        entries = []
-        for topic, run in groupby(self._read(messages, seen), lambda item: item[0]):
-            if topic:
-                entries.append(Entry(topic, b"[%b]" % b",".join(item[1] for item in run)))
-            else:
-                entries += [Entry("", body, "rejected", options=options) for _, body, options in run]
-        return entries
-
-    def _read(self, messages: Iterable[Received], seen: Seen) -> Iterator[tuple[str, bytes, dict[str, str]]]:
+    def entries(
+        self, messages: Iterable[Received], seen: Seen, session_was_kept: bool = False
+    ) -> list[Entry]:
+        drafts = _Drafts()
         for message in messages:
             find = self._known_route if len(message.topic) <= _LONGEST_CACHED else self._find_route
-            route = find(message.topic)
-            if route is None:  # queued for a subscription that has been removed since
+            route, payload, is_retained = find(message.topic), message.payload, message.is_retained
+            if route is None or (is_retained and message.connection):  # the first connection gets it too
                 continue
-            is_news = seen.is_news(
-                route.digest, digest(message.payload), message.is_retained, message.changes_were_queued
-            )
-            if not is_news or not message.payload:  # an empty one is how a retained message is cleared
+            were_queued = session_was_kept and message.qos > 0
+            # An empty one is how a retained message is cleared.
+            if not seen.is_news(route.digest, digest(payload), is_retained, were_queued) or not payload:
                 continue
             try:
                 if route.refusal:
                     raise InputError(route.refusal)
-                yield route.topic, encode_messages(message.payload, route.device), {}
+                body = encode_messages(payload, route.naming)
             except InputError as mistake:
                 reason = f'{mistake} It came on the MQTT topic "{message.topic[:200]}".'
-                yield "", message.payload[:_EXCERPT], {"topic": route.topic, "reason": reason}
+                draft = drafts.alone(_Draft("", {"topic": route.topic, "reason": reason}, is_rejected=True))
+                body = excerpt(payload)
+            else:
+                if message.is_resent:  # so that the cacher can drop it unread
+                    draft = drafts.alone(_Draft(route.topic, {RETAINED: YES} if is_retained else {}))
+                else:
+                    draft = drafts.shared(route, is_retained)
+            draft.bodies.append(body)
+            if message.qos:
+                checksum = crc32(payload, crc32(route.digest))
+                draft.receipts.append(f" {message.connection}.{message.number}:{checksum:08x}")
+                if message.is_resent:
+                    draft.options[RESENT] = YES
+        return [draft.entry() for draft in drafts.all]
 
     def _find_route(self, mqtt_topic: str) -> _Route | None:
         rule = next((rule for rule in self.rules if rule.overlaps(mqtt_topic)), None)
-        if rule is None:
+        if rule is None:  # queued for a subscription that has been removed since
             return None
         key, topic = digest(mqtt_topic.encode()), mqtt_topic[:200]
         try:
             topic, device = rule.route(mqtt_topic)
-            return _Route(topic, {} if device is None else self._naming(topic, device), key)
+            if any(other.feeds(mqtt_topic, topic) for other in self.taken_elsewhere):
+                return None
+            return _Route(topic, key, device, {} if device is None else self._naming(topic, device))
         except InputError as mistake:
-            return _Route(topic, {}, key, mistake.message)
+            return _Route(topic, key, refusal=mistake.message)
 
     def _naming(self, topic: str, device: str) -> dict[str, str]:
         field = self.device_fields.get(topic, DEVICE_FIELD)

@@ -1,5 +1,7 @@
 import secrets
+from collections.abc import Sequence
 from datetime import timedelta
+from itertools import product
 from typing import Any
 
 from django.db import models
@@ -68,6 +70,11 @@ class Broker(ValidatedModel):
         blank=True,
         help_text="Names the session at the broker; no other client may use it. Empty: Tidegate makes one.",
     )
+    connections = models.PositiveSmallIntegerField(
+        default=1,
+        help_text="More than 1 only if the broker limits each, as AWS IoT does to 100 messages a second. They "
+        "share the messages, which may then come out of order.",
+    )
 
     class Meta:
         ordering = ["name"]
@@ -92,6 +99,30 @@ class Broker(ValidatedModel):
                 f'"{twin}" has this address and client ID, so each would cut the other off.', "client_id"
             )
         self._refuse_to_redirect_secrets()
+        if self.pk:
+            try:
+                self.check_against_twins(self.to_rules())
+            except InputError as mistake:
+                raise InputError(mistake.message) from None
+
+    def check_against_twins(self, rules: Sequence[SubscriptionRule]) -> None:
+        """A twin is another entry for the same server."""
+        try:
+            server = parse_address(self.address).server
+        except InputError:  # a page checks subscriptions even if it refuses their broker
+            return
+        if not self.is_active or not rules:
+            return
+        others = Broker.objects.filter(is_active=True).exclude(pk=self.pk)
+        for twin in (other for other in others if parse_address(other.address).server == server):
+            for rule, taken in product(rules, twin.to_rules()):
+                if rule.doubles(taken):
+                    raise InputError(
+                        f'The broker "{twin}" is the same server and has "{taken.filter}", so a message on '
+                        f'"{rule.filter}" would be taken twice. Narrow one of them, or give it a topic of its '
+                        "own. For more messages a second, raise that broker's connections.",
+                        "filter",
+                    )
 
     def _refuse_to_redirect_secrets(self) -> None:
         stored = Broker.objects.filter(pk=self.pk).values_list("address", "ca_certificate").first()
@@ -106,6 +137,7 @@ class Broker(ValidatedModel):
 
     def after_save(self) -> None:
         Session.objects.get_or_create(broker=self)
+        Session.objects.filter(broker=self).update(losses={})
         for name in SECRETS:
             setattr(self, name, _Kept(getattr(self, name)))
 
@@ -114,6 +146,7 @@ class Broker(ValidatedModel):
         return Access(
             parse_address(self.address),
             client_id=self.client_id or default_client_id,
+            connections=self.connections,
             **{name: getattr(self, name) for name in texts},
         )
 
@@ -151,6 +184,7 @@ class Subscription(ValidatedModel):
         others = Subscription.objects.filter(broker=self.broker).exclude(pk=self.pk)
         with self._refusing():
             check_beside(self.to_rule(), [other.to_rule() for other in others])
+            self.broker.check_against_twins([self.to_rule()])
 
     def to_rule(self) -> SubscriptionRule:
         return SubscriptionRule(self.filter, self.topic)
@@ -175,12 +209,31 @@ class Session(models.Model):
     subscribed = models.JSONField(default=list)  # every MQTT filter that the broker may still have
     marked = models.JSONField(default=list, null=True)  # the topics of the open outage; null if in doubt
     turn = models.BigIntegerField(default=0)  # rises with each attempt to change `marked`
+    opened_as = models.TextField(blank=True)  # `Access.session_key`
+    opened = models.PositiveSmallIntegerField(default=0)  # sessions that the broker has under that key
+    peer = models.CharField(max_length=100, blank=True)  # the IP address and port last connected to
+    losses = models.JSONField(default=dict)  # by kind: their count, and the time of the last
 
     class Meta:
         default_permissions = ()
 
     def __str__(self) -> str:
         return self.name
+
+
+class Receipt(models.Model):
+    """The cacher's note of an entry whose messages the broker may send again. See `receipts.py`."""
+
+    session = models.CharField(max_length=23)  # its name
+    attempt = models.CharField(max_length=12)
+    serial = models.BigIntegerField()
+    packets = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Receipt {self.serial} of {self.session}"
 
 
 class SeenMessages(models.Model):

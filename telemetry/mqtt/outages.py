@@ -14,6 +14,7 @@ from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.intake import outage_entry
 from telemetry.messages import OutageMark
+from telemetry.mqtt.entries import outage_source
 from telemetry.mqtt.health import sessions
 from telemetry.mqtt.models import LAPSED, Session
 from telemetry.mqtt.subscription import topic_patterns
@@ -33,7 +34,7 @@ def mark_outage(session: Any) -> None:
         return
     if not row.filter(turn=session.turn).update(marked=None, turn=session.turn + 1):
         return
-    now, source = time.time_ns(), f"mqtt {session.name}"
+    now, source = time.time_ns(), outage_source(session.name)
     marks = [OutageMark(now, source, ended=True)] if session.marked != [] else []
     marks += [OutageMark(now, source, topics=tuple(topics))] if topics else []
     with suppress(BusUnavailableError):  # it stays in doubt, and is marked next time

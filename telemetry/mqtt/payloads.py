@@ -16,6 +16,7 @@ _LARGEST_ENCODED = 3 * LARGEST_PAYLOAD  # it must fit one message on any bus
 # Numbers and flags as printf and Python write them, which JSON does not allow.
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[+-]?(?:nan|inf)", re.IGNORECASE)
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}")
+_EXCERPT = 4000  # characters, which is more than the list of rejected messages shows
 _FLAGS = {"true": True, "false": False}
 
 
@@ -34,6 +35,15 @@ def encode_messages(payload: bytes, device: dict[str, str]) -> bytes:
     return encoded[1:-1]
 
 
+def excerpt(payload: bytes) -> bytes:
+    """For the list of rejected messages, which shows only text."""
+    try:
+        text = payload.decode()[:_EXCERPT]
+    except UnicodeDecodeError:
+        return b""
+    return text.encode() if "".join(text.split()).isprintable() else b""
+
+
 def _messages(value: Any) -> list[dict[str, Any]]:
     if type(value) is dict:
         return [value]
@@ -49,11 +59,14 @@ def _value(payload: bytes) -> Any:
         return parse_json(payload)[0]
     try:
         text = payload.decode().strip()
-    except UnicodeDecodeError:
-        raise InputError("This is neither JSON nor text in UTF-8. Binary payloads are not read.") from None
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"This is neither JSON nor text in UTF-8 (see byte {error.start + 1:,} of {len(payload):,}). "
+            "Binary payloads and other encodings are not read."
+        ) from None
     if not 0 < len(text) <= LONGEST_WORDS or not text.isprintable():
         raise InputError(
-            f"This is neither JSON nor one line of up to {LONGEST_WORDS:,} printable characters."
+            f"This is neither JSON nor one line of up to {LONGEST_WORDS:,} printable characters in UTF-8."
         )
     if _WHOLE_NUMBER.fullmatch(text):
         return int(text)

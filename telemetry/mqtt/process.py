@@ -4,21 +4,19 @@ import logging
 import threading
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.db import Error as DatabaseError
 from django.db import connection
 
 from telemetry.errors import InputError
 from telemetry.models import Topic
-from telemetry.mqtt.health import sessions
+from telemetry.mqtt.health import earlier_twins, sessions
+from telemetry.mqtt.holding import Holding
 from telemetry.mqtt.inbox import DEVICE_FIELD
 from telemetry.mqtt.lease import Holder
 from telemetry.mqtt.models import Session
 from telemetry.mqtt.outages import mark_outage
-
-if TYPE_CHECKING:
-    from telemetry.mqtt.holding import Holding
 
 LOOK_EVERY = 1.0
 STOP_SECONDS = 3.0
@@ -64,7 +62,7 @@ class MqttProcess:
             self._held.pop(session_id).receiver.stopping.set()
         for session in found.values():
             try:
-                self._tend(session, device_fields)
+                self._tend(session, device_fields, earlier_twins(session, found.values()))
             except InputError as mistake:
                 self._holder.renew(session.pk, problem=str(mistake))
         for session in sessions().filter(holder__in=[self._holder.name, ""]):
@@ -77,40 +75,39 @@ class MqttProcess:
         try:
             for session in sessions().filter(holder=self._holder.name):
                 if session.pk in self._held:
-                    self._finish(self._held[session.pk], deadline - time.monotonic())
+                    self._finish(self._held[session.pk], session, deadline - time.monotonic())
                 self._holder.release(session.pk)
             for session in sessions().filter(holder=""):
                 mark_outage(session)
         finally:
             self._holder.close()
 
-    def _tend(self, session: Any, device_fields: dict[str, str]) -> None:
-        from telemetry.mqtt.holding import Holding  # with no broker, paho is never loaded
-
+    def _tend(self, session: Any, device_fields: dict[str, str], twins: list[Any]) -> None:
         is_wanted = session.broker is not None and session.broker.is_active
         if holding := self._held.get(session.pk):
             receiver = holding.receiver
             is_current = is_wanted and session.broker.to_access(session.name) == receiver.access
             is_ours = session.holder == self._holder.name
             if is_ours and is_current and not receiver.stopping.is_set():
-                holding.follow(session, device_fields)
+                holding.follow(session, device_fields, twins)
                 return
             receiver.stopping.set()
             if receiver.is_alive():  # it may be waiting for a host that does not answer
                 self._holder.renew(session.pk)
                 return
             if is_ours:
-                holding.store_seen()
+                holding.store_findings(session)
+                session.refresh_from_db(fields=["opened", "opened_as", "losses"])
             del self._held[session.pk]
         if not is_wanted:
             if session.holder == self._holder.name:
                 self._holder.release(session.pk)
         elif self._holder.take(session):
             self._held[session.pk] = Holding(session, self._holder, self._changed.set)
-            self._held[session.pk].follow(session, device_fields)
+            self._held[session.pk].follow(session, device_fields, twins)
 
     @staticmethod
-    def _finish(holding: "Holding", wait: float) -> None:
+    def _finish(holding: Holding, session: Any, wait: float) -> None:
         if holding.receiver.is_alive():
             holding.receiver.join(max(wait, 0))
-        holding.store_seen()
+        holding.store_findings(session)

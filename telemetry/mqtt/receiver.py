@@ -3,26 +3,39 @@
 import logging
 import threading
 import time
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-
-from paho.mqtt.client import MQTTMessage
+from itertools import zip_longest
 
 from telemetry.bus.contract import BusUnavailableError, Entry
 from telemetry.bus.intake import publish_entries
 from telemetry.errors import InputError
+from telemetry.mqtt import losses
 from telemetry.mqtt.access import Access
-from telemetry.mqtt.connection import IN_FLIGHT, BrokerError, Connection, Receipt
-from telemetry.mqtt.inbox import Inbox, Received
+from telemetry.mqtt.connection import BrokerError, Connection, wait_for_any
+from telemetry.mqtt.entries import Stamper, as_retry
+from telemetry.mqtt.inbox import Inbox
+from telemetry.mqtt.packets import MAX_IN_FLIGHT, Received
 from telemetry.mqtt.retained import Seen
+from telemetry.mqtt.subscription import unshared
+from telemetry.outages import HEARTBEAT_EVERY
+from telemetry.times import SECOND
 
 BATCH_BYTES = 2**20
 IDLE_SECONDS = 0.25
+PING_SECONDS = HEARTBEAT_EVERY / SECOND
+BATCH_SECONDS = 0.05  # between batches, since one costs as much as hundreds of messages
+GATHER_RATE = 20_000  # messages a second that waiting for more leaves room for
 FIRST_RETRY, LONGEST_RETRY = 0.25, 5.0
 STEADY_SECONDS = 10.0  # a connection that lasted this long is tried again at once
+RESENDING_SECONDS = 10.0  # after this long with none, a broker has no more redeliveries
 RESUBSCRIBE_SECONDS = 30.0  # for filters that the broker refused
 SEEN_BYTES_A_SECOND = 250_000  # so what a large fleet has sent is stored less often
+# Numbers skipped at the end of a burst show only in the next message, so one is asked for. The burst is more
+# than AWS IoT sends between two pings, since that hangs up on such a request.
+BURST, ALWAYS_RETAINED = 200, "$SYS/broker/version"
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +47,7 @@ class Status:
     refused: dict[str, str] = field(default_factory=dict)
     grants_only_qos_0: bool = False
     filters: frozenset[str] | None = None  # once the broker has confirmed that it has these and no others
+    peer: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,26 +57,52 @@ class Orders:
     connect_until: float  # on the monotonic clock; after it, another process may hold the session
 
 
+@dataclass(slots=True)
+class _Link:
+    """A connection, and what the receiver has done on it."""
+
+    connection: Connection
+    asked: frozenset[str] | None = None  # its filters
+    since_ping: int = 0  # messages
+    had_burst: bool = False
+    idle_pings: int = 0
+
+
 class _Abandoned(Exception):
     """The thread was stopped while the bus was away. The broker still has what was not acknowledged."""
 
 
 class Receiver(threading.Thread):
-    def __init__(self, access: Access, orders: Orders, seen: Seen, on_change: Callable[[], None]) -> None:
+    """A broker's connections are opened and closed together."""
+
+    def __init__(
+        self,
+        name: str,
+        access: Access,
+        orders: Orders,
+        seen: Seen,
+        sessions: int,
+        on_change: Callable[[], None],
+    ) -> None:
+        """`sessions` is how many of them the broker is known to have."""
         super().__init__(name=f"mqtt {access.address}", daemon=True)
         self.access = access
         self.orders = orders  # its owner replaces them at any time
         self.status = Status()
+        self.sessions = sessions
+        self.losses: Counter[str] = Counter()  # since it started, by kind; replaced, and never changed
         # For its owner to store. It covers only what is on the bus, or a crash would make news look old.
         self.seen_digests = b""
         self.stopping = threading.Event()
+        self._session_name = name
         self._on_change = on_change
         self._seen = seen
         self._copy_seen_at = 0.0
-        self._had_session = False
+        self._numbers: dict[int, losses.PacketNumbers] = defaultdict(losses.PacketNumbers)
+        self._may_probe = True
         self._batch: list[Received] = []
         self._size = 0
-        self._receipts: list[Receipt] = []  # of the batch's messages that await an acknowledgement
+        self._published_at = 0.0
 
     def run(self) -> None:
         try:
@@ -86,78 +126,189 @@ class Receiver(threading.Thread):
             pause = FIRST_RETRY if is_steady else min(2 * pause or FIRST_RETRY, LONGEST_RETRY)
 
     def _connect_and_receive(self) -> None:
-        self._connection = Connection(self.access, self._take)
+        self._links: list[_Link] = []
+        self._stamper = Stamper(self._session_name)
+        self._pings: deque[int] = (
+            deque()
+        )  # for each that is unanswered: the last entry acknowledged before it
+        self._pings_answered = self._acknowledged = self._largest_batch = 0
+        self._is_probing = False
         try:
-            self._connection.open()
-            if self._had_session and not self._connection.session_was_kept:
-                logger.warning(
-                    "%s has not kept the session, and so what waited there is lost.", self.access.address
-                )
-            self._had_session = True
+            self._open()
             self._receive()
         except (BrokerError, InputError) as failure:
+            self._may_probe &= not self._is_probing
             self._report(Status(problem=str(failure)))
         finally:
-            self._connection.close()
+            for link in self._links:
+                link.connection.close()
+            self._links = []
         while self._batch:  # the broker may repeat these, but not those of QoS 0, nor if it has crashed
-            self._publish_batch()
+            self._publish_batch([])
         self._copy_seen()
 
+    def _open(self) -> None:
+        # A session that is no longer wanted goes on getting its share of messages until it has unsubscribed.
+        for index in range(max(self.access.connections, self.sessions)):
+            self._links.append(_Link(connection := Connection(self.access, index)))
+            connection.open()
+            if connection.session_was_kept:
+                self._numbers[index].reconnected()
+            else:
+                self._numbers.pop(index, None)
+                if index < self.sessions:
+                    self._count_losses({losses.SESSION: 1})
+            self.sessions = max(self.sessions, index + 1)
+            self._on_change()
+        self._resent_at = time.monotonic()
+        self._pinged_at = self._resent_at - PING_SECONDS
+
     def _receive(self) -> None:
-        connection = self._connection
-        asked: frozenset[str] | None = None
         retry_at = time.monotonic() + RESUBSCRIBE_SECONDS
         while not self.stopping.is_set():
-            if self.orders.inbox.filters != asked:
-                asked = self._change_subscriptions(asked or frozenset())
+            is_settled = self._change_subscriptions()
             if time.monotonic() > retry_at:
                 retry_at = time.monotonic() + RESUBSCRIBE_SECONDS
-                for mqtt_filter in connection.refused.keys() & asked:
-                    connection.subscribe(mqtt_filter)
-            self._fill_batch(IDLE_SECONDS)
-            connection.acknowledge(self._publish_batch())
-            connection.keep_alive()
-            if connection.is_overdue:
-                self._report(Status(problem=f"{self.access.address} is late with its answer to a ping."))
-            elif connection.is_settled:
-                self._report(Status(True, "", dict(connection.refused), connection.grants_only_qos_0, asked))
+                for link in self._links:
+                    for mqtt_filter in link.connection.refused.keys() & (link.asked or ()):
+                        link.connection.subscribe(mqtt_filter)
+            self._report_connections(is_settled)
+            self._ping_if_due()
+            self._fill_batch()
+            batch = self._publish_batch(self._heartbeats())
+            for link in self._links:
+                index = link.connection.index
+                link.connection.acknowledge([message for message in batch if message.connection == index])
+            self._acknowledged = self._stamper.serial
+            if is_settled:
+                self._close_spare_connections()
             if time.monotonic() > self._copy_seen_at:
                 self._copy_seen()
 
-    def _change_subscriptions(self, asked: frozenset[str]) -> frozenset[str]:
-        orders = self.orders
-        # Also in a kept session: only that brings a retained message of QoS 0 that has changed meanwhile.
-        for mqtt_filter in sorted(orders.inbox.filters - asked):
-            self._connection.subscribe(mqtt_filter)
-        # Last, so that nothing falls between a filter and the wider one that replaces it.
-        for mqtt_filter in sorted((orders.maybe_subscribed | asked) - orders.inbox.filters):
-            self._connection.unsubscribe(mqtt_filter)
-        return orders.inbox.filters
+    def _change_subscriptions(self) -> bool:
+        """Returns whether all are as ordered. Connections take turns, so that old and new filters never meet."""
+        orders, wanted_count = self.orders, self.access.connections
+        for link in self._links[wanted_count:] + self._links[:wanted_count]:
+            connection, asked = link.connection, link.asked or frozenset()
+            wanted = orders.inbox.filters if connection.index < wanted_count else frozenset()
+            if link.asked != wanted:
+                # Also in a kept session: only that brings a retained message of QoS 0 that changed meanwhile.
+                for mqtt_filter in sorted(wanted - asked):
+                    connection.subscribe(mqtt_filter)
+                # Last, so that nothing falls between a filter and the wider one that replaces it.
+                for mqtt_filter in sorted((orders.maybe_subscribed | asked) - wanted):
+                    connection.unsubscribe(mqtt_filter)
+                    self._numbers.pop(connection.index, None)  # a message that matches both takes two numbers
+                link.asked, link.idle_pings = wanted, 0
+            if not connection.is_settled:
+                return False
+        self._is_probing = False
+        return True
 
-    def _fill_batch(self, wait: float) -> None:
-        """A batch is whatever is waiting, so a lone message is not held up."""
-        while len(self._batch) < IN_FLIGHT and self._size < BATCH_BYTES and self._connection.read(wait):
-            wait = 0
+    def _close_spare_connections(self) -> None:
+        spare = self._links[self.access.connections :]
+        if spare and all(link.idle_pings >= 2 for link in spare):
+            for link in spare:
+                link.connection.close()
+            del self._links[self.access.connections :]
+            self.sessions = len(self._links)
+            self._on_change()
 
-    def _take(self, message: MQTTMessage) -> None:
-        were_queued = self._connection.session_was_kept and message.qos > 0
-        received = Received(message.topic, bytes(message.payload), message.retain, were_queued)
-        self._batch.append(received)
-        self._size += len(received.topic) + len(received.payload)
-        if message.qos:
-            self._receipts.append((message.mid, message.qos))
+    def _report_connections(self, is_settled: bool) -> None:
+        connections = [link.connection for link in self._links]
+        if any(connection.is_overdue for connection in connections):
+            self._report(Status(problem=f"{self.access.address} is late with its answer to a ping."))
+        elif is_settled:
+            refused = {unshared(name): why for each in connections for name, why in each.refused.items()}
+            only_qos_0 = any(connection.grants_only_qos_0 for connection in connections)
+            self._report(Status(True, "", refused, only_qos_0, self._links[0].asked, connections[0].peer))
 
-    def _publish_batch(self) -> list[Receipt]:
-        """Returns what to acknowledge, in order, once the messages are durable."""
-        entries, receipts = self.orders.inbox.entries(self._batch, self._seen), self._receipts
-        self._batch, self._size, self._receipts = [], 0, []
+    def _ping_if_due(self) -> None:
+        elapsed = time.monotonic() - self._pinged_at
+        if elapsed < PING_SECONDS:
+            return
+        self._pinged_at += elapsed
+        is_capped = losses.AWS_IOT_HOST.fullmatch(self.access.address.host)
+        for link in self._links:
+            count, link.since_ping = link.since_ping, 0
+            if is_capped and count >= losses.AWS_IOT_FULL_RATE * elapsed:
+                self._count_losses({losses.THROTTLED: 1})
+            if link.had_burst and not count:
+                self._probe(link)
+            link.had_burst = count >= BURST or (link.had_burst and count > 0)
+            link.idle_pings = 0 if count or self._pings else link.idle_pings + 1
+            link.connection.ping()
+        self._pings.append(self._acknowledged)
+
+    def _probe(self, link: _Link) -> None:
+        is_telling = self._numbers[link.connection.index].are_consecutive
+        if is_telling and self._may_probe and ALWAYS_RETAINED not in (link.asked or ()):
+            self._is_probing = True
+            link.connection.fetch_retained(ALWAYS_RETAINED)
+
+    def _heartbeats(self) -> list[Entry]:
+        """One, if every connection has answered a ping since the last."""
+        answered = min(link.connection.pings_answered for link in self._links)
+        if answered == self._pings_answered:
+            return []
+        settled = [self._pings.popleft() for _ in range(answered - self._pings_answered)][-1]
+        self._pings_answered = answered
+        has_resent_all = time.monotonic() - self._resent_at > RESENDING_SECONDS
+        return [self._stamper.heartbeat(self.orders.inbox.topics, settled, has_resent_all)]
+
+    def _fill_batch(self) -> None:
+        """A lone message is not held up, and nor is a broker that waits for its acknowledgements."""
+        if not self._read():
+            until_ping = self._pinged_at + PING_SECONDS - time.monotonic()
+            wait_for_any((link.connection for link in self._links), min(IDLE_SECONDS, until_ping))
+            self._read()
+        while self._batch and self._has_room():
+            left = self._published_at + BATCH_SECONDS - time.monotonic()
+            if left > 0:
+                time.sleep(min(left, max(self._largest_batch / GATHER_RATE, 0.001)))
+            # Few brokers say how many messages they send unacknowledged, but it is no less than seen so far.
+            if not self._read() and (left <= 0 or len(self._batch) >= self._largest_batch):
+                break
+        self._largest_batch = max(self._largest_batch, len(self._batch))
+
+    def _has_room(self) -> bool:
+        return len(self._batch) < MAX_IN_FLIGHT and self._size < BATCH_BYTES
+
+    def _read(self) -> bool:
+        """Returns whether any message came."""
+        shares: list[list[Received]] = []
+        try:
+            for link in self._links:
+                if messages := link.connection.read():
+                    shares.append(messages)
+                    link.since_ping += len(messages)
+                    self._size += sum([len(message.topic) + len(message.payload) for message in messages])
+                    if any(message.is_resent for message in messages):
+                        self._resent_at = time.monotonic()
+                    self._count_losses(self._numbers[link.connection.index].follow(messages))
+        finally:
+            # A broker deals messages out in turn, so this comes nearest to the order in which they were sent.
+            self._batch += [message for turn in zip_longest(*shares) for message in turn if message]
+        return bool(shares)
+
+    def _publish_batch(self, heartbeats: list[Entry]) -> list[Received]:
+        """Returns the messages once they are durable."""
+        batch, self._batch, self._size = self._batch, [], 0
+        was_kept = all(link.connection.session_was_kept for link in self._links)
+        entries = self.orders.inbox.entries(batch, self._seen, was_kept)
+        entries = [*map(self._stamper.stamped, entries), *heartbeats]
         while entries and not self._publish(entries):
+            # It may be stored all the same. A heartbeat would no longer be true.
+            entries = [as_retry(entry) for entry in entries if entry.kind != "heartbeat"]
             if self.stopping.wait(2 * FIRST_RETRY):
                 raise _Abandoned
             with suppress(BrokerError):  # a connection that lasts spares the repeats
-                self._fill_batch(0)
-                self._connection.keep_alive()
-        return receipts
+                while self._has_room() and self._read():
+                    pass
+            self._ping_if_due()
+        if batch:
+            self._published_at = time.monotonic()
+        return batch
 
     def _publish(self, entries: list[Entry]) -> bool:
         try:
@@ -166,6 +317,10 @@ class Receiver(threading.Thread):
             self._report(Status(problem=f"Messages wait at the broker, since the bus takes none. {failure}"))
             return False
         return True
+
+    def _count_losses(self, found: dict[str, int]) -> None:
+        if found:
+            self.losses = self.losses + Counter(found)
 
     def _copy_seen(self) -> None:
         if self._seen.has_changed:

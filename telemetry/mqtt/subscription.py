@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import zip_longest
 
@@ -65,6 +66,18 @@ class SubscriptionRule:
             raise InputError(f'Only Tidegate publishes on "{topic}".')
         return topic, None if self.device_level is None else levels[self.device_level]
 
+    def feeds(self, mqtt_topic: str, topic: str) -> bool:
+        try:
+            return self.overlaps(mqtt_topic) and self.route(mqtt_topic)[0] == topic
+        except InputError:
+            return False
+
+    def doubles(self, other: "SubscriptionRule") -> bool:
+        """Whether both can take one message, with no `topic` that keeps the two apart."""
+        named, rest = (self, other) if self.topic else (other, self)
+        are_apart = named.topic and not any(fnmatchcase(named.topic, each) for each in rest.topic_patterns())
+        return self.overlaps(other.filter) and not are_apart
+
     def topic_patterns(self) -> list[str]:
         """The topics that it feeds, for fnmatch."""
         if self.topic:
@@ -96,6 +109,15 @@ def topic_patterns(rules: Iterable[SubscriptionRule]) -> list[str]:
     return sorted({pattern for rule in rules for pattern in rule.topic_patterns()})
 
 
+def shared(mqtt_filter: str, share: str) -> str:
+    """The broker sends each message to only one of the connections that subscribe with the same `share`."""
+    return f"$share/{share}/{mqtt_filter}" if share else mqtt_filter
+
+
+def unshared(mqtt_filter: str) -> str:
+    return mqtt_filter.split("/", 2)[2] if mqtt_filter.startswith("$share/") else mqtt_filter
+
+
 def _check_filter(levels: list[str]) -> None:
     text = "/".join(levels)
     if not 0 < len(text) <= LONGEST_FILTER or not text.isprintable():
@@ -104,7 +126,8 @@ def _check_filter(levels: list[str]) -> None:
         )
     if levels[0] in ("$share", "$queue"):
         raise InputError(
-            f"Tidegate needs every message, so it joins no shared subscription. Drop {levels[0]}."
+            f"Tidegate needs every message, so it joins no shared subscription. Drop {levels[0]}. "
+            "To spread the load, raise the broker's connections."
         )
     if levels.count(DEVICE) > 1:
         raise InputError(f"Only one level can be {DEVICE}. Write + for the others.")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -44,7 +45,8 @@ def wait_for_broker(system, state):
     return health()["problem"]
 
 
-def test_a_message_leads_to_a_notification_and_no_fault_loses_one(system, mosquitto, receiver):
+@pytest.mark.long
+def test_a_message_leads_to_a_notification_and_no_fault_loses_or_repeats_one(system, mosquitto, receiver):
     filters = ["fleet/{device}/temp", "count/{device}"]
     rules = {
         "mqtt": [{"name": "Depot", "address": mosquitto.address, "subscriptions": filters}],
@@ -82,12 +84,52 @@ def test_a_message_leads_to_a_notification_and_no_fault_loses_one(system, mosqui
 
     wait_until(lambda: '"last"' in system.run("export_history", "/count").stdout, "the last message")
     history = system.run("export_history", "/count").stdout
-    assert set(map(int, re.findall(r'"value":(\d+)', history))) == set(range(3 * SHARE))
+    assert list(map(int, re.findall(r'"value":(\d+)', history))) == list(range(3 * SHARE))
     assert [event["device"] for event in traffic.events_of(system)] == ["r7"]
     assert traffic.messages_counted(system, "/fleet/temp") == 1
+    assert wait_for_broker(system, "connected") == ""
+
+
+DIES_BEFORE_ACKNOWLEDGING = """
+import os, runpy, signal, sys
+sys.path.insert(0, os.path.dirname(sys.argv[1]))
+from telemetry.mqtt.connection import Connection
+Connection.acknowledge = lambda self, stored: stored and os.kill(os.getpid(), signal.SIGKILL)
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def test_kill_9_between_storing_and_acknowledging_repeats_no_press(system, mosquitto):
+    rules = {
+        "mqtt": [{"name": "Depot", "address": mosquitto.address, "subscriptions": ["button/{device}"]}],
+        "triggers": [
+            {"key": "press", "variables": {"v": "/button.value"}, "condition": "v > 0", "fire": "every"}
+        ],
+    }
+    traffic.apply(system, rules)
+    assert system.token
+    system.web()
+    system.start("message_cacher")
+    python, manage = usual = system.program
+    system.program = [python, "-c", DIES_BEFORE_ACKNOWLEDGING, manage]
+    doomed = system.start("mqtt")
+    system.program = usual
+    wait_for_broker(system, "connected")
+    mosquitto.publish("button/b1", 1)
+    assert doomed.wait(60) == -signal.SIGKILL
+    mosquitto.publish("button/b1", 1, 2)
+    system.start("mqtt")
+
+    def pressed():
+        return sorted(event["values"]["v"] for event in traffic.events_of(system))
+
+    wait_until(lambda: 2 in pressed(), "the last press")
+    assert pressed() == [1, 1, 2]
 
 
 @pytest.mark.parametrize("system", ["embedded"], indirect=True)
+@pytest.mark.long
 def test_a_broker_that_is_away_is_no_silent_fleet(system, mosquitto):
     def silence(key, topic):
         return {"key": key, "variables": {"value": f"{topic}.value"}, "silence": "6s"}

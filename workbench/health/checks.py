@@ -115,7 +115,7 @@ def check_clock() -> Finding:
 
 def check_mqtt() -> Finding:
     ok, text = broker_report()
-    fix = "Other brokers and HTTP are not affected. It tries again by itself."
+    fix = "Other brokers and HTTP are not affected. A connection that fails is tried again by itself."
     return Finding(True, text) if ok else Finding(False, text, fix, is_warning=True)
 
 

@@ -3,6 +3,9 @@ import threading
 import orjson
 import pytest
 
+from cacher.live import Cacher
+from data_collection.factories.factories import BrokerFactory
+from data_collection.models import Event
 from telemetry.bus.connection import get_bus
 from telemetry.messages import OutageMark
 from telemetry.mqtt import receiver
@@ -11,6 +14,7 @@ from telemetry.mqtt.process import MqttProcess
 from telemetry.outages import Outages
 from tests.servers.mosquitto import Mosquitto
 from tests.support.services import needs_program, wait_until
+from tests.workbench.rules.test_applying import apply
 
 
 @pytest.fixture
@@ -34,6 +38,15 @@ class Intake:
     def until_state(self, broker, state):
         self.until(lambda: health_of(broker).state == state)
         return health_of(broker).problem
+
+    def connect(self, mosquitto, subscriptions=("fleet/{device}/temp",), **settings):
+        broker = BrokerFactory(address=mosquitto.address, subscriptions=subscriptions, **settings)
+        self.until_state(broker, "connected")
+        return broker
+
+    def restart(self):
+        self.stop()
+        self.start()
 
     def until_value(self, value):
         self.until(lambda: value in self.values)
@@ -68,9 +81,44 @@ class Intake:
 @pytest.fixture
 def intake(db, monkeypatch):
     monkeypatch.setattr(receiver, "IDLE_SECONDS", 0.02)
+    monkeypatch.setattr(receiver, "PING_SECONDS", 0.1)
     monkeypatch.setattr(receiver, "FIRST_RETRY", 0.05)
     monkeypatch.setattr(receiver, "LONGEST_RETRY", 0.1)
     intake = Intake()
     yield intake
     intake.stop()
     assert not any(isinstance(thread, receiver.Receiver) for thread in threading.enumerate())
+
+
+class Pipeline(Intake):
+    """With a cacher, which is the reader of the bus."""
+
+    def __init__(self):
+        self.process, self.cacher = MqttProcess(), Cacher()
+        assert self.cacher.start()
+
+    def until(self, condition):
+        def is_met():
+            self.cacher.step()
+            return condition()
+
+        return super().until(is_met)
+
+    def restart_cacher(self):
+        self.cacher.stop()
+        assert self.cacher.start()
+
+    @property
+    def values(self):
+        """Of the events."""
+        return [event.values.get("v") for event in Event.objects.order_by("id")]
+
+
+@pytest.fixture
+def pipeline(intake):
+    """A trigger fires for every message on /fleet/temp."""
+    apply("triggers: [{key: each, variables: {v: /fleet/temp.value}, condition: 'v != -1', fire: every}]")
+    pipeline = Pipeline()
+    yield pipeline
+    pipeline.stop()
+    pipeline.cacher.close()

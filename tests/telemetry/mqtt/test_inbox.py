@@ -1,4 +1,5 @@
 from fnmatch import fnmatchcase
+from itertools import combinations
 
 import orjson
 import pytest
@@ -8,7 +9,8 @@ from paho.mqtt.client import topic_matches_sub
 
 from telemetry.errors import InputError
 from telemetry.mqtt import retained
-from telemetry.mqtt.inbox import Inbox, Received
+from telemetry.mqtt.inbox import Inbox
+from telemetry.mqtt.packets import Received
 from telemetry.mqtt.retained import Seen
 from telemetry.mqtt.subscription import SubscriptionRule
 from telemetry.payloads import parse_json
@@ -61,6 +63,13 @@ def test_a_bad_message_is_rejected_with_its_reason(arguments, reason):
     assert entry.kind == "rejected" and reason in entry.options["reason"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32-le", "latin-1"])
+@pytest.mark.parametrize("text", ['{"dør": 1}', '{"dør": "一"}', "åpen", '"å"'])
+def test_another_encoding_is_not_guessed_or_shown(text, encoding):
+    [entry] = take(text.encode(encoding, "replace"))
+    assert (entry.kind, entry.body) == ("rejected", b"") and "UTF-8" in entry.options["reason"]
+
+
 def test_clearing_a_retained_message_is_no_message():
     assert take(b"") == []
 
@@ -75,6 +84,24 @@ def test_messages_keep_their_order_across_topics():
     inbox = Inbox([SubscriptionRule("{device}/#")], {})
     messages = [Received(topic, b"1") for topic in ("r1/command", "r2/command", "r1/ack", "r1/command")]
     assert [entry.topic for entry in inbox.entries(messages, Seen())] == ["/command", "/ack", "/command"]
+
+
+@given(st.lists(st.tuples(st.sampled_from(["r1", "r2", "r3", "all"]), st.sampled_from("abc")), max_size=12))
+def test_only_messages_of_different_devices_pass_each_other(senders):
+    inbox = Inbox([SubscriptionRule("fleet/{device}/#"), SubscriptionRule("all/#")], {})
+    names = [f"all/{topic}" if device == "all" else f"fleet/{device}/{topic}" for device, topic in senders]
+    entries = inbox.entries([Received(name, b"%d" % place) for place, name in enumerate(names)], Seen())
+    order = [message["value"] for entry in entries for message in orjson.loads(entry.body)]
+
+    assert sorted(order) == list(range(len(senders)))
+    for first, second in combinations(order, 2):
+        devices = {senders[first][0], senders[second][0]}
+        assert first < second or (len(devices) == 2 and "all" not in devices)
+
+
+def test_a_fleet_that_sends_on_several_topics_takes_one_entry_for_each():
+    messages = [Received(f"r{n}/{topic}", b"1") for n in range(100) for topic in ("temp", "door")]
+    assert len(Inbox([SubscriptionRule("{device}/#")], {}).entries(messages, Seen())) == 2
 
 
 @pytest.mark.parametrize(

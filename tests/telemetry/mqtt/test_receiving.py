@@ -34,12 +34,6 @@ def make_broker(address, **settings):
     return BrokerFactory(address=address, subscriptions=["fleet/{device}/temp"], **settings)
 
 
-def connect(intake, mosquitto, **settings):
-    broker = make_broker(mosquitto.address, **settings)
-    intake.until_state(broker, "connected")
-    return broker
-
-
 def change(row, **settings):
     for name, value in settings.items():
         setattr(row, name, value)
@@ -48,7 +42,7 @@ def change(row, **settings):
 
 @either_protocol
 def test_what_is_sent_while_tidegate_is_away_arrives_once_and_in_order(intake, mosquitto, protocol):
-    connect(intake, mosquitto, protocol=protocol)
+    intake.connect(mosquitto, protocol=protocol)
     mosquitto.publish(TEMP, *range(100))
     intake.until_value(99)
     intake.stop()
@@ -65,7 +59,7 @@ def test_nothing_is_acknowledged_before_it_is_on_the_bus(intake, mosquitto, monk
     def refuse(entries):
         raise BusUnavailableError("The disk is full.")
 
-    broker = connect(intake, mosquitto, protocol=protocol)
+    broker = intake.connect(mosquitto, protocol=protocol)
     with monkeypatch.context() as patch:
         patch.setattr(receiver, "publish_entries", refuse)
         mosquitto.publish(TEMP, *range(50), retain=True)
@@ -82,7 +76,7 @@ def test_a_bus_that_comes_back_gets_each_message_once(intake, mosquitto, monkeyp
     def refuse(entries):
         raise BusUnavailableError("Away.")
 
-    broker = connect(intake, mosquitto)
+    broker = intake.connect(mosquitto)
     with monkeypatch.context() as patch:
         patch.setattr(receiver, "publish_entries", refuse)
         mosquitto.publish(TEMP, *range(3000))
@@ -102,7 +96,7 @@ def test_a_retained_message_is_news_once(intake, mosquitto, protocol, qos):
         intake.until_value(marker)
 
     mosquitto.publish(TEMP, "on", qos=qos, retain=True)
-    broker = connect(intake, mosquitto, protocol=protocol)
+    broker = intake.connect(mosquitto, protocol=protocol)
     mosquitto.publish(TEMP, "off", "off", qos=qos, retain=True)
     settle(1)
     intake.stop()
@@ -121,7 +115,7 @@ def test_a_retained_message_is_news_once(intake, mosquitto, protocol, qos):
 
 
 def test_a_bad_message_is_listed_and_its_neighbours_are_taken(intake, mosquitto):
-    connect(intake, mosquitto)
+    intake.connect(mosquitto)
     mosquitto.publish(TEMP, 1, '{"temp": ', 2)
     intake.until_value(2)
     cacher = Cacher()
@@ -133,8 +127,8 @@ def test_a_bad_message_is_listed_and_its_neighbours_are_taken(intake, mosquitto)
     assert "not JSON" in rejected.reason and TEMP in rejected.reason
 
 
-def test_a_property_that_paho_cannot_read_holds_nothing_up(intake, mosquitto):
-    connect(intake, mosquitto)
+def test_an_odd_property_holds_nothing_up(intake, mosquitto):
+    intake.connect(mosquitto)
     with_byte_order_mark = "\ufeffsite" + "." * 200
     mosquitto.client_options = ["-V", "5", "-D", "publish", "user-property", with_byte_order_mark, "Oslo"]
     mosquitto.publish(TEMP, 1)
@@ -151,7 +145,7 @@ def test_a_session_that_another_client_left_with_qos_2_is_taken_over(intake, mos
     command = [program("mosquitto_sub"), "-h", "127.0.0.1", "-p", str(mosquitto.port), "-t", "fleet/+/temp"]
     subprocess.run([*command, "-i", "gate", "-c", "-q", "2", "-E"], check=True, timeout=20)
     mosquitto.publish(TEMP, *range(50), qos=2)
-    connect(intake, mosquitto, client_id="gate", protocol=protocol)
+    intake.connect(mosquitto, client_id="gate", protocol=protocol)
     mosquitto.publish(TEMP, 50)
     intake.until_value(50)
 
@@ -159,7 +153,7 @@ def test_a_session_that_another_client_left_with_qos_2_is_taken_over(intake, mos
 
 
 def test_changes_apply_with_no_restart(intake, mosquitto):
-    broker = connect(intake, mosquitto)
+    broker = intake.connect(mosquitto)
     TopicFactory(name="/doors", device_field="truck")
     broker.subscriptions.get().delete()
     SubscriptionFactory(broker=broker, filter="door/{device}", topic="doors")
@@ -175,7 +169,7 @@ def test_changes_apply_with_no_restart(intake, mosquitto):
 def test_a_filter_that_was_removed_while_tidegate_was_away_is_dropped_at_the_broker(intake, mosquitto):
     mosquitto.settings.append("log_type unsubscribe")
     mosquitto.restart()
-    broker = connect(intake, mosquitto)
+    broker = intake.connect(mosquitto)
     intake.stop()
     broker.subscriptions.get().delete()
     intake.start()
@@ -186,7 +180,7 @@ def test_a_filter_that_was_removed_while_tidegate_was_away_is_dropped_at_the_bro
 
 def test_an_unreachable_broker_names_the_cause_and_cuts_off_its_own_topics_only(intake, mosquitto):
     away = BrokerFactory(name="Yard", address=f"127.0.0.1:{free_port()}", subscriptions=["yard/{device}/#"])
-    connect(intake, mosquitto)
+    intake.connect(mosquitto)
     problem = intake.until_state(away, "failing")
     mosquitto.publish(TEMP, 1)
     intake.until_value(1)
@@ -229,7 +223,7 @@ def test_the_worker_marks_the_outage_of_a_dead_process_and_ends_it_with_the_brok
 
 
 def test_a_second_process_stands_by_until_the_first_stops(intake, mosquitto):
-    broker, first = connect(intake, mosquitto), intake.process
+    broker, first = intake.connect(mosquitto), intake.process
     intake.process = MqttProcess()
     intake.process.step()
     assert sum(isinstance(thread, receiver.Receiver) for thread in threading.enumerate()) == 1
@@ -243,7 +237,7 @@ def test_a_second_process_stands_by_until_the_first_stops(intake, mosquitto):
 
 
 def test_a_process_that_has_lost_its_lease_lets_go(intake, mosquitto):
-    connect(intake, mosquitto)
+    intake.connect(mosquitto)
     Session.objects.update(holder="elsewhere")
 
     intake.until(lambda: not any(isinstance(thread, receiver.Receiver) for thread in threading.enumerate()))
@@ -315,19 +309,19 @@ def test_a_name_with_a_link_local_address_beside_its_own_is_reached(intake, mosq
 
 
 def test_a_broker_that_cannot_keep_messages_is_pointed_out(intake, mosquitto, caplog):
-    broker = connect(intake, mosquitto)
+    broker = intake.connect(mosquitto)
     assert health_of(broker).problem == ""
     mosquitto.settings.append("max_qos 0")
     mosquitto.wipe()
 
     intake.until(lambda: "only QoS 0" in health_of(broker).problem)
-    assert "has not kept the session" in caplog.text and intake.cut_off == []
+    assert "no longer had Tidegate's session" in caplog.text and intake.cut_off == []
 
 
 def test_a_quiet_connection_is_an_outage_before_it_is_given_up(intake, mosquitto, monkeypatch):
-    monkeypatch.setattr(connection, "PING_AFTER_SECONDS", 0.05)
+    monkeypatch.setattr(receiver, "PING_SECONDS", 0.05)
     monkeypatch.setattr(connection, "PATIENCE_SECONDS", 0.2)
-    broker = connect(intake, mosquitto)
+    broker = intake.connect(mosquitto)
     mosquitto.process.send_signal(signal.SIGSTOP)
     try:
         intake.until(lambda: intake.cut_off == ["/fleet/temp"])
@@ -344,17 +338,17 @@ def test_a_link_that_has_been_slow_is_given_longer(mosquitto, monkeypatch):
     def is_overdue_after(seconds):
         mosquitto.process.send_signal(signal.SIGSTOP)
         os.waitpid(mosquitto.process.pid, os.WUNTRACED)
-        for step in (2, seconds):  # the first leads to the ping
-            clock.now += step
-            link.read(0)
+        link.ping()
+        clock.now += seconds
+        link.read()
         is_overdue = link.is_overdue
         mosquitto.process.send_signal(signal.SIGCONT)
-        assert link.read(10) and not link.is_overdue
+        assert connection.wait_for_any([link], 10) and link.read() == [] and not link.is_overdue
         return is_overdue
 
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
     monkeypatch.setattr(connection, "time", clock)
-    link = connection.Connection(Access(parse_address(mosquitto.address), client_id="gate"), print)
+    link = connection.Connection(Access(parse_address(mosquitto.address), client_id="gate"))
     link.open()
 
     assert [is_overdue_after(seconds) for seconds in (1, 3.5, 3.5, 8)] == [False, True, False, True]
@@ -373,8 +367,7 @@ def serve_once(listener, *answers):
 
 
 def test_a_refused_filter_is_shown_and_a_broker_that_falls_silent_is_noticed(intake, monkeypatch):
-    monkeypatch.setattr(connection, "KEEPALIVE_SECONDS", 1)
-    monkeypatch.setattr(connection, "PING_AFTER_SECONDS", 0.05)
+    monkeypatch.setattr(connection, "GIVE_UP_SECONDS", 0.5)
     monkeypatch.setattr(receiver, "FIRST_RETRY", 0.1)
     accepted, refused = b"\x20\x02\x00\x00", b"\x90\x03\x00\x01\x80"
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -9,13 +9,13 @@ from telemetry.mqtt.access import PROTOCOLS, SECRETS
 from telemetry.mqtt.address import parse_address
 from telemetry.mqtt.subscription import SubscriptionRule, check_beside
 from workbench.rules.nodes import Node
-from workbench.rules.section import HIDDEN, Section, hide_secret, save_changes, without_defaults
+from workbench.rules.section import HIDDEN, Entry, Section, hide_secret, save_changes, without_defaults
 
 if TYPE_CHECKING:
     from workbench.rules.reader import RulesFile
 
 _TEXTS = ("client_id", "username", "password", "ca_certificate", "client_certificate", "client_key")
-_DEFAULTS = {"is_active": True, "protocol": PROTOCOLS[0], **dict.fromkeys(_TEXTS, "")}
+_DEFAULTS = {"is_active": True, "protocol": PROTOCOLS[0], "connections": 1, **dict.fromkeys(_TEXTS, "")}
 _OTHER_SPELLINGS = {"5.0": "5", "311": "3.1.1"}
 
 
@@ -61,6 +61,16 @@ class Brokers(Section[BrokerEntry]):
             for row in Broker.objects.prefetch_related("subscriptions")
         }
 
+    def save_all(self, entries: list[Entry[BrokerEntry]]) -> None:
+        """What goes is removed first, so that a subscription can move between two entries for one server."""
+        from telemetry.mqtt.models import Subscription
+
+        wanted = {entry.name: entry.item.subscriptions for entry in entries}
+        for subscription in Subscription.objects.filter(broker__name__in=wanted).select_related("broker"):
+            if subscription.to_rule() not in wanted[subscription.broker.name]:
+                subscription.delete()
+        super().save_all(sorted(entries, key=lambda entry: entry.item.columns["is_active"]))
+
     def save(self, item: BrokerEntry) -> None:
         from telemetry.mqtt.models import Broker
 
@@ -74,9 +84,6 @@ class Brokers(Section[BrokerEntry]):
                     name,
                 )
         save_changes(row, **{name: value for name, value in item.columns.items() if name not in hidden})
-        for subscription in row.subscriptions.all():
-            if subscription.to_rule() not in item.subscriptions:
-                subscription.delete()
         kept = row.to_rules()
         for rule in item.subscriptions:
             if rule not in kept:
@@ -91,6 +98,8 @@ class Brokers(Section[BrokerEntry]):
 def _read(setting: Node) -> Any:
     if setting.key == "protocol":
         return _OTHER_SPELLINGS.get(setting.text()) or setting.choice(PROTOCOLS)
+    if setting.key == "connections":
+        return setting.whole_number()
     return setting.flag() if setting.key == "is_active" else setting.text()
 
 
