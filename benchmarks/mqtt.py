@@ -1,91 +1,120 @@
-"""Draining a mosquitto's queue of QoS 1 messages: Tidegate beside a paho loop that stores nothing."""
+"""The CPU time of all Tidegate's processes for each QoS 1 message, from mosquitto to committed events.
 
-import os
-import tempfile
+The baseline is a paho loop that takes the same messages, and neither parses nor stores them.
+"""
+
+import socket
+import struct
+import threading
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
 
-import django
+import orjson
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 
+from benchmarks import workload
 from benchmarks.cost import cost_of
+from benchmarks.running import committed, cpu_by_part, tidegate
 from tests.servers.mosquitto import Mosquitto
+from tests.support.services import wait_until
+from tests.support.system import System
 
-MESSAGES = 20_000
-PAYLOAD = '{"temp": 21.5, "volts": 12.1, "door": "closed", "lat": 59.9139, "lon": 10.7522}'
+DEVICES = 1000
+# Messages a second, and for how many seconds. The first is as fast as mosquitto takes them.
+LOADS = [(100_000, 1), (5000, 8), (1000, 8)]
+_CONNECT = b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00"
+_STEP = 0.001  # seconds between the sender's writes
 
 
-def rates(drain: Callable[[], None]) -> tuple[float, float]:
-    """For each second of the clock, and of this process's CPU."""
-    cost = cost_of(drain)
-    return MESSAGES / cost.seconds, MESSAGES / cost.cpu_seconds
+def packets(count: int) -> Iterator[bytes]:
+    """Ready-made, so that the sender takes little of the two cores."""
+    for number, payload in enumerate(workload.messages(count, DEVICES)):
+        topic = b"robot/robot-%05d/status" % (number % DEVICES)
+        body = struct.pack(">H", len(topic)) + topic + struct.pack(">H", number % 65_535 + 1) + payload
+        yield bytes([0x32, len(body) & 127 | 128, len(body) >> 7]) + body
 
 
-def bare(mosquitto: Mosquitto) -> tuple[float, float]:
+def send(mosquitto: Mosquitto, ready: list[bytes], rate: int) -> None:
+    def take_acknowledgements() -> None:
+        left = 4 * (len(ready) + 1)
+        while left:
+            left -= len(sender.recv(2**16))
+
+    with socket.create_connection(("127.0.0.1", mosquitto.port)) as sender:
+        sender.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        sender.sendall(_CONNECT)
+        (taker := threading.Thread(target=take_acknowledgements)).start()
+        started, sent = time.monotonic(), 0
+        while sent < len(ready):
+            due = int((time.monotonic() - started) * rate)
+            sender.sendall(b"".join(ready[sent:due]))
+            sent = due
+            time.sleep(_STEP)
+        taker.join()
+
+
+def paho_alone(count: int = 20_000) -> float:
     payloads = []
     client = paho.Client(CallbackAPIVersion.VERSION2, "bare", clean_session=False)
     client.on_message = lambda client, data, message: payloads.append(message.payload)
     client.on_subscribe = lambda client, *_: client.disconnect()
-    client.connect("127.0.0.1", mosquitto.port)
-    client.subscribe("bare/+/status", qos=1)
-    client.loop_forever()
-    mosquitto.publish("bare/r7/status", *[PAYLOAD] * MESSAGES)
 
     def drain() -> None:
         client.reconnect()
-        while len(payloads) < MESSAGES:
+        while len(payloads) < count:
             client.loop()
 
-    return rates(drain)
+    with Mosquitto() as mosquitto:
+        client.connect("127.0.0.1", mosquitto.port)
+        client.subscribe("robot/+/status", qos=1)
+        client.loop_forever()
+        send(mosquitto, list(packets(count)), LOADS[0][0])
+        return cost_of(drain).cpu_seconds / count
 
 
-def tidegate(mosquitto: Mosquitto, protocol: str) -> tuple[float, float]:
-    from data_collection.factories.factories import BrokerFactory
-    from telemetry.bus.connection import get_bus
-    from telemetry.mqtt.health import health_of
-    from telemetry.mqtt.process import MqttProcess
+def cost_by_part(
+    system: System, mosquitto: Mosquitto, ready: list[bytes], rate: int
+) -> tuple[Counter[str], float]:
+    """Also the seconds that it took."""
+    total, before, started = committed(system) + len(ready), cpu_by_part(system), time.monotonic()
+    send(mosquitto, ready, rate)
+    while committed(system) < total:
+        time.sleep(0.25)
+    return cpu_by_part(system) - before, time.monotonic() - started
 
-    level = f"v{protocol[0]}"
-    broker = BrokerFactory.create(
-        address=mosquitto.address, protocol=protocol, subscriptions=[f"{level}/{{device}}/status"]
-    )
-    process = MqttProcess()
-    while health_of(broker).state != "connected":
-        process.step()
-        time.sleep(0.05)
-    process.close()
-    mosquitto.publish(f"{level}/r7/status", *[PAYLOAD] * MESSAGES)
-    process, reader = MqttProcess(), get_bus().reader({})
 
-    def drain() -> None:
-        process.step()
-        stored = 0
-        while stored < MESSAGES:
-            time.sleep(0.02)
-            entries = [arrival.entry for arrival in reader.read(0).arrivals]
-            stored += sum(entry.body.count(b"{") for entry in entries if entry.topic == f"/{level}/status")
+def measure(protocol: str, baseline: float) -> None:
+    def is_connected() -> bool:
+        return system.http.get("/api/mqtt_brokers/").json()["results"][0]["health"]["state"] == "connected"
 
-    found = rates(drain)
-    process.close()
-    broker.delete()
-    return found
+    with Mosquitto() as mosquitto:
+        broker = {"name": "Depot", "address": mosquitto.address, "protocol": protocol}
+        rules = orjson.loads(workload.rules_file()) | {
+            "mqtt": [broker | {"subscriptions": ["robot/{device}/status"]}]
+        }
+        with tidegate(orjson.dumps(rules).decode()) as system:
+            wait_until(is_connected, "the broker")
+            source = packets(DEVICES + sum(rate * seconds for rate, seconds in LOADS))
+            cost_by_part(system, mosquitto, list(islice(source, DEVICES)), DEVICES)
+            for rate, seconds in LOADS:
+                count = rate * seconds
+                used, took = cost_by_part(system, mosquitto, list(islice(source, count)), rate)
+                each = sum(used.values()) / count
+                parts = ", ".join(f"{part} {cpu / count * 1e6:.1f}" for part, cpu in used.most_common())
+                print(
+                    f"MQTT {protocol} at {count / took:,.0f}/s: {each * 1e6:.1f} µs a message, "
+                    f"{each / baseline:.2f} times paho alone ({parts})"
+                )
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as home, Mosquitto() as mosquitto:
-        os.environ.update(TIDEGATE_HOME=home, DATABASE_URL="", DJANGO_SETTINGS_MODULE="config.settings")
-        django.setup()
-        from telemetry.database import prepare_database
-
-        prepare_database()
-        found = {"paho alone, 3.1.1": bare(mosquitto)}
-        found |= {f"Tidegate, {protocol}": tidegate(mosquitto, protocol) for protocol in ("5", "3.1.1")}
-    _, bare_cpu = found["paho alone, 3.1.1"]
-    for name, (wall, cpu) in found.items():
-        print(
-            f"{name:18}{wall:>8,.0f} messages/s {cpu:>8,.0f} a CPU second   {cpu / bare_cpu:.2f} of paho alone"
-        )
+    baseline = paho_alone()
+    print(f"paho alone: {baseline * 1e6:.1f} µs a message")
+    for protocol in ("5", "3.1.1"):
+        measure(protocol, baseline)
 
 
 if __name__ == "__main__":
