@@ -65,8 +65,11 @@ class Reader(Protocol):
     BusMismatchError.
     """
 
-    def follow(self, topics: Collection[str]) -> None:
-        """Names the topics that rules watch, for buses where outside producers write to them."""
+    def follow(self, topics: Collection[str], if_used: Collection[str] = ()) -> None:
+        """Names the topics that rules watch, for buses where outside producers write to them.
+
+        One of `if_used` is read only if it is being read already, and such a producer has written to it.
+        """
 
     def read(self, wait: float) -> Reading:
         """What is waiting, up to a few megabytes. If nothing is, waits up to `wait` seconds for it."""

@@ -2,14 +2,18 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
 
+from cacher.live.lease import has_died
 from cacher.models import Heartbeat
+from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.intake import publish_entries
+from telemetry.bus.pairing import WrongBusError, check_pairing
 from telemetry.cache.layout import redis_client
 from telemetry.errors import InputError
 from telemetry.models import Counter
@@ -46,9 +50,14 @@ def check_database() -> Finding:
 
 def check_bus() -> Finding:
     if not settings.PULSAR_URL and not settings.TIDEGATE_HOME.is_dir():
-        return Finding(False, "There is no message log yet.", "Run `tidegate up`.")
+        fix = "Run `tidegate up`. If it runs already, set TIDEGATE_HOME and PULSAR_URL as they are for it."
+        return Finding(False, f"There is no message log in {settings.TIDEGATE_HOME}.", fix)
     try:
+        with suppress(DatabaseError):  # which is another part's finding
+            check_pairing(get_bus())
         publish_entries([])
+    except WrongBusError as mistake:
+        return Finding(False, mistake.problem, mistake.fix)
     except BusUnavailableError as error:
         if not settings.PULSAR_URL:
             fix = "Publishes get 503 until the disk has room and the message cacher keeps up."
@@ -76,7 +85,7 @@ def check_redis() -> Finding:
 def check_cacher() -> Finding:
     heartbeat, now = Heartbeat.objects.first(), time.time_ns()
     start = "Start `tidegate message_cacher`, or `tidegate up`. Messages wait on the bus meanwhile."
-    if not heartbeat or not heartbeat.holder:
+    if not heartbeat or not heartbeat.holder or has_died(heartbeat.holder):
         reason = f" The last one said: {heartbeat.error}" if heartbeat and heartbeat.error else ""
         return Finding(False, f"No message cacher is running.{reason}", start)
     if now - heartbeat.beat > CACHER_SILENCE:

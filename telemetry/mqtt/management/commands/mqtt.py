@@ -1,15 +1,17 @@
 import signal
 from typing import Any
 
-from telemetry.database import ServiceCommand
+from telemetry.bus.pairing import watch_pairing
+from telemetry.database import PublishingCommand
 
 
-class Command(ServiceCommand):
+class Command(PublishingCommand):
     help = "Takes messages from the MQTT brokers. A second one stands by, and takes over if the first stops."
 
     def handle(self, **options: Any) -> None:
         from telemetry.mqtt.process import MqttProcess
 
+        watch_pairing()
         process = MqttProcess()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, process.request_stop)
