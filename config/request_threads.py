@@ -7,12 +7,14 @@ Django's own ASGI handler would start a thread, and open a database connection, 
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Iterator
+from itertools import zip_longest
 from queue import SimpleQueue
 from typing import Any, TypeVar
 from urllib.parse import unquote_to_bytes
 
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 
+from config.short_way import Environ, ShortWayHandler, can_be_grouped
 from config.uploads import Receive, Upload, UploadError, Uploads
 from config.views import refusal
 
@@ -21,37 +23,29 @@ T = TypeVar("T")
 
 
 class AsgiApplication:
-    def __init__(self, wsgi: Callable[..., Any], threads: int) -> None:
-        self._wsgi = wsgi
+    def __init__(self, handler: ShortWayHandler, threads: int) -> None:
+        self._handler = handler
         self._threads = _ThreadPool(threads)
+        self._publishes = _PublishGroups(handler, self._threads)
         self._uploads = Uploads()
 
     async def __call__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
         environ, upload = _environ(scope), Upload()
         try:
             await self._uploads.read(upload, environ, receive)
-            start, body = await self._threads.run(self._respond, environ)
+            response: Any = await self._publishes.join(environ) if can_be_grouped(environ) else None
+            if response is None:
+                response = await self._threads.run(self._handler.respond, environ)
         except UploadError as error:
-            start, body = _closing(refusal(environ["PATH_INFO"], error.status, str(error)))
+            response = refusal(environ["PATH_INFO"], error.status, str(error))
+            response["Connection"] = "close"
         finally:
             self._uploads.free(upload)
-        await send(start)
-        if isinstance(body, bytes):
-            await send({"type": "http.response.body", "body": body})
-        else:
-            await self._stream(body, receive, send)
-
-    def _respond(self, environ: dict[str, Any]) -> tuple[dict[str, Any], Any]:
-        """The start of the answer, and its body: bytes, or a response that streams."""
-        started: list[Any] = []
-        response = self._wsgi(environ, lambda *status_and_headers: started.extend(status_and_headers))
-        start = _start(int(started[0][:3]), started[1])
-        if isinstance(response, list):
-            return start, b"".join(response)
+        await send(_start(response))
         if response.streaming:
-            return start, response
-        response.close()
-        return start, response.content
+            await self._stream(response, receive, send)
+        else:
+            await send({"type": "http.response.body", "body": response.content})
 
     async def _stream(self, response: Any, receive: Receive, send: Send) -> None:
         parts: Iterator[bytes] = iter(response)
@@ -63,6 +57,36 @@ class AsgiApplication:
         finally:
             left.cancel()
             await self._threads.run(response.close)
+
+
+class _PublishGroups:
+    """Small publishes that come while a group is being written form the next one."""
+
+    def __init__(self, handler: ShortWayHandler, threads: "_ThreadPool") -> None:
+        self._handler = handler
+        self._threads = threads
+        self._waiting: dict[asyncio.Future[HttpResponse | None], Environ] = {}
+        self._writing: asyncio.Task[None] | None = None
+
+    def join(self, environ: Environ) -> Awaitable[HttpResponse | None]:
+        """Gives None for a request that its group did not get to."""
+        response: asyncio.Future[HttpResponse | None] = asyncio.get_running_loop().create_future()
+        self._waiting[response] = environ
+        self._writing = self._writing or asyncio.create_task(self._write())
+        return asyncio.shield(response)  # a request that is cancelled must not break its group
+
+    async def _write(self) -> None:
+        while self._waiting:
+            group, self._waiting = self._waiting, {}
+            try:
+                responses = await self._threads.run(self._handler.respond_to_group, list(group.values()))
+            except Exception as error:
+                for waiting in group:
+                    waiting.set_exception(error)
+            else:
+                for waiting, response in zip_longest(group, responses):
+                    waiting.set_result(response)
+        self._writing = None
 
 
 class _ThreadPool:
@@ -99,7 +123,7 @@ class _ThreadPool:
             result.get_loop().call_soon_threadsafe(result.set_exception, error)
 
 
-def _environ(scope: dict[str, Any]) -> dict[str, Any]:
+def _environ(scope: dict[str, Any]) -> Environ:
     environ = {
         "REQUEST_METHOD": scope["method"],
         "SCRIPT_NAME": "",
@@ -124,13 +148,14 @@ def _environ(scope: dict[str, Any]) -> dict[str, Any]:
     return environ
 
 
-def _start(status: int, headers: list[tuple[str, str]]) -> dict[str, Any]:
-    encoded = [(name.encode("latin-1"), value.strip().encode("latin-1")) for name, value in headers]
-    return {"type": "http.response.start", "status": status, "headers": encoded}
-
-
-def _closing(response: HttpResponse) -> tuple[dict[str, Any], bytes]:
-    return _start(response.status_code, [*response.items(), ("Connection", "close")]), response.content
+def _start(response: HttpResponseBase) -> dict[str, Any]:
+    """granian adds the Content-Length of a body that comes in one piece."""
+    headers = [
+        *response.items(),
+        *(("Set-Cookie", cookie.OutputString()) for cookie in response.cookies.values()),
+    ]
+    encoded = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
+    return {"type": "http.response.start", "status": response.status_code, "headers": encoded}
 
 
 async def _until_disconnected(receive: Receive) -> None:

@@ -1,7 +1,9 @@
 """A write with a token needs no session, CSRF check, URL table or signals, and those cost more than the write."""
 
+import time
 from typing import Any
 
+from django.conf import settings
 from django.core.handlers.exception import convert_exception_to_response
 from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
 from django.db import connection
@@ -10,10 +12,17 @@ from django.middleware.security import SecurityMiddleware
 
 from cacher.publishing import publish_messages
 from config.middleware import refuse_writes_without_tls
+from config.views import refusal
 from streams.influx.views import write
+from telemetry.bus.contract import BusUnavailableError
+from telemetry.bus.intake import publishing_together
 
 PUBLISH = "/api/publish/"
 WRITE, WRITE_V2 = "/write", "/api/v2/write"
+MAX_GROUPED_BYTES = 16 * 2**10  # of one body
+MAX_GROUP_SECONDS = 0.25
+
+Environ = dict[str, Any]
 
 
 class ShortWayHandler(WSGIHandler):
@@ -23,17 +32,42 @@ class ShortWayHandler(WSGIHandler):
             refuse_writes_without_tls(SecurityMiddleware(_write))
         )
 
-    def __call__(self, environ: Any, start_response: Any) -> Any:
-        if not _is_write_with_token(environ):
-            return super().__call__(environ, start_response)
-        connection.close_if_unusable_or_obsolete()  # all that it needs of the signal `request_started`
-        response = self._write(WSGIRequest(environ))
-        response["Content-Length"] = len(response.content)  # small clients cannot read a chunked answer
-        start_response(f"{response.status_code} {response.reason_phrase}", list(response.items()))
-        return [response.content]
+    def respond(self, environ: Environ) -> Any:
+        """Django's response, which is closed unless it streams."""
+        if _is_write_with_token(environ):
+            connection.close_if_unusable_or_obsolete()  # all that it needs of the signal `request_started`
+            return self._write(WSGIRequest(environ))
+        response = self(environ, lambda *start: None)
+        if not response.streaming:
+            response.close()
+        return response
+
+    def respond_to_group(self, environs: list[Environ]) -> list[HttpResponse]:
+        """One thread and one sync to disk for many publishes. If it gets slow, it answers only the first few."""
+        responses, deadline = [], time.monotonic() + MAX_GROUP_SECONDS
+        try:
+            with publishing_together():
+                for environ in environs:
+                    responses.append(self.respond(environ))
+                    if time.monotonic() > deadline:  # as when each waits for a database that is away
+                        break
+        except BusUnavailableError as error:
+            return [refusal(PUBLISH, 503, str(error)) if one.status_code < 300 else one for one in responses]
+        return responses
 
 
-def _is_write_with_token(environ: dict[str, Any]) -> bool:
+def can_be_grouped(environ: Environ) -> bool:
+    """The embedded log takes one write at a time anyway. Pulsar takes many."""
+    return (
+        environ["PATH_INFO"].startswith(PUBLISH)
+        and _is_write_with_token(environ)
+        and int(environ["CONTENT_LENGTH"]) <= MAX_GROUPED_BYTES
+        and "HTTP_CONTENT_ENCODING" not in environ
+        and not settings.PULSAR_URL
+    )
+
+
+def _is_write_with_token(environ: Environ) -> bool:
     path, credentials = environ["PATH_INFO"], environ.get("HTTP_AUTHORIZATION", "")
     if path in (WRITE, WRITE_V2):
         return credentials.startswith(("Token ", "Bearer ", "Basic "))

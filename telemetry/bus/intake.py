@@ -1,7 +1,9 @@
 """The way onto the bus for all that Tidegate itself accepts."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import orjson
@@ -17,6 +19,7 @@ LONGEST_BACKLOG = 2**30  # bytes
 LONGEST_KEY = 255
 
 _backlog: tuple[Bus | None, float, int] = (None, 0.0, 0)  # of which bus, until when it stands, and its bytes
+_held: ContextVar[list[Entry] | None] = ContextVar("held_entries", default=None)
 
 
 def json_entry(topic: str, payloads: Any, key: str | None = None, origin: Origin | None = None) -> Entry:
@@ -47,7 +50,23 @@ def publish_entries(entries: Sequence[Entry]) -> None:
         raise BusUnavailableError(
             f"The message cacher is more than {LONGEST_BACKLOG >> 20} MB behind. Is it running?"
         )
-    bus.publish(entries)
+    if (held := _held.get()) is None:
+        bus.publish(entries)
+    else:
+        held.extend(entries)
+
+
+@contextmanager
+def publishing_together() -> Iterator[None]:
+    """One write for all that is published inside. None of it is durable until this has ended without error."""
+    entries: list[Entry] = []
+    outside = _held.set(entries)
+    try:
+        yield
+    finally:
+        _held.reset(outside)
+    if entries:
+        get_bus().publish(entries)
 
 
 def _recent_backlog(bus: Bus) -> int:

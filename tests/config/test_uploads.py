@@ -174,3 +174,8 @@ def test_a_live_stream_gives_its_thread_back_when_the_client_leaves(web):
 
     assert first_line() == "retry: 1000"
     wait_until(lambda: first_line() == "retry: 1000", "the only stream of four threads to be free", 10)
+
+
+def test_small_clients_are_told_the_length_of_the_answer(web):
+    answer = web.http.post("/api/publish/small", json={})
+    assert (answer.headers["Content-Length"], answer.text) == ("15", '{"accepted": 1}')
