@@ -29,8 +29,9 @@ _SPELLINGS = {
     for mark, other in (".,", ",.")
 }
 _DEVICE_NUMBER = re.compile(r"(0|[1-9][0-9]{0,14})(\.0)?")
-_ROUNDED_ID = re.compile(r"[1-9][.,][0-9]+[eE]\+[0-9]{2}")
+_ROUNDED_ID = re.compile(r"[1-9][.,][0-9]+[eE]\+[1-9][0-9]")
 _IN_PLAIN_NUMBERS = b"-+.,0123456789eE"
+_ISO_TIMES = re.compile(rb"(?:[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][-+0-9:.Z]++,)++")
 _DATA = re.compile(r"[-+\u2212]?[.,]?[0-9][-+0-9.,:/ eETZ]*")
 _FORMULA_ERROR = re.compile(r"#(N/A|NV|[A-Z\u00c0-\u00dd/0_ ]+[!?]|#{2,})|Err:[0-9]{3}")
 _WITH_UNIT = re.compile(r"([-+\u2212]?[0-9][0-9.,' ]{0,40}?)(\s?)((?:[^\W\d_]|[°%℃℉])\S{0,11})")
@@ -62,6 +63,10 @@ def is_data(cell: str) -> bool:
 
 def is_null_word(cell: str) -> bool:
     return bool(_NO_NUMBER.fullmatch(cell.strip()))
+
+
+def is_infinite(cell: str) -> bool:
+    return cell.strip().lstrip("-+").lower() in ("inf", "infinity")
 
 
 def is_formula_error(cell: str) -> bool:
@@ -106,13 +111,15 @@ class ColumnStyle:
         return _FLAGS.get(text.lower(), _plain_text(text))
 
     def read_all(self, cells: Sequence[str]) -> list[Any]:
-        """As `read` for each, but a column of plain numbers is parsed in one call."""
+        """As `read` for each, but a column of plain numbers is parsed in one call, and one of times is left alone."""
         joined = ",".join(cells).encode()
         if (self.decimal == "." or b"." not in joined) and not joined.translate(None, _IN_PLAIN_NUMBERS):
             with suppress(orjson.JSONDecodeError):
                 numbers = orjson.loads(b"[%b]" % joined)
                 if len(numbers) == len(cells) and -(2**63) < min(numbers) <= max(numbers) < 2**63:
                     return numbers
+        if _ISO_TIMES.fullmatch(joined + b",") and joined.count(b",") < len(cells):
+            return list(cells)
         values = {cell: self.read(cell) for cell in dict.fromkeys(cells)}
         return list(map(values.__getitem__, cells))
 

@@ -62,7 +62,7 @@ def _verdict(ahead: LookAhead, times: TimeColumn) -> tuple[str, list[str]]:
         mixed = (rows for rows in in_order if any(_takes_turns(rows, path) for path in names))
         column, later = _weighed(mixed).verdict()
         candidates = later or candidates
-    return column, candidates or [path for path, values in names.items() if _overlap(first, path, values)]
+    return column, candidates or [path for path in names if _overlap(first, path)]
 
 
 def _timed(column: TimeColumn, payloads: list[Payload]) -> Rows:
@@ -92,7 +92,7 @@ def _names(payloads: list[Payload], path: str) -> list[str]:
 
 
 def _gains_values(ahead: LookAhead, known: dict[str, set[str]]) -> bool:
-    blocks = ahead.blocks() if known else ()
+    blocks = ahead.blocks(known) if known else ()
     return any(not known[path].issuperset(_names(rows, path)) for _, rows in blocks for path in known)
 
 
@@ -101,8 +101,8 @@ def _takes_turns(rows: Rows, path: str) -> bool:
     return sum(map(ne, names, names[1:])) >= MIN_SEEN
 
 
-def _overlap(rows: Rows, path: str, values: set[str]) -> bool:
-    """A file may be too short for evidence. Values that come together at each of its times still raise a doubt."""
-    moments = len(set(rows.received))
-    pairs = set(zip(rows.received, _names(rows.payloads, path), strict=True))
-    return len(values) > 1 and 1 < moments < MIN_SEEN and len(pairs) == len(rows) == moments * len(values)
+def _overlap(rows: Rows, path: str) -> bool:
+    """A file may be too short or too dirty for evidence. A column that tells apart rows of one time raises a doubt."""
+    names = _names(rows.payloads, path)
+    repeats = 2 * len(set(names)) <= len(rows) and 1 < len(set(rows.received)) <= 0.6 * len(rows)
+    return repeats and len(set(zip(rows.received, names, strict=True))) == len(rows)

@@ -11,7 +11,7 @@ import orjson
 from telemetry.errors import InputError
 from telemetry.files.input_file import BLOCK, LONGEST_LINE, InputFile
 from telemetry.files.rows import Block
-from telemetry.payloads import DEEPEST, parse_json, whole_number
+from telemetry.payloads import DEEPEST, _has_long_number, parse_json, whole_number
 
 _BETWEEN_ROWS = re.compile(r"[\s,]*")
 _NO_OBJECT = 'This row is not a JSON object, such as {"time": "2026-01-05T10:00:00Z", "volts": 12.1}.'
@@ -63,8 +63,9 @@ def _line_rows(file: InputFile) -> Iterator[Block]:
         count, ends_in_line_feed = len(array) - len(lines), lines.endswith(b"\n")
         count += not ends_in_line_feed
         try:
-            rows, _ = parse_json(b"".join((b"[", memoryview(array)[: len(array) - ends_in_line_feed], b"]")))
-        except InputError:
+            whole = b"".join((b"[", memoryview(array)[: len(array) - ends_in_line_feed], b"]"))
+            rows = [] if _has_long_number(whole) else orjson.loads(whole)
+        except orjson.JSONDecodeError:
             rows = []
         if len(rows) == count:
             yield range(first, first + count), rows
@@ -79,7 +80,7 @@ def _readable_lines(file: InputFile, first: int, lines: list[str]) -> Iterator[t
         if not line.strip():
             continue
         try:
-            yield number, _DECODER.decode(line)
+            yield number, _DECODER.decode(line.rstrip().removesuffix(","))
         except json.JSONDecodeError as fault:
             file.skip(
                 number, f"This line is not JSON: {fault.msg.removesuffix(' at')}, at column {fault.colno}."

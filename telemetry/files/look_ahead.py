@@ -20,10 +20,10 @@ ROWS_SEARCHED = 50  # for nested fields
 
 class LookAhead:
     def __init__(
-        self, file: InputFile, blocks: Callable[[], Iterator[Block]], target: Target, options: ReadOptions
+        self, file: InputFile, blocks: Callable[..., Iterator[Block]], target: Target, options: ReadOptions
     ) -> None:
         self.file = file
-        self.blocks = blocks
+        self.blocks = blocks  # from the start; it may be told the only columns that are needed
         self.target = target
         self.options = options
         self.settings = options.over(target.settings)

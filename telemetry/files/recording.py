@@ -1,6 +1,6 @@
 """Users' files as batches, in the order in which the engine takes them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -131,8 +131,8 @@ class Recording:
         elif kind == "table":
             table = _table(file, settings, target.fields, self.options.decimal)
 
-        def blocks() -> Iterator[Block]:
-            for block in table.blocks() if table else read():
+        def blocks(only: Collection[str] = ()) -> Iterator[Block]:
+            for block in table.blocks(only) if table else read():
                 self.while_reading()
                 lines, payloads = _split(file, block, settings) if settings.each else block
                 if payloads:

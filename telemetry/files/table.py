@@ -17,6 +17,7 @@ from telemetry.files.cells import (
     find_styles,
     holds_versions,
     is_formula_error,
+    is_infinite,
     is_null_word,
     read_name,
     read_text,
@@ -113,15 +114,15 @@ class Table:
     def rename(self, column: str, name: str) -> None:
         self.columns[self.columns.index(column)] = self._spellings[folded(column)] = name
 
-    def blocks(self) -> Iterator[Block]:
-        """Rows with their lines."""
+    def blocks(self, only: Collection[str] = ()) -> Iterator[Block]:
+        """Rows with their lines. It is quicker with `only` a few of the columns."""
         self.file.forget_skipped()
         for grid in self.grids:
             self.file.sheet = grid.name if len(self.grids) > 1 else ""
             sections = Sections(grid, self.is_time, self.file.skip if self.is_time else self._refuse)
             size = min(CELLS_PER_BLOCK // len(grid.layout.header), LARGEST_BLOCK // grid.layout.longest_line)
             for header, lines, rows in sections.blocks(size + 1):
-                payloads = self._payloads(grid, header, lines, rows)
+                payloads = self._payloads(grid, header, lines, rows, () if self.is_influx else only)
                 if self.is_influx:
                     influx_csv.make_messages(header, payloads)
                 for payload in payloads if self.file.sheet and self.is_time else ():
@@ -170,9 +171,15 @@ class Table:
         return any(_LIKE_A_VERSION.fullmatch(cell.strip()) for cell in cells)
 
     def _payloads(
-        self, grid: TextGrid | SheetGrid, header: Header, lines: Sequence[int], rows: list[Row]
+        self,
+        grid: TextGrid | SheetGrid,
+        header: Header,
+        lines: Sequence[int],
+        rows: list[Row],
+        only: Collection[str],
     ) -> list[dict[str, Any]]:
         columns, styles = self._columns_of(header), self._styles_of(grid, header, rows)
+        columns = {name: at for name, at in columns.items() if name in only} or columns
         cells = list(zip(*rows, strict=True))
         values = [self._read_column(name, cells[at], styles[at], lines) for name, at in columns.items()]
         payloads = list(map(dict, map(zip, repeat(list(columns)), zip(*values, strict=True))))
@@ -189,6 +196,12 @@ class Table:
         try:
             if not self.is_time and (error := next(filter(is_formula_error, cells), None)):
                 raise CellError(error, "is a spreadsheet's error. Mend the formula, or empty the cell.")
+            if (
+                not self.is_time
+                and name not in self.text_columns
+                and (cell := next(filter(is_infinite, cells), None))
+            ):
+                raise CellError(cell, "cannot be stored. Write a number, or empty the cell.")
             if name in self.device_columns:
                 names = {cell: read_name(cell) for cell in dict.fromkeys(cells)}
                 return list(map(names.__getitem__, cells))

@@ -23,6 +23,7 @@ MIN_STILL = 4  # rows of a device with one time, before that is taken for no tim
 _YEAR_2100 = 4_102_444_800 * SECOND
 _LIKELY_EPOCH = range(1_400_000_000 * SECOND, 2_200_000_000 * SECOND)  # 2014 to 2039
 _SERIAL_YEARS = (36_526, 54_789)  # 2000 to 2050, in a spreadsheet's days
+_PERIODS = [10**6 // rate for rate in (1, 2, 4, 5, 10, 20, 25, 50, 100, 200, 250)]  # in microseconds
 _ZONE_LETTERS = re.compile(r"[(\[ ,]([A-Z]{1,3}[SDE]T(?:/[A-Z]{3,4})?)[)\]]?$")
 
 
@@ -216,12 +217,12 @@ class _Search:
         if not numbers or self.ahead.settings.time_field and any(type(one) is float for one in numbers):
             return False
         crosses_2000 = any(0.9 * YEAR_2000 < time < YEAR_2000 for time in times)
-        return column.is_before_2000 or crosses_2000 or min(times) > _YEAR_2100
+        return column.is_before_2000 or crosses_2000 or min(times) > _YEAR_2100 or _steps_in_micros(times)
 
     def _needs_unit(self, column: TimeColumn) -> InputError:
         return self.file.error(
-            f'"{column.path}" holds numbers such as {self._numbers(column)[0]}, which are no times of this '
-            "century. If its clock counts from boot, say in what: --time-unit s, ms, us or ns.",
+            f'"{column.path}" holds numbers such as {self._numbers(column)[0]}, which are no likely epoch '
+            "times. If its clock counts from boot, say in what: --time-unit s, ms, us or ns.",
             self.ahead.lines[0],
         )
 
@@ -244,6 +245,14 @@ class _Search:
             '2026-01-05T10:00:00Z, or give its pattern, such as --time-format "%d/%m/%Y %H:%M".',
             line,
         )
+
+
+def _steps_in_micros(times: list[int]) -> bool:
+    """A quarter of an hour after boot, microseconds pass for epoch seconds. But nothing reports every 100,000 s."""
+    steps = [abs(later - earlier) / SECOND for earlier, later in pairwise(times)]
+    return len(steps) >= MIN_STILL and any(
+        sum(abs(step - period) < period / 50 for step in steps) > len(steps) / 2 for period in _PERIODS
+    )
 
 
 def _values_by(key: str, column: TimeColumn, payloads: list[Payload]) -> dict[str, set[str]]:

@@ -63,6 +63,7 @@ def test_a_column_of_codes_may_mix_numbers_and_text():
         ("name,max_temp\na,4\na,5\n", 'devices.csv:3: "a" is also at devices.csv:2'),
         ("name,max_temp\na,4\nb,(18)\n", 'devices.csv:3: "max_temp" holds numbers'),
         ("name,max_temp\na,4 °C\nb,5\n", 'devices.csv:2: "max_temp" holds numbers'),
+        ("name,max_temp\na,4\nb,inf\n", 'devices.csv:3: In "max_temp", "inf" cannot be stored'),
         ("name,max_temp\na,4\nTotal,4\n", 'devices.csv:3: The last row, "Total"'),
         ("name,retired\na,no\nb,soon\n", 'devices.csv:3: In "retired"'),
         ("name,expected_on\na,/t\nb,ftp://t\n", 'devices.csv:3: In "expected_on"'),

@@ -36,7 +36,8 @@ def shown_time(moment: int) -> str:
 
 
 def shown_length(length: int) -> str:
-    return format_duration(length - length % (SECOND if length >= MINUTE else MILLISECOND))
+    step = SECOND if length >= MINUTE else MILLISECOND
+    return format_duration((length + step // 2) // step * step)
 
 
 def counted(count: int, noun: str) -> str:

@@ -63,9 +63,10 @@ def test_other_columns_name_no_device(short_look, content):
     [
         (fleet(apart=0), NEEDED),
         (fleet(), NEEDED | {"is_joined": True}),
+        ([(0, "typo", 1), (0, "b", 1), *((at, name, 1) for at in range(1, 6) for name in "ab")], NEEDED),
         ([(at, name, 1) for at in (0, 60) for name in "ab"], NEEDED),
     ],
-    ids=["alike", "joined", "short"],
+    ids=["alike", "joined", "a stray value", "short"],
 )
 def test_a_doubt_is_refused_only_where_it_matters_and_until_it_is_settled(rows, rules):
     content = log("truck", rows)

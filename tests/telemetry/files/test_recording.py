@@ -34,6 +34,7 @@ FILES = {
     "csv in other cases": "TIME;Device;Volts\n25.01.2026 10:01;r2;\n25.01.2026 10:00;007;11,5\n",
     "json lines": "\r\n\r\n".join(map(json.dumps, ROWS)),
     "json in other cases": "\n".join(json.dumps({k.upper(): v for k, v in row.items()}) for row in ROWS),
+    "lines that end in commas": "".join(f"{json.dumps(row)},\n" for row in ROWS),
     "array": json.dumps(ROWS),
     "indented array": "\ufeff" + json.dumps(ROWS, indent=2),
     "indented objects": "\n".join(json.dumps(row, indent=2) for row in ROWS),
@@ -110,7 +111,7 @@ def test_bad_rows_are_listed_and_the_rest_go_on():
     ("content", "topic", "message"),
     [
         ("when,v\nnow,1\n", {}, 'log: No column gives the time. The columns are "v", "when"'),
-        ("time,v\n0,1\n1,1\n", {}, 'log:2: "time" holds numbers such as 0, which are no times'),
+        ("time,v\n0,1\n1,1\n", {}, 'log:2: "time" holds numbers such as 0, which are no likely'),
         ("stamp,v\n0,1\n", {"time_field": "stmap"}, 'Did you mean "stamp"?'),
         (
             "ts,v\n1767225600,1\n",

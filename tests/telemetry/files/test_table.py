@@ -12,6 +12,8 @@ from tests.support.effort import EFFORT
 
 CLEAN = [{"name": "007", "limit": 4.5, "site": "Oslo"}, {"name": "1.10", "limit": -1200.25}]
 
+CELLS = st.text("0123456789.-+eE,", max_size=6) | st.integers().map(str) | st.datetimes().map(str)
+
 
 def table(content, **options):
     source = io.BytesIO(content if isinstance(content, bytes) else content.encode())
@@ -107,7 +109,7 @@ def test_a_bad_table_is_refused_with_its_place(content, message):
 
 
 @settings(derandomize=True, max_examples=80 * EFFORT, deadline=None)
-@given(st.lists(st.text("0123456789.-+eE,", max_size=6) | st.integers().map(str), min_size=1, max_size=3))
+@given(st.lists(CELLS, min_size=1, max_size=3))
 def test_the_fast_reading_of_a_column_equals_the_plain_one(cells):
     for style in ColumnStyle("."), ColumnStyle(","):
         assert style.read_all(cells) == [style.read(cell) for cell in cells]

@@ -50,6 +50,7 @@ def test_a_unit_in_the_name_or_an_option_reads_a_clock_that_counts_from_boot(col
         ("timestamp,v\n19501444,1\n22673775,0\n", {"needs_time": False}, "--time-unit"),
         ("up,v\n19501444,1\n22673775,0\n", {"time_field": "up"}, "--time-unit"),
         ("timestamp\n946000000\n947000000\n948000000\n", {}, "--time-unit"),
+        ("timestamp\n" + "".join(f"{1_500_000_000 + 100_300 * n}\n" for n in range(6)), {}, "--time-unit"),
         ("timestamp\n5000000000\n5000100000\n", {}, "--time-unit"),
         ("begun,ended\n2026-01-25 10:00,2026-01-25 10:01\n", {}, '"begun", "ended" .* --time-field'),
         ("date,v\n" + "2019-03-04,1\n" * 5, {}, '"date" does not advance'),

@@ -39,3 +39,8 @@ def test_a_backtest_gives_the_events(backtest, case):
         run = backtest(*arguments)
         assert compared(run.records, case["expect"]) == case["expect"]
         assert "Left out" not in run.err
+
+
+def test_a_length_is_rounded_in_the_table(backtest, shared):
+    rules = "triggers: [{key: flying, variables: {landed: /m.landed}, condition: landed == 0, fire: once}]"
+    assert " 1s149ms " in backtest(rules, FOLDER / "boot-clock-named.csv").out

@@ -8,6 +8,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+from telemetry.bus.pairing import pair_with_bus
 from telemetry.commands import TidegateCommand
 from telemetry.database import prepare_database
 from telemetry.errors import InputError
@@ -82,6 +83,7 @@ class Command(TidegateCommand):
 
         if getattr(self, "_called_from_command_line", False):
             prepare_database()
+            pair_with_bus()
         return LocalReceiver()
 
 
