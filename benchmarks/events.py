@@ -1,4 +1,4 @@
-"""Recording an event storm, beside plain bulk inserts; then listing the events that it left.
+"""Recording an event storm, beside plain bulk inserts; then listing and deleting the events that it left.
 
     python -m benchmarks.events [EVENTS]
 
@@ -9,6 +9,8 @@ import os
 import statistics
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -107,6 +109,64 @@ def time_lists(count: int) -> None:
         print(f"{wall * 1000:7.0f} {cpu * 1000:7.0f}  {page}, a tenth of them, once")
 
 
+def beside_commits(title: str, work: Callable[[], object]) -> None:
+    """Records an event every 20 ms meanwhile, as the cacher would, and prints how long those commits took."""
+    from django.db import connection, transaction
+
+    from data_collection.effects import EventOpened, TriggerEffects
+    from data_collection.event_feeds.export import newest_event_id
+    from data_collection.recording import record
+    from telemetry.checkpoints import checkpoint
+
+    done, waits = threading.Event(), []
+
+    def commit() -> None:
+        while not done.wait(0.02):
+            event = EventOpened(
+                newest_event_id() + 1, "live", 1, "live", "r", *[START] * 3, False, {}, {}, None
+            )
+            began = time.perf_counter()
+            transaction.atomic(record)(TriggerEffects([event]))
+            waits.append(time.perf_counter() - began)
+        connection.close()
+
+    checkpoint()
+    (thread := threading.Thread(target=commit)).start()
+    began = time.perf_counter()
+    work()
+    took = time.perf_counter() - began
+    time.sleep(0.05)
+    done.set()
+    thread.join()
+    print(f"{took:8.2f} {statistics.median(waits) * 1000:10.0f} {max(waits) * 1000:11.0f}  {title}")
+
+
+def time_deletions() -> None:
+    from django.db import transaction
+
+    from data_collection.deleting import delete_requested, preview, request_deletion, unlink_deleted_triggers
+    from data_collection.models import Event, Trigger
+    from telemetry.models.validated import changing_rules
+
+    def update_at_once() -> None:
+        with changing_rules():
+            Event.objects.exclude(trigger=None).update(trigger=None)
+            transaction.set_rollback(True)
+
+    def to_its_end(step: Callable[[], bool]) -> Callable[[], object]:
+        return lambda: all(iter(step, False))
+
+    print(f"\nDeleting, beside a writer\n{'seconds':>8} {'median ms':>10} {'longest ms':>11}")
+    beside_commits("nothing", lambda: time.sleep(2))
+    beside_commits("unlinking every event in one transaction, for comparison", update_at_once)
+    beside_commits("deleting their triggers", Trigger.objects.all().delete)
+    beside_commits("the worker's unlinking", to_its_end(unlink_deleted_triggers))
+    beside_commits("the preview of a deletion", lambda: preview({"since": "2026-01-01"}))
+    deletion = request_deletion({"since": "2026-01-01"}, "benchmark")
+    beside_commits(f"deleting {deletion.expected:,} events", to_its_end(delete_requested))
+    assert not Event.objects.filter(id__lte=deletion.through).exists()
+
+
 def main(count: int, home: str) -> None:
     os.environ.update(TIDEGATE_HOME=home, DJANGO_SETTINGS_MODULE="config.settings")
     import django
@@ -128,6 +188,7 @@ def main(count: int, home: str) -> None:
         if connection.vendor == "postgresql":
             connection.cursor().execute("ANALYZE")  # as autovacuum soon would
         time_lists(count)
+        time_deletions()
     finally:
         connection.creation.destroy_test_db(name, verbosity=0)
 
