@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
-from heapq import nlargest
 from typing import Any
 
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from data_collection.effects import TriggerEffects
-from data_collection.models import Event
+from data_collection.effects import EventOpened, TriggerEffects
+from data_collection.models import Event, EventType, Trigger
 from data_collection.models.events import EVENT_LEVEL
 from data_collection.notifications.deliveries import NOTIFICATION
+from data_collection.notifications.levels import LEVELS
 from data_collection.notifications.models import Notification
 from data_collection.notifications.muting import lapsed_mute, past_mutes, take_held
 from data_collection.notifications.pace import MOST_LISTED, Pace
@@ -34,7 +34,7 @@ def queue_notifications(effects: TriggerEffects, **signal: Any) -> None:
     if not (effects.opened or effects.ended) or not (notifications := _active()):
         return
     stale = _long_over(effects)
-    fired = _notices(FIRED, [event.id for event in effects.opened if event.id not in stale])
+    fired = _fired([event for event in effects.opened if event.id not in stale])
     ended = _notices(ENDED, [end.id for end in effects.ended if end.id not in stale])
     _queue(notifications, past_mutes(fired, ended))
 
@@ -69,6 +69,26 @@ def _long_over(effects: TriggerEffects) -> set[int]:
         if event.received - ends.get(event.id, event.received if event.stays_open else event.fired)
         > MAX_LATENESS
     }
+
+
+def _fired(events: list[EventOpened]) -> list[Notice]:
+    """As `_notices`, without reading a storm's events back, which would slow its commits by half."""
+    triggers = Trigger.objects.filter(key__in={event.trigger for event in events})
+    own_types = dict(triggers.values_list("key", "event_type__name"))
+    names = {event.event_type for event in events} | set(own_types.values())
+    levels = dict(EventType.objects.filter(name__in=names).values_list("name", "level"))
+
+    @cache
+    def about(event_type: str, trigger: str) -> tuple[str, str | None, str, str]:
+        own = own_types.get(trigger)
+        level = max((levels[name] for name in (event_type, own) if name), key=LEVELS.index)
+        return event_type, own, level, trigger
+
+    return [
+        Notice(FIRED, event.id, *about(event.event_type, event.trigger), event.device or "", event.stays_open)
+        for event in events
+        if not event.origin or not event.origin.simulated or event.origin.deliver
+    ]
 
 
 def _notices(state: str, ids: list[int]) -> list[Notice]:
@@ -113,9 +133,9 @@ def _deliveries(notification: Notification, notices: list[Notice], now: int) -> 
         return
     old, pace, listed, counted = Pace(**notification.pace), Pace(), wanted, wanted[:0]
     if gathers:
-        gravest = max(gravity(notice.state, notice.level) for notice in wanted)
-        pace = old.with_more(now, parse_duration(rule.group_for), gravest)
-        listed, counted = _gravest(wanted, MOST_LISTED - pace.listed)
+        ranks = [gravity(notice.state, notice.level) for notice in wanted]
+        pace = old.with_more(now, parse_duration(rule.group_for), max(ranks))
+        listed, counted = _gravest(wanted, ranks, MOST_LISTED - pace.listed)
         pace = pace.listing(len(listed))
     if pace != old:
         notification.keep_pace(pace)
@@ -137,10 +157,10 @@ def _deliveries(notification: Notification, notices: list[Notice], now: int) -> 
         yield Delivery(body=storable_json(tally_payload(others)), **route)
 
 
-def _gravest(notices: list[Notice], count: int) -> tuple[list[Notice], list[Notice]]:
-    """So many of the gravest, and the rest, each in their order."""
-    chosen = set(nlargest(count, notices, key=lambda notice: gravity(notice.state, notice.level)))
-    return [each for each in notices if each in chosen], [each for each in notices if each not in chosen]
+def _gravest(notices: list[Notice], ranks: list[int], count: int) -> tuple[list[Notice], list[Notice]]:
+    """So many of the gravest, in their order, and the rest."""
+    places = sorted(range(len(notices)), key=ranks.__getitem__, reverse=True)
+    return [notices[place] for place in sorted(places[:count])], [notices[place] for place in places[count:]]
 
 
 def _spelled_out(rule: NotificationRule, notices: list[Notice]) -> Iterable[tuple[Notice, dict[str, Any]]]:
