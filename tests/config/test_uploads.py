@@ -21,6 +21,12 @@ SETTINGS = f"""
 from config.settings import *
 WEB_MAX_STALL_SECONDS = {STALL_SECONDS}
 WEB_MAX_UPLOAD_BYTES = 40 * 2**20
+ROOT_URLCONF = "with_download"
+"""
+URLS = """
+from config.urls import *
+from django.http import StreamingHttpResponse
+urlpatterns.append(path("download", lambda request: StreamingHttpResponse(b"x" * 2**20 for _ in range(50))))
 """
 CHUNKED = "Transfer-Encoding: chunked"
 FORM = "Content-Type: multipart/form-data; boundary=b"
@@ -31,6 +37,7 @@ LINE = b"batt,id=b volts=12.6"
 def web(tmp_path_factory):
     folder = tmp_path_factory.mktemp("uploads")
     (folder / "impatient.py").write_text(SETTINGS)
+    (folder / "with_download.py").write_text(URLS)
     with System(folder, DJANGO_SETTINGS_MODULE="impatient", PYTHONPATH=str(folder)) as system:
         system.program = ["prlimit", "--nofile=512:", *PROGRAM]  # fewer than the uploads
         system.web("--threads", 4)
@@ -127,6 +134,12 @@ def test_a_thousand_stalled_uploads_delay_nobody_and_are_dropped(web, begin):
     with silent:
         assert {client.recv(1) for client in [*stalled, silent]} == {b""}
     assert not stored(web, "/stalled/batt")
+
+
+def test_stalled_downloads_delay_nobody_and_can_go_on(web, begin):
+    stalled = [begin("/download", method="GET") for _ in range(8)]
+    assert all(client.recv(1, socket.MSG_PEEK) for client in stalled)
+    assert web.http.get("/healthz").is_success and status(stalled[0]) == 200
 
 
 def test_a_slow_upload_succeeds(web, begin):

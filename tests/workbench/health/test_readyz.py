@@ -2,6 +2,7 @@ import time
 
 import pytest
 
+from cacher.live.lease import LeaseHolder
 from cacher.models import Heartbeat
 from telemetry.models import Counter
 from telemetry.times import HOUR
@@ -58,3 +59,19 @@ def test_a_redis_that_is_away_is_named(client, heartbeat, settings):
 def test_not_being_ready_is_no_error_in_the_log(client, db, caplog):
     assert client.get("/readyz").status_code == 503
     assert not caplog.records
+
+
+def test_after_a_crash_it_is_not_ready_until_the_new_cacher_has_committed(client, heartbeat):
+    old, new = LeaseHolder(), LeaseHolder()
+    old.take()
+    old.beat(time.time_ns(), "")
+    assert faults(client) == []
+
+    old._life.close()  # as kill -9 does
+    assert faults(client) == ["cacher"]
+    new.take()
+    new.beat(0, "")
+    assert faults(client) == ["cacher"]
+    new.beat(time.time_ns(), "")
+    assert faults(client) == []
+    new.release()
