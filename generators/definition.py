@@ -1,7 +1,7 @@
 """A generator as every way in describes it. Making one validates it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
@@ -50,6 +50,12 @@ class Definition:
         narrowed = copy(self)
         object.__setattr__(narrowed, "config", self.config.only(topic))
         return narrowed
+
+    def stands_in_for(self) -> Mapping[str, Sequence[str]]:
+        """By topic, the devices whose last values it would replace. A shared topic has one, with no name."""
+        if self.config.speaks_for_real_devices:
+            return self.config.stands_in_for
+        return {topic.name: [""] for topic in self.config.topics if topic.device_field in ("", NO_FIELD)}
 
     def fires(self, other: "Definition") -> bool:
         written = {pulsar_name(topic.name) for topic in self.config.topics}

@@ -130,7 +130,7 @@ def _make(run: Run, now: int) -> Made:
         changes["state"] = orjson.dumps({"format": STATE_FORMAT, "state": runner.state()}).decode()
     if not config.speaks_for_real_devices:
         check_not_real(devices_in(step.outputs, definition))
-    check_not_reporting(config.stands_in_for)
+    check_not_reporting(definition.stands_in_for())
     entries = entries_of(step.outputs, run)
     if step.next_at is None:
         changes |= {"due_at": now} if step.pause else {"status": Status.FINISHED, "ended": timezone.now()}

@@ -179,7 +179,7 @@ class Generator(ValidatedModel):
     def _check_devices(self, definition: Definition) -> None:
         if not definition.config.speaks_for_real_devices:
             check_not_real(definition.config.devices)
-        check_not_reporting(definition.config.stands_in_for)
+        check_not_reporting(definition.stands_in_for())
 
     def _topics_without_own_fields(self) -> dict[str, TopicSettings]:
         topics = _stored_topics()

@@ -19,13 +19,13 @@ def check_not_real(devices: Iterable[str]) -> None:
         )
 
 
-def check_not_reporting(assets_by_topic: Mapping[str, Sequence[str]]) -> None:
-    for topic, assets in assets_by_topic.items():
-        if real := _first_real([topic], assets):
+def check_not_reporting(devices_by_topic: Mapping[str, Sequence[str]]) -> None:
+    for topic, devices in devices_by_topic.items():
+        if real := _first_real([topic], devices):
             who = f'"{real[0]}"' if real[0] else "A device"
             raise InputError(
                 f"{who} really reports on {topic}, where made-up values would replace its own. "
-                'Choose other assets or points, or give the generator a "topic", such as /records/{pointId}.'
+                "Give the generator a topic of its own."
             )
 
 

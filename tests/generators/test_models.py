@@ -87,3 +87,15 @@ def test_a_cycle_is_refused(echo_kind):
     GeneratorFactory(kind="echo", config={"hears": "/a", "topic": "/b"})
     with pytest.raises(ValidationError, match="fire each other"):
         GeneratorFactory(kind="echo", config={"hears": "/b", "topic": "/a"})
+
+
+def test_nothing_is_made_up_on_a_shared_topic_that_has_real_messages(live):
+    config = {"topic": "/weather", "columns": {"wind": "INT"}, "plan": [{"rate": 1}]}
+    running = GeneratorFactory(config=config, autostart=True)
+    live.settle()
+    publish("/weather", {"wind": 30})
+    live.cacher.step()
+    live.settle("1s")
+    assert (running.status, live.heard("/weather", "wind")) == ("paused", [0, 30])
+    with pytest.raises(ValidationError, match="really reports on /weather"):
+        GeneratorFactory(config=config)

@@ -2,7 +2,6 @@ import pytest
 
 from generators.models import Generator
 from telemetry.errors import InputError
-from telemetry.topics import TopicSettings
 from workbench.rules.applying import apply_rules
 from workbench.rules.exporting import export_rules
 from workbench.rules.reader import read_rules
@@ -30,7 +29,8 @@ def read(text):
 
 
 def test_the_rules_get_the_fields_that_a_generator_gives_its_topic():
-    assert read(RULES).rules.topics == (TopicSettings("/robots", "robot", "time"),)
+    (topic,) = read(RULES).rules.topics
+    assert (topic.name, topic.device_field, topic.time_field) == ("/robots", "robot", "time")
 
 
 def test_applying_again_or_applying_the_export_changes_nothing(db):
