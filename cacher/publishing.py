@@ -12,6 +12,7 @@ from telemetry.errors import InputError
 from telemetry.messages import Batch
 from telemetry.newcomers import is_crowded, turned_away
 from telemetry.payloads import MOST_MESSAGES, TooLargeError, parse_json
+from telemetry.refusals import list_refusals
 from telemetry.request_body import read_body
 from telemetry.topic_clashes import clashes
 from telemetry.topic_names import topic_name
@@ -25,6 +26,7 @@ def publish_messages(request: HttpRequest, topic: str) -> HttpResponse:
         return refused
     if request.method != "POST":
         return JsonResponse({"detail": "Send messages with POST."}, status=405, headers={"Allow": "POST"})
+    body = b""
     try:
         body, topic = read_body(request), topic_name(topic)
         if clash := clashes([topic]):
@@ -32,10 +34,12 @@ def publish_messages(request: HttpRequest, topic: str) -> HttpResponse:
         count, body = _lines(body) if request.content_type in LINES_TYPES else _document(body)
         left_out, reason = _turned_away(topic, body) if is_crowded(topic) else ([], "")
         if left_out and len(left_out) == count:
+            list_refusals([(topic, body, reason)])
             return JsonResponse({"detail": reason}, status=429, headers={"Retry-After": "60"})
         if count:
             publish(topic, body, key=request.META.get("HTTP_IDEMPOTENCY_KEY"))
     except InputError as mistake:
+        list_refusals([(topic, body, mistake.message)])
         status = 413 if isinstance(mistake, TooLargeError) else 400
         return JsonResponse({"detail": mistake.message}, status=status)
     except BusUnavailableError as error:

@@ -48,6 +48,16 @@ class TriggerRule:
         return [expression for expression in (self.condition, self.clear) if expression]
 
     @property
+    def fields(self) -> list[FieldRef]:
+        """Of messages: its variables', and its requested data's."""
+        refs = [*self.variables.values(), *(ref for data in self.requested_data for ref in data.fields())]
+        return [ref for ref in refs if not ref.is_attribute]
+
+    @property
+    def topic_keys(self) -> list[str]:
+        return sorted({ref.topic_key for ref in self.variables.values() if not ref.is_attribute})
+
+    @property
     def logic(self) -> str:
         """Differs between two rules if they could fire at different times."""
         sources = sorted((name, ref.topic_key, ref.field) for name, ref in self.variables.items())

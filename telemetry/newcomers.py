@@ -2,15 +2,18 @@
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 from django.db import DatabaseError
 
 from telemetry.capacity import why_no_new_device, why_no_new_topic
-from telemetry.fields import read_field
 from telemetry.messages import Batch
 from telemetry.models import Census, Device, LastValues, Topic
-from telemetry.topics import NO_FIELD, TopicSettings, device_name
+from telemetry.reading.names import find_device_field
+from telemetry.reading.reader import SERIES, read_devices
+from telemetry.reading.search import FIRST_LOOKS
+from telemetry.topics import TopicSettings
 
 TRUSTED_SECONDS = 2.0
 _NAMES_AT_ONCE = 900
@@ -50,14 +53,10 @@ def _reasons(topic: str) -> tuple[str | None, str | None]:
 
 
 def _devices(batch: Batch, settings: TopicSettings) -> list[str | None]:
-    if batch.series and not settings.device_field:
-        return [series.device for series in batch.series]
-    first = next((payload for payload in batch.payloads if type(payload) is dict), {})
-    field = settings.completed_from(first).device_field
-    return [
-        device_name(read_field(payload, field)) if field != NO_FIELD and type(payload) is dict else None
-        for payload in batch.payloads
-    ]
+    """A message that holds many, or is no object, is left to the cacher."""
+    objects = [payload if type(payload) is dict and not settings.each else {} for payload in batch.payloads]
+    found = SERIES if batch.series else next(filter(None, map(find_device_field, objects[:FIRST_LOOKS])), "")
+    return read_devices(replace(batch, payloads=objects), settings.device_field or found)
 
 
 def _unknown(topic: str, devices: set[str]) -> set[str]:

@@ -60,13 +60,13 @@ def _excess_in(text: bytes) -> str:
     return f"{MOST_VALUES:,} values" if containers + text.count(b",") > MOST_VALUES else ""
 
 
-def _has_long_number(body: bytes) -> bool:
+def has_long_number(body: bytes) -> bool:
     return _LONG_DIGITS in body.translate(_AS_ZEROS) and bool(_LONG_NUMBER.search(body))
 
 
 def _parse(body: bytes) -> tuple[Any, bytes]:
     with suppress(orjson.JSONDecodeError):
-        if not _has_long_number(body):
+        if not has_long_number(body):
             return _parse_strict(body), body
     try:
         text = body.decode("utf-8-sig")
@@ -106,7 +106,7 @@ def parse_each(bodies: list[bytes]) -> list[Any]:
     """Each body's value, or its InputError."""
     with suppress(orjson.JSONDecodeError):
         # A short one cannot nest too deep.
-        if max(map(len, bodies), default=0) <= 2 * DEEPEST and not _has_long_number(b" ".join(bodies)):
+        if max(map(len, bodies), default=0) <= 2 * DEEPEST and not has_long_number(b" ".join(bodies)):
             return list(map(orjson.loads, bodies))
     values = []
     for body in bodies:

@@ -1,5 +1,6 @@
 """Storing what the engine found out about topics. These run in the cacher's transaction."""
 
+import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from django.db import connection
@@ -11,12 +12,13 @@ from telemetry.models.rejected_messages import LONGEST_EXCERPT, REJECTIONS_KEPT
 from telemetry.storable import storable_json, storable_text
 from telemetry.times import NEVER, to_datetime
 from telemetry.topic_names import LONGEST_TOPIC, pulsar_name
-from telemetry.topics import TopicCounts, TopicSettings
+from telemetry.topics import ODDITIES, TopicCounts, TopicSettings
+
+logger = logging.getLogger(__name__)
 
 _ADD_COUNTS = f"""
     UPDATE {Topic._meta.db_table} SET
-        messages = messages + %(messages)s, late = late + %(late)s,
-        ahead = ahead + %(ahead)s, rejected = rejected + %(rejected)s,
+        messages = messages + %(messages)s, {", ".join(f"{name} = {name} + %({name})s" for name in ODDITIES)},
         last_received = CASE WHEN last_received < %(received)s THEN %(received)s ELSE last_received END,
         longest_lag = CASE WHEN longest_lag < %(lag)s THEN %(lag)s ELSE longest_lag END
     WHERE pulsar_name = %(key)s
@@ -33,6 +35,13 @@ def record_topics(
         _store_learned(learned.values())
     if counts:
         _add_counts(counts)
+        _store_examples(
+            {
+                pulsar_name(storable_text(name)): one
+                for name, one in counts.items()
+                if one.examples or one.doubts
+            }
+        )
     if rejections:
         _list_rejections(rejections[-REJECTIONS_KEPT:])
 
@@ -41,7 +50,7 @@ def _store_learned(topics: Collection[TopicSettings]) -> None:
     """Fills in only what is still unset, so that a user who got there first keeps the last word."""
     rows = Topic._base_manager
     rows.bulk_create(
-        (Topic(name=topic.name, pulsar_name=pulsar_name(topic.name)) for topic in topics),
+        (Topic(name=topic.name, pulsar_name=pulsar_name(topic.name), is_learned=True) for topic in topics),
         ignore_conflicts=True,
     )
     for topic in topics:
@@ -55,9 +64,7 @@ def _add_counts(counts: Mapping[str, TopicCounts]) -> None:
         {
             "key": pulsar_name(storable_text(name)),
             "messages": count.messages,
-            "late": count.late,
-            "ahead": count.ahead,
-            "rejected": count.rejected,
+            **{name: count.oddities.get(name, 0) for name in ODDITIES},
             "received": count.last_received,
             "lag": min(count.longest_lag, NEVER),
         }
@@ -67,12 +74,36 @@ def _add_counts(counts: Mapping[str, TopicCounts]) -> None:
         cursor.executemany(_ADD_COUNTS, additions)  # type: ignore[arg-type]
 
 
+def _store_examples(by_key: Mapping[str, TopicCounts]) -> None:
+    for key, counts in by_key.items():
+        rows = Topic._base_manager.filter(pulsar_name=key)
+        for name, examples, doubts in rows.values_list("name", "examples", "doubts"):
+            news = {
+                kind: {
+                    "device": device,
+                    "received": received,
+                    "cause": _cause(cause),
+                    "message": _excerpt(payload),
+                }
+                for kind, (device, received, cause, payload) in counts.examples.items()
+            }
+            if "found" in news:
+                logger.info("On %s, %s", name, news["found"]["cause"])
+            found = counts.doubts or doubts
+            if news or found != doubts:
+                rows.update(examples=examples | news, doubts=found)
+
+
+def _cause(text: str) -> str:
+    return storable_text(text[:LONGEST_EXCERPT])
+
+
 def _list_rejections(rejections: Iterable[Rejection]) -> None:
     RejectedMessage.objects.bulk_create(
         RejectedMessage(
             topic=storable_text(rejection.topic[:LONGEST_TOPIC]),
             received=to_datetime(rejection.received),
-            reason=storable_text(rejection.reason[:LONGEST_EXCERPT]),
+            reason=_cause(rejection.reason),
             payload=_excerpt(rejection.payload),
         )
         for rejection in rejections

@@ -1,7 +1,7 @@
 """How a topic's messages give their device and their time."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
 from telemetry.devices import LONGEST_DEVICE as LONGEST_DEVICE
@@ -53,13 +53,36 @@ class TopicSettings:
         )
 
 
+# What is counted on a topic, each with its latest example.
+ODDITIES = {
+    "rejected": "Rejected",
+    "late": "Late",
+    "ahead": "From the future",  # by more than five minutes
+    "untimed": "No readable time",
+    "corrected": "Time corrected",
+}
+
+
+class Example(NamedTuple):
+    device: str | None
+    received: int
+    cause: str
+    payload: Any
+
+
 @dataclass(slots=True)
 class TopicCounts:
     """Counts since the effects were last taken."""
 
     messages: int = 0  # accepted, late ones included
-    late: int = 0
-    ahead: int = 0  # by more than five minutes
-    rejected: int = 0
     last_received: int = 0
     longest_lag: int = 0  # of `received` behind a message's time, sampled
+    oddities: dict[str, int] = field(default_factory=dict)
+    examples: dict[str, Example] = field(default_factory=dict)  # also of a device field that was "found" late
+    doubts: dict[str, list[str]] | None = (
+        None  # as they now stand: by setting, the fields that it may have to be
+    )
+
+    def note(self, oddity: str, device: str | None, received: int, cause: str, payload: Any) -> None:
+        self.oddities[oddity] = self.oddities.get(oddity, 0) + 1
+        self.examples[oddity] = Example(device, received, cause, payload)

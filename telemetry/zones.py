@@ -1,7 +1,7 @@
 """Zones on the globe, and distances across it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -9,6 +9,7 @@ from telemetry.errors import InputError
 
 EARTH_RADIUS = 6_371_008.8  # the mean, in metres
 MOST_CORNERS = 10_000
+GRID = 32
 
 Point = tuple[float, float]  # longitude and latitude, as in GeoJSON
 
@@ -57,14 +58,56 @@ class Ring:
 class ZoneShape:
     name: str
     polygons: tuple[tuple[Ring, ...], ...]  # each an outline, then its holes
+    # South, north, west and east. Across the date line, it spans all longitudes.
+    bounds: tuple[float, float, float, float] = field(init=False, compare=False, repr=False)
+    # A grid over the bounds, filled as it is asked: the answer for a whole cell, or None if a border may cross it.
+    _cells: dict[tuple[int, int], bool | None] = field(
+        init=False, compare=False, repr=False, default_factory=dict
+    )
+
+    def __post_init__(self) -> None:
+        xs, ys = zip(*(point for rings in self.polygons for point in rings[0].points), strict=True)
+        west, east = (min(xs), max(xs)) if min(xs) > -180 and max(xs) < 180 else (-360, 360)
+        object.__setattr__(self, "bounds", (min(ys), max(ys), west, east))
 
     def contains(self, latitude: float, longitude: float) -> bool:
         """A point on the border is inside."""
+        south, north, west, east = self.bounds
+        if south < latitude < north and -180 < west < longitude < east:
+            cell = (
+                int((latitude - south) / (north - south) * GRID),
+                int((longitude - west) / (east - west) * GRID),
+            )
+            if cell not in self._cells:
+                self._cells[cell] = (
+                    None if self._may_be_crossed(*cell) else self.contains_plainly(latitude, longitude)
+                )
+            if (answer := self._cells[cell]) is not None:
+                return answer
+        return self.contains_plainly(latitude, longitude)
+
+    def contains_plainly(self, latitude: float, longitude: float) -> bool:
         _check_position(latitude, longitude)
         return any(
             outline.side(latitude, longitude) >= 0
             and all(hole.side(latitude, longitude) <= 0 for hole in holes)
             for outline, *holes in self.polygons
+        )
+
+    def _may_be_crossed(self, row: int, column: int) -> bool:
+        south, north, west, east = self.bounds
+        low, high = (south + (north - south) * (row + edge) / GRID for edge in (-0.01, 1.01))
+        left, right = (west + (east - west) * (column + edge) / GRID for edge in (-0.01, 1.01))
+        corners = [(x, y) for x in (left, right) for y in (low, high)]
+        return any(
+            min(a[0], b[0]) <= right
+            and left <= max(a[0], b[0])
+            and min(a[1], b[1]) <= high
+            and low <= max(a[1], b[1])
+            and len({_turn(a, b, corner) > 0 for corner in corners}) > 1
+            for rings in self.polygons
+            for ring in rings
+            for a, b in pairwise(ring.points)
         )
 
     @classmethod

@@ -5,8 +5,9 @@ import time
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, transaction
 
-from cacher.engine import Engine
+from cacher.engine import Engine, Rules
 from cacher.live.decoding import Input, decode
+from cacher.live.following import topics_to_follow
 from cacher.live.lease import LeaseHolder, LeaseLostError
 from cacher.live.reception import Reception
 from cacher.live.repeats import remember, without_repeats
@@ -14,7 +15,6 @@ from cacher.live.setting_aside import ASKED, without_failing
 from cacher.live.storage import CacheUpdate, load_rules, load_state, save_state
 from cacher.live.wall_clock import WallClock
 from cacher.live.write_behind import WriteBehind
-from cacher.rules import Rules
 from data_collection import recording as event_recording
 from data_collection.effects import TriggerEffects
 from streams import recording as stream_recording
@@ -24,12 +24,12 @@ from telemetry.cache.writer import CacheWriter
 from telemetry.checkpoints import checkpoint
 from telemetry.deliveries import event_deliveries
 from telemetry.history.writing import write_history
+from telemetry.messages import Batch
 from telemetry.models import Census, Counter
 from telemetry.models.counters import LAST_EVENT_ID, RULES_REVISION
 from telemetry.outbox.queue import enqueue
 from telemetry.recording import record_topics
 from telemetry.times import SECOND
-from telemetry.topic_names import is_reserved
 
 CHECKPOINT_EVERY = 1.0  # seconds
 
@@ -60,14 +60,12 @@ class Cacher:
         return True
 
     def _load(self) -> None:
-        saved, self._behind = load_state(), WriteBehind()
-        self._behind.catch_up(saved)
+        self._behind = WriteBehind(saved := load_state())
         with transaction.atomic():
             self._lock_counters()
             self._revision = Counter.read(RULES_REVISION)
             first_id = Counter.read(LAST_EVENT_ID) + 1
             self.engine = Engine(load_rules(), settings.TIDEGATE_URL, first_id, saved)
-            self.engine.actions.on_full = self._record_early
             self._reception = Reception(self.engine, saved.records.get("cacher", {}).get("last_proof"))
             self._record(first_id, has_new_rules=True)
 
@@ -75,13 +73,13 @@ class Cacher:
         """Returns whether anything was on the bus. It waits up to `wait` seconds, but not past a timer."""
         reader = self._following_reader()
         wait = min(wait, (self._reception.next_due() - self._wall.now(self.engine.clock)) / SECOND)
-        reading = reader.read(0 if self._behind.waiting else max(0.0, wait))
+        reading = reader.read(0 if self._behind.is_behind else max(0.0, wait))
         reading = self._wall.corrected(reading, self.engine.clock)
         is_due = reading.caught_up_at is not None and self._reception.next_due() <= reading.caught_up_at
         if (
             reading.arrivals
             or is_due
-            or self._behind.waiting
+            or self._behind.is_behind
             or reading.positions != self._positions
             or Counter.read(RULES_REVISION) != self._revision
         ):
@@ -123,7 +121,7 @@ class Cacher:
                 self._revision = revision
             # 4. Run the engine.
             for item in inputs:
-                self._reception.feed(item)
+                self._feed(item)
             if reading.caught_up_at:
                 self._reception.follow_wall_clock(reading.caught_up_at)
             # 5. All that follows from the batch commits together.
@@ -148,7 +146,7 @@ class Cacher:
                 self._lock_counters()
                 first_id = self.engine.actions.next_event_id = Counter.read(LAST_EVENT_ID) + 1
                 for item in inputs:
-                    self._reception.feed(item)
+                    self._feed(item)
                 self._record(first_id, has_new_rules=False)
                 transaction.set_rollback(True)
         except (OperationalError, InterfaceError, LeaseLostError):
@@ -176,23 +174,25 @@ class Cacher:
         _record_firings(effects.triggers)
         write_history(effects.accepted)
         stream_recording.record(effects.streams)
-        self._behind.choose(changes, self.engine, everything=has_new_rules)
+        self._behind.choose(changes, everything=has_new_rules)
         return save_state(changes)
 
-    def _record_early(self) -> None:
-        """Writes part of a storm into the open transaction, so that memory need not hold it all."""
-        firings, events = self.engine.take_firings()
-        _record_firings(firings)
-        write_history(events)
+    def _feed(self, item: Input) -> None:
+        """Writes a storm into the open transaction in parts, so that memory need not hold it all."""
+        if not isinstance(item, Batch):
+            self._reception.feed(item)
+            return
+        self._reception.prove(item.received_at(0), item.received_at(-1))
+        for _ in self.engine.steps(item):
+            firings, events = self.engine.take_firings()
+            _record_firings(firings)
+            write_history(events)
 
     def _following_reader(self) -> Reader:
         if self._reader is None:
             self._reader = get_bus().reader(self._positions)
         if self._followed is not self.engine.rules:
-            known = {topic.settings.name for topic in self.engine.topics.by_key.values()}
-            sources = {stream.source for stream in self.engine.rules.streams}
-            targets = {stream.target for stream in self.engine.rules.streams}
-            self._reader.follow({name for name in (known | sources) - targets if not is_reserved(name)})
+            self._reader.follow(*topics_to_follow(self.engine))
             self._followed = self.engine.rules
         return self._reader
 

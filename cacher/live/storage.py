@@ -5,22 +5,21 @@ from collections.abc import Iterator
 import orjson
 from django.db import connection
 
+from cacher.engine.contract import Records, Rules, SavedDevice, SavedState, StateChanges
 from cacher.models import StateRecord
-from cacher.rules import Rules
-from cacher.state import Records, SavedState, StateChanges
+from data_collection.firing.last_values import DeviceState, TopicState
 from data_collection.loading import load_event_types, load_triggers
 from streams.loading import load_streams
 from telemetry.bulk import insert_rows
 from telemetry.cache.layout import Row
 from telemetry.models import Device, LastValues, Topic, Zone
-from telemetry.tracks import Track
 
 CacheUpdate = tuple[Iterator[Row], list[tuple[str, str]]]  # the last values written, and those removed
 
 LARGEST_VALUES = 64 * 2**20  # bytes, of one device. Neither database takes a row of 1 GB.
 
-_TRACK_COLUMNS = ("topic", "device", "received", "time", "values", "simulated", "readings")
-_REPLACE_TRACK = """ON CONFLICT (topic, device) DO UPDATE SET
+_DEVICE_COLUMNS = ("topic", "device", "received", "time", "values", "simulated", "readings")
+_REPLACE_DEVICE = """ON CONFLICT (topic, device) DO UPDATE SET
     received = excluded.received, time = excluded.time, "values" = excluded."values",
     readings = excluded.readings, simulated = excluded.simulated"""
 _REPLACE_RECORD = "ON CONFLICT (section, key) DO UPDATE SET value = excluded.value"
@@ -43,15 +42,15 @@ def load_state() -> SavedState:
         StateRecord.objects.order_by("id").values_list("section", "key", "value").iterator()
     ):
         records.setdefault(section, {})[key] = orjson.loads(value)
-    return SavedState(records, _tracks())
+    return SavedState(records, _devices())
 
 
-def _tracks() -> Iterator[tuple[str, Track]]:
-    rows = LastValues.objects.exclude(readings="").values_list(*_TRACK_COLUMNS)
-    for topic, device, _, _, values, simulated, readings in rows.iterator():
-        track = Track.restored(device or None, orjson.loads(values), orjson.loads(readings))
-        track.simulated = simulated
-        yield topic, track
+def _devices() -> Iterator[SavedDevice]:
+    rows = LastValues.objects.exclude(readings="").values_list(
+        "topic", "device", "values", "readings", "simulated"
+    )
+    for topic, device, values, readings, simulated in rows.iterator():
+        yield SavedDevice(topic, device or None, values, orjson.loads(readings), simulated)
 
 
 def save_state(changes: StateChanges) -> CacheUpdate:
@@ -64,23 +63,28 @@ def save_state(changes: StateChanges) -> CacheUpdate:
 
     dropped = [(topic, device or "") for topic, device in changes.dropped]
     _delete(LastValues._meta.db_table, "topic = %s AND device = %s", dropped)
-    rows = [_row(topic, track) for topic, tracks in changes.tracks.items() for track in tracks]
-    insert_rows(LastValues, _TRACK_COLUMNS, rows, _REPLACE_TRACK)
+    rows = [_row(topic, state) for topic, states in changes.devices.items() for state in states]
+    insert_rows(LastValues, _DEVICE_COLUMNS, rows, _REPLACE_DEVICE)
     return (Row(*row[:-1]) for row in rows), dropped
 
 
-def _row(topic: str, track: Track) -> tuple[str, str, int, int, str, bool, str]:
-    stamp = track.stamp
-    track.simulated &= stamp.origin is not None and stamp.origin.simulated
-    values, readings = _values(track).decode(), orjson.dumps(track.saved()).decode()
-    return topic, track.device or "", stamp.received, stamp.time, values, track.simulated, readings
-
-
-def _values(track: Track) -> bytes:
-    """Large values under ever new keys would pile up, so the oldest make way."""
-    while len(text := orjson.dumps(track.values)) > LARGEST_VALUES:
-        track.values = dict(list(track.values.items())[len(track.values) // 2 or 1 :])
-    return text
+def _row(topic: TopicState, state: DeviceState) -> tuple[str, str, int, int, str, bool, str]:
+    state.simulated &= state.origin is not None and state.origin.simulated
+    if isinstance(values := state.values, dict):
+        # Large values under ever new keys would pile up, so the oldest make way.
+        while len(text := orjson.dumps(values)) > LARGEST_VALUES:
+            values, state.keys = dict(list(values.items())[len(values) // 2 or 1 :]), None
+        state.values = values = text.decode()
+    readings = orjson.dumps(topic.saved(state)).decode()
+    return (
+        topic.settings.name,
+        state.device or "",
+        state.received,
+        state.time,
+        values,
+        state.simulated,
+        readings,
+    )
 
 
 def _delete(table: str, where: str, keys: list[tuple[str, str]]) -> None:

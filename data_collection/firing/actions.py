@@ -1,8 +1,10 @@
 """What a firing does."""
 
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import tzinfo
 from typing import Any
 
 from data_collection.effects import (
@@ -13,26 +15,49 @@ from data_collection.effects import (
     TriggerEffects,
     TriggerHealth,
 )
-from data_collection.firing.episodes import Episode
-from data_collection.firing.quota import MOST_IN_A_DAY, Quotas
-from data_collection.firing.watch import Cause, Watch
+from data_collection.firing.last_values import Row, TopicState
+from data_collection.firing.limits import MAX_IN_A_DAY, Quotas, SeenPoints
 from data_collection.requested_data import EVENT, TIME, Placeholder
-from data_collection.trigger_rule import ONCE
+from data_collection.trigger_rule import ONCE, TriggerRule
 from telemetry.expressions import Unknown
 from telemetry.fields import ABSENT, FieldRef
-from telemetry.messages import Origin
-from telemetry.times import read_time, to_iso
+from telemetry.messages import Origin, Payload
+from telemetry.times import DAY, read_time, to_iso
 
-DEEPEST_CHAIN = 8
-MOST_CHAINED = 1000  # from one event; a few triggers that watch each other would otherwise make millions
-MOST_HELD = 20_000  # firings; a batch times its triggers could be more than memory holds
-MOST_REASONS = 20
+MAX_CHAIN_DEPTH = 8
+MAX_CHAINED = 1000  # from one event; a few triggers that watch each other would otherwise make millions
+MAX_HELD = 20_000  # firings; a batch times its triggers could be more than memory holds
+MAX_REASONS = 20
+LATE_POSTS_WITHIN = DAY
 OVERRIDES = ("event_type", "start_datetime", "provided_pk")
 _EVENT_ID = re.compile(r"(?:.*/api/events/)?([0-9]{1,18})(?:\.0|/)?")
 OVER_QUOTA = (
-    f"Not fired: a trigger fires at most {MOST_IN_A_DAY:,} times a day. "
+    f"Not fired: a trigger fires at most {MAX_IN_A_DAY:,} times a day. "
     "Give it `fire: once` or a cooldown, and it fires again at once."
 )
+CHAIN_TOO_LONG = (
+    f"Not fired: a chain of events is at most {MAX_CHAIN_DEPTH} deep and {MAX_CHAINED:,} long. "
+    "Does the trigger fire on its own events?"
+)
+
+
+@dataclass(slots=True)
+class Cause:
+    """The message for which a trigger is evaluated. A timer or a changed rule has no topic."""
+
+    topic: TopicState | None = None
+    payload: Payload = field(default_factory=dict)
+    absent: int = 0  # the topic's fields that it lacks
+    time: int = 0
+    origin: Origin | None = None
+    depth: int = 0  # of the event that this message tells of
+    is_point: bool = False
+    retained: bool = False
+    late_row: Row | None = None  # its own values, if it is late
+    late_end: int | None = None  # in place of a message: an episode in late readings, which ended then
+
+    def carries(self, topic: TopicState, place: int) -> bool:
+        return topic is self.topic and not self.absent >> place & 1
 
 
 class Actions:
@@ -41,143 +66,145 @@ class Actions:
         self.next_event_id = next_event_id
         self.event_types: frozenset[str] = frozenset()
         self.effects = TriggerEffects()
+        self.unevaluated: defaultdict[tuple[str, str], int] = defaultdict(
+            int
+        )  # unknown results, by key and reason
+        self.publishes = False  # whether any rule reads /tidegate/events
         self.unpublished: deque[EventOpened] = deque()
         self.chained = 0
         self.quotas = Quotas()
-        self.on_full: Callable[[], None] | None = None  # takes the effects so far
+        self.points = SeenPoints()
+
+    @property
+    def is_full(self) -> bool:
+        effects = self.effects
+        return len(effects.opened) + len(effects.posts) + len(effects.metadata) >= MAX_HELD
+
+    def take_effects(self) -> TriggerEffects:
+        for (key, reason), count in self.unevaluated.items():
+            self.count_unknown(key, Unknown(reason), count)
+        self.unevaluated.clear()
+        effects, self.effects = self.effects, TriggerEffects()
+        return effects
 
     def health(self, key: str) -> TriggerHealth:
         health = self.effects.health
         return health.get(key) or health.setdefault(key, TriggerHealth())
 
-    def count_unknown(self, key: str, unknown: Unknown) -> None:
+    def count_unknown(self, key: str, unknown: Unknown, count: int = 1) -> None:
         reasons = self.health(key).unknown
-        reasons[unknown.reason if unknown.reason in reasons or len(reasons) < MOST_REASONS else "other"] += 1
+        reasons[unknown.reason if unknown.reason in reasons or len(reasons) < MAX_REASONS else "other"] += (
+            count
+        )
         if unknown.is_error:
-            self.count_error(key, unknown.reason)
-
-    def count_error(self, key: str, error: str) -> None:
-        health = self.health(key)
-        health.errors += 1
-        health.last_error = error
+            self._count_error(key, unknown.reason)
 
     def fire(
-        self, watch: Watch, device: str | None, start: int, fired: int, now: int, cause: Cause
+        self,
+        rule: TriggerRule,
+        device: str | None,
+        start: int,
+        fired: int,
+        now: int,
+        cause: Cause,
+        value_of: Callable[[FieldRef], Any],
+        origin: Origin | None,
+        zone: tzinfo,
     ) -> int | None:
         """Returns the id of the event, if one is made."""
-        rule, held = watch.rule, self.effects
-        if len(held.opened) + len(held.posts) + len(held.metadata) >= MOST_HELD and self.on_full:
-            self.on_full()
-        if cause.depth:
-            self.chained += 1
-            if cause.depth >= DEEPEST_CHAIN or self.chained > MOST_CHAINED:
-                self.count_error(
-                    rule.key,
-                    f"Not fired: a chain of events is at most {DEEPEST_CHAIN} deep and {MOST_CHAINED:,} long. "
-                    "Does the trigger fire on its own events?",
-                )
-                return None
-        if not self.quotas.take(rule, now):
-            self.count_error(rule.key, OVER_QUOTA)
+        self.chained += bool(cause.depth)
+        is_too_long = cause.depth and (cause.depth >= MAX_CHAIN_DEPTH or self.chained > MAX_CHAINED)
+        if is_too_long or not self.quotas.take(rule, now):
+            self._count_error(rule.key, CHAIN_TOO_LONG if is_too_long else OVER_QUOTA)
             return None
         self.health(rule.key).fired += 1
-        origin = watch.origin(device, cause)
         event = None
         if rule.creates_event:
-            values = {}
-            for name, ref in rule.variables.items():
-                if (value := _value(watch, ref, device, cause)) is not ABSENT:
-                    values[name] = value
-            event_type, start = self._event_type(watch, cause), _start(watch, start, cause)
+            values = {
+                name: value for name, ref in rule.variables.items() if (value := value_of(ref)) is not ABSENT
+            }
+            given = (
+                read_time(cause.payload["start_datetime"], zone)
+                if "start_datetime" in cause.payload
+                else None
+            )
+            start = start if given is None or given > fired else given
+            event_type, stays_open = self._event_type(rule, cause), rule.fire == ONCE
             event = EventOpened(
-                self.next_event_id,
-                rule.key,
-                rule.version,
-                event_type,
-                device,
-                start,
-                fired,
-                now,
-                rule.fire == ONCE,
-                {},
-                values,
-                origin,
-                cause.depth + 1,
+                *(
+                    self.next_event_id,
+                    rule.key,
+                    rule.version,
+                    event_type,
+                    device,
+                    start,
+                    fired,
+                    now,
+                    stays_open,
+                ),
+                *({}, values, origin, cause.depth + 1, cause.late_end is not None),
             )
             self.next_event_id += 1
             self.effects.opened.append(event)
-            self.unpublished.append(event)
+            if self.publishes:
+                self.unpublished.append(event)
         if rule.requested_data:
-            self._request_data(watch, device, fired, now, cause, event, origin)
+            self._request_data(rule, device, fired, now, cause, value_of, origin, event)
         return event.id if event else None
+
+    def end(self, event_id: int | None, end: int, retracted: bool = False) -> None:
+        if event_id is not None:
+            self.effects.ended.append(EventEnded(event_id, end, retracted))
 
     def _request_data(
         self,
-        watch: Watch,
+        rule: TriggerRule,
         device: str | None,
         fired: int,
         now: int,
         cause: Cause,
-        event: EventOpened | None,
+        value_of: Callable[[FieldRef], Any],
         origin: Origin | None,
+        event: EventOpened | None,
     ) -> None:
-        rule = watch.rule
-        meant = event.id if event else _event_id(cause.payload.get("provided_pk"))
+        own = event.id if event else None
+        meant = own or _event_id(cause.payload.get("provided_pk"))
 
-        def value_of(ref: FieldRef | Placeholder) -> Any:
+        def filled(ref: FieldRef | Placeholder) -> Any:
             if isinstance(ref, FieldRef):
-                return _value(watch, ref, device, cause)
+                return value_of(ref)
             if ref.name == EVENT:
                 return ABSENT if meant is None else f"{self.base_url}/api/events/{meant}/"
             return to_iso(now) if ref.name == TIME else device
 
         for data in rule.requested_data:
-            payload = data.fill(value_of)
-            if data.destination_url != EVENT:
-                post = PostRequested(
-                    rule.key,
-                    data.name,
-                    data.destination_url,
-                    payload,
-                    device,
-                    fired,
-                    event.id if event else None,
-                    origin,
-                )
-                self.effects.posts.append(post)
+            payload, url = data.fill(filled), data.destination_url
+            if url != EVENT:
+                if cause.late_end is None or now - cause.late_end <= LATE_POSTS_WITHIN:
+                    self.effects.posts.append(
+                        PostRequested(rule.key, data.name, url, payload, device, fired, own, origin)
+                    )
             elif event:
                 event.metadata |= payload
             elif meant is None:
-                self.count_error(
+                self._count_error(
                     rule.key, f"It makes no event, and the message has no provided_pk for {EVENT}."
                 )
             else:
                 self.effects.metadata.append(MetadataAdded(meant, rule.key, device, payload))
 
-    def end(self, episode: Episode, end: int, retracted: bool = False) -> None:
-        if episode.event_id is not None:
-            self.effects.ended.append(EventEnded(episode.event_id, max(end, episode.event_fired), retracted))
-
-    def _event_type(self, watch: Watch, cause: Cause) -> str:
+    def _event_type(self, rule: TriggerRule, cause: Cause) -> str:
         chosen = cause.payload.get("event_type")
         if isinstance(chosen, str) and chosen in self.event_types:
             return chosen
         if chosen is not None:
-            self.health(watch.key).unknown_event_types += 1
-        return watch.rule.event_type
+            self.health(rule.key).unknown_event_types += 1
+        return rule.event_type
 
-
-def _value(watch: Watch, ref: FieldRef, device: str | None, cause: Cause) -> Any:
-    if ref.field in cause.carried and watch.surroundings.topics.get(ref.topic_key) is cause.topic:
-        return cause.carried[ref.field]
-    return watch.surroundings.last_value(ref, device)
-
-
-def _start(watch: Watch, start: int, cause: Cause) -> int:
-    if "start_datetime" not in cause.payload:
-        return start
-    given = read_time(cause.payload["start_datetime"], (cause.topic or watch.sources[0].topic).settings.zone)
-    return start if given is None else given
+    def _count_error(self, key: str, error: str) -> None:
+        health = self.health(key)
+        health.errors += 1
+        health.last_error = error
 
 
 def _event_id(provided: object) -> int | None:

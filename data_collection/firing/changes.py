@@ -1,104 +1,167 @@
 """Putting changed rules to work, while what they do not touch goes on as it was."""
 
+import ast
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import orjson
 
+from data_collection.firing.actions import Cause
+from data_collection.firing.conditions import ConditionTrigger
+from data_collection.firing.fast_path import Mode
+from data_collection.firing.last_values import TopicState, bits
+from data_collection.firing.states import IDLE
 from data_collection.firing.triggers import Triggers
-from data_collection.firing.watch import Cause, Watch
-from data_collection.trigger_rule import EVERY, ONCE
+from data_collection.trigger_rule import ONCE, TriggerRule
 from telemetry.devices import DeviceSettings
-from telemetry.expressions.checking import ZONES
+from telemetry.expressions.inputs import ZONES
 from telemetry.times import EARLIEST
 from telemetry.topic_names import pulsar_name
-from telemetry.tracks import TopicTracks
+from telemetry.zones import ZoneShape
 
 
 class RuleChanges:
     """Remembers what the state was built with, so that a change made while the cacher is down is seen too."""
 
-    def __init__(self, triggers: Triggers) -> None:
-        self.triggers = triggers
-        self.logic: dict[str, list[str]] = {}  # by trigger: its kind, and a digest of its logic
-        self.attributes: dict[str, str] = {}  # by device: a digest
+    def __init__(self, triggers: Triggers, saved: dict[str, Any] | None = None) -> None:
+        self.triggers, self.context = triggers, triggers.context
+        self._logic: dict[str, list[str]] = (
+            saved["logic"] if saved else {}
+        )  # by trigger: its kind, and a digest
+        self._attributes: dict[str, str] = saved["attributes"] if saved else {}  # by device: a digest
+        self.context.expected = saved["listed"] if saved else {}
+        self._changed: set[str] = set()
+        self._edited: set[str] = set()
 
     def saved(self) -> dict[str, Any]:
-        return {"logic": self.logic, "attributes": self.attributes, "listed": self.triggers.silences.listed}
+        return {"logic": self._logic, "attributes": self._attributes, "listed": self.context.expected}
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        self.logic, self.attributes = saved["logic"], saved["attributes"]
-        self.triggers.silences.listed = saved["listed"]
+    def begin(
+        self,
+        rules: Sequence[TriggerRule],
+        devices: Iterable[DeviceSettings],
+        zones: Iterable[ZoneShape],
+        now: int,
+    ) -> None:
+        """Ends what is gone, while the old triggers can still read their last values."""
+        context = self.context
+        context.devices, context.zones = {one.name: one for one in devices}, {one.name: one for one in zones}
+        shapes = {name: _digest(zone.polygons) for name, zone in context.zones.items()}
+        logic = {rule.key: ["silence" if rule.silence else rule.fire, _logic(rule, shapes)] for rule in rules}
+        attributes = {name: _digest(device.attributes) for name, device in context.devices.items()}
+        self._changed = {key for key in logic if logic[key] != self._logic.get(key)}
+        self._edited = {name for name, _ in attributes.items() ^ self._attributes.items()}
+        gone = {key for key, (kind, _) in self._logic.items() if key not in logic or logic[key][0] != kind}
+        retired = {name for name, device in context.devices.items() if device.retired}
+        for key, device in context.states.unmark_all():
+            if key in gone or device in retired:
+                self._end(key, device, now)
+        for key, device in context.late_states.unmark_all():
+            if key in gone or key in self._changed or device in retired:
+                context.late_states.drop(key, device)
+        context.spans.forget(gone)
+        context.actions.quotas.keep_only(logic)
+        self._logic, self._attributes = logic, attributes
 
-    def apply(self, watches: list[Watch], now: int, tidy_topics: Callable[[], None]) -> None:
-        """`tidy_topics` drops last values. It runs once events that need them for their end have ended."""
-        triggers, surroundings = self.triggers, self.triggers.surroundings
-        zones = {name: _digest(zone.polygons) for name, zone in surroundings.zones.items()}
-        logic = {watch.key: [_kind(watch), _logic(watch, zones)] for watch in watches}
-        attributes = {name: _digest(device.attributes) for name, device in surroundings.devices.items()}
-        changed = {key for key in logic if logic[key] != self.logic.get(key)}
-        edited = sorted(
-            n for n in {*attributes, *self.attributes} if attributes.get(n) != self.attributes.get(n)
+    def finish(self, now: int) -> None:
+        """Once the new triggers are installed. Those that are new or edited are checked against the last values."""
+        context, triggers = self.context, self.triggers
+        self._list_expected(context.devices, now)
+        for key, device in context.states.unmark_all():
+            trigger = triggers.by_key[key]
+            trigger.on_change(
+                device, now, key in self._changed or bool(trigger.attributes and device in self._edited)
+            )
+        for key, device in context.late_states.unmark_all():
+            trigger = triggers.by_key[key]
+            triggers.of(next(iter(trigger.fields))).late[trigger.bit.bit_length() - 1].settle(device)
+        for topic in context.topics.values():
+            for state in [state for state in topic.states.values() if state.late]:
+                triggers.set_late_timer(topic, state, now)
+        for silences in triggers.silences.values():
+            silences.set_timers(now)
+        once = [
+            one for one in triggers.in_order if isinstance(one, ConditionTrigger) and one.rule.fire == ONCE
+        ]
+        self._check([one for one in once if one.key in self._changed], None, now)
+        self._check(
+            [one for one in once if one.attributes and one.key not in self._changed], self._edited, now
         )
 
-        for key, device, _ in triggers.episodes.everything():
-            retired = (known := surroundings.devices.get(device or "")) and known.retired
-            if retired or key not in logic or logic[key][0] != self.logic[key][0]:
-                triggers.end(key, device, now)
-        self.logic, self.attributes = logic, attributes
-        triggers.install(watches)
-        tidy_topics()
-        self._list_expected(surroundings.devices, now)
+    def end_devices(self, topic: TopicState, now: int) -> None:
+        """The topic's devices are told apart in a new way, so the old ones' states are over."""
+        keys = {trigger.key for trigger in self.triggers.reading(topic)}
+        for states in (self.context.states, self.context.late_states):
+            for device in sorted(states.by_device, key=lambda name: name or "") if topic.keyed_by else [None]:
+                for key in sorted(keys & states.by_device.get(device, IDLE).states.keys()):
+                    self._end(key, device, now) if states is self.context.states else states.drop(key, device)
 
-        for key, device, episode in triggers.episodes.everything():
-            watch = triggers.watches[key]
-            reconsidered = key in changed or (watch.attributes and device in edited)
-            if not watch.rule.silence:
-                holds = not reconsidered or watch.heard(device) is not None
-            elif reconsidered or triggers.silences.quiet_since(watch, device) is None:
-                holds = episode.is_open and triggers.silences.still_holds(watch, device, now)
-            else:
-                holds = True
-            if not holds:
-                triggers.end(key, device, now)
-            elif not watch.rule.silence:
-                triggers.conditions.set_timer(watch, device)
-        for watch in watches:
-            if watch.rule.silence:
-                for device in triggers.silences.devices(watch):
-                    triggers.silences.set_timer(watch, device, now)
-            elif watch.rule.fire == ONCE and (watch.key in changed or watch.attributes):
-                self._check(watch, watch.devices() if watch.key in changed else edited, now)
+    def begin_devices(self, topic: TopicState, now: int) -> None:
+        """The rules go on from the last values of the devices that were just told apart."""
+        reading = self.triggers.reading(topic)
+        for silences in self.triggers.silences.values():
+            if topic in silences.topics:
+                silences.set_timers(now)
+        once = [one for one in reading if isinstance(one, ConditionTrigger) and one.rule.fire == ONCE]
+        self._check(once, topic.states.keys(), now)
 
-    def rekeyed(self, topic: TopicTracks, had_devices: bool, now: int) -> None:
-        """The topic's devices are told apart in a new way, so episodes of the old ones are over."""
-        keys = {watch.key for watch in self.triggers.watching(topic)}
-        episodes = self.triggers.episodes
-        for device in sorted(episodes.by_device, key=lambda name: name or "") if had_devices else [None]:
-            for key in sorted(keys & episodes.of(device).keys()):
-                self.triggers.end(key, device, now)
+    def _end(self, key: str, device: str | None, now: int) -> None:
+        if trigger := self.triggers.by_key.get(key):
+            trigger.on_end(device, now)
+        else:  # it went while the cacher was down
+            state = self.context.states.get(key, device)
+            self.context.actions.end(state.event_id, max(now, state.event_fired))
+            self.context.states.drop(key, device)
 
-    def _check(self, watch: Watch, devices: Iterable[str | None], now: int) -> None:
-        for device in devices:
-            if watch.newest(device):
-                self.triggers.check(watch, device, now, Cause())
+    def _check(self, triggers: list[ConditionTrigger], only: Collection[Any] | None, now: int) -> None:
+        concerned: dict[str | None, int] = defaultdict(int)
+        for topic in {topic for trigger in triggers for topic in trigger.fields}:
+            states = [state for device, state in topic.states.items() if only is None or device in only]
+            if not states:
+                continue
+            reading = [trigger for trigger in triggers if topic in trigger.fields]
+            aging = sum(trigger.bit for trigger in reading if _depends_on_age(trigger))
+            everyone, select = (
+                sum(one.bit for one in reading),
+                self.triggers.of(topic).selector(reading, Mode.CHECK),
+            )
+            for state in states:
+                active = self.context.states.by_device.get(state.device, IDLE)
+                if found := select(state, active, active.holding & everyone) | aging:
+                    concerned[state.device] |= found
+        for device in sorted(concerned, key=lambda name: name or ""):
+            for trigger in map(self.triggers.in_order.__getitem__, bits(concerned[device])):
+                assert isinstance(trigger, ConditionTrigger)
+                if trigger.newest(device) and (device is not None or trigger.serves_no_device):
+                    trigger.evaluate(device, trigger.clock(device, now), now, Cause())
 
     def _list_expected(self, devices: Mapping[str, DeviceSettings], now: int) -> None:
-        before = self.triggers.silences.listed
-        self.triggers.silences.listed = {
+        before = self.context.expected
+        self.context.expected = {
             name: {key: before.get(name, {}).get(key, now) for key in map(pulsar_name, device.expected_on)}
             for name, device in devices.items()
             if device.expected_on and not device.retired and now > EARLIEST
         }
 
 
-def _kind(watch: Watch) -> str:
-    return "silence" if watch.rule.silence else EVERY if watch.rule.fire == EVERY else ONCE
+def _depends_on_age(trigger: ConditionTrigger) -> bool:
+    """Otherwise, an old value can only make its result unknown."""
+    has_default = any("default" in expression.text for expression in trigger.rule.expressions)
+    return bool(trigger.rule.max_age and has_default) or any(
+        one.function == "age" for _, one in trigger.history
+    )
 
 
-def _logic(watch: Watch, zones: dict[str, str]) -> str:
-    return watch.rule.logic + (_digest(zones) if ZONES in watch.inputs else "")
+def _logic(rule: TriggerRule, shapes: dict[str, str]) -> str:
+    """With the zones that it names, or with all if it takes a zone's name from a value."""
+    names: set[str] = set()
+    for expression in (one for one in rule.expressions if ZONES in one.inputs):
+        calls = [node for node in ast.walk(expression.tree) if isinstance(node, ast.Call)]
+        given = [call.args[2] for call in calls if getattr(call.func, "id", "") == "inside"]
+        names.update(expression.zones if all(isinstance(one, ast.Constant) for one in given) else shapes)
+    return rule.logic + "".join(shapes.get(name, "") for name in sorted(names))
 
 
 def _digest(value: Any) -> str:

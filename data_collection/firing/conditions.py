@@ -2,174 +2,215 @@
 
 from bisect import insort
 
-from data_collection.firing.actions import OVERRIDES, Actions
-from data_collection.firing.episodes import Episode, Episodes
-from data_collection.firing.watch import Cause, Watch
+from data_collection.firing.actions import OVERRIDES, Cause
+from data_collection.firing.states import AT_REST, TriggerState
+from data_collection.firing.trigger import BoundTrigger
 from data_collection.trigger_rule import EVERY
-from telemetry.expressions import Expression, Unknown
-from telemetry.timers import Timers
+from telemetry.expressions import Unknown
 from telemetry.times import NEVER
 
 
-class ConditionTriggers:
-    def __init__(self, episodes: Episodes, actions: Actions, timers: Timers) -> None:
-        self.episodes = episodes
-        self.actions = actions
-        self.timers = timers
+class ConditionTrigger(BoundTrigger):
+    def on_message(self, device: str | None, time: int, now: int, cause: Cause) -> None:
+        if cause.late_row and self.rule.fire != EVERY:
+            return
+        if device is None and self.fans_out:
+            for each in self.devices(apart_from=cause.topic):
+                at = time if each is None or cause.late_row else self.clock(each, now)
+                self.evaluate(each, self.moment(each, at, cause), now, cause)
+        else:
+            self.evaluate(device, self.moment(device, time, cause), now, cause)
 
-    def evaluate(self, watch: Watch, device: str | None, at: int, now: int, cause: Cause) -> bool:
-        """Returns false if it did nothing, and would do nothing again for the same result."""
-        rule = watch.rule
-        episode = self.episodes.of(device).get(watch.key)
-        is_open = episode is not None and episode.is_open
-        result = self._result(watch, is_open).evaluate(watch.values(device, at, cause))
-        if type(result) is Unknown:
-            self.actions.count_unknown(watch.key, result)
-        elif episode and is_open:
-            if not self._while_open(watch, device, episode, at, bool(result) == bool(rule.clear)):
-                return False
-        elif not result:
-            if episode is None or episode.since is None:
-                return False
-            self._rest(watch, device)
-        elif rule.fire == EVERY:
-            if cause.retained:
-                return True
-            if self._counts(watch, device, at) and self._cooled(watch, device, at, cause.late):
-                self.actions.fire(watch, device, at, at, now, cause)
-            return True
-        elif (episode is None or episode.since is None) and self._counts(watch, device, at):
-            episode = self.episodes.edit(watch.key, device)
-            episode.since = episode.checked = at
-            if self._fires_at(watch, episode) <= at:
-                self._open(watch, device, episode, at, now, cause)
-            else:
-                episode.overrides = {name: cause.payload[name] for name in OVERRIDES if name in cause.payload}
-                episode.depth = cause.depth
-        self.set_timer(watch, device)
-        return True
+    def on_timer(self, device: str | None, now: int) -> None:
+        if self._arrival_due(device) <= now:
+            self.run_due(device, self.clock(device, now), now)
+        self.settle(device)
 
-    def run_due(self, watch: Watch, device: str | None, until: int, now: int) -> None:
-        """Runs what is due by `until` on the device's clock."""
-        while (episode := self.episodes.of(device).get(watch.key)) and self.due(
-            watch, device, episode
-        ) <= until:
-            ends_at, stale_at = self._hold_ends(watch, episode), self._stale_at(watch, device, episode)
-            self.episodes.edit(watch.key, device)
-            if stale_at <= ends_at:
-                self._check_ages(watch, device, episode, stale_at)
-            elif episode.clearing is not None:
-                self.actions.end(episode, episode.clearing)
-                self._rest(watch, device)
-            else:
-                cause = Cause(payload=episode.overrides, depth=episode.depth)
-                self._open(watch, device, episode, ends_at, now, cause)
+    def on_change(self, device: str | None, now: int, is_edited: bool) -> None:
+        if is_edited and self.heard(device) is None:
+            self.on_end(device, now)
+        self.settle(device)
 
-    def due(self, watch: Watch, device: str | None, episode: Episode) -> int:
-        ends_at = self._hold_ends(watch, episode)
-        return ends_at if ends_at == NEVER else min(ends_at, self._stale_at(watch, device, episode))
+    def on_end(self, device: str | None, now: int) -> None:
+        if (state := self.states.get(self.key, device)).is_open:
+            self._end(device, state, self.clock(device, now), now)
+        self.states.drop(self.key, device)
+        self.settle(device)
 
-    def arrival_due(self, watch: Watch, device: str | None) -> int:
-        episode = self.episodes.of(device).get(watch.key)
-        due = self.due(watch, device, episode) if episode else NEVER
-        return due if due == NEVER else watch.arrival_of(device, due)
-
-    def set_timer(self, watch: Watch, device: str | None) -> None:
-        self.timers.set((watch.key, device or ""), self.arrival_due(watch, device))
-
-    @staticmethod
-    def _result(watch: Watch, is_open: bool) -> Expression:
-        expression = (is_open and watch.rule.clear) or watch.rule.condition
+    def truth(self, device: str | None, at: int, cause: Cause, is_open: bool) -> bool | Unknown:
+        """Whether the condition holds. For an open event with a `clear`, whether that does not."""
+        clear = self.rule.clear if is_open else None
+        expression = clear or self.rule.condition
         assert expression
-        return expression
+        result = expression.truth(self.values(device, at, cause))
+        return not result if clear and type(result) is bool else result
 
-    def _while_open(
-        self, watch: Watch, device: str | None, episode: Episode, at: int, is_clear: bool
-    ) -> bool:
-        if not is_clear and episode.clearing is None:
-            return False
-        self.episodes.edit(watch.key, device)
-        retracted = episode.fired is not None and at < episode.fired
-        if not is_clear:
-            episode.clearing = None
-        elif retracted or not watch.rule.clear_hold:
-            self.actions.end(episode, at, retracted)
-            self._rest(watch, device)
-        elif episode.clearing is None:
-            episode.clearing = episode.checked = at
-        return True
+    def evaluate(self, device: str | None, at: int, now: int, cause: Cause) -> None:
+        before, state = self.before_step(device), self.states.get(self.key, device)
+        result = self.truth(device, at, cause, state.is_open)
+        if type(result) is Unknown:
+            if cause.topic and self.states is self.context.states:  # a live message
+                self.context.actions.count_unknown(self.key, result)
+        elif self.rule.fire == EVERY:
+            if result and self._is_occurrence(device, cause):
+                self._fire_every(device, at, now, cause)
+        elif state.is_open:
+            self._while_open(device, state, at, now, is_clear=not result)
+        elif not result:
+            if state.since is not None:
+                self._rest(device)
+        elif state.since is None and self._counts(device, at):
+            self._begin(device, at, now, cause)
+        if self.rule.fire != EVERY:
+            self.settle(device)
+        if before:
+            self.after_step(before, device, at, at, cause)
 
-    def _open(
-        self, watch: Watch, device: str | None, episode: Episode, fired: int, now: int, cause: Cause
-    ) -> None:
-        assert episode.since is not None
-        episode.event_id = self.actions.fire(watch, device, episode.since, fired, now, cause)
-        episode.is_open = True
-        episode.fired = episode.event_fired = fired
+    def run_due(self, device: str | None, until: int, now: int) -> None:
+        """Runs what is due by `until` on the device's clock."""
+        while (due := self._due(device)) <= until and due < NEVER:
+            before, state = self.before_step(device), self.states.edit(self.key, device)
+            if self._stale_at(device, state) <= due:
+                self._check_ages(device, state, due)
+            elif state.clearing is not None:
+                self._end(device, state, state.clearing, now)
+                self._rest(device)
+            else:
+                self._open(device, state, due, now, Cause(payload=state.overrides, depth=state.depth))
+            self.settle(device)
+            if before:
+                self.after_step(before, device, due, due, Cause())
 
-    def _rest(self, watch: Watch, device: str | None) -> None:
-        """Forgets the episode, but for what the cooldown and the count need."""
-        ended = self.episodes.edit(watch.key, device)
-        self.episodes.drop(watch.key, device)
-        if (watch.rule.cooldown and ended.fired is not None) or ended.counted:
-            kept = self.episodes.edit(watch.key, device)
-            kept.fired, kept.counted = ended.fired, ended.counted
+    def settle(self, device: str | None) -> None:
+        """After any change to its state: says what the next message must be compared with, and sets the timer."""
+        state = self.states.get(self.key, device)
+        is_timed = state.clearing is not None if state.is_open else state.since is not None
+        holds = state.since is not None and state.clearing is None
+        self.states.mark(device, self.bit, holds, state.is_open, is_timed)
+        if is_timed:
+            self._set_timer(device)
 
-    def _counts(self, watch: Watch, device: str | None, at: int) -> bool:
+    def _set_timer(self, device: str | None) -> None:
+        self.context.timers.set(self.key, device, self._arrival_due(device))
+
+    def moment(self, device: str | None, time: int, cause: Cause) -> int:
+        """At which a message is evaluated: not before what the device has said on the trigger's other topics."""
+        newest = self.newest(device) if len(self.fields) > 1 and cause.topic and not cause.late_row else None
+        return max(time, newest.time) if newest else time
+
+    def _is_occurrence(self, device: str | None, cause: Cause) -> bool:
+        """A broker's retained copy is none, and nor is a point that is written again."""
+        if not cause.is_point:
+            return not cause.retained
+        assert cause.topic
+        row = cause.late_row or cause.topic.state_for(device).row
+        carried = [
+            (name, row[source.place]) for name, source in self.sources.items() if cause.carries(*source)
+        ]
+        return self.context.actions.points.is_new((self.key, device, cause.time, sorted(carried)))
+
+    def _fire_every(self, device: str | None, at: int, now: int, cause: Cause) -> None:
+        """A backfill has a cooldown of its own, so that it hides no live firing."""
+        if not self._counts(device, at):
+            return
+        if cooldown := self.rule.cooldown:
+            state = self.states.get(self.key, device)
+            if any(
+                last is not None and abs(at - last) < cooldown for last in (state.fired, state.fired_late)
+            ):
+                return
+            setattr(self.states.edit(self.key, device), "fired_late" if cause.late_row else "fired", at)
+        self.fire(device, at, at, now, cause)
+
+    def _counts(self, device: str | None, at: int) -> bool:
         """Counts a true evaluation, and says whether it is the one that fires."""
-        if not watch.rule.count:
+        if not self.rule.count:
             return True
-        counted = self.episodes.edit(watch.key, device).counted
+        counted = self.states.edit(self.key, device).counted
         insort(counted, at)
-        while counted[0] < counted[-1] - watch.rule.within:
+        while counted[0] < counted[-1] - self.rule.within:
             del counted[0]
-        if len(counted) < watch.rule.count:
+        if len(counted) < self.rule.count:
             return False
         counted.clear()
         return True
 
-    def _cooled(self, watch: Watch, device: str | None, at: int, late: bool) -> bool:
-        """For `every`. A backfill has a cooldown of its own, so that it hides no live firing."""
-        cooldown = watch.rule.cooldown
-        if not cooldown:
-            return True
-        episode = self.episodes.edit(watch.key, device)
-        if any(
-            last is not None and abs(at - last) < cooldown for last in (episode.fired, episode.fired_late)
-        ):
-            return False
-        if late:
-            episode.fired_late = at
+    def _begin(self, device: str | None, at: int, now: int, cause: Cause) -> None:
+        state = self.states.edit(self.key, device)
+        state.since = state.checked = at
+        if self._hold_ends(state) <= at:
+            self._open(device, state, at, now, cause)
         else:
-            episode.fired = at
-        return True
+            state.overrides = {name: cause.payload[name] for name in OVERRIDES if name in cause.payload}
+            state.depth = cause.depth
 
-    @staticmethod
-    def _fires_at(watch: Watch, episode: Episode) -> int:
-        assert episode.since is not None
-        held = episode.since + watch.rule.hold
-        cooling = watch.rule.cooldown and episode.fired is not None
-        return max(held, (episode.fired or 0) + watch.rule.cooldown) if cooling else held
+    def _open(self, device: str | None, state: TriggerState, fired: int, now: int, cause: Cause) -> None:
+        assert state.since is not None
+        state.event_id = self.fire(device, state.since, fired, now, cause)
+        state.is_open, state.fired, state.event_fired = True, fired, fired
 
-    def _hold_ends(self, watch: Watch, episode: Episode) -> int:
-        if episode.is_open:
-            return NEVER if episode.clearing is None else min(NEVER, episode.clearing + watch.rule.clear_hold)
-        return NEVER if episode.since is None else min(NEVER, self._fires_at(watch, episode))
+    def _while_open(self, device: str | None, state: TriggerState, at: int, now: int, is_clear: bool) -> None:
+        if not is_clear and state.clearing is None:
+            return
+        self.states.edit(self.key, device)
+        retracted = state.fired is not None and at < state.fired
+        if not is_clear:
+            state.clearing = None
+        elif retracted or not self.rule.clear_hold:
+            self._end(device, state, at, now, retracted)
+            self._rest(device)
+        elif state.clearing is None:
+            state.clearing = state.checked = at
 
-    @staticmethod
-    def _stale_at(watch: Watch, device: str | None, episode: Episode) -> int:
-        """When the next of its values becomes older than `max_age`."""
-        if not watch.rule.max_age:
+    def _end(
+        self, device: str | None, state: TriggerState, end: int, now: int, retracted: bool = False
+    ) -> None:
+        self.context.actions.end(state.event_id, max(end, state.event_fired), retracted)
+        self.context.spans.add(
+            self.key, device, state.since or 0, max(end, state.event_fired + self.rule.cooldown)
+        )
+
+    def _rest(self, device: str | None) -> None:
+        """Forgets the episode, but for what the cooldown and the count need."""
+        ended = self.states.get(self.key, device)
+        self.states.drop(self.key, device)
+        if (self.rule.cooldown and ended.fired is not None) or ended.counted:
+            kept = self.states.edit(self.key, device)
+            kept.fired, kept.counted = ended.fired, ended.counted
+
+    def _hold_ends(self, state: TriggerState) -> int:
+        rule = self.rule
+        if state.is_open:
+            return NEVER if state.clearing is None else min(NEVER, state.clearing + rule.clear_hold)
+        if state.since is None:
             return NEVER
-        moments = (stamp.time + watch.rule.max_age + 1 for stamp in watch.stamps(device))
-        return min((moment for moment in moments if moment > episode.checked), default=NEVER)
+        cooled = state.fired + rule.cooldown if rule.cooldown and state.fired is not None else state.since
+        return min(NEVER, max(state.since + rule.hold, cooled))
 
-    def _check_ages(self, watch: Watch, device: str | None, episode: Episode, at: int) -> None:
-        episode.checked = at
-        result = self._result(watch, episode.is_open).evaluate(watch.values(device, at, Cause()))
-        wanted = bool(watch.rule.clear) if episode.is_open else True
-        if type(result) is Unknown or bool(result) != wanted:
-            if episode.is_open:
-                episode.clearing = None
+    def _stale_at(self, device: str | None, state: TriggerState) -> int:
+        """When the next of its values becomes older than `max_age`."""
+        if not self.rule.max_age:
+            return NEVER
+        stamps = (self.state_of(topic, device, NEVER).stamp(place) for topic, place in self.sources.values())
+        moments = (stamp.time + self.rule.max_age + 1 for stamp in stamps if stamp)
+        return min((moment for moment in moments if moment > state.checked), default=NEVER)
+
+    def _due(self, device: str | None) -> int:
+        state = self.states.get(self.key, device)
+        ends = NEVER if state is AT_REST else self._hold_ends(state)
+        return ends if ends == NEVER else min(ends, self._stale_at(device, state))
+
+    def _arrival_due(self, device: str | None) -> int:
+        """When the device's clock will reach the next due moment, if it says no more."""
+        due = self._due(device)
+        if due == NEVER or not (newest := self.newest(device)):
+            return due
+        return newest.anchor + (due - newest.time + self.max_delay if due > newest.time else 0)
+
+    def _check_ages(self, device: str | None, state: TriggerState, at: int) -> None:
+        state.checked = at
+        if self.truth(device, at, Cause(), state.is_open) is not (not state.is_open):
+            if state.is_open:
+                state.clearing = None
             else:
-                self._rest(watch, device)
+                self._rest(device)

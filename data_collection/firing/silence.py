@@ -1,80 +1,119 @@
 """Triggers that fire when a device is not heard. All on the arrival clock."""
 
-from data_collection.firing.actions import Actions
-from data_collection.firing.episodes import Episodes
-from data_collection.firing.watch import Cause, Watch
+from data_collection.firing.actions import Cause
+from data_collection.firing.states import AT_REST
+from data_collection.firing.trigger import BoundTrigger, Context
+from data_collection.trigger_rule import TriggerRule
 from telemetry.expressions import Unknown
-from telemetry.outages import Outages
-from telemetry.timers import Timers
-from telemetry.times import NEVER
-from telemetry.topic_names import pulsar_name
+from telemetry.fields import ABSENT
+from telemetry.times import EARLIEST, NEVER
 
 
-class SilenceTriggers:
-    """A device has an episode from when its time is up until it is heard: open, or spared by the condition."""
+class SilenceTrigger(BoundTrigger):
+    """A device has a state from when its time is up until it is heard: open, or spared by the condition."""
 
-    def __init__(self, episodes: Episodes, actions: Actions, timers: Timers, outages: Outages) -> None:
-        self.episodes = episodes
-        self.actions = actions
-        self.timers = timers
-        self.outages = outages
-        self.listed: dict[str, dict[str, int]] = {}  # by device and topic: since when it has been expected
+    def __init__(self, rule: TriggerRule, order: int, context: Context) -> None:
+        super().__init__(rule, order, context)
+        self.topic_keys = rule.topic_keys
+        self.timer = f"~silence {' '.join(self.topic_keys)}"  # those on the same topics share one
 
-    def hear(self, watch: Watch, device: str | None, now: int) -> None:
-        if episode := self.episodes.of(device).get(watch.key):
-            self.actions.end(episode, now)
-            self.episodes.drop(watch.key, device)
+    def on_message(self, device: str | None, time: int, now: int, cause: Cause) -> None:
+        if self.states.get(self.key, device) is not AT_REST:
+            self.on_end(device, now)
         # The earliest that it can be due. Later messages need not move the timer, which is checked when due.
-        self.timers.set((watch.key, device or ""), now + watch.rule.silence + 1)
+        self.context.timers.set(self.timer, device, now + self.rule.silence + 1)
 
-    def set_timer(self, watch: Watch, device: str | None, now: int) -> None:
-        self.timers.set((watch.key, device or ""), self.arrival_due(watch, device, now))
+    def on_timer(self, device: str | None, now: int) -> None:
+        since = self._quiet_since(device)
+        if since is None or self.states.get(self.key, device) is not AT_REST:
+            return
+        if (due := self._deadline(since, self.max_delay, now)) > now:
+            self.context.timers.set(self.timer, device, due)
+            return
+        before, state = self.before_step(device), self.states.edit(self.key, device)
+        state.since = since
+        if self._condition_allows(device, now):
+            state.event_fired = self._deadline(since, 0, now) - 1
+            state.event_id, state.is_open = self.fire(device, since, state.event_fired, now, Cause()), True
+        self.states.mark(device, self.bit, False, False, timed=True)
+        if before:  # its timer runs just past the silence's length
+            self.after_step(before, device, now - 1, self.clock(device, now - 1), Cause())
 
-    def arrival_due(self, watch: Watch, device: str | None, now: int) -> int:
-        since = self.quiet_since(watch, device)
-        if since is None or watch.key in self.episodes.of(device):
-            return NEVER
-        return self._deadline(watch, since, watch.rule.silence + watch.max_delay + 1, now)
+    def on_change(self, device: str | None, now: int, is_edited: bool) -> None:
+        since, state = self._quiet_since(device), self.states.get(self.key, device)
+        if since is not None and (
+            not is_edited
+            or (state.is_open and now - since > self.rule.silence and self._condition_allows(device, now))
+        ):
+            self.states.mark(device, self.bit, False, False, timed=True)
+        else:
+            self.on_end(device, now)
+            self.context.timers.set(self.timer, device, now)
 
-    def run_due(self, watch: Watch, device: str | None, now: int) -> None:
-        since = self.quiet_since(watch, device)
-        assert since is not None
-        episode = self.episodes.edit(watch.key, device)
-        episode.since = since
-        if self._condition_allows(watch, device, now):
-            episode.event_fired = self._deadline(watch, since, watch.rule.silence + 1, now) - 1
-            episode.event_id = self.actions.fire(watch, device, since, episode.event_fired, now, Cause())
-            episode.is_open = True
+    def on_end(self, device: str | None, now: int) -> None:
+        state = self.states.get(self.key, device)
+        self.context.actions.end(state.event_id, max(now, state.event_fired))
+        self.states.drop(self.key, device)
+        self.states.mark(device, self.bit, False, False, False)
 
-    def still_holds(self, watch: Watch, device: str | None, now: int) -> bool:
-        since = self.quiet_since(watch, device)
-        return (
-            since is not None
-            and now - since > watch.rule.silence
-            and self._condition_allows(watch, device, now)
-        )
-
-    def devices(self, watch: Watch) -> list[str | None]:
-        """Those heard, and those expected."""
-        heard = watch.devices()
-        known = set(heard)
-        return [*heard, *(device for device in sorted(self.listed) if device not in known)]
-
-    def quiet_since(self, watch: Watch, device: str | None) -> int | None:
-        heard = watch.heard(device)
-        if heard is not None:
+    def _quiet_since(self, device: str | None) -> int | None:
+        if (heard := self.heard(device)) is not None:
             return heard
-        listed = self.listed.get(device or "", {})
-        keys = [pulsar_name(topic.settings.name) for topic in watch.fields]
-        return min((listed[key] for key in keys if key in listed), default=None)
+        expected = self.context.expected.get(device or "", {})
+        return min((expected[key] for key in self.topic_keys if key in expected), default=None)
 
-    def _deadline(self, watch: Watch, since: int, length: int, now: int) -> int:
-        return self.outages.deadline(since, length, [topic.settings.name for topic in watch.fields], now)
+    def _deadline(self, since: int, delay: int, now: int) -> int:
+        names = [topic.settings.name for topic in self.fields]
+        return self.context.outages.deadline(since, self.rule.silence + delay + 1, names, now)
 
-    def _condition_allows(self, watch: Watch, device: str | None, now: int) -> bool:
-        if watch.rule.condition is None:
+    def _condition_allows(self, device: str | None, now: int) -> bool:
+        if self.rule.condition is None:
             return True
-        result = watch.rule.condition.evaluate(watch.values(device, watch.clock(device, now), Cause()))
+        result = self.rule.condition.truth(self.values(device, self.clock(device, now), Cause()))
         if type(result) is Unknown:
-            self.actions.count_unknown(watch.key, result)
-        return bool(result)  # an Unknown is truthy: only false stops the firing
+            self.context.actions.count_unknown(self.key, result)
+        return result is not False
+
+
+class Silences:
+    """The silence triggers that read the same topics. They share one timer for each device."""
+
+    def __init__(self, triggers: list[SilenceTrigger]) -> None:
+        self.triggers = sorted(triggers, key=lambda trigger: trigger.rule.silence)
+        self.context, self.timer, self.topics = (
+            triggers[0].context,
+            triggers[0].timer,
+            list(triggers[0].fields),
+        )
+        self._sources = {source for trigger in triggers for source in trigger.sources.values()}
+
+    def on_timer(self, device: str | None, now: int) -> None:
+        heard = self._all_heard_since(device)
+        for trigger in self.triggers:
+            if (soonest := heard + trigger.rule.silence + 1) > now:
+                self.context.timers.set(self.timer, device, soonest)
+                return
+            trigger.on_timer(device, now)
+
+    def set_timers(self, now: int) -> None:
+        """For each device that was heard or is expected."""
+        shortest = self.triggers[0].rule.silence
+        for device in set(self.context.expected).union(*(topic.states for topic in self.topics)):
+            self.context.timers.set(
+                self.timer, device, max(now, self._all_heard_since(device) + shortest + 1)
+            )
+
+    def _all_heard_since(self, device: str | None) -> int:
+        """No silence of these triggers began before this."""
+        oldest = NEVER
+        for topic in self.topics:
+            state = topic.states.get(device, topic.blank)
+            if not state.absent:
+                oldest = min(oldest, state.received)
+                continue
+            for place in (source.place for source in self._sources if source.topic is topic):
+                if state.row[place] is not ABSENT or state.heard_late:
+                    oldest = min(oldest, state.heard(place))
+                elif device in self.context.expected:
+                    return EARLIEST
+        return oldest

@@ -1,177 +1,297 @@
 """Takes messages and timers to the triggers that they concern."""
 
-from data_collection.firing.actions import Actions
-from data_collection.firing.calm import CalmPlan
-from data_collection.firing.conditions import ConditionTriggers
-from data_collection.firing.episodes import Episodes
-from data_collection.firing.gates import Gates
-from data_collection.firing.silence import SilenceTriggers
-from data_collection.firing.watch import Cause, Surroundings, Watch
-from data_collection.trigger_rule import EVERY
-from telemetry.outages import Outages
-from telemetry.timers import Timers
-from telemetry.times import EARLIEST, NEVER
-from telemetry.tracks import Reading, Stamp, TopicTracks, Track
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from data_collection.firing import fast_path
+from data_collection.firing.actions import Cause
+from data_collection.firing.conditions import ConditionTrigger
+from data_collection.firing.fast_path import Mode, Selector
+from data_collection.firing.last_values import DeviceState, LateRun, TopicState, bits
+from data_collection.firing.late import LateTrigger
+from data_collection.firing.silence import Silences, SilenceTrigger
+from data_collection.firing.states import IDLE, DeviceTriggers
+from data_collection.firing.trigger import BoundTrigger, Context
+from data_collection.trigger_rule import ONCE, TriggerRule
+from telemetry.messages import Batch
+from telemetry.reading.reader import EVENTS_SETTINGS
+from telemetry.times import EARLIEST, FAR_AHEAD, HOUR, NEVER, SECOND, to_iso
+from telemetry.topic_names import pulsar_name
+from telemetry.topics import TopicCounts
+
+LATE_RUN_ENDS_AFTER = 30 * SECOND  # with no more late messages
+_LATE = "~late "  # and a topic's key, as a timer's owner
+
+
+class TopicTriggers:
+    """The triggers that read one topic, with a bit each."""
+
+    def __init__(self, topic: TopicState, triggers: list[BoundTrigger], is_fast: bool) -> None:
+        self.topic, self.triggers, self.is_fast = topic, triggers, is_fast
+        self.all = sum(trigger.bit for trigger in triggers)
+        self.silences = sum(trigger.bit for trigger in triggers if trigger.rule.silence)
+        self.once = sum(trigger.bit for trigger in triggers if trigger.rule.fire == ONCE) & ~self.silences
+        self.fans_out = any(trigger.fans_out for trigger in triggers)
+        topic.read_row = fast_path.row_reader(topic) if is_fast else topic.read_plainly
+
+    @cached_property
+    def select(self) -> Selector:
+        return self.selector([one for one in self.triggers if isinstance(one, ConditionTrigger)], Mode.LIVE)
+
+    @cached_property
+    def late(self) -> dict[int, LateTrigger]:
+        """By the place of their bits."""
+        once = [(one.bit.bit_length() - 1, one) for one in self.triggers if one.bit & self.once]
+        return {order: LateTrigger(one.rule, order, one.context) for order, one in once}
+
+    @cached_property
+    def select_late(self) -> Selector:
+        return self.selector(list(self.late.values()), Mode.LATE)
+
+    def selector(self, triggers: list[ConditionTrigger], mode: Mode) -> Selector:
+        everyone = self.all if mode is Mode.LIVE else sum(trigger.bit for trigger in triggers)
+        if not self.is_fast:
+            return lambda state, active, result: everyone
+        select = fast_path.selector(self.topic, triggers, mode)
+        if self.fans_out:
+            return lambda state, active, result: (
+                everyone if state.device is None else select(state, active, result)
+            )
+        return select
 
 
 class Triggers:
-    def __init__(
-        self, surroundings: Surroundings, actions: Actions, outages: Outages, shortcuts: bool
-    ) -> None:
-        self.surroundings = surroundings
-        self.actions = actions
-        self.shortcuts = shortcuts
-        self.episodes = Episodes()
-        self.timers = Timers()
-        self.conditions = ConditionTriggers(self.episodes, actions, self.timers)
-        self.silences = SilenceTriggers(self.episodes, actions, self.timers, outages)
-        self.watches: dict[str, Watch] = {}
-        self._by_topic: dict[TopicTracks, list[Watch]] = {}
-        self._plans: dict[TopicTracks, CalmPlan] = {}
+    def __init__(self, context: Context, is_fast: bool) -> None:
+        self.context, self.is_fast = context, is_fast
+        self.in_order: list[BoundTrigger] = []
+        self.by_key: dict[str, BoundTrigger] = {}
+        self.silences: dict[str, Silences] = {}  # by their timer
+        self._by_topic: dict[TopicState, list[BoundTrigger]] = {}
+        self._ready: dict[TopicState, TopicTriggers] = {}
 
-    def install(self, watches: list[Watch]) -> None:
-        self.watches = {watch.key: watch for watch in watches}
-        self._by_topic = {}
-        for watch in watches:
-            for topic in watch.fields:
-                self._by_topic.setdefault(topic, []).append(watch)
-        for topic in list(self._plans):
-            self.replan(topic)
+    def install(self, rules: Sequence[TriggerRule]) -> None:
+        self.in_order = [
+            (SilenceTrigger if rule.silence else ConditionTrigger)(rule, order, self.context)
+            for order, rule in enumerate(rules)
+        ]
+        self.by_key = {trigger.key: trigger for trigger in self.in_order}
+        self._by_topic, self._ready, by_timer = {}, {}, defaultdict(list)
+        for trigger in self.in_order:
+            for topic in trigger.fields:
+                self._by_topic.setdefault(topic, []).append(trigger)
+            if isinstance(trigger, SilenceTrigger):
+                by_timer[trigger.timer].append(trigger)
+        self.silences = {timer: Silences(triggers) for timer, triggers in by_timer.items()}
+        for topic in self.context.topics.values():
+            topic.reader.search.is_joined = any(len(trigger.fields) > 1 for trigger in self.reading(topic))
 
-    def watching(self, topic: TopicTracks) -> list[Watch]:
+    def reading(self, topic: TopicState) -> list[BoundTrigger]:
         return self._by_topic.get(topic, [])
 
-    def plan(self, topic: TopicTracks) -> CalmPlan:
-        if topic not in self._plans:
-            self._plans[topic] = CalmPlan(topic, Gates(topic, self.watching(topic), self.shortcuts))
-        return self._plans[topic]
+    def of(self, topic: TopicState) -> TopicTriggers:
+        if topic not in self._ready:
+            self._ready[topic] = TopicTriggers(topic, self.reading(topic), self.is_fast)
+        return self._ready[topic]
 
-    def replan(self, topic: TopicTracks) -> None:
-        self._plans.pop(topic, None)
-        for track in topic.tracks.values():
-            track.calm = None
+    def rewrite(self, topic: TopicState) -> None:
+        """The topic's devices are told apart in a new way, which concerns the topics that it is joined with."""
+        for other in {other for trigger in self.reading(topic) for other in trigger.fields}:
+            self._ready.pop(other, None)
 
-    def take(self, topic: TopicTracks, track: Track, stamp: Stamp, cause: Cause) -> None:
-        """A message that is not late."""
-        device, now, carried = track.device, stamp.received, cause.carried
-        plan = self.plan(topic)
-        watches = plan.gates.watches
-        episodes = self.episodes.of(device)
-        active = [watches[key] for key in sorted(episodes) if key in watches] if episodes else []
-        for watch in active:
-            if not watch.rule.silence and not watch.fields[topic].isdisjoint(carried):
-                self._run_due(watch, device, stamp.time, now)
-        topic.store(track, cause.payload, carried, stamp)
-        track.calm = None
-        candidates = self._candidates(plan, track, cause, active)
-        stirred = False
-        for watch in candidates:
-            if watch.fields[topic].isdisjoint(carried):
-                continue
-            if device is None and len(watch.fields) > 1:
-                self._take_shared(watch, topic, stamp.time, now, cause)
-                stirred = True
-            elif watch.rule.silence:
-                self.silences.hear(watch, device, now)
-            else:
-                stirred |= self._evaluate(watch, device, stamp.time, now, cause)
-        for key in plan.supplies:
-            self.stir(watches[key], device)
-        if not stirred and self.shortcuts:
-            track.calm = plan.calm(track, candidates, cause)
+    def take(
+        self, topic: TopicState, batch: Batch, start: int, stop: int, counts: TopicCounts, depth: int
+    ) -> int:
+        """Returns where it stopped: before a message at which a timer is due, or after one whose events must go on.
 
-    def take_late(self, topic: TopicTracks, track: Track, time: int, now: int, cause: Cause) -> None:
-        track.calm = None
-        for field in cause.carried:
-            track.readings.setdefault(field, Reading(None, None)).heard_late = now
-        for watch in self._candidates(self.plan(topic), track, cause, []):
-            if watch.fields[topic].isdisjoint(cause.carried):
-                continue
-            if watch.rule.silence:
-                self.silences.hear(watch, track.device, now)
-            elif watch.rule.fire == EVERY:
-                for device in watch.devices(apart_from=topic) if track.device is None else [track.device]:
-                    self.conditions.evaluate(watch, device, time, now, cause)
-
-    def set_back(self, topic: TopicTracks, track: Track, jump: int, now: int) -> None:
-        """Follows a device's new clock, also on its other topics that have had no newer time since."""
-        device = track.device
-        since = track.behind[0] if track.behind and not track.trusts_next else EARLIEST
-        watches = [
-            self.watches[key] for key in self.episodes.of(device) if not self.watches[key].rule.silence
-        ]
-        before = [watch.clock(device, now) for watch in watches]
-        for other in self.surroundings.topics.values() if device else [topic]:
-            moved = other.tracks.get(device)
-            if moved and (moved is track or (other.timed_by and moved.stamp.anchor < since)):
-                moved.shift(jump)
-                other.touched.add(moved)
-        for watch, clock in zip(watches, before, strict=True):
-            self.episodes.edit(watch.key, device).shift(watch.clock(device, now) - clock)
-            self.conditions.set_timer(watch, device)
+        The batch has been read, and has an arrival for each message.
+        """
+        context, triggers = self.context, self.of(topic)
+        payloads, devices, times, arrivals = batch.payloads, batch.devices, batch.times, batch.received
+        assert devices and times and isinstance(arrivals, list)
+        states, store, touch, origin = topic.states, topic.store, topic.touched.add, batch.origin
+        select, everyone, by_device = triggers.select, triggers.all, context.states.by_device
+        is_point = bool(batch.series and not (batch.derived or batch.series[0].distinct))
+        due = NEVER if depth else context.timers.next_due  # an event is part of what caused it
+        for place in range(start, stop):
+            device, time, now = devices[place], times[place], arrivals[place]
+            if now >= due and place > start:
+                return place
+            state = states.get(device)
+            if (
+                state is None
+                or not state.time <= time <= now
+                or state.trusts_next
+                or (is_point and time == state.time)
+            ):
+                cause = Cause(
+                    topic, payloads[place], 0, min(time, now), origin, depth, is_point, batch.retained
+                )
+                state = self._take_unusual(triggers, device, time, now, cause, counts)
+                time, due = cause.time, min(due, NEVER if depth else context.timers.next_due)
+                if state is None:
+                    return place + 1
+            active = by_device.get(device, IDLE)
+            if concerned := active.timed and active.timed & everyone:
+                active = self._run_due(topic, state, concerned, payloads[place], time, now)
+                concerned |= active.timed & everyone
+            if store(state, payloads[place], time, now, origin):
+                concerned |= triggers.silences
+            touch(state)
+            if concerned := select(state, active, active.holding and active.holding & everyone) | concerned:
+                cause = Cause(
+                    topic, payloads[place], state.absent, time, origin, depth, is_point, batch.retained
+                )
+                for trigger in self._carried(concerned, cause):
+                    trigger.on_message(device, time, now, cause)
+                if context.actions.unpublished or context.actions.is_full:
+                    return place + 1
+                due = NEVER if depth else context.timers.next_due
+        return stop
 
     def run_next_timer(self, now: int) -> None:
-        key, name = self.timers.pop()
-        watch, device = self.watches.get(key), name or None
-        if watch is None:
+        name, device = self.context.timers.pop()
+        if owner := self.by_key.get(name) or self.silences.get(name):
+            owner.on_timer(device, now)
+        elif name.startswith(_LATE) and (topic := self.context.topics.get(name.removeprefix(_LATE))):
+            state = topic.states.get(device)
+            if state and state.late and _is_complete(topic, state, now):
+                self.end_late_run(topic, state, now)
+            elif state and state.late:
+                self.set_late_timer(topic, state, now)
+
+    def set_late_timer(self, topic: TopicState, state: DeviceState, now: int) -> None:
+        assert state.late
+        quiet_since = state.late.state.received + topic.settings.max_delay
+        due = quiet_since + (max(0, now - quiet_since) // LATE_RUN_ENDS_AFTER + 1) * LATE_RUN_ENDS_AFTER
+        self.context.timers.set(_LATE + pulsar_name(topic.settings.name), state.device, due)
+
+    def end_late_run(self, topic: TopicState, state: DeviceState, now: int, keep: bool = True) -> None:
+        assert state.late
+        keys = self.context.late_states.by_device.get(state.device, IDLE).states
+        for trigger in (
+            [trigger for trigger in self.of(topic).late.values() if trigger.key in keys] if keys else ()
+        ):
+            trigger.finish(state.device, state.late.until, now) if keep else trigger.on_end(state.device, now)
+        state.late = None
+        topic.must_save(state)
+
+    def _carried(self, mask: int, cause: Cause, among: Any = None) -> Iterator[Any]:
+        """Those of the triggers of whose fields the message carries one."""
+        triggers: Iterator[Any] = map((among or self.in_order).__getitem__, bits(mask))
+        return (trigger for trigger in triggers if trigger.fields[cause.topic] & ~cause.absent)
+
+    def _run_due(
+        self, topic: TopicState, state: DeviceState, timed: int, payload: Any, time: int, now: int
+    ) -> DeviceTriggers:
+        """A timer that is due at a message's time runs before the message."""
+        for trigger in self._carried(timed, Cause(topic, absent=topic.read_row(payload, state.row)[1])):
+            if isinstance(trigger, ConditionTrigger):
+                trigger.run_due(state.device, time, now)
+        return self.context.states.by_device.get(state.device, IDLE)
+
+    def _take_unusual(
+        self,
+        triggers: TopicTriggers,
+        device: str | None,
+        sent: int,
+        now: int,
+        cause: Cause,
+        counts: TopicCounts,
+    ) -> DeviceState | None:
+        """A new device, or a time that is not the next. Gives the device's state if the message goes on as usual."""
+        topic, time = triggers.topic, cause.time
+        if (listed := self.context.devices.get(device or "")) and listed.retired:
+            return None
+        if sent - now > FAR_AHEAD:
+            counts.note("ahead", device, now, f"Its time is {to_iso(sent)}.", cause.payload)
+        if (state := topic.states.get(device)) is None:
+            return topic.add_state(device, time, now)
+        row, cause.absent = topic.read_row(cause.payload, state.row)
+        # Events come in the order in which they fired, whichever clock each ran on.
+        is_older = time < state.time
+        if state.trusts_next or (
+            is_older and (topic.settings is EVENTS_SETTINGS or state.is_set_back(time, now))
+        ):
+            self._follow_clock(topic, state, time, now)
+        elif is_older:
+            counts.note(
+                "late",
+                device,
+                now,
+                f"It is older than the device's message of {to_iso(state.time)}.",
+                cause.payload,
+            )
+            cause.late_row = row
+            self._take_late(triggers, state, now, cause)
+            return None
+        elif cause.is_point and time == sent and _is_held(state, row, cause):
+            if topic.keeps_values:
+                topic.merge(state, cause.payload)
+            self._hear(triggers.silences, state, now, cause)
+            return None
+        return state
+
+    def _hear(self, mask: int, state: DeviceState, now: int, cause: Cause) -> None:
+        """A message that replaces no value."""
+        assert cause.topic
+        cause.topic.must_save(state)
+        heard = [place for place in cause.topic.places.values() if cause.carries(cause.topic, place)]
+        state.heard_late = (state.heard_late or {}) | dict.fromkeys(heard, now)
+        for trigger in self._carried(mask, cause):
+            trigger.on_message(state.device, cause.time, now, cause)
+
+    def _take_late(self, triggers: TopicTriggers, state: DeviceState, now: int, cause: Cause) -> None:
+        topic, device, time = triggers.topic, state.device, cause.time
+        self._hear(triggers.all & ~triggers.once, state, now, cause)
+        if not triggers.once or cause.retained:
             return
-        silence = watch.rule.silence
-        due = (
-            self.silences.arrival_due(watch, device, now)
-            if silence
-            else self.conditions.arrival_due(watch, device)
-        )
-        if due > now:
-            self.timers.set((key, name), due)
-        elif silence:
-            self.silences.run_due(watch, device, now)
-            self.stir(watch, device)
-        else:
-            self._run_due(watch, device, watch.clock(device, now), now)
-            self.conditions.set_timer(watch, device)
+        run, until = state.late, state.next_time_after(time)
+        if run and time < run.state.time:
+            until = min(until, run.began) if time < run.began else until
+            self.end_late_run(topic, state, now)
+        run = state.late = state.late or LateRun(topic.new_state(device, time, now), time, until)
+        run.until, cause.late_row = until, None
+        by_device = self.context.late_states.by_device
+        for trigger in self._carried(by_device.get(device, IDLE).timed & triggers.once, cause, triggers.late):
+            trigger.run_due(device, time, now)
+        topic.store(run.state, cause.payload, time, now, cause.origin)
+        active = by_device.get(device, IDLE)
+        concerned = triggers.select_late(run.state, active, active.holding & triggers.once)
+        for trigger in self._carried(concerned, cause, triggers.late):
+            trigger.on_message(device, time, now, cause)
+        self.set_late_timer(topic, state, now)
 
-    def check(self, watch: Watch, device: str | None, now: int, cause: Cause) -> None:
-        """Evaluates a condition at the device's clock."""
-        at = watch.clock(device, now)
-        self._evaluate(watch, device, at, now, cause)
+    def _follow_clock(self, topic: TopicState, state: DeviceState, time: int, now: int) -> None:
+        """A device's new clock, also on its other topics that have had no newer time since."""
+        device, states = state.device, self.context.states
+        jump = time - (state.time + now - state.anchor)
+        since = state.behind[0] if state.behind and not state.trusts_next else EARLIEST
+        if state.late:  # those were not late, then
+            self.end_late_run(topic, state, now, keep=False)
+        found = (self.by_key[key] for key in states.by_device.get(device, IDLE).states)
+        clocks = [(one, one.clock(device, now)) for one in found if isinstance(one, ConditionTrigger)]
+        for other in self.context.topics.values() if device and since > EARLIEST else [topic]:
+            moved = other.states.get(device)
+            if moved and (moved is state or (other.timed_by and moved.anchor < since)):
+                moved.shift(jump)
+                other.must_save(moved)
+        state.trusts_next = False
+        for trigger, clock in clocks:
+            states.edit(trigger.key, device).shift(trigger.clock(device, now) - clock)
+            trigger.settle(device)
 
-    def end(self, key: str, device: str | None, now: int) -> None:
-        """Ends an open event and forgets the episode, because its trigger, topic or device has changed."""
-        episode = self.episodes.of(device)[key]
-        watch = self.watches.get(key)
-        if episode.is_open:
-            self.actions.end(episode, watch.clock(device, now) if watch and not watch.rule.silence else now)
-        self.episodes.drop(key, device)
 
-    def stir(self, watch: Watch, device: str | None) -> None:
-        """The device's next messages must be evaluated."""
-        for topic in watch.fields:
-            if track := topic.tracks.get(device):
-                track.calm = None
+def _is_complete(topic: TopicState, state: DeviceState, now: int) -> bool:
+    """Whether no more late messages are expected. While they may be from a clock that was set back, it takes longer."""
+    assert state.late
+    last, quiet = state.late.state, now - state.late.state.received - topic.settings.max_delay
+    may_be_set_back = state.behind and (state.behind[0] < last.received or last.time == state.late.began)
+    return quiet >= (HOUR if may_be_set_back else LATE_RUN_ENDS_AFTER) and quiet % LATE_RUN_ENDS_AFTER == 0
 
-    def _candidates(self, plan: CalmPlan, track: Track, cause: Cause, active: list[Watch]) -> list[Watch]:
-        if track.device is None and plan.topic.has_devices:  # an event of no device, or a point with no tags
-            return self.watching(plan.topic)
-        return plan.gates.candidates(cause.carried, track, active)
 
-    def _take_shared(self, watch: Watch, topic: TopicTracks, time: int, now: int, cause: Cause) -> None:
-        if watch.rule.silence:
-            self.silences.hear(watch, None, now)
-            return
-        for device in watch.devices(apart_from=topic):
-            self.stir(watch, device)
-            self._evaluate(watch, device, time if device is None else watch.clock(device, now), now, cause)
-
-    def _evaluate(self, watch: Watch, device: str | None, time: int, now: int, cause: Cause) -> bool:
-        if len(watch.fields) > 1 and (newest := watch.newest(device)):
-            time = max(time, newest.time)
-        stirred = self.conditions.evaluate(watch, device, time, now, cause)
-        if stirred:
-            self.stir(watch, device)
-        return stirred
-
-    def _run_due(self, watch: Watch, device: str | None, until: int, now: int) -> None:
-        episode = self.episodes.of(device).get(watch.key)
-        if episode and self.conditions.due(watch, device, episode) <= min(until, NEVER - 1):
-            self.conditions.run_due(watch, device, until, now)
-            self.stir(watch, device)
+def _is_held(state: DeviceState, row: tuple, cause: Cause) -> bool:
+    """Whether the device has said all this before, for the same time."""
+    stamps = (state.stamp(place) for place in range(len(row)) if not cause.absent >> place & 1)
+    return row == state.row and all(s and s.time == cause.time for s in stamps)

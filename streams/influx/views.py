@@ -32,6 +32,7 @@ from telemetry.errors import InputError
 from telemetry.line_protocol.entries import entries_of
 from telemetry.line_protocol.parsing import Parsed, parse_lines, precision_unit
 from telemetry.newcomers import is_crowded, turned_away
+from telemetry.refusals import list_refusals
 from telemetry.request_body import BodyTooLargeError, read_body
 from telemetry.topic_clashes import clashes
 
@@ -72,6 +73,8 @@ def write(request: HttpRequest, second_version: bool = False) -> HttpResponse:
             began = time.time_ns()
             publish_entries(entries)
             note_write(began)
+        prefix = f"/{topic_prefix(database, retention)}"
+        list_refusals((_topic_of(bad.text, prefix), bad.text.encode(), bad.reason) for bad in parsed.bad)
     except InputError as mistake:
         return error_answer(
             413 if isinstance(mistake, BodyTooLargeError) else 400, str(mistake), second_version
@@ -79,6 +82,11 @@ def write(request: HttpRequest, second_version: bool = False) -> HttpResponse:
     except BusUnavailableError as failure:
         return error_answer(503, str(failure), second_version)
     return error_answer(400, _bad_lines(parsed), second_version) if parsed.bad else answer(204)
+
+
+def _topic_of(line: str, prefix: str) -> str:
+    """As far as a bad line tells."""
+    return line if line.startswith(prefix) else f"{prefix}/{line.replace(',', ' ').partition(' ')[0]}"
 
 
 def _refuse_newcomers(parsed: Parsed) -> None:

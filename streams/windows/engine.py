@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from heapq import heappop
 from operator import attrgetter
 from typing import Any
@@ -83,6 +84,15 @@ class Windows:
         """No window closes by idling before this time on the arrival clock."""
         timers = self._outlet.timers
         return min(timers[0][0], NEVER) if timers else NEVER
+
+    def take(self, batch: Batch, start: int) -> tuple[int, list[Row]]:
+        """As `add`, for a batch that has been read."""
+        first, last = batch.received_at(0), batch.received_at(-1)
+        if batch.series and first == last and not start:
+            return len(batch.payloads), self.add_points(replace(batch, received=first))
+        if not start:
+            self._messages = batch.messages()
+        return self.add(self._messages, start)
 
     def add(self, messages: Sequence[Message], start: int = 0) -> tuple[int, list[Row]]:
         """Takes one topic's messages from `start` on, and returns where it stopped and the rows so far.

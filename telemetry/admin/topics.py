@@ -8,8 +8,9 @@ from telemetry.admin.validated import ValidatedAdmin
 from telemetry.models import Topic
 from telemetry.times import MILLISECOND, SECOND, format_duration
 from telemetry.topic_names import PULSAR_PREFIX
+from telemetry.topics import ODDITIES
 
-_SETTINGS = ["name", "device_field", "time_field", "timezone", "max_delay", "retention"]
+_SETTINGS = ["name", "device_field", "time_field", "time_unit", "timezone", "each", "max_delay", "retention"]
 _last_received = moment_of("last_received", "last message")
 
 
@@ -35,6 +36,8 @@ class TopicAdmin(ValidatedAdmin):
         _last_received,
         "late",
         "ahead",
+        "untimed",
+        "corrected",
         "rejections",
         "lag",
         "fields_and_values",
@@ -77,4 +80,4 @@ class TopicAdmin(ValidatedAdmin):
 
     @admin.action(description="Reset counts and longest lag", permissions=["change"])
     def reset_counts(self, request: HttpRequest, topics: QuerySet[Topic]) -> None:
-        topics.update(messages=0, late=0, ahead=0, rejected=0, longest_lag=0)
+        topics.update(messages=0, longest_lag=0, examples={}, **dict.fromkeys(ODDITIES, 0))

@@ -3,17 +3,30 @@ from rest_framework import serializers
 from telemetry.api.fields import NanosecondsField
 from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
 from telemetry.models import Topic
+from telemetry.topics import ODDITIES
 
 
 class TopicSerializer(ValidatedSerializer):
     last_received = NanosecondsField()
     suggested_max_delay = serializers.CharField(read_only=True)
+    doubts = serializers.JSONField(source="open_doubts", read_only=True)
 
     class Meta:
         model = Topic
         fields = [
-            *("id", "url", "name", "pulsar_name", "device_field", "time_field", "timezone", "max_delay"),
-            *("retention", "messages", "late", "ahead", "rejected", "last_received", "suggested_max_delay"),
+            *(
+                "id",
+                "url",
+                "name",
+                "pulsar_name",
+                "device_field",
+                "time_field",
+                "time_unit",
+                "timezone",
+                "each",
+            ),
+            *("max_delay", "retention", "messages", *ODDITIES, "examples", "doubts", "last_received"),
+            "suggested_max_delay",
         ]
 
 

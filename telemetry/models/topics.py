@@ -6,9 +6,9 @@ from telemetry.errors import InputError
 from telemetry.fields import LONGEST_FIELD
 from telemetry.models.durations import DurationTextField, read_duration
 from telemetry.models.validated import RuleModel
-from telemetry.times import HOUR, MINUTE, SECOND, format_duration
+from telemetry.times import HOUR, MINUTE, SECOND, TIME_UNITS, format_duration
 from telemetry.topic_names import LONGEST_TOPIC, name_clash, pulsar_name, topic_name
-from telemetry.topics import NO_FIELD, TopicSettings
+from telemetry.topics import NO_FIELD, ODDITIES, TopicSettings
 
 DEFAULT_RETENTION = "30d"
 _HARMLESS_LAG = 10 * SECOND
@@ -22,18 +22,28 @@ class Topic(RuleModel):
     device_field = models.CharField(
         max_length=LONGEST_FIELD,
         blank=True,
-        help_text='Names the device. Empty: found in the next message. "none": a shared topic.',
+        help_text='Names the device. Empty: found in the messages. "none": a shared topic.',
     )
     time_field = models.CharField(
         max_length=LONGEST_FIELD,
         blank=True,
-        help_text='Holds the time. Empty: found in the next message. "none": the time of arrival.',
+        help_text='Holds the time. Empty: found in the messages. "none": the time of arrival.',
+    )
+    time_unit = models.CharField(
+        max_length=2,
+        blank=True,
+        choices=[(unit, unit) for unit in TIME_UNITS],
+        help_text="Only for a clock that counts from boot.",
     )
     timezone = models.CharField(
         max_length=64,
-        default="UTC",
         blank=True,
-        help_text="For times that name no zone, such as Europe/Oslo.",
+        help_text="For times that name no zone, such as Europe/Oslo. Empty: UTC, or a device's own offset.",
+    )
+    each = models.CharField(
+        max_length=LONGEST_FIELD,
+        blank=True,
+        help_text='For a message that holds many: the field with their list, or "*" if its keys are devices.',
     )
     max_delay = DurationTextField(
         help_text="For devices that upload in batches: timers and windows wait this much longer, such as 1h."
@@ -41,14 +51,26 @@ class Topic(RuleModel):
     retention = DurationTextField(
         default=DEFAULT_RETENTION, help_text="How long history keeps its messages. Empty: for ever."
     )
+    # Made by its first message, and never saved by a user. On Pulsar it then needs no topic on the broker.
+    is_learned = models.BooleanField(default=False, editable=False)
+    # The settings whose "none" was stored by Tidegate itself. Evidence against them is a doubt.
+    unconfirmed = models.JSONField(default=list, blank=True, editable=False)
 
     messages = models.BigIntegerField(default=0, editable=False)
     late = models.BigIntegerField(default=0, editable=False)
     ahead = models.BigIntegerField(default=0, editable=False)
     rejected = models.BigIntegerField(default=0, editable=False)
+    untimed = models.BigIntegerField("no readable time", default=0, editable=False)
+    corrected = models.BigIntegerField("time corrected", default=0, editable=False)
     last_received = models.BigIntegerField(default=0, editable=False)
     longest_lag = models.BigIntegerField(default=0, editable=False)
-    status_fields = ("messages", "late", "ahead", "rejected", "last_received", "longest_lag")
+    examples = models.JSONField(
+        default=dict, blank=True, editable=False
+    )  # the latest of each of those counts
+    doubts = models.JSONField(
+        default=dict, blank=True, editable=False
+    )  # by setting: the fields that it may be
+    status_fields = ("messages", *ODDITIES, "last_received", "longest_lag", "examples", "doubts")
 
     class Meta:
         ordering = ["name"]
@@ -57,8 +79,9 @@ class Topic(RuleModel):
         return self.name
 
     def save(self, **kwargs: Any) -> None:
-        if "name" in (kwargs.get("update_fields") or ()):
-            kwargs["update_fields"] = {*kwargs["update_fields"], "pulsar_name"}
+        self.is_learned = False
+        if fields := kwargs.get("update_fields"):
+            kwargs["update_fields"] = {*fields, "is_learned", *(["pulsar_name"] if "name" in fields else [])}
         super().save(**kwargs)
 
     def validate(self) -> None:
@@ -73,13 +96,32 @@ class Topic(RuleModel):
         if other:
             raise InputError(name_clash(self.name, other.name), "name")
         self.device_field, self.time_field = _field_name(self.device_field), _field_name(self.time_field)
-        self.timezone = self.timezone or "UTC"
+        self.unconfirmed = [setting for setting in self.unconfirmed if getattr(self, setting) == NO_FIELD]
         self.to_settings()
         read_duration(self, "retention")
 
     def to_settings(self) -> TopicSettings:
-        max_delay = read_duration(self, "max_delay")
-        return TopicSettings(self.name, self.device_field, self.time_field, self.timezone, max_delay)
+        fields, max_delay = (self.device_field, self.time_field), read_duration(self, "max_delay")
+        return TopicSettings(
+            self.name,
+            *fields,
+            self.timezone,
+            max_delay,
+            self.time_unit,
+            self.each.strip(),
+            tuple(self.unconfirmed),
+        )
+
+    @property
+    def open_doubts(self) -> dict[str, list[str]]:
+        """Those that no user has settled since."""
+        undecided = {setting for setting in self.doubts if not getattr(self, setting)} | set(self.unconfirmed)
+        return {setting: fields for setting, fields in self.doubts.items() if setting in undecided}
+
+    def settle(self, setting: str, field: str) -> None:
+        setattr(self, setting, field)
+        self.unconfirmed = [other for other in self.unconfirmed if other != setting]
+        self.save()
 
     @property
     def kept_for(self) -> int | None:

@@ -59,7 +59,12 @@ class Candidate:
     def settled(self) -> list[Series]:
         """Its series, once there are several and nearly all have been seen often enough."""
         often = [series for series in self.series.values() if series.seen >= MIN_SEEN]
-        return often if len(often) >= max(2, 0.9 * len(self.series)) else []
+        seen = [sum(series.seen for series in some) for some in (often, self.series.values())]
+        # A stray value, such as a unit on a test bench, must not stand in the way.
+        is_most = len(often) >= 0.9 * len(self.series) or (
+            len(self.series) < MAX_VALUES and seen[0] >= 0.9 * seen[1]
+        )
+        return often if len(often) >= 2 and is_most else []
 
 
 class DeviceEvidence:

@@ -9,6 +9,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from telemetry.devices import device_name
+from telemetry.fields import LONGEST_FIELD
 from telemetry.messages import Payload
 
 # Spelled exactly so, these come before all others.
@@ -38,6 +39,13 @@ _ZONE = re.compile(
     r"|(?-i:([A-Z][a-z]+(?:/[A-Z][A-Za-z_]+)+))",
     re.IGNORECASE,
 )
+# Those that have one meaning, with their hours from UTC. CST and IST have several.
+_ABBREVIATIONS: dict[str, int | str] = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8}
+_ABBREVIATIONS |= {"PDT": -7, "AKST": -9, "AKDT": -8, "HST": -10, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2}
+_ABBREVIATIONS |= {"EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
+_ABBREVIATIONS |= {"EST/EDT": "America/New_York", "CST/CDT": "America/Chicago", "MST/MDT": "America/Denver"}
+_ABBREVIATIONS |= {"PST/PDT": "America/Los_Angeles", "CET/CEST": "Europe/Berlin", "GMT/BST": "Europe/London"}
+_ABBREVIATION = re.compile(rf"[(\[]({'|'.join(_ABBREVIATIONS)})[)\]]")
 
 
 @lru_cache(maxsize=4096)
@@ -59,7 +67,8 @@ def fields_in(payload: Payload) -> Iterator[tuple[str, Any]]:
             for key, value in found.items():
                 if (left := left - 1) < 0:
                     return
-                if prefix and "." in key:  # no path leads there
+                # No path leads there, or no setting could hold it.
+                if (prefix and "." in key) or not key.isprintable() or len(prefix + key) > LONGEST_FIELD:
                     continue
                 yield prefix + key, value
                 if type(value) is dict and "." not in key:
@@ -86,7 +95,7 @@ def time_rank(path: str) -> tuple[bool, int, int] | None:
     if path in TIME_FIELDS:
         return False, 0, TIME_FIELDS.index(path)
     *parents, name = path.split(".")
-    bare, unit = _split_unit(_ZONE.sub("", name).strip(" ,()[]_") or name)
+    bare, unit = _split_unit(_ZONE.sub("", _ABBREVIATION.sub("", name)).strip(" ,()[]_") or name)
     bare = folded(bare).removeprefix("@")
     if bare in _TIME_NAMES:
         return True, len(parents), _TIME_NAMES.index(bare)
@@ -118,6 +127,9 @@ def _split_unit(name: str) -> tuple[str, str]:
 def zone_in_name(name: str) -> tzinfo | None:
     """As in `Date Time, GMT-05:00`, `time_utc` or `Time (Europe/Oslo)`."""
     found = _ZONE.search(name)
+    if short := _ABBREVIATION.search(name):
+        known = _ABBREVIATIONS[short[1]]
+        return ZoneInfo(known) if isinstance(known, str) else timezone(timedelta(hours=known))
     if not found:
         return None
     sign, hours, minutes, region = found.groups()

@@ -20,6 +20,7 @@ from telemetry.topic_names import EVENTS_TOPIC
 from telemetry.topics import NO_FIELD, TopicCounts, TopicSettings
 
 SERIES = "series()"  # in place of a device field, for points and rows
+_UNIT_HINT = "To use a clock that counts from boot, set the topic's time_unit."
 EVENTS_SETTINGS = TopicSettings(EVENTS_TOPIC, device_field="device", time_field="fired")
 
 
@@ -142,7 +143,9 @@ class TopicReader:
             counts.note("untimed", device, received, f"{cause}, so its arrival was used.", payload)
             return received, False
         if received >= YEAR_2000 and field.is_unset(value, time):
-            cause = f'"{field.path}" is from a clock that was never set, so the arrival was used.'
+            cause = (
+                f'"{field.path}" is from a clock that was never set, so the arrival was used. {_UNIT_HINT}'
+            )
             counts.note("corrected", device, received, cause, payload)
             return received, False
         if (local := local_time(value)) is None:

@@ -13,7 +13,7 @@ from telemetry.fields import read_field
 from telemetry.messages import Batch, Payload
 from telemetry.reading.clocks import TimeField, is_date_alone, time_fields_in
 from telemetry.reading.evidence import MIN_SEEN, DeviceEvidence
-from telemetry.reading.names import find_device_field
+from telemetry.reading.names import find_device_field, folded
 from telemetry.times import DAY, EARLIEST, HOUR, NEVER, SECOND
 from telemetry.topics import NO_FIELD, TopicSettings
 
@@ -93,12 +93,14 @@ class FieldSearch:
     def saved(self) -> dict[str, Any] | None:
         if not self.is_needed:
             return None
-        saved = {name: getattr(self, name) for name in self.__slots__ if name not in _UNSAVED}  # type: ignore[attr-defined]
+        saved = {name: getattr(self, name) for name in self.__slots__ if name not in _UNSAVED}
         return saved | {"evidence": self.evidence and self.evidence.saved()}
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> Self:
-        return cls(**saved | {"evidence": saved["evidence"] and DeviceEvidence.restored(saved["evidence"])})
+        search = cls(**saved)
+        search.evidence = saved["evidence"] and DeviceEvidence.restored(saved["evidence"])
+        return search
 
     def _is_open(self, setting: str) -> bool:
         return not getattr(self.settings, setting) or setting in self.settings.unconfirmed
@@ -169,9 +171,7 @@ class FieldSearch:
         for found in time_fields_in(payload):
             path, time = found.path, found.read(payload) or 0
             is_date = is_date_alone(found.value(payload))
-            if (
-                is_date and abs(now - time) > 2 * DAY and path != self.time_on_trial
-            ):  # such as a date of service
+            if is_date and folded(path).endswith("date") and abs(now - time) > 2 * DAY:  # of a service, say
                 self._keep_still(path, {})
             trial = self.still.get(path, self.trial if path == self.time_on_trial else {})
             seen = trial.get(device) or [time, now, 0]

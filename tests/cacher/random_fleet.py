@@ -17,6 +17,8 @@ VARIABLES = {
     "wind": "/weather.wind",
     "mean": "/means.x",
     "limit": "$DEVICE$.limit",
+    "never": "/a.deep.never",
+    "unset": "$DEVICE$.unset",
     "source": "/tidegate/events.trigger",
 }
 PARTS = [
@@ -56,7 +58,33 @@ PARTS = [
         "str(x) == '5'",
         "source == 't0'",
     ],
+    *[
+        "never > {n}",
+        "never is None",
+        "default(never, 4) < x",
+        "x > unset",
+        "x == z",
+        "mode",
+        "x & 1",
+        "x in [4, 5]",
+    ],
+    *[
+        "inside(x, y, 'yard')",
+        "inside(x, z, mode)",
+        "max(x, z) > {n}",
+        "(x if y > 4 else never) > {n}",
+        "-x < -{n}",
+    ],
+    *[
+        "default(mode, 'off') == 'off'",
+        "x is not None",
+        "prev(z) is None",
+        "age(x) < 2",
+        "x - wind > 1",
+        "mode == True",
+    ],
 ]
+CORNERS = [[2, 3], [9, 4], [5, 5.1], [6, 9], [2, 3]]
 STREAM = 'CREATE STREAM means INTO "/means" ON SELECT mean(x) AS x FROM "/a" GROUP BY time(20s), id DELAY 2s'
 
 
@@ -82,6 +110,8 @@ def random_trigger_settings(chance):
             {"clear": random_condition(chance)},
             {"clear_hold": "5s", "hold": "1s"},
             {"silence": "6s"},
+            {"silence": "9s"},
+            {"fire": "once", "max_age": "3s"},
         ]
     )
     settings["condition"] = random_condition(chance)
@@ -94,17 +124,21 @@ def random_rules_text(chance):
     data = {"destination_url": "$EVENT$", "payload": {"z": "/b.z", "note": "/a.note", "at": "$TIME$"}}
     triggers = [
         {"key": f"t{number}", "requested_data": [data] * (number == 1), **random_trigger_settings(chance)}
-        for number in range(chance.randint(1, 4))
+        for number in range(chance.choice([1, 2, 3, 4, 9]))
     ]
     uses_stream = any("mean" in trigger["variables"] for trigger in triggers)
     rules = {
         "topics": {
             "/a": {"device_field": "id", "time_field": "ts", "max_delay": chance.choice([0, 0, 0, 3])},
-            "/b": {"device_field": "id", "time_field": chance.choice(["ts", "none"])},
+            "/b": {
+                "device_field": chance.choice(["id", "id", ""]),
+                "time_field": chance.choice(["ts", "none", ""]),
+            },
             "/weather": {"device_field": "none", "time_field": "none"},
             "/means": {},
         },
         "triggers": triggers,
+        "zones": {name: {"type": "Polygon", "coordinates": [CORNERS]} for name in ("yard", "run")},
         "devices": {"r1": {"limit": chance.randint(3, 8)}, "r9": {"expected_on": ["/a"]}},
         "streams": [STREAM] if uses_stream or chance.random() < 0.1 else [],
     }
@@ -126,7 +160,7 @@ def random_messages(chance, count):
     """Each is (received, topic, payload)."""
     received, offsets, last, messages = START, {}, {}, []
     mess = chance.choice([0.0, 0.02, 0.1])
-    topic = "/a"
+    topic, is_named = "/a", chance.random() < 0.5
     for _ in range(count):
         received += (
             chance.choice([0, 0, 100, 500, 1000, 1000, 7000 if chance.random() < 0.2 else 0]) * MILLISECOND
@@ -148,7 +182,7 @@ def random_messages(chance, count):
         sent = {name: _sent(chance, value, mess) for name, value in values.items()}
         payload = {
             "/a": {"x": sent["x"], "deep": {"y": sent["y"]}, "mode": sent["mode"], "note": chance.random()},
-            "/b": {"z": sent["z"]},
+            "/b": {"z": sent["z"]} | ({"unit": {"device_id": device}} if is_named else {}),
             "/weather": {"wind": sent["wind"]},
         }[topic] | {"id": device, "ts": chance.choice([time // MILLISECOND, time / SECOND])}
         if chance.random() < mess:
@@ -159,7 +193,9 @@ def random_messages(chance, count):
 
 def _sent(chance, value, mess):
     if chance.random() < mess / 2:
-        return chance.choice([None, "n/a", True, [1], float("nan"), float("inf")])
+        return chance.choice(
+            [None, "n/a", "E17", str(value), str(value), True, [1], float("nan"), float("inf")]
+        )
     return value + chance.choice([0, 0.0, 0.25]) if isinstance(value, int) else value
 
 

@@ -1,28 +1,30 @@
-"""The shortcuts, the cutting into batches, and saving and restoring change nothing."""
+"""The fast path, the cutting into batches, and saving and restoring change nothing."""
 
-import os
 from collections import Counter
+from dataclasses import replace
 from itertools import groupby
 
 import orjson
 import pytest
 
 from cacher.engine import Engine
-from cacher.state import SavedState
+from cacher.engine.contract import SavedDevice, SavedState
+from data_collection.firing import fast_path
+from data_collection.firing.conditions import ConditionTrigger
 from telemetry.messages import Batch
 from telemetry.times import MINUTE
-from telemetry.tracks import Track
 from tests.cacher.random_fleet import random_fleet, random_rules
+from tests.support.effort import EFFORT
 
-SEEDS = range(int(os.getenv("TIDEGATE_TEST_SEEDS", "150")))
+SEEDS = range(60 * EFFORT)
 
 
 class Run:
-    def __init__(self, rules, shortcuts=True):
-        self.engine = Engine(rules, shortcuts=shortcuts)
+    def __init__(self, rules, fast=True):
+        self.engine, self.rules = Engine(rules, fast=fast), rules
         self.lists = {"opened": [], "ended": [], "rows": [], "rejections": []}
         self.counts = Counter()
-        self.records, self.tracks = {}, {}
+        self.records, self.devices = {}, {}
 
     def feed(self, messages):
         for topic, run in groupby(messages, lambda message: message[1]):
@@ -38,17 +40,23 @@ class Run:
         for key, health in effects.triggers.health.items():
             self.counts += {f"{key} {reason}": count for reason, count in health.unknown.items()}
         for topic, counts in effects.counts.items():
-            self.counts += {
-                f"{topic} {name}": getattr(counts, name) for name in ("messages", "late", "ahead")
-            }
+            self.counts += {f"{topic} {name}": count for name, count in counts.oddities.items()}
+            self.counts[topic] += counts.messages
+        topics = {topic.name: topic for topic in self.rules.topics} | effects.learned
+        self.rules = replace(self.rules, topics=tuple(topics.values()))
         for section, records in changes.records.items():
             self.records.setdefault(section, {}).update(orjson.loads(orjson.dumps(records)))
         for dropped in changes.dropped:
-            self.tracks.pop(dropped, None)
-        for topic, tracks in changes.tracks.items():
-            self.tracks |= {
-                (topic, track.device): orjson.dumps([track.values, track.saved()]) for track in tracks
-            }
+            self.devices.pop(dropped, None)
+        for topic, states in changes.devices.items():
+            for state in states:
+                saved = orjson.dumps(state.all_values()).decode(), orjson.dumps(topic.saved(state))
+                self.devices[topic.settings.name, state.device] = saved
+
+    def configure(self, rules):
+        self.commit()
+        self.rules = rules
+        self.engine.configure(rules)
 
     def restart(self):
         self.commit()
@@ -56,24 +64,26 @@ class Run:
             section: {key: value for key, value in some.items() if value is not None}
             for section, some in self.records.items()
         }
-        tracks = [
-            (topic, Track.restored(device, *orjson.loads(saved)))
-            for (topic, device), saved in self.tracks.items()
+        devices = [
+            SavedDevice(*key, values, orjson.loads(saved)) for key, (values, saved) in self.devices.items()
         ]
-        saved = SavedState(orjson.loads(orjson.dumps(records)), tracks)
-        self.engine = Engine(self.engine.rules, first_event_id=self.engine.actions.next_event_id, saved=saved)
+        saved = SavedState(orjson.loads(orjson.dumps(records)), devices)
+        self.engine = Engine(self.rules, first_event_id=self.engine.actions.next_event_id, saved=saved)
 
     def outcome(self):
         self.engine.advance(self.engine.clock + MINUTE)
         self.commit()
-        values = {key: orjson.loads(saved)[0] for key, saved in self.tracks.items()}
+        values = {key: orjson.loads(values) for key, (values, _) in self.devices.items()}
         return orjson.loads(orjson.dumps(self.lists)) | {"counts": self.counts, "values": values}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_fast_engine_equals_the_plain_one(seed):
+def test_the_fast_engine_equals_the_plain_one(seed, monkeypatch):
+    if seed % 2:  # as with thousands of triggers
+        monkeypatch.setattr(fast_path, "MAX_INLINE", 1)
+        monkeypatch.setattr(fast_path, "MIN_LOOKED_UP", 1)
     chance, rules, messages = random_fleet(seed)
-    plain, fast = Run(rules, shortcuts=False), Run(rules)
+    plain, fast = Run(rules, fast=False), Run(rules)
     for half in (messages[:150], messages[150:]):
         for message in half:
             plain.feed([message])
@@ -84,23 +94,26 @@ def test_the_fast_engine_equals_the_plain_one(seed):
             chance.choice([fast.commit, fast.commit, fast.restart, lambda: None])()
         if chance.random() < 0.3:
             rules = random_rules(chance)
-            plain.engine.configure(rules)
-            fast.engine.configure(rules)
+            plain.configure(rules)
+            fast.configure(rules)
     expected, found = plain.outcome(), fast.outcome()
+    for outcome in (expected, found):  # a batch's rejections are found before its messages are evaluated
+        outcome["rejections"].sort(key=orjson.dumps)
     for name in expected:
         assert found[name] == expected[name], name
 
 
-def test_the_random_fleets_reach_both_paths_and_fire(monkeypatch):
-    from cacher.admission import Admission
-
-    evaluated, take_one = [], Admission._take_one
-    monkeypatch.setattr(Admission, "_take_one", lambda *given: evaluated.append(1) or take_one(*given))
-    events = 0
-    for seed in range(20):
-        _, rules, messages = random_fleet(seed)
-        run = Run(rules)
-        run.feed(messages)
-        events += len(run.outcome()["opened"])
-    assert events > 100
-    assert 0.1 < len(evaluated) / (20 * 250) < 0.8
+def test_the_random_fleets_fire_and_the_fast_path_spares_most_evaluations(monkeypatch):
+    evaluations, evaluate = Counter(), ConditionTrigger.evaluate
+    events = []
+    for fast in (False, True):
+        counted = lambda *given, fast=fast: evaluations.update([fast]) or evaluate(*given)  # noqa: E731
+        monkeypatch.setattr(ConditionTrigger, "evaluate", counted)
+        for seed in range(12):
+            _, rules, messages = random_fleet(seed)
+            run = Run(rules, fast)
+            run.feed(messages)
+            events += run.outcome()["opened"]
+    assert len(events) > 200
+    assert any(event["late"] for event in events)
+    assert 0.05 < evaluations[True] / evaluations[False] < 0.6

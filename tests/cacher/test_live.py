@@ -174,7 +174,7 @@ def test_last_values_that_waited_to_be_written_survive_a_crash(wait, cacher, mon
     def stored():
         return {row.device: json.loads(row.values)["t"] for row in LastValues.objects.all()}
 
-    monkeypatch.setattr(write_behind, "ROWS_IN_A_COMMIT", 1)
+    monkeypatch.setattr(write_behind, "ROWS_AT_ONCE", 1)
     make_trigger(condition="t > prev(t) + 10")
     for values in (
         {"a": 0, "b": 0},
@@ -186,13 +186,13 @@ def test_last_values_that_waited_to_be_written_survive_a_crash(wait, cacher, mon
         wait(1)
         publish("/m", [{"device": device, "t": value} for device, value in values.items()])
         cacher.step()
-    assert stored() == {"a": 1, "b": 5}
+    assert stored() == {"a": 0, "b": 0}
     restart(cacher)
     assert stored() == {"a": 27, "b": 5}
     for value in (36, 37, 38):
         publish("/m", [{"device": "a", "t": value}, {"device": "b", "t": value - 30}])
         cacher.step()
-    assert stored() == {"a": 36, "b": 6}
+    assert stored() == {"a": 27, "b": 5}
     for _ in range(2):
         cacher.step()
     assert stored() == {"a": 38, "b": 8}

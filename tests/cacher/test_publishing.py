@@ -6,6 +6,7 @@ import pytest
 from data_collection.factories import factories
 from data_collection.models import Event
 from telemetry.bus import intake
+from telemetry.history.replay import replay
 from telemetry.models import RejectedMessage, Topic
 
 
@@ -56,11 +57,13 @@ def test_a_message_becomes_an_event(api, cacher, body, content_type, count):
     ],
     ids=lambda value: repr(value[:24]),
 )
-def test_a_bad_body_is_refused_and_stores_nothing(api, cacher, body, content_type, cause):
+def test_a_bad_body_is_refused_and_listed(api, cacher, body, content_type, cause):
     answer = post(api, body, content_type=content_type)
     assert answer.status_code == 400
     assert cause in answer.json()["detail"]
-    assert not cacher.step()
+    cacher.step()
+    assert not list(replay(None))
+    assert RejectedMessage.objects.values_list("topic", "reason").get() == ("/m", answer.json()["detail"])
 
 
 def test_the_deepest_message_allowed_commits(api, cacher):

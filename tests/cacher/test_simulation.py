@@ -1,7 +1,6 @@
 """Random rules, messages, batches, crashes and restarts give what one undisturbed backtest gives."""
 
 import json
-import os
 import random
 import time
 from collections import Counter
@@ -21,10 +20,11 @@ from telemetry.messages import Batch, OutageMark
 from telemetry.payloads import parse_json
 from telemetry.times import MINUTE, SECOND, from_datetime
 from tests.cacher.random_fleet import random_messages, random_rules_file
+from tests.support.effort import EFFORT
 from workbench.backtest.running import run_backtest
 from workbench.rules.applying import apply_rules
 
-SEEDS = range(int(os.getenv("TIDEGATE_TEST_SEEDS", "12")))
+SEEDS = range(4 * EFFORT)
 # Before anything is written, in the middle of the transaction, at its end, and between it and the acknowledgement.
 CRASH_POINTS = [(loop, "decode"), (loop, "write_history"), (loop, "save_state"), (LogReader, "acknowledge")]
 
@@ -96,7 +96,7 @@ def test_crashes_change_no_event(db, monkeypatch, seed):
     live, log = Live(chance, monkeypatch), []
     has_outages = seed % 3 == 0
     if seed % 2:
-        monkeypatch.setattr(write_behind, "ROWS_IN_A_COMMIT", 0)  # so that every row that may wait does
+        monkeypatch.setattr(write_behind, "ROWS_AT_ONCE", -1)  # so that every row that may wait does
     gap = 0
     for (received, topic), run in groupby(random_messages(chance, 150), lambda message: message[:2]):
         body = json.dumps([payload for _, _, payload in run]).encode()

@@ -53,10 +53,10 @@ class Target(NamedTuple):
         return False
 
 
-def effects_of(rules, shortcuts=True):
+def effects_of(rules, fast=True):
     """Once a rule is stored, any error in the engine would stop the cacher."""
     try:
-        engine = Engine(rules, shortcuts=shortcuts)
+        engine = Engine(rules, fast=fast)
         engine.feed(Batch("/m", PAYLOADS, [YEAR_2000 + n * SECOND for n in range(len(PAYLOADS))]))
         orjson.dumps(engine.take_changes().records)
         engine.advance(YEAR_2000 + HOUR)
@@ -87,7 +87,7 @@ def condition(text):
         values |= payload | {"zones()": {"yard": YARD}}
         assert expression.evaluate(values) == reference.evaluate(expression.tree, values)
     rules = Rules(triggers=(trigger,), zones=(YARD,))
-    quick, plain = effects_of(rules).triggers, effects_of(rules, shortcuts=False).triggers
+    quick, plain = effects_of(rules).triggers, effects_of(rules, fast=False).triggers
     assert (quick.opened, quick.ended) == (plain.opened, plain.ended)
 
 

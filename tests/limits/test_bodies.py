@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from data_collection.firing.last_values import MAX_FIELDS
 from telemetry import payloads
 from telemetry.models import LastValues, RejectedMessage, Topic
-from telemetry.tracks import MOST_FIELDS
 from tests.cacher.test_publishing import post
 
 NDJSON = "application/x-ndjson"
@@ -74,6 +74,6 @@ def test_a_body_of_bad_messages_is_counted_whole_and_listed_in_part(api, cacher)
 def test_only_the_last_fields_of_a_huge_message_stay_in_memory(api, cacher):
     post(api, orjson.dumps({f"f{n}": n for n in range(10_000)}))
     cacher.step()
-    assert len(orjson.loads(LastValues.objects.get().values)) == MOST_FIELDS
+    assert len(orjson.loads(LastValues.objects.get().values)) == MAX_FIELDS
     found = api.get("/query", {"q": 'SELECT f0 FROM "/m"'}).json()
     assert found["results"][0]["series"][0]["values"][0][1] == 0

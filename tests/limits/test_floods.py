@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from data_collection.firing import quota
+from data_collection.firing import limits
 from data_collection.models import Event
 from telemetry import capacity, newcomers
 from telemetry.bus.intake import publish
@@ -67,7 +67,7 @@ def test_new_devices_are_pushed_back_while_known_ones_go_on(cacher, api):
     mixed = post(0, 10, 1)
     assert (mixed.status_code, mixed.json()["accepted"], mixed.json()["rejected"]) == (202, 2, [1])
     cacher.step()
-    assert Topic.objects.values_list("messages", "rejected").get(name="/m") == (14, 1)
+    assert Topic.objects.values_list("messages", "rejected").get(name="/m") == (14, 2)  # one is the 429
 
     Device.objects.create(name="d9", retired=True)
     cacher.step()
@@ -85,7 +85,7 @@ def test_points_of_new_series_are_a_partial_write(cacher, api):
     assert answer.status_code == 400
     assert re.fullmatch(r"partial write: .*10 devices already.*\(line 2\) dropped=1", answer.json()["error"])
     cacher.step()
-    assert Topic.objects.values_list("messages", "rejected").get() == (12, 0)
+    assert Topic.objects.values_list("messages", "rejected").get() == (12, 1)
 
 
 def test_the_limit_on_all_devices_outlasts_a_restart_and_lifts_when_there_is_room(cacher):
@@ -120,7 +120,7 @@ def test_a_storm_of_events_is_kept_whole_and_named_until_it_ends(cacher):
 
 
 def test_a_trigger_past_its_daily_limit_rests_until_it_is_changed_or_the_day_ends(wait, cacher, monkeypatch):
-    monkeypatch.setattr(quota, "MOST_IN_A_DAY", 5)
+    monkeypatch.setattr(limits, "MAX_IN_A_DAY", 5)
     trigger = make_trigger()
     make_trigger("other", "t > 98")
     send(cacher, "/m", range(3), t=95)

@@ -34,7 +34,7 @@ def fill(clock):
     from django.core.management import call_command
 
     from cacher.live import Cacher
-    from data_collection.firing import quota
+    from data_collection.firing import limits
     from generators import jobs
     from generators.models import Generator
     from telemetry.bus.connection import get_bus
@@ -92,14 +92,14 @@ def fill(clock):
         step_generators()
         cacher.step()
 
-        cacher.engine.actions.quotas.used["runaway"][2] = quota.MOST_IN_A_DAY - 2
+        cacher.engine.actions.quotas.used["runaway"][2] = limits.MAX_IN_A_DAY - 2
         publish("/door", {"device": "d5", "bell": 2})  # leaves room for one more firing today
         cacher.step()
 
-        with mock.patch("cacher.live.write_behind.ROWS_IN_A_COMMIT", 0):  # as under load
+        with mock.patch("cacher.live.write_behind.ROWS_AT_ONCE", 0):  # as under load
             publish("/tank", {"device": "k1", "litres": 500})  # is in history, and not in the last values
             cacher.step()
-        assert cacher._behind.waiting
+        assert cacher._behind.is_behind
 
     # These stay unread on the log.
     step_generators()

@@ -18,11 +18,23 @@ def test_nothing_to_do_takes_no_query(django_assert_num_queries):
 
 
 def test_a_new_topic_is_stored_with_its_fields_and_counts():
-    record_topics({"/a": TopicSettings("/a", "robot", "none")}, {"/a": TopicCounts(5, 1, 2, 3, 900, 70)}, [])
-    record_topics({}, {"/a": TopicCounts(1, 1, 1, 1, 800, 2 * NEVER), "/gone": TopicCounts(1)}, [])
+    record_topics(
+        {"/a": TopicSettings("/a", "robot", "none")},
+        {"/a": TopicCounts(5, 900, 70, {"late": 1, "ahead": 2, "rejected": 3})},
+        [],
+    )
+    record_topics(
+        {},
+        {
+            "/a": TopicCounts(1, 800, 2 * NEVER, {"late": 1, "ahead": 1, "rejected": 1}),
+            "/gone": TopicCounts(1),
+        },
+        [],
+    )
     topic = Topic.objects.get()
     assert (topic.to_settings(), topic.retention) == (TopicSettings("/a", "robot", "none"), "30d")
-    assert [getattr(topic, name) for name in Topic.status_fields] == [6, 2, 3, 4, 900, NEVER]
+    counted = ("messages", "late", "ahead", "rejected", "last_received", "longest_lag")
+    assert [getattr(topic, name) for name in counted] == [6, 2, 3, 4, 900, NEVER]
     assert Counter.read(RULES_REVISION) == 0
 
 

@@ -69,7 +69,9 @@ def _event_cells(event: EventRecord) -> tuple[str, ...]:
     if event.end is not None:
         end, lasted = (
             shown_time(event.end),
-            "retracted" if event.retracted else shown_length(event.end - event.start),
+            "retracted"
+            if event.retracted
+            else shown_length(event.end - event.start) + " (late)" * event.late,
         )
     elif event.stays_open:
         end = "open"

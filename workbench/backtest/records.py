@@ -25,6 +25,7 @@ class EventRecord:
     retracted: bool
     metadata: dict[str, Any]
     values: dict[str, Any]  # of the variables, when it fired
+    late: bool = False  # found in readings that came late
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -37,6 +38,7 @@ class EventRecord:
             "end": None if self.end is None else to_iso(self.end),
             "metadata": self.metadata,
             **({"retracted": True} if self.retracted else {}),
+            **({"late": True} if self.late else {}),
         }
 
 
@@ -57,7 +59,7 @@ Record = EventRecord | RowRecord
 _SCHEMA = """
     CREATE TABLE event (
         id INTEGER PRIMARY KEY, key, type, device, start, fired, ended, stays_open, retracted,
-        metadata, variables
+        metadata, variables, late
     );
     CREATE TABLE row (stream, time, tags, fields);
 """
@@ -78,10 +80,19 @@ class Records:
     def events(self) -> Iterator[EventRecord]:
         """In order of `fired`."""
         for row in self._database.execute("SELECT * FROM event ORDER BY fired, id"):
-            _, key, kind, device, start, fired, end, stays_open, retracted, metadata, values = row
+            _, key, kind, device, start, fired, end, stays_open, retracted, metadata, values, late = row
             flags = bool(stays_open), bool(retracted)
             yield EventRecord(
-                key, kind, device, start, fired, end, *flags, orjson.loads(metadata), orjson.loads(values)
+                key,
+                kind,
+                device,
+                start,
+                fired,
+                end,
+                *flags,
+                orjson.loads(metadata),
+                orjson.loads(values),
+                bool(late),
             )
 
     def rows(self) -> Iterator[RowRecord]:
@@ -96,10 +107,10 @@ class Records:
 
     def apply(self, effects: TriggerEffects) -> None:
         self._database.executemany(
-            "INSERT INTO event VALUES (?, ?, ?, ?, ?, ?, NULL, ?, FALSE, ?, ?)",
+            "INSERT INTO event VALUES (?, ?, ?, ?, ?, ?, NULL, ?, FALSE, ?, ?, ?)",
             (
                 (event.id, event.trigger, event.event_type, event.device, event.start, event.fired)
-                + (event.stays_open, storable_json(event.metadata), storable_json(event.values))
+                + (event.stays_open, storable_json(event.metadata), storable_json(event.values), event.late)
                 for event in effects.opened
             ),
         )

@@ -1,8 +1,9 @@
 """What rules would have done with some messages. It sends and stores nothing."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 
 from django.conf import settings
@@ -10,6 +11,7 @@ from django.conf import settings
 from cacher.effects import Effects
 from cacher.engine import Engine
 from cacher.rules import Rules
+from data_collection.pitfalls import why_never_true
 from streams.backtesting import FinalRows
 from telemetry.messages import Batch, OutageMark
 from telemetry.times import EARLIEST
@@ -66,7 +68,7 @@ def _run(
     for item in items:
         if isinstance(item, OutageMark):
             if until is None or item.at <= until:
-                engine.mark_outage(item)
+                engine.feed(item)
             continue
         batch = item if until is None else _up_to(until, item)
         if summary.first is None and batch.payloads:
@@ -80,6 +82,25 @@ def _run(
     summary.last = engine.clock
     engine.finish()
     yield engine.take_effects()
+    _describe_topics(engine, summary)
+
+
+def _describe_topics(engine: Engine, summary: Summary) -> None:
+    topics = engine.topics.by_key
+    for topic in topics.values():
+        if topic.settings.name in summary.messages:
+            time_field = topic.reader.time_field
+            summary.fields[topic.settings.name] = topic.keyed_by, time_field.path if time_field else ""
+    for rule in engine.rules.triggers:
+        if not summary.triggers[rule.key].fired:
+            heard = {key: topics[key].states.keys() for key in rule.topic_keys}
+            examples = {key: next(iter(devices), None) for key, devices in heard.items()}
+            if reason := why_never_true(rule, examples, partial(_share_a_device, heard)):
+                summary.impossible.append(reason)
+
+
+def _share_a_device(heard: Mapping[str, KeysView[str | None]], one: str, other: str) -> bool:
+    return not heard[one].isdisjoint(heard[other])
 
 
 def _up_to(until: int, batch: Batch) -> Batch:

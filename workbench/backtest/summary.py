@@ -4,7 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from cacher.effects import Effects
-from telemetry.messages import Rejection
+from telemetry.messages import Batch, Rejection
+from telemetry.topics import Example
 from workbench.backtest.records import EventRecord
 
 REJECTIONS_KEPT = 5
@@ -39,18 +40,30 @@ class Summary:
     first: int | None = None  # `received` of the first message
     last: int | None = None  # where the clock stopped
     messages: Counter[str] = field(default_factory=Counter)  # accepted, by topic
-    late: int = 0
-    ahead: int = 0
-    rejected: int = 0
+    oddities: Counter[str] = field(default_factory=Counter)
+    examples: dict[tuple[str, str], Example] = field(default_factory=dict)  # by topic and oddity
+    fields: dict[str, tuple[str, str]] = field(default_factory=dict)  # by topic: the device's and the time's
+    doubts: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # by topic and setting
+    impossible: list[str] = field(default_factory=list)  # why triggers can never fire
     rejections: list[Rejection] = field(default_factory=list)  # the first of them
     streams: dict[str, StreamSummary] = field(default_factory=dict)  # by name
 
+    @property
+    def late(self) -> int:
+        return self.oddities["late"]
+
+    @property
+    def rejected(self) -> int:
+        return self.oddities["rejected"]
+
     def add(self, effects: Effects) -> None:
+        for batch in effects.accepted:
+            if isinstance(batch, Batch) and not batch.derived:
+                self.messages[batch.topic] += len(batch.payloads)
         for topic, counts in effects.counts.items():
-            self.messages[topic] += counts.messages
-            self.late += counts.late
-            self.ahead += counts.ahead
-            self.rejected += counts.rejected
+            self.oddities.update(counts.oddities)
+            self.examples |= {(topic, oddity): example for oddity, example in counts.examples.items()}
+            self.doubts |= {topic: counts.doubts} if counts.doubts else {}
         self.rejections += effects.rejections[: REJECTIONS_KEPT - len(self.rejections)]
         for key, health in effects.triggers.health.items():
             trigger = self.triggers[key]

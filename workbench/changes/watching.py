@@ -28,7 +28,16 @@ WATCHED = {
     "notifications.mute": {"device", "until"},
     "streams.stream": {"statement", "is_active"},
     "telemetry.device": {"name", "attributes", "expected_on", "retired"},
-    "telemetry.topic": {"name", "device_field", "time_field", "timezone", "max_delay", "retention"},
+    "telemetry.topic": {
+        "name",
+        "device_field",
+        "time_field",
+        "time_unit",
+        "timezone",
+        "each",
+        "max_delay",
+        "retention",
+    },
     "telemetry.zone": {"name"},
 }
 _TRIGGER_PARTS_UNSHOWN = {"requested_data"}

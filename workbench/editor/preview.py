@@ -90,7 +90,7 @@ class Preview:
         readings, check = Readings(self.rule), FieldCheck(with_triggers(self.around, self.rule))
         taken = 0
         for item in check.watch(self.budget.in_steps(items)):
-            readings.add(draft.take(item), draft.engine)
+            readings.add(draft.take(item))
             for run in others:
                 run.take(item)
             taken += len(item.payloads) if isinstance(item, Batch) else 0
@@ -107,7 +107,7 @@ class Preview:
                 run.engine.finish()
             else:
                 run.engine.advance(until)
-        readings.add(draft.collect(), draft.engine)
+        readings.add(draft.collect())
         for run in others:
             run.collect()
         if taken:

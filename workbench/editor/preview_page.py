@@ -81,7 +81,7 @@ def _chart(
 ) -> Chart:
     own = [change for change in changes if change.firing.device == device]
     drafts = [change.firing for change in own if change.kind != GONE]
-    known = outcome.draft.engine.triggers.surroundings.devices.get(device or "")
+    known = next((one for one in outcome.draft.around.devices if one.name == device), None)
     panels = outcome.readings.panels(device, known.attributes if known else {}, *(zoom or (EARLIEST, NEVER)))
     lanes = [Lane("Events", [_shade(firing, "bad") for firing in drafts])] if drafts else []
     if any(change.kind != SAME for change in own):

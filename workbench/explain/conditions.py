@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 
+from data_collection.firing.trigger import Step
 from data_collection.trigger_rule import EVERY
 from telemetry.expressions import Expression, Unknown
 from workbench.backtest.text_table import counted
 from workbench.explain.findings import Finding, Reason
 from workbench.explain.parts import Part, deciding_parts
 from workbench.explain.replaying import Trace
-from workbench.explain.tracing import Step
 from workbench.replay import wording
 from workbench.replay.wording import length
 

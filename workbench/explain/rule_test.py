@@ -12,6 +12,7 @@ from telemetry.errors import InputError
 from telemetry.fields import ABSENT, path_steps, read_field
 from telemetry.messages import Message
 from telemetry.models import Zone
+from telemetry.reading.names import time_rank
 from telemetry.times import format_duration, to_iso
 from telemetry.topic_names import pulsar_name
 from workbench.backtest.inputs import uses
@@ -100,9 +101,9 @@ def _until(trace: Trace, messages: list[Message]) -> int:
     return max(messages[-1].received, min([trace.run.engine.clock, *following]))
 
 
-def _fields_kept(trace: Trace) -> dict[str, set[str | int]]:
+def _fields_kept(trace: Trace) -> dict[str, set[str]]:
     """By topic: the top-level keys that the rules can read."""
-    kept: dict[str, set[str | int]] = {}
+    kept: dict[str, set[str]] = {}
     for key, topic in trace.run.engine.topics.by_key.items():
         paths = [topic.settings.device_field, topic.settings.time_field, *OVERRIDES]
         paths += [
@@ -110,13 +111,13 @@ def _fields_kept(trace: Trace) -> dict[str, set[str | int]]:
             for use in uses(with_triggers(trace.run.around, trace.rule))
             if use.source.topic_key == key
         ]
-        kept[key] = {*paths, *(path_steps(path)[0] for path in paths)}
+        kept[key] = {*paths, *(str(path_steps(path)[0]) for path in paths)}
     return kept
 
 
-def _message(message: Message, kept: set[str | int]) -> list[Any]:
+def _message(message: Message, kept: set[str]) -> list[Any]:
     payload = orjson.loads(
-        orjson.dumps({key: value for key, value in message.payload.items() if key in kept})
+        orjson.dumps({key: value for key, value in message.payload.items() if key in kept or time_rank(key)})
     )
     row: list[Any] = [to_iso(message.received), message.topic, payload]
     if message.series:
@@ -138,7 +139,8 @@ def _rules(trace: Trace) -> dict[str, Any]:
             topic.name: _set(
                 device_field=topic.device_field,
                 time_field=topic.time_field,
-                timezone=topic.timezone != "UTC" and topic.timezone,
+                time_unit=topic.time_unit,
+                timezone=topic.timezone,
                 max_delay=topic.max_delay and format_duration(topic.max_delay),
             )
             for topic in around.topics

@@ -10,12 +10,11 @@ from django.db.models import Count
 from django.utils import timezone
 
 from cacher.models import StateRecord
-from data_collection.firing import quota
+from data_collection.firing import limits
 from data_collection.models import Event, Trigger
 from telemetry import capacity
 from telemetry.bus.log import SPARE_DISK
 from telemetry.models import Census
-from telemetry.times import DAY
 from workbench.health.finding import Finding
 
 LOW_DISK = 2**30
@@ -59,17 +58,12 @@ def check_events() -> Finding:
 
 
 def _spent_quota() -> Finding | None:
-    today = time.time_ns() // DAY
     for key, used in StateRecord.objects.filter(section="quota").values_list("key", "value"):
-        day, version, count = orjson.loads(used)
-        if (
-            day == today
-            and count >= quota.MOST_IN_A_DAY
-            and Trigger.objects.filter(key=key, version=version).exists()
-        ):
+        version = limits.spent_version(orjson.loads(used), time.time_ns())
+        if version is not None and Trigger.objects.filter(key=key, version=version).exists():
             return Finding(
                 False,
-                f'"{key}" has fired {count:,} times today, which is the limit. It rests until midnight UTC.',
+                f'"{key}" has fired {limits.MAX_IN_A_DAY:,} times today, the limit. It rests until midnight UTC.',
                 "Give it `fire: once` or a cooldown, and it fires again at once. History keeps its messages.",
                 is_warning=True,
             )

@@ -8,13 +8,14 @@ from functools import cache
 from itertools import islice
 from typing import Any
 
-from django.db.models import Count, F, Max, Q
+from django.db.models import Count, F, Max, Q, Value
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
 
 from cacher.models import Heartbeat
 from data_collection.models import Trigger
+from data_collection.pitfalls import MAY_BE_PITFALL
 from generators.models import LogEntry, Run, Status
 from streams.models import Stream
 from telemetry.admin.links import page_url, topic_url
@@ -28,12 +29,19 @@ from telemetry.topic_names import is_reserved
 from workbench.backtest.text_table import counted
 from workbench.charts.chart import Tone
 from workbench.health.checks import LONGEST_LAG, examine, parts_in_use
+from workbench.health.reading import Doubt, doubts, impossible_triggers
 from workbench.pages.variables import variables_in_use
 
 MOST_OF_A_KIND = 5
 NOTABLE_LAG = 30 * SECOND
 # A page that loads has a database, and trying a broker that is down takes long. The cacher reports that.
-_NOT_TRIED = ("database", "bus")
+_NOT_TRIED = ("database", "bus", "messages")
+_CLOCK_TROUBLE = {
+    "late": ("late ", ""),
+    "ahead": ("", " from the future"),
+    "untimed": ("", " with no readable time"),
+    "corrected": ("", " with a corrected time"),
+}
 _PAGES = {
     "mqtt": "admin:mqtt_broker_changelist",
     "devices": "devices-page",
@@ -47,6 +55,7 @@ class Problem:
     title: str
     detail: str
     url: str
+    doubt: Doubt | None = None  # which one click settles
 
 
 def problems_for(user: Any) -> list[Problem]:
@@ -128,16 +137,31 @@ def _rejections() -> Iterator[Problem]:
         yield Problem("bad", f"{counted(count, 'message')} rejected on {topic}", reason, url)
 
 
+def _pitfalls() -> Iterator[Problem]:
+    suspect = Q(condition__regex=MAY_BE_PITFALL) | Q(clear__regex=MAY_BE_PITFALL)
+    for trigger in Trigger.with_parts().filter(suspect, is_active=True):
+        for pitfall in trigger.pitfalls():
+            url = _change_url("data_collection_trigger", trigger.pk)
+            yield Problem("bad", f'Trigger "{trigger.key}" may fire wrongly', pitfall, url)
+    for trigger, reason in impossible_triggers():
+        url = _change_url("data_collection_trigger", trigger.pk)
+        yield Problem("bad", f'Trigger "{trigger.key}" cannot fire', reason, url)
+
+
+def _doubts() -> Iterator[Problem]:
+    for doubt in doubts():
+        yield Problem("bad", doubt.question, doubt.effect, topic_url(doubt.topic.name), doubt)
+
+
 def _clocks() -> Iterator[Problem]:
-    for topic in Topic.objects.filter(Q(late__gt=0) | Q(ahead__gt=0)).order_by(-F("late") - F("ahead")):
-        if topic.late:
-            detail = "Each was older than one that its device had already sent."
-            title = f"{counted(topic.late, 'late message')} on {topic.name}"
-            yield Problem("warn", title, detail, topic_url(topic.name))
-        if topic.ahead:
-            title = f"{counted(topic.ahead, 'message')} from the future on {topic.name}"
-            detail = "Check the devices' clocks, and the topic's time zone."
-            yield Problem("warn", title, detail, topic_url(topic.name))
+    odd = Topic.objects.alias(count=sum(map(F, _CLOCK_TROUBLE), Value(0))).filter(count__gt=0)
+    for topic in odd.order_by("-count"):
+        for kind, (before, after) in _CLOCK_TROUBLE.items():
+            if count := getattr(topic, kind):
+                example = topic.examples.get(kind, {})
+                who = f"The latest was from {example['device']}. " if example.get("device") else ""
+                title = f"{counted(count, f'{before}message')}{after} on {topic.name}"
+                yield Problem("warn", title, who + example.get("cause", ""), topic_url(topic.name))
 
 
 def _deliveries() -> Iterator[Problem]:
@@ -187,6 +211,8 @@ def _change_url(model: str, pk: object) -> str:
 _SOURCES: list[tuple[Callable[[], Iterator[Problem]], str, str]] = [
     (_parts, "access.read_data", "system-page"),
     (_triggers, "data_collection.view_trigger", "admin:data_collection_trigger_changelist"),
+    (_pitfalls, "data_collection.view_trigger", "admin:data_collection_trigger_changelist"),
+    (_doubts, "telemetry.view_topic", "admin:telemetry_topic_changelist"),
     (_unseen_variables, "data_collection.view_trigger", "admin:data_collection_trigger_changelist"),
     (_deliveries, "outbox.view_delivery", "admin:outbox_delivery_changelist"),
     (_rejections, "telemetry.view_rejectedmessage", "admin:telemetry_rejectedmessage_changelist"),

@@ -1,16 +1,22 @@
 import time
 from functools import cache
 
+from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_POST
 
 from data_collection.models import Trigger
 from streams.models import Stream
+from telemetry.admin.links import topic_url
 from telemetry.cache.latest import latest_of
 from telemetry.errors import InputError
 from telemetry.history.catalog import fields_seen
 from telemetry.models import LastValues, Topic
 from telemetry.topic_names import is_reserved, pulsar_name, topic_name
+from telemetry.topics import NO_FIELD, ODDITIES
 from workbench.admin_pages import admin_page
+from workbench.health.reading import doubts_on
 from workbench.pages.arrivals import arrivals
 from workbench.pages.field_chart import chart_fields
 from workbench.pages.fields import MOST_ROWS, FieldRow, field_rows, worth_charting
@@ -30,6 +36,23 @@ def topic_page(request: HttpRequest) -> HttpResponse:
     parts = {"topic_facts": page.facts, "field_chart": page.chart, "fields": page.fields, "tail": page.tail}
     shared = {"topic": page.topic, "device": page.device, "may_be_sent_to": not is_reserved(page.topic.name)}
     return render_parts(request, "pages/topic.html", page.topic.name, parts, view=page, **shared)
+
+
+@admin_page("telemetry.change_topic")
+@require_POST
+def settle_doubt(request: HttpRequest, pk: int) -> HttpResponse:
+    topic, setting, field = (
+        get_object_or_404(Topic, pk=pk),
+        request.POST.get("setting"),
+        request.POST.get("field"),
+    )
+    for doubt in doubts_on(topic):
+        if doubt.setting == setting and field in (*doubt.fields, NO_FIELD):
+            topic.settle(doubt.setting, str(field))
+            messages.success(
+                request, f'The {doubt.setting.replace("_", " ")} of {topic.name} is now "{field}".'
+            )
+    return redirect(topic_url(topic.name))
 
 
 def _topic_named(text: str) -> Topic:
@@ -73,6 +96,12 @@ class TopicView:
             if source.topic_key == pulsar_name(name)
         )
         return {
+            "oddities": [
+                {"kind": kind, "label": label, "count": count, **self.topic.examples.get(kind, {})}
+                for kind, label in ODDITIES.items()
+                if (count := getattr(self.topic, kind))
+            ],
+            "doubts": doubts_on(self.topic),
             "rate": rate_of(name, time.time_ns()),
             "device_count": LastValues.objects.filter(topic=name).exclude(device="").count(),
             "triggers": list(dict.fromkeys(readers))[:RULES_SHOWN],

@@ -5,6 +5,7 @@ from workbench.pages import device, device_list, follow_up, home, outputs, syste
 urlpatterns = [
     path("admin/", home.home, name="home"),
     path("admin/topic/", topic.topic_page, name="topic-page"),
+    path("admin/topics/<int:pk>/settle/", topic.settle_doubt, name="settle-doubt"),
     path("admin/device/", device.device_page, name="device-page"),
     path("admin/devices/", device_list.device_list, name="devices-page"),
     path("admin/system/", system.system_page, name="system-page"),

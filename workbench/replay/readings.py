@@ -7,9 +7,7 @@ from itertools import pairwise
 from statistics import median_high
 from typing import Any
 
-from cacher.addressing import read_device
-from cacher.effects import Effects
-from cacher.engine import Engine
+from cacher.engine import Effects
 from data_collection.trigger_rule import TriggerRule
 from telemetry.fields import ABSENT, FieldRef, read_field
 from telemetry.messages import Batch
@@ -34,19 +32,18 @@ class Readings:
             lambda: defaultdict(lambda: ([], []))
         )
 
-    def add(self, effects: Effects, engine: Engine) -> None:
+    def add(self, effects: Effects) -> None:
         for batch in effects.accepted:
             if isinstance(batch, Batch):
                 key = pulsar_name(batch.topic)
                 if fields := {name: ref.field for name, ref in self.sources.items() if ref.topic_key == key}:
-                    self._add(batch, fields, engine)
+                    self._add(batch, fields)
 
-    def _add(self, batch: Batch, fields: dict[str, str], engine: Engine) -> None:
-        topic, times = engine.topics.named(batch.topic), batch.received_each()
+    def _add(self, batch: Batch, fields: dict[str, str]) -> None:
+        times = batch.received_each()
         if batch.times and not self.rule.silence:  # a silence runs on the arrival clock
             times = list(map(min, batch.times, times))
-        for place, payload in enumerate(batch.payloads):
-            device = read_device(topic, payload, batch.series[place] if batch.series else None)
+        for place, (payload, device) in enumerate(zip(batch.payloads, batch.devices or (), strict=True)):
             for name, field in fields.items():
                 if (value := read_field(payload, field)) is not ABSENT:
                     own_times, values = self.by_device[device][name]

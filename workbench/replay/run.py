@@ -9,6 +9,7 @@ from django.conf import settings
 from cacher.effects import Effects
 from cacher.engine import Engine
 from cacher.rules import Rules
+from data_collection.firing.trigger import Step
 from data_collection.models.requested_data import shown_destination
 from data_collection.trigger_rule import TriggerRule
 from telemetry.messages import Batch, OutageMark
@@ -28,10 +29,10 @@ class Firing:
 
 
 class Run:
-    def __init__(self, around: Rules, key: str, shortcuts: bool = True) -> None:
+    def __init__(self, around: Rules, key: str, trace: list[Step] | None = None) -> None:
         self.around = around
         self.key = key
-        self.engine = Engine(around, base_url=settings.TIDEGATE_URL, shortcuts=shortcuts)
+        self.engine = Engine(around, base_url=settings.TIDEGATE_URL, trace=trace)
         self.summary = Summary(defaultdict(TriggerSummary))
         self.first_payloads: dict[str, Any] = {}  # of its requested data, by destination
         self._firings: dict[int, Firing] = {}
@@ -54,12 +55,9 @@ class Run:
         self.engine.configure(with_triggers(self.around, trigger))
 
     def take(self, item: Batch | OutageMark) -> Effects:
-        if isinstance(item, OutageMark):
-            self.engine.mark_outage(item)
-        else:
-            self.engine.feed(item)
-            if self.summary.first is None:
-                self.summary.first = item.received_at(0)
+        self.engine.feed(item)
+        if isinstance(item, Batch) and self.summary.first is None:
+            self.summary.first = item.received_at(0)
         return self.collect()
 
     def collect(self) -> Effects:

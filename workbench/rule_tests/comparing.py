@@ -38,7 +38,11 @@ def run_test(test: RuleTest) -> Outcome:
 
 
 def _comparable(record: Record) -> Found:
-    exact = {key: getattr(record, key) for key in (*TIME_KEYS, "values", "retracted") if hasattr(record, key)}
+    exact = {
+        key: getattr(record, key)
+        for key in (*TIME_KEYS, "values", "retracted", "late")
+        if hasattr(record, key)
+    }
     return record.as_json() | exact
 
 

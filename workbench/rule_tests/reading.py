@@ -16,7 +16,18 @@ from workbench.rules.yaml_reader import read_yaml
 
 TEST_KEYS = ("name", "rules", "messages", "outages", "until", "expect")
 RECORD_KEYS = {
-    "event": ("trigger", "event_type", "device", "start", "fired", "end", "metadata", "values", "retracted"),
+    "event": (
+        "trigger",
+        "event_type",
+        "device",
+        "start",
+        "fired",
+        "end",
+        "metadata",
+        "values",
+        "retracted",
+        "late",
+    ),
     "row": ("stream", "time", "tags", "fields"),
 }
 TIME_KEYS = ("start", "fired", "end", "time")
@@ -133,7 +144,7 @@ def _read_value(key: str, node: Node) -> Any:
         return None
     if key in TIME_KEYS:
         return _time(node)
-    if key == "retracted":
+    if key in ("retracted", "late"):
         return node.flag()
     if key == "tags":
         return {name: tag.text() for name, tag in node.mapping().items()}

@@ -2,6 +2,7 @@
 
 from cacher.engine import Engine
 from cacher.rules import Rules
+from data_collection.effects import TriggerEffects
 from data_collection.trigger_rule import build_trigger
 from telemetry.messages import Batch, OutageMark
 from telemetry.times import SECOND
@@ -21,6 +22,7 @@ def trigger(key="hot", condition="t > 90", variables=None, **settings):
 class Bench:
     def __init__(self, *triggers, **rules):
         self.engine = Engine(Rules(**{"topics": TOPICS, "triggers": triggers} | rules))
+        self._effects = TriggerEffects()
 
     def configure(self, *triggers, **rules):
         self.engine.configure(Rules(**{"topics": TOPICS, "triggers": triggers} | rules))
@@ -32,11 +34,15 @@ class Bench:
         self.engine.advance(until * SECOND)
 
     def outage(self, at, **mark):
-        self.engine.mark_outage(OutageMark(at * SECOND, "test", **mark))
+        self.engine.feed(OutageMark(at * SECOND, "test", **mark))
 
     @property
     def effects(self):
-        return self.engine.actions.effects
+        firings, all_so_far = self.engine.take_firings()[0], self._effects
+        for name in ("opened", "ended", "metadata", "posts"):
+            getattr(all_so_far, name).extend(getattr(firings, name))
+        all_so_far.health |= firings.health
+        return all_so_far
 
     @property
     def events(self):

@@ -96,7 +96,7 @@ def test_an_event_is_simulated_if_any_of_its_values_is():
 def test_errors_and_missing_values_are_counted_apart():
     bench = Bench(trigger(condition="t > u", variables={"t": "/m.t", "u": "/m.u"}))
     bench.send(0, t=1)
-    bench.send(1, t="21", u=3)
+    bench.send(1, t="warm", u=3)
     health = bench.effects.health["hot"]
     assert (health.errors, sum(health.unknown.values()), health.unknown["u has no value yet"]) == (1, 2, 1)
     assert health.last_error.startswith("t > u:")

@@ -86,7 +86,7 @@ def test_retiring_a_device_ends_its_events_and_drops_its_state():
     bench.wait(100)
     assert bench.events == [("a", 0, 0, 3)]
     changes = bench.engine.take_changes()
-    assert (changes.dropped, changes.tracks) == ([("/m", "a")], {})
+    assert (changes.dropped, changes.devices) == ([("/m", "a")], {})
 
 
 def test_another_device_field_starts_the_topic_afresh():

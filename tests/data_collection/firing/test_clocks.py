@@ -95,7 +95,7 @@ def test_late_and_far_ahead_messages_are_counted():
         bench.send(100, ts=time, t=5)
     effects = bench.engine.take_effects()
     counts = effects.counts["/m"]
-    assert (counts.messages, counts.late, counts.ahead) == (5, 1, 1)
+    assert (counts.messages, counts.oddities) == (5, {"late": 1, "ahead": 1})
     assert effects.accepted[-1].times == [401 * 10**9]
 
 

@@ -55,7 +55,7 @@ def test_counters_neither_raise_the_revision_nor_are_overwritten():
 @pytest.mark.parametrize("name", ["node/status", "/node/status/", "persistent://public/default/_node_status"])
 def test_a_topic_is_stored_in_one_spelling(name):
     topic = TopicFactory(name=name, device_field="None", max_delay="1h")
-    assert topic.to_settings() == TopicSettings("/node/status", "none", "", "UTC", HOUR)
+    assert topic.to_settings() == TopicSettings("/node/status", "none", "", "", HOUR)
     assert (topic.pulsar_name, topic.kept_for) == ("_node_status", 30 * DAY)
 
 

@@ -55,9 +55,10 @@ def test_the_table_ends_with_each_triggers_summary_and_what_went_wrong(backtest)
     assert 'This row has no "robot".' in result.err
     assert lines[1].split()[:2] == ["hot", "007"]
     assert lines[3] == "4 messages from 2026-01-05 10:00:00 to 2026-01-05 10:01:05 UTC; 0 late, 1 rejected."
-    assert lines[6].split() == ["hot", "1", "0", "1m", "1"]
-    assert lines[8].startswith("hot: unknown 1 time: ") and "t > 90" in lines[8]
-    assert lines[9].startswith('rejected on /m at 2026-01-05 10:00:26: "robot" names no device')
+    assert lines[4] == '/m: the device is "robot", and the time is "time".'
+    assert lines[7].split() == ["hot", "1", "0", "1m", "1"]
+    assert lines[9].startswith("hot: unknown 1 time: ") and "t > 90" in lines[9]
+    assert lines[10].startswith('rejected on /m at 2026-01-05 10:00:26: "robot" names no device')
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ HOT = "triggers: [{key: hot, variables: {t: /m.t}, condition: t > 90, hold: 1m}]
 
 @pytest.fixture(autouse=True)
 def _received(db):
-    Topic.objects.create(name="/m", device_field="id", time_field="at")
+    Topic.objects.create(name="/m", device_field="id", time_field="at", time_unit="s")
     cacher = Cacher()
     assert cacher.start()
     publish(

@@ -56,6 +56,8 @@ class Command(TidegateCommand):
         if not input_topics(file.rules):
             raise file.node.error("There is no active trigger or stream here that reads a topic.")
         findings = _run(file, options)
+        for reason in findings.backtest.summary.impossible:
+            raise InputError(reason)
         records, faults = findings.backtest.records, findings.faults
         if options["format"] == "jsonl":
             lines = (record.as_json() for record in records)

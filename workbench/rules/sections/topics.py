@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 FOREVER = "forever"
 _LEARNED = ("device_field", "time_field")
 # What a file that is silent puts back. The rest it leaves: traffic taught it, or history depends on it.
-_DEFAULTS = {"timezone": "UTC", "max_delay": ""}
+_DEFAULTS = {"time_unit": "", "timezone": "", "each": "", "max_delay": ""}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +45,9 @@ class Topics(Section[TopicEntry]):
         with node.at("max_delay").locating("max_delay"):
             max_delay = parse_duration(columns["max_delay"] or 0)
         device_field, time_field = (columns.get(name, "") for name in _LEARNED)
+        unit, each = columns["time_unit"], columns["each"]
         settings = TopicSettings(
-            topic_name(node.key), device_field, time_field, columns["timezone"], max_delay
+            topic_name(node.key), device_field, time_field, columns["timezone"], max_delay, unit, each
         )
         yield settings.name, TopicEntry(settings, columns)
 
@@ -77,7 +78,9 @@ class Topics(Section[TopicEntry]):
         from telemetry.models import Topic
 
         name = item.settings.name
-        save_changes(Topic.objects.filter(name=name).first() or Topic(name=name), **item.columns)
+        topic = Topic.objects.filter(name=name).first() or Topic(name=name)
+        unconfirmed = [setting for setting in topic.unconfirmed if setting not in item.columns]
+        save_changes(topic, **item.columns, unconfirmed=unconfirmed)
 
     def prune(self, names: list[str], file: "RulesFile") -> None:
         """A topic needs no entry to exist, so it stays, with its history."""

@@ -1,0 +1,288 @@
+"""A trigger, bound to the values that it reads. Each kind of trigger fills in its four `on_` methods."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from data_collection.firing.actions import Actions, Cause
+from data_collection.firing.last_values import DeviceState, Stamp, TopicState
+from data_collection.firing.states import Spans, Timers, TriggerStates
+from data_collection.trigger_rule import TriggerRule
+from telemetry.devices import DeviceSettings
+from telemetry.expressions import Unknown
+from telemetry.expressions.inputs import ZONES
+from telemetry.fields import ABSENT, FieldRef, read_field
+from telemetry.messages import Origin
+from telemetry.outages import Outages
+from telemetry.times import EARLIEST, SECOND
+from telemetry.values import as_number, differs, is_null, is_null_beside
+from telemetry.zones import ZoneShape
+
+STALE = Unknown("is older than max_age")
+NO_PREVIOUS = (None, 0)
+
+
+@dataclass(slots=True)
+class Context:
+    """What all triggers share."""
+
+    topics: dict[str, TopicState]  # by key
+    actions: Actions
+    outages: Outages
+    devices: Mapping[str, DeviceSettings] = field(default_factory=dict)
+    zones: Mapping[str, ZoneShape] = field(default_factory=dict)
+    expected: dict[str, dict[str, int]] = field(default_factory=dict)  # by device and topic key: since when
+    states: TriggerStates = field(default_factory=TriggerStates)
+    late_states: TriggerStates = field(default_factory=TriggerStates)
+    spans: Spans = field(default_factory=Spans)
+    timers: Timers = field(default_factory=Timers)
+    trace: list["Step"] | None = None  # if a list, each evaluation and timer is added to it
+
+    def attribute(self, device: str | None, path: str) -> Any:
+        settings = self.devices.get(device or "")
+        return read_field(settings.attributes, path) if settings else ABSENT
+
+
+class Step(NamedTuple):
+    """An evaluation or a timer, and how the trigger stood after it."""
+
+    time: int
+    device: str | None
+    rule: TriggerRule
+    values: dict[str, Any]
+    fired: bool
+    was_open: bool
+    is_open: bool
+    since: int | None  # when the condition turned true, if it is open or waiting to fire
+    counted: int  # towards `count`
+    cooled_at: int | None  # when the cooldown ends, if it had fired before
+
+    @property
+    def result(self) -> bool | Unknown:
+        return self.rule.condition.truth(self.values) if self.rule.condition else True
+
+    @property
+    def is_true(self) -> bool:
+        return self.result is True
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.since is not None and not self.is_open
+
+
+class Source(NamedTuple):
+    topic: TopicState
+    place: int  # of its field
+
+
+class BoundTrigger:
+    def __init__(self, rule: TriggerRule, order: int, context: Context) -> None:
+        self.rule, self.key, self.bit, self.context = rule, rule.key, 1 << order, context
+        self.states = context.states
+        self.inputs = {
+            name: one for expression in rule.expressions for name, one in expression.inputs.items()
+        }
+        self.history = [(name, one) for name, one in self.inputs.items() if one.function and one.variable]
+        self.attributes = {name: ref.field for name, ref in rule.variables.items() if ref.is_attribute}
+        self.sources = {
+            name: self._source(ref) for name, ref in rule.variables.items() if not ref.is_attribute
+        }
+        self.fields: dict[TopicState, int] = {}  # a bit for each that it reads
+        for topic, place in self.sources.values():
+            self.fields[topic] = self.fields.get(topic, 0) | 1 << place
+        self.max_delay = max(topic.settings.max_delay for topic in self.fields)
+
+    def on_message(self, device: str | None, time: int, now: int, cause: Cause) -> None:
+        """A message has carried one of its fields, and is stored. It may be late."""
+        raise NotImplementedError
+
+    def on_timer(self, device: str | None, now: int) -> None:
+        """A timer that it set is due. It may have been overtaken."""
+        raise NotImplementedError
+
+    def on_change(self, device: str | None, now: int, is_edited: bool) -> None:
+        """The rules were loaded, and it has a state for the device. `is_edited` if that may no longer hold."""
+        raise NotImplementedError
+
+    def on_end(self, device: str | None, now: int) -> None:
+        """Its state for the device is over, because the trigger, the topic or the device has changed."""
+        raise NotImplementedError
+
+    def state_of(self, topic: TopicState, device: str | None, at: int) -> DeviceState:
+        return topic.state_for(device)
+
+    def values(self, device: str | None, at: int, cause: Cause) -> dict[str, Any]:
+        """The inputs of its expressions, at the time `at` on the device's clock."""
+        values, readings = dict[str, Any](), dict[str, tuple | None]()
+        for name, (topic, place) in self.sources.items():
+            carried, state = cause.carries(topic, place), self.state_of(topic, device, at)
+            if carried and cause.late_row:
+                values[name], readings[name] = cause.late_row[place], None
+            elif stamp := state.stamp(place):
+                value, age = state.row[place], 0 if carried else max(0, at - stamp.time)
+                is_stale = 0 < self.rule.max_age < age
+                values[name] = Unknown(f"{name} {STALE.reason}") if is_stale else value
+                if self.history:
+                    previous, before = (state.previous or {}).get(place, NO_PREVIOUS)
+                    readings[name] = (
+                        STALE if is_stale else value,
+                        value,
+                        previous,
+                        stamp.time - before,
+                        age,
+                        carried,
+                    )
+        for name, (function, variable) in self.history:
+            if (reading := readings.get(variable, _NEVER_SENT)) is None:  # what came before it is not kept
+                values[name] = {"age": 0.0, "last": values[variable]}.get(
+                    function, Unknown("the message is late")
+                )
+            elif (value := HISTORY[function](*reading)) is not ABSENT:
+                values[name] = _named(value, function, variable)
+        for name, path in self.attributes.items():
+            if (value := self.context.attribute(device, path)) is not ABSENT:
+                values[name] = value
+        if ZONES in self.inputs:
+            values[ZONES] = self.context.zones
+        return values
+
+    def value_of(self, ref: FieldRef, device: str | None, cause: Cause) -> Any:
+        """For an event and its requested data."""
+        if ref.is_attribute:
+            return self.context.attribute(device, ref.field)
+        topic, place = self._source(ref)
+        is_late = cause.late_row and cause.carries(topic, place)
+        value = (cause.late_row if is_late and cause.late_row else topic.state_for(device).row)[place]
+        return None if is_null(value) else value
+
+    def fire(self, device: str | None, start: int, fired: int, now: int, cause: Cause) -> int | None:
+        def value_of(ref: FieldRef) -> Any:
+            return self.value_of(ref, device, cause)
+
+        zone = (cause.topic or next(iter(self.fields))).settings.zone
+        origin = self._origin(device, cause)
+        return self.context.actions.fire(self.rule, device, start, fired, now, cause, value_of, origin, zone)
+
+    def own_stamps(self, device: str | None) -> Iterator[Stamp]:
+        for topic, place in self.sources.values():
+            if (state := topic.states.get(device)) and (stamp := state.stamp(place)):
+                yield stamp
+
+    def newest(self, device: str | None) -> Stamp | None:
+        newest = None
+        for stamp in self.own_stamps(device):
+            if newest is None or (stamp.time, -stamp.anchor) > (newest.time, -newest.anchor):
+                newest = stamp
+        return newest
+
+    def clock(self, device: str | None, now: int) -> int:
+        """The device's clock: the newest time seen from it, plus the arrival time since."""
+        newest = self.newest(device)
+        return newest.time + max(0, now - newest.anchor - self.max_delay) if newest else now
+
+    def heard(self, device: str | None) -> int | None:
+        """When a message of the device's own last carried one of the variables."""
+        heard = EARLIEST
+        if device is not None or self.serves_no_device:
+            for topic, place in self.sources.values():
+                if state := topic.states.get(device):
+                    heard = max(heard, state.heard(place))
+        return None if heard == EARLIEST else heard
+
+    def devices(self, apart_from: TopicState | None = None) -> list[str | None]:
+        """Those that it has heard from, in a fixed order. None stands for a trigger with only shared topics."""
+        named = {
+            device
+            for topic, place in set(self.sources.values())
+            if topic is not apart_from
+            for device, state in topic.states.items()
+            if device is not None and state.heard(place) > EARLIEST
+        }
+        return [*([None] if self.serves_no_device else []), *sorted(named)]
+
+    @property
+    def serves_no_device(self) -> bool:
+        return all(None in topic.states for topic in self.fields if topic.has_devices)
+
+    @property
+    def fans_out(self) -> bool:
+        """Whether a message with no device may concern many."""
+        return len(self.fields) > 1 and any(topic.has_devices for topic in self.fields)
+
+    def before_step(self, device: str | None) -> tuple[int, bool] | None:
+        if self.context.trace is None:
+            return None
+        return self.context.actions.health(self.key).fired, self.states.get(self.key, device).is_open
+
+    def after_step(
+        self, before: tuple[int, bool], device: str | None, time: int, at: int, cause: Cause
+    ) -> None:
+        state, rule, trace = self.states.get(self.key, device), self.rule, self.context.trace
+        last = [fired for fired in (state.fired, state.fired_late) if fired is not None and fired <= time]
+        cooled_at = max(last) + rule.cooldown if last and rule.cooldown else None
+        fired = self.context.actions.health(self.key).fired > before[0]
+        stood = state.is_open, state.since, len(state.counted), cooled_at
+        assert trace is not None
+        trace.append(Step(time, device, rule, self.values(device, at, cause), fired, before[1], *stood))
+
+    def _source(self, ref: FieldRef) -> Source:
+        topic = self.context.topics[ref.topic_key]
+        return Source(topic, topic.places[ref.field])
+
+    def _origin(self, device: str | None, cause: Cause) -> Origin | None:
+        """Of an event. One made-up value makes it made-up."""
+        found = cause.origin
+        for topic, place in self.sources.values():
+            origin = (stamp := topic.state_for(device).stamp(place)) and stamp.origin
+            if origin and (found is None or (origin.simulated and not found.simulated)):
+                found = origin
+        return found
+
+
+# The functions of earlier values. Each takes the value (or STALE), the same however old, the value before it, the
+# time between those two, the value's age, and whether the message carries it. ABSENT is "no value yet".
+
+
+def _prev(value: Any, last: Any, previous: Any, between: int, age: int, carried: bool) -> Any:
+    if previous is None or (type(previous) is str and is_null_beside(previous, last)):
+        return ABSENT
+    return STALE if value is STALE else previous
+
+
+def _changed(value: Any, last: Any, previous: Any, between: int, age: int, carried: bool) -> Any:
+    if not carried or (value == previous is not None):
+        return False
+    if previous is None:
+        return None if is_null(value) else False
+    return False if is_null_beside(previous, value) else differs(value, previous)
+
+
+def _rate(value: Any, last: Any, previous: Any, between: int, age: int, carried: bool) -> Any:
+    if value is STALE or (value := as_number(value)) is ABSENT:
+        return value
+    if is_null(value) or (previous := as_number(previous)) is None:
+        return None if is_null(value) else ABSENT
+    try:
+        return (value - previous) / (between / SECOND)
+    except ZeroDivisionError:
+        return Unknown("the last two values of {} have the same time")
+    except (TypeError, OverflowError):
+        return Unknown("rate({}): it needs numbers", is_error=True)
+
+
+HISTORY: dict[str, Callable[..., Any]] = {
+    "prev": _prev,
+    "changed": _changed,
+    "rate": _rate,
+    "age": lambda value, last, previous, between, age, carried: ABSENT if last is ABSENT else age / SECOND,
+    "last": lambda value, last, previous, between, age, carried: last,
+}
+_NEVER_SENT = ABSENT, ABSENT, None, 0, 0, False
+
+
+def _named(value: Any, function: str, variable: str) -> Any:
+    if value is STALE:
+        return Unknown(f"{variable} {STALE.reason}")
+    if value is None and function != "last":
+        return Unknown(f"{variable} is null")
+    return Unknown(value.reason.format(variable), value.is_error) if type(value) is Unknown else value
