@@ -19,6 +19,7 @@ _CLOCK = (
     r"\s*(?P<half>[ap]\.?m\.?)?\s*(?P<zone>z|(?:utc|gmt)? ?(?:[-+][0-9]{2}(?::?[0-9]{2})?)?)"
 )
 _TIME_OF_DAY = re.compile(_CLOCK, re.IGNORECASE)
+_ADDED_MIDNIGHT = re.compile(r"[T ]0?0:00(:00)?")
 _EPOCH_NUMBER = re.compile(r"1[0-9]{9}(?:[0-9]{3}){0,3}(?:[.,][0-9]+)?")
 _PART = r"(?:[0-9]{1,4}|[a-z]{3,9})"
 _MOMENT = re.compile(
@@ -39,9 +40,11 @@ def is_moment(cell: str) -> bool:
     )
 
 
-def is_date_alone(value: object) -> bool:
+def date_alone(value: object) -> str:
+    """The date, if it has no time of day or has the midnight that a spreadsheet adds. Otherwise empty."""
     found = _moment(value)
-    return bool(found and not found["hour"])
+    clock = found and found.string[found.end("day") :]
+    return found["day"] if found and (not clock or _ADDED_MIDNIGHT.fullmatch(clock)) else ""
 
 
 def respell(value: object, time_format: str) -> str | None:

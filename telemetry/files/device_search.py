@@ -9,6 +9,7 @@ from telemetry.files import ordering
 from telemetry.files.look_ahead import LookAhead
 from telemetry.files.names import list_columns
 from telemetry.files.rows import Rows
+from telemetry.files.table import SHEET
 from telemetry.files.time_column import TimeColumn
 from telemetry.messages import Payload
 from telemetry.reading.evidence import MIN_SEEN, DeviceEvidence
@@ -59,9 +60,12 @@ def _verdict(ahead: LookAhead, times: TimeColumn) -> tuple[str, list[str]]:
     if not column and not ahead.is_whole_file and (evidence.awaits_repeats or _gains_values(ahead, few)):
         reading = times.anew()
         in_order = ordering.sort(filter(None, (_timed(reading, payloads) for _, payloads in ahead.blocks())))
-        mixed = (rows for rows in in_order if any(_takes_turns(rows, path) for path in names))
-        column, later = _weighed(mixed).verdict()
+        evidence = _weighed(rows for rows in in_order if any(_takes_turns(rows, path) for path in names))
+        column, later = evidence.verdict()
         candidates = later or candidates
+    sheets = evidence.candidates[SHEET].series.values() if SHEET in evidence.candidates else ()
+    if any(sheet.after_others for sheet in sheets):  # they overlap in time
+        candidates = list(dict.fromkeys([*candidates, SHEET]))
     return column, candidates or [path for path in names if _overlap(first, path)]
 
 

@@ -33,7 +33,7 @@ class Layout:
     header: Row  # "" for a column with no name
     lines_above: int  # the lines before the first row of data, the header's included
     preamble: Sample = field(default_factory=list)  # the rows above the header
-    strays: list[int] = field(default_factory=list)  # the lines of those that look like the rows below it
+    strays: list[int] = field(default_factory=list)  # the lines of those that could be readings
     named: int = 0  # how many of the wanted columns the sample names
     longest_line: int = 1  # of those sampled
 
@@ -88,21 +88,26 @@ def layout_of(sample: Sample, wanted: Collection[str], separator: str = "") -> L
     widths = Counter(len(row) for _, row in sample if not row[0].startswith("#"))
     usual = max(widths, key=lambda width: (widths[width], width), default=1)
 
-    def likeness(index: int) -> tuple[int, bool, bool]:
+    has_data = [any(map(is_data, row)) for _, row in sample[: LOWEST_HEADER + 5]]
+
+    def likeness(index: int) -> tuple[int, bool, bool, bool]:
         row = sample[index][1]
         names = [name for name in as_header(row) if name]
-        full = len(names) >= max(min(2, usual), usual - 1) and not row[0].startswith("# ")
-        return (
-            len(known & set(map(folded, names))),
-            full and not is_annotation(row),
-            not any(map(is_data, names)),
+        full = len(names) >= max(min(2, usual), usual - 1) and not (
+            row[0].startswith("# ") or is_annotation(row)
         )
+        # The details of a logger, as names and values, may be as wide as its readings.
+        below = next((at for at in range(index + 1, len(has_data)) if has_data[at]), index)
+        heads_times = not has_data[index] and all(
+            any(map(is_moment, cells[:3])) for _, cells in sample[below : below + 2]
+        )
+        return len(known & set(map(folded, names))), full, not any(map(is_data, names)), heads_times
 
     best = max(range(min(len(sample), LOWEST_HEADER)), key=likeness)
     index = next((above for above in range(best) if _heads_a_table(sample, above, best)), best)
     line, header = sample[index]
     below = [_pattern(row) for _, row in sample[index + 1 : index + 6]]
-    strays = [line for line, row in sample[:index] if (shape := _pattern(row))[0] and shape in below]
+    strays = [line for line, row in sample[:index] if _could_be_readings(row, below)]
     return Layout(separator, as_header(header), line, sample[:index], strays, likeness(best)[0])
 
 
@@ -119,6 +124,12 @@ def is_annotation(row: Row) -> bool:
 def _pattern(row: Row) -> tuple[list[int], int]:
     """Which cells hold a time, and how many there are."""
     return [index for index, cell in enumerate(row) if is_moment(cell)], len(row)
+
+
+def _could_be_readings(row: Row, patterns: list[tuple[list[int], int]]) -> bool:
+    times, _ = pattern = _pattern(row)
+    numbers = sum(is_data(cell) for index, cell in enumerate(row) if index not in times)
+    return bool(times and numbers) or (pattern in patterns and (bool(times) or numbers == len(row) > 1))
 
 
 def _heads_a_table(sample: Sample, index: int, later: int) -> bool:

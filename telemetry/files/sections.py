@@ -128,7 +128,7 @@ class Sections:
             return all(map(is_unit, row)) and not row[0].strip().isalpha()
         others = {index: cell for index, cell in enumerate(row) if index != self.time_index}
         words = [index for index, cell in others.items() if cell.strip() and not is_null_word(cell)]
-        if any(is_data(cells[index]) for cells in below for index in words if index < len(cells)):
+        if any(map(_is_reading, (cells[index] for cells in below for index in words if index < len(cells)))):
             return True
         return len(row) > 1 and all(map(is_unit, others.values()))
 
@@ -154,6 +154,10 @@ class Sections:
             )
             return None
         return row[:width] + [""] * (width - len(row))
+
+
+def _is_reading(cell: str) -> bool:
+    return is_data(cell) or is_null_word(cell)
 
 
 def _has_data(row: Row) -> bool:

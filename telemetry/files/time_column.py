@@ -50,12 +50,13 @@ class TimeColumn:
 
     def value(self, payload: Payload) -> Any:
         value = read_field(payload, self.path)
-        if not self.beside or not (dates.is_time_of_day(value) or dates.is_date_alone(value)):
+        if not self.beside:
             return value
         other = read_field(payload, self.beside)
-        if type(other) is not str:
+        date, clock = (other, value) if dates.is_time_of_day(value) else (value, other)
+        if ABSENT in (date, clock):
             return ABSENT
-        return f"{other} {value}" if dates.is_time_of_day(value) else f"{value} {other}"
+        return f"{dates.date_alone(date) or date} {clock}"
 
     def read(self, payload: Payload) -> int | None:
         value, zone = self.value(payload), self.source.zone or UTC

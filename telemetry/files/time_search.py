@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from telemetry.errors import InputError
@@ -19,6 +19,7 @@ from telemetry.times import DAY, SECOND, YEAR_2000, read_time
 from telemetry.topics import NO_FIELD
 
 ROWS_SAMPLED = 200
+MAX_CANDIDATES = 10
 MIN_STILL = 4  # rows of a device with one time, before that is taken for no time
 _YEAR_2100 = 4_102_444_800 * SECOND
 _LIKELY_EPOCH = range(1_400_000_000 * SECOND, 2_200_000_000 * SECOND)  # 2014 to 2039
@@ -55,14 +56,14 @@ class _Search:
         return column
 
     def found(self) -> TimeColumn | None:
-        named = [self._column(path) for path in usual_time_fields(self.ahead.paths)]
+        named = [self._column(path) for path in usual_time_fields(self.ahead.paths)[:MAX_CANDIDATES]]
         usable = list(filter(self._is_usable, named))
         # A date alone comes last, as it does live.
-        usable.sort(key=lambda column: all(map(dates.is_date_alone, self._values(column))))
+        usable.sort(key=lambda column: all(map(dates.date_alone, self._values(column))))
         if moving := next(filter(self._advances, usable), None):
             return moving
         boot_clock = next((one for one in named if one not in usable and self._numbers(one)), None)
-        others = [] if boot_clock else list(filter(self._advances, self._unnamed()))
+        others = [] if boot_clock else list(filter(self._advances, islice(self._unnamed(), MAX_CANDIDATES)))
         if len(others) > 1:
             raise self.file.error(
                 f"Any of {list_columns(one.path for one in others)} may give the time. Choose with --time-field."
@@ -98,8 +99,9 @@ class _Search:
         letters = _ZONE_LETTERS.search(column.path)
         if letters and not column.source.zone and any(type(value) is str for value in self._values(column)):
             raise self.file.error(
-                f'"{letters[1]}" in "{column.path}" names no one time zone. Set it in the rules: '
-                f"topics: {{{self.ahead.topic}: {{timezone: America/Chicago}}}}"
+                f'"{letters[1]}" in "{column.path}" names no one time zone. '
+                "Give its name, such as Asia/Kolkata, in the rules: "
+                f"topics: {{{self.ahead.topic}: {{timezone: ZONE}}}}"
             )
         steps = [later - earlier for earlier, later in pairwise(times)]
         column.runs_backward = sum(step < 0 for step in steps) > sum(step > 0 for step in steps)
@@ -115,19 +117,18 @@ class _Search:
 
     def _beside(self, path: str) -> str:
         """The column that completes this one, where the date and the time of day are apart."""
-        first = [row for row in self.sample if read_field(row, path) is not ABSENT][:5]
-        for this, that in (
-            (dates.is_time_of_day, dates.is_date_alone),
-            (dates.is_date_alone, dates.is_time_of_day),
-        ):
-            rows = [row for row in first if this(read_field(row, path))]
+        rows = [row for row in self.sample if read_field(row, path) is not ABSENT]
+        for this, that in (dates.is_time_of_day, dates.date_alone), (dates.date_alone, dates.is_time_of_day):
+            halves = [row for row in rows if this(read_field(row, path))]
+            if 2 * len(halves) <= len(rows):
+                continue
             others = [
-                other for other in self.ahead.paths if any(that(read_field(row, other)) for row in rows)
+                other for other in self.ahead.paths if any(that(read_field(row, other)) for row in halves[:3])
             ]
             if named := usual_time_fields(others):
                 return named[0]
             # Beside a day that comes once, a time of day is a value, such as a sunrise.
-            days = [str(read_field(row, path)) for row in self.sample]
+            days = [str(read_field(row, path)) for row in rows]
             if len(others) == 1 and (this is dates.is_time_of_day or len(set(days)) < len(days)):
                 return others[0]
         return ""
@@ -165,7 +166,7 @@ class _Search:
         """A date of service is the same on each row of a truck, whichever column names the truck."""
         first = self.sample[0]
         texts = [name for name, value in first.items() if type(value) is str and not dates.is_moment(value)]
-        for key in [self.device_column] if self.device_column else ["", *texts]:
+        for key in [self.device_column] if self.device_column else ["", *texts[:MAX_CANDIDATES]]:
             groups = _values_by(key, column, self.sample)
             if len(self.sample) >= 2 * len(groups) and all(len(values) == 1 for values in groups.values()):
                 return False

@@ -43,6 +43,15 @@ def test_each_sheet_with_the_needed_columns_is_read_and_the_others_are_named():
         assert files.files[0].notes[0].endswith('"Details".')
 
 
+def test_sheets_that_overlap_in_time_are_not_mixed():
+    def sheet(*minutes):
+        return [["time", "v"], *([AT.replace(minute=minute), 1] for minute in minutes)]
+
+    assert len(read(xlsx(a=sheet(0, 1), b=sheet(2, 3)), rules={"needs_devices": True})) == 4
+    with pytest.raises(InputError, match='--device-field "sheet"'):
+        read(xlsx(a=sheet(0, 2), b=sheet(1, 3)), rules={"needs_devices": True})
+
+
 def test_a_device_number_that_a_spreadsheet_rounded_is_refused():
     for content in (
         xlsx(Log=[["time", "device"], [AT, 89014103211118510720]]),

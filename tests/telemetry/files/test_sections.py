@@ -74,6 +74,7 @@ def test_rows_of_units_are_skipped_without_complaint(units):
     [
         (f"time,site,volts\nsoon,Oslo,n/a\n{B},Oslo,12\n", 2),
         (f"{A},Oslo,11\ntime,site,volts\n{B},Oslo,12\n", 1),
+        (f"Zeit,A\n{A},11\ntime,site,volts\n{B},Oslo,12\n", 2),
         (f"time,site,volts\n{A},Bergen, Norway,11\n{B},Oslo,12\n", 2),
         (f"time,site,volts\n{A},Bergen, Norway,\n{B},Oslo,12\n", 2),
         (f"time,site,volts,\n{A},Bergen, Norway,11\n{B},Oslo,12\n", 2),

@@ -10,6 +10,8 @@ from tests.telemetry.files.support import TEN, fields_found, recording, rows_of,
     [
         "Zeit;v\n25.01.2026 10:00;1\n25.01.2026 10:01;2\n",
         "Datum;Uhrzeit;v\n25.01.2026;10:00;1\n25.01.2026;10:01;2\n",
+        "Date,Time,v\n2026-01-25 00:00:00,10:00,1\n2026-01-25 00:00:00,10:01,2\n",
+        "Logger,Fridge\nSerial,12345\nStart,2026-01-25 09:00\nZeit,v\n2026-01-25 10:00,1\n2026-01-25 10:01,2\n",
         "logged,v\n1769335200,1\n1769335260,2\n",
         '"Date Time, GMT-05:00",v\n01/25/26 05:00:00 AM,1\n01/25/26 05:01:00 AM,2\n',
         "Time (Europe/Oslo),v\n2026-01-25 11:00,1\n2026-01-25 11:01,2\n",
