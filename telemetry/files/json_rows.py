@@ -11,7 +11,7 @@ import orjson
 from telemetry.errors import InputError
 from telemetry.files.input_file import BLOCK, LONGEST_LINE, InputFile
 from telemetry.files.rows import Block
-from telemetry.payloads import DEEPEST, _has_long_number, parse_json, whole_number
+from telemetry.payloads import DEEPEST, has_long_number, parse_json, whole_number
 
 _BETWEEN_ROWS = re.compile(r"[\s,]*")
 _NO_OBJECT = 'This row is not a JSON object, such as {"time": "2026-01-05T10:00:00Z", "volts": 12.1}.'
@@ -64,7 +64,7 @@ def _line_rows(file: InputFile) -> Iterator[Block]:
         count += not ends_in_line_feed
         try:
             whole = b"".join((b"[", memoryview(array)[: len(array) - ends_in_line_feed], b"]"))
-            rows = [] if _has_long_number(whole) else orjson.loads(whole)
+            rows = [] if has_long_number(whole) else orjson.loads(whole)
         except orjson.JSONDecodeError:
             rows = []
         if len(rows) == count:
