@@ -1,6 +1,7 @@
 """Where a broker is."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from telemetry.errors import InputError
@@ -29,6 +30,7 @@ class Address:
         return f"{'mqtts' if self.tls else 'mqtt'}://{host}:{self.port}"
 
 
+@lru_cache(maxsize=256)  # each broker's is compared with every other's
 def parse_address(text: str) -> Address:
     """No message repeats the text, which may hold a password."""
     text = text.strip()

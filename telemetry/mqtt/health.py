@@ -55,7 +55,7 @@ def _is_same_account(one: Any, other: Any) -> bool:
 
 
 def health_of(broker: Broker) -> Health:
-    found = list(sessions())
+    found = list(sessions().prefetch_related(None))  # only twins need their subscriptions
     return _judge(next(session for session in found if session.broker_id == broker.pk), found)
 
 

@@ -1,6 +1,6 @@
 """Messages from one broker, as the bus entries that they become."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from zlib import crc32
@@ -9,7 +9,7 @@ from telemetry.bus.contract import Entry
 from telemetry.errors import InputError
 from telemetry.mqtt.entries import RECEIPTS, RESENT, RETAINED, YES
 from telemetry.mqtt.packets import Received
-from telemetry.mqtt.payloads import encode_messages, excerpt
+from telemetry.mqtt.payloads import encode_messages, excerpt, read_values
 from telemetry.mqtt.retained import Seen, digest
 from telemetry.mqtt.subscription import DEVICE, SubscriptionRule, shared, topic_patterns
 from telemetry.topics import LONGEST_DEVICE, NO_FIELD, device_name
@@ -84,20 +84,14 @@ class Inbox:
     def entries(
         self, messages: Iterable[Received], seen: Seen, session_was_kept: bool = False
     ) -> list[Entry]:
-        drafts = _Drafts()
-        for message in messages:
-            find = self._known_route if len(message.topic) <= _LONGEST_CACHED else self._find_route
-            route, payload, is_retained = find(message.topic), message.payload, message.is_retained
-            if route is None or (is_retained and message.connection):  # the first connection gets it too
-                continue
-            were_queued = session_was_kept and message.qos > 0
-            # An empty one is how a retained message is cleared.
-            if not seen.is_news(route.digest, digest(payload), is_retained, were_queued) or not payload:
-                continue
+        drafts, news = _Drafts(), list(self._news(messages, seen, session_was_kept))
+        values = read_values([message.payload for message, _ in news])
+        for (message, route), value in zip(news, values, strict=True):
+            payload, is_retained = message.payload, message.is_retained
             try:
                 if route.refusal:
                     raise InputError(route.refusal)
-                body = encode_messages(payload, route.naming)
+                body = encode_messages(value, route.naming)
             except InputError as mistake:
                 reason = f'{mistake} It came on the MQTT topic "{message.topic[:200]}".'
                 draft = drafts.alone(_Draft("", {"topic": route.topic, "reason": reason}, is_rejected=True))
@@ -114,6 +108,22 @@ class Inbox:
                 if message.is_resent:
                     draft.options[RESENT] = YES
         return [draft.entry() for draft in drafts.all]
+
+    def _news(
+        self, messages: Iterable[Received], seen: Seen, session_was_kept: bool
+    ) -> Iterator[tuple[Received, _Route]]:
+        for message in messages:
+            find = self._known_route if len(message.topic) <= _LONGEST_CACHED else self._find_route
+            route, is_retained = find(message.topic), message.is_retained
+            if route is None or (is_retained and message.connection):  # the first connection gets it too
+                continue
+            were_queued = session_was_kept and message.qos > 0
+            # An empty one is how a retained message is cleared.
+            if (
+                seen.is_news(route.digest, digest(message.payload), is_retained, were_queued)
+                and message.payload
+            ):
+                yield message, route
 
     def _find_route(self, mqtt_topic: str) -> _Route | None:
         rule = next((rule for rule in self.rules if rule.overlaps(mqtt_topic)), None)

@@ -1,7 +1,7 @@
 """The MQTT packets that a subscriber sends and gets, in versions 3.1.1 and 5.
 
-A client library costs ten times as much for each message, since it reads and answers them one by one. A test
-holds this equal to paho.
+paho costs over twenty times as much for each message, since it reads and answers them one by one. A test holds
+the two equal.
 """
 
 import struct

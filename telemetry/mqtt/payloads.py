@@ -2,12 +2,13 @@
 
 import codecs
 import re
+from itertools import compress
 from typing import Any
 
 import orjson
 
 from telemetry.errors import InputError
-from telemetry.payloads import DEEPEST, parse_json
+from telemetry.payloads import DEEPEST, parse_each, parse_json, whole_number
 
 LARGEST_PAYLOAD = 2**20
 MOST_IN_ARRAY = 10_000
@@ -15,22 +16,33 @@ LONGEST_WORDS = 1000
 _LARGEST_ENCODED = 3 * LARGEST_PAYLOAD  # it must fit one message on any bus
 # Numbers and flags as printf and Python write them, which JSON does not allow.
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[+-]?(?:nan|inf)", re.IGNORECASE)
-_WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}")
+_WHOLE_NUMBER = re.compile(r"([+-]?)0*([0-9]+)")
 _EXCERPT = 4000  # characters, which is more than the list of rejected messages shows
+_OPEN, _CLOSE = b"{}"
 _FLAGS = {"true": True, "false": False}
 
 
-def encode_messages(payload: bytes, device: dict[str, str]) -> bytes:
+def read_values(payloads: list[bytes]) -> list[Any]:
+    """Each payload's value, or its InputError. Plain objects, the usual case, are parsed together."""
+    are_objects = [
+        each[0] == _OPEN and each[-1] == _CLOSE and len(each) <= LARGEST_PAYLOAD for each in payloads
+    ]
+    objects = iter(parse_each(list(compress(payloads, are_objects))))
+    return [
+        next(objects) if is_object else _value_or_mistake(payload)
+        for payload, is_object in zip(payloads, are_objects, strict=True)
+    ]
+
+
+def encode_messages(value: Any, device: dict[str, str]) -> bytes:
     """JSON objects with commas between them, each with `device` written into it. Raises InputError."""
-    if len(payload) > LARGEST_PAYLOAD:
-        raise InputError(f"The message has {len(payload):,} bytes, and the limit is {LARGEST_PAYLOAD:,}.")
-    messages = _messages(_value(payload.removeprefix(codecs.BOM_UTF8).rstrip(b"\0")))
+    messages = [value] if type(value) is dict else _messages(value)
     for message in messages:
         message.update(device)
     encoded = orjson.dumps(messages)
     if len(encoded) > _LARGEST_ENCODED:
         raise InputError(f"With its device in each item, the message has over {_LARGEST_ENCODED:,} bytes.")
-    if len(encoded) > 2 * DEEPEST:
+    if len(encoded) > 2 * DEEPEST and encoded.count(b"[") + encoded.count(b"{") > DEEPEST:
         parse_json(encoded)  # wrapped, it may nest too deep, and the cacher would reject its whole batch
     return encoded[1:-1]
 
@@ -45,13 +57,22 @@ def excerpt(payload: bytes) -> bytes:
 
 
 def _messages(value: Any) -> list[dict[str, Any]]:
-    if type(value) is dict:
-        return [value]
+    if isinstance(value, InputError):
+        raise value
     if type(value) is not list or not value or any(type(item) is not dict for item in value):
         return [{"value": value}]
     if len(value) > MOST_IN_ARRAY:
         raise InputError(f"The array has {len(value):,} messages, and the limit is {MOST_IN_ARRAY:,}.")
     return value
+
+
+def _value_or_mistake(payload: bytes) -> Any:
+    if len(payload) > LARGEST_PAYLOAD:
+        return InputError(f"The message has {len(payload):,} bytes, and the limit is {LARGEST_PAYLOAD:,}.")
+    try:
+        return _value(payload.removeprefix(codecs.BOM_UTF8).rstrip(b"\0"))
+    except InputError as mistake:
+        return mistake
 
 
 def _value(payload: bytes) -> Any:
@@ -68,8 +89,8 @@ def _value(payload: bytes) -> Any:
         raise InputError(
             f"This is neither JSON nor one line of up to {LONGEST_WORDS:,} printable characters in UTF-8."
         )
-    if _WHOLE_NUMBER.fullmatch(text):
-        return int(text)
+    if whole := _WHOLE_NUMBER.fullmatch(text):
+        return whole_number(whole[1].strip("+") + whole[2])
     if _NUMBER.fullmatch(text):
         return float(text)
     return None if text == "null" else _FLAGS.get(text.lower(), text)

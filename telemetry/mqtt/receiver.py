@@ -160,6 +160,7 @@ class Receiver(threading.Thread):
                     self._count_losses({losses.SESSION: 1})
             self.sessions = max(self.sessions, index + 1)
             self._on_change()
+        self._were_kept = all(link.connection.session_was_kept for link in self._links)
         self._resent_at = time.monotonic()
         self._pinged_at = self._resent_at - PING_SECONDS
 
@@ -294,8 +295,7 @@ class Receiver(threading.Thread):
     def _publish_batch(self, heartbeats: list[Entry]) -> list[Received]:
         """Returns the messages once they are durable."""
         batch, self._batch, self._size = self._batch, [], 0
-        was_kept = all(link.connection.session_was_kept for link in self._links)
-        entries = self.orders.inbox.entries(batch, self._seen, was_kept)
+        entries = self.orders.inbox.entries(batch, self._seen, self._were_kept)
         entries = [*map(self._stamper.stamped, entries), *heartbeats]
         while entries and not self._publish(entries):
             # It may be stored all the same. A heartbeat would no longer be true.

@@ -29,6 +29,7 @@ def take(payload, topic="fleet/r7/temp", mqtt_filter="fleet/{device}/temp", fiel
             for spelling in (b"21.5", b" +021.50\r\n", b"2.15e1", b"\xef\xbb\xbf21.5", b"21.5\0")
         ],
         *[(b"-3", -3), (b".5", 0.5), (b"nan", None), (b"null", None), (b"True", True), (b"false", False)],
+        *[(b"-007", -7), (b"0", 0), (b"8947010012345678901", 8947010012345678901), (b"9" * 22, "9" * 22)],
         *[(b"ON", "ON"), (b'"7"', "7"), ("åpen dør".encode(), "åpen dør"), (b"[1, 2]", [1, 2])],
     ],
 )
@@ -78,6 +79,16 @@ def test_clearing_a_retained_message_is_no_message():
 def test_no_payload_spoils_its_batch(payload):
     for entry in take(payload):
         assert entry.kind == "rejected" or all(each["device"] == "r7" for each in parse_json(entry.body)[0])
+
+
+@given(st.lists(st.sampled_from([b'{"a": 1}', b'{"a": NaN}', b"{a}", b'{"a": 2}\0', b"7", b"{},{}", b""])))
+def test_a_payload_is_read_the_same_among_others(payloads):
+    def read(entries):
+        return [each for e in entries for each in (orjson.loads(e.body) if e.kind == "json" else [e.body])]
+
+    inbox = Inbox([SubscriptionRule("fleet/{device}/temp")], {})
+    together = inbox.entries([Received("fleet/r7/temp", payload) for payload in payloads], Seen())
+    assert read(together) == [each for payload in payloads for each in read(take(payload))]
 
 
 def test_messages_keep_their_order_across_topics():
