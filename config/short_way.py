@@ -37,7 +37,7 @@ class ShortWayHandler(WSGIHandler):
         if _is_write_with_token(environ):
             connection.close_if_unusable_or_obsolete()  # all that it needs of the signal `request_started`
             return self._write(WSGIRequest(environ))
-        response = self(environ, lambda *start: None)
+        response = self(environ, lambda *start: None)  # type: ignore[arg-type]
         if not response.streaming:
             response.close()
         return response

@@ -84,7 +84,8 @@ class Uploads:
         upload.heard_at = time.monotonic()
         if upload.size > MAX_BYTES_IN_MEMORY:
             if isinstance(upload.file, io.BytesIO):
-                upload.file, part = tempfile.TemporaryFile(), upload.file.getvalue() + part  # noqa: SIM115
+                part = upload.file.getvalue() + part
+                upload.file = tempfile.TemporaryFile()  # noqa: SIM115
             self._make_room(len(part), upload)
             self._bytes_on_disk += len(part)
             upload.bytes_on_disk += len(part)
