@@ -22,6 +22,7 @@ from telemetry.outbox.models import Delivery
 from telemetry.outbox.sending import due_lanes, send_due
 from telemetry.times import DAY
 from tests.data_collection.recording.test_record import OPENED, POSE, POST, commit
+from tests.support.services import wait_until
 from workbench.rules.applying import apply_rules
 from workbench.rules.reader import read_rules
 from workbench.rules.yaml_reader import parse_yaml
@@ -49,6 +50,18 @@ def storm(count=10, key="storm"):
 
 def left():
     return set(Event.objects.values_list("id", flat=True))
+
+
+@pytest.mark.long
+def test_a_real_worker_does_it(system):
+    system.web()
+    system.start("worker")
+    kind = system.http.post("/api/event_types/", json={"name": "by hand"}).json()["url"]
+    for device in "ab":
+        system.http.post("/api/events/", json={"event_type": kind, "device": device})
+    url = system.http.post(DELETIONS, json={"filters": {"device": "a"}}).json()["url"]
+    wait_until(lambda: system.http.get(url).json()["state"] == "done", "the deletion")
+    assert [event["device"] for event in system.http.get("/api/events/").json()["results"]] == ["b"]
 
 
 def test_a_deletion_takes_what_was_shown_in_steps_and_leaves_the_rest(api):
@@ -176,6 +189,11 @@ def test_the_admin_deletes_just_what_its_list_shows(admin_client, query):
 def test_the_admin_refuses_a_filter_that_it_cannot_pass_on(admin_client, query):
     assert admin_client.post(f"{EVENTS}delete/?{query}", {"through": 9}).url.startswith(f"{EVENTS}?")
     assert not EventDeletion.objects.exists()
+
+
+def test_markup_in_a_filter_stays_text(admin_client):
+    EventFactory(device="<img src=x>")
+    assert "&lt;img src=x&gt;" in admin_client.get(f"{EVENTS}delete/?device=<img src=x>").text
 
 
 def test_deleting_from_the_list_in_a_browser(admin_page, live_server):

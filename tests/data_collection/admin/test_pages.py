@@ -7,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 from django.utils import timezone
 
+from data_collection.deleting import request_deletion
 from data_collection.factories import factories
 from data_collection.models import ConditionVariable, Event, RequestedData, Trigger
 from telemetry.models import Device, LastValues, RejectedMessage, Topic
@@ -39,6 +40,7 @@ def one_of_each(db):
         origin_generator=MARKUP,
         origin_run=1,
     )
+    request_deletion({"device": MARKUP}, MARKUP)
     factories.PoseFactory(entity=MARKUP, pose_source__name=MARKUP)
     factories.TopicFactory(name=MARKUP)
     factories.DeviceFactory(name=MARKUP, attributes={MARKUP: MARKUP}, expected_on=[MARKUP])
