@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import yaml
 from django.core.management import call_command
 
 from cacher.live import Cacher
@@ -10,6 +11,7 @@ from telemetry.bus.contract import BusUnavailableError
 from telemetry.errors import InputError
 from telemetry.models import Topic
 from telemetry.times import from_datetime, to_iso
+from tests.workbench.backtest.test_shared_files import FOLDER, compared, each_case
 from workbench.publishing import local, parts, sending
 
 HOT = "triggers: [{key: hot, variables: {t: %s.temp}, condition: t > 90}]\n"
@@ -26,7 +28,7 @@ def publish(db, tmp_path, monkeypatch):
 
     def publish(content, *options, rules=HOT % "/m", topic="/m", name="log.csv"):
         (tmp_path / "rules.yaml").write_text(rules)
-        (tmp_path / name).write_text(content)
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         call_command("apply", "rules.yaml")
         call_command("publish", topic, name, *options)
         cacher.step()
@@ -66,6 +68,47 @@ def test_a_row_that_would_be_refused_does_not_take_its_batch_with_it(publish, ca
         publish("\n".join(lines), name="log.jsonl")
     assert "Left out 2 rows nested too deep" in capsys.readouterr().err
     assert len(publish(lines[0], name="log.jsonl")) == 2
+
+
+@each_case
+def test_a_shared_example_gives_the_events_of_its_backtest(publish, case):
+    rules = yaml.safe_dump(case["rules"])
+    topic = case["rules"]["triggers"][0]["variables"].copy().popitem()[1].partition(".")[0]
+    arguments = (FOLDER / case["file"]).read_bytes(), *case.get("options", ())
+    if "refused" in case:
+        with pytest.raises(InputError, match=case["refused"]):
+            publish(*arguments, rules=rules, topic=topic)
+        return
+    publish(*arguments, rules=rules, topic=topic, name=case["file"])
+    events = [
+        {"device": event.device}
+        | {
+            key: (at := getattr(event, f"{key}_datetime")) and to_iso(from_datetime(at))
+            for key in ("start", "fired", "end")
+        }
+        for event in Event.objects.order_by("fired_datetime", "id")
+    ]
+    assert compared(events, case["expect"]) == case["expect"]
+
+
+def test_a_column_is_sent_under_the_topics_own_field(publish):
+    rules = HOT % "/m" + "topics: {/m: {device_field: id, time_field: ts}}"
+    content = "t_ms,id,truck,temp\n1767225600500,17,T1,95\n"
+    options = "--device-field", "truck", "--time-field", "t_ms"
+    assert publish(content, *options, rules=rules) == [("T1", "2026-01-01T00:00:00.5Z")]
+    assert Topic.objects.get(name="/m").device_field == "id"
+
+
+@pytest.mark.parametrize(
+    ("stored", "options", "message"),
+    [
+        ("device_field: none", ["--device-field", "id", "--time-unit", "s"], 'is "none", and not "id"'),
+        ("time_field: ts", ["--time-unit", "s"], "Set the time_unit of /m to s"),
+    ],
+)
+def test_a_topic_that_would_read_the_rows_otherwise_is_not_changed(publish, stored, options, message):
+    with pytest.raises(InputError, match=message):
+        publish("ts,id,temp\n5,a,95\n", *options, rules=HOT % "/m" + f"topics: {{/m: {{{stored}}}}}")
 
 
 def test_rows_with_no_time_arrive_now(publish, capsys):

@@ -16,6 +16,7 @@ RULES = f"""{machine_temperature.RULES}
   - {{key: points, variables: {{t: /db/cpu.temp}}, condition: t > 90}}
   - {{key: trucks, variables: {{v: /trucks.v}}, condition: v < 11, hold: 30s}}
   - {{key: vans, variables: {{v: /vans.v}}, condition: v < 11, hold: 30s}}
+  - {{key: flying, variables: {{landed: /drone.landed}}, condition: landed == 0, fire: once}}
 topics:
   /far away: {{device_field: id}}
 """
@@ -76,6 +77,15 @@ def test_devices_that_the_file_shows_are_told_apart_from_the_first_row(running, 
         running.http.get("/api/topics/", params={"name": f"/{name}"}).json()["results"][0]["device_field"]
         == field
     )
+
+
+def test_a_clock_that_counts_from_boot_needs_a_token_that_may_set_its_unit(running, send):
+    content = "TimeUS,landed\n19501444,1\n22673775,0\n23822439,1\n"
+    with pytest.raises(InputError, match="needs the time_unit us"):
+        send(running.url, running.run("token", "--scope", "publish").stdout.strip(), "/drone", content)
+    send(running.url, running.token, "/drone", content)
+    (event,) = events_after(running, 3, "/drone", "flying")
+    assert event["end_datetime"] == "1970-01-01T00:00:23.822439Z"
 
 
 def test_a_token_that_may_only_publish_sends_points(running, send, capsys):
