@@ -154,15 +154,20 @@ class Generator(ValidatedModel):
         return True
 
     def _check_alongside_others(self, definition: Definition) -> None:
+        self._check_devices(definition)
         for written in definition.config.topics:
             topic = definition.surroundings.topic(written.name)
             if topic.name != written.name:
                 raise InputError(name_clash(written.name, topic.name), "topic")
-            if topic_with_fields(topic, written) != topic and has_real_messages(topic.name):
+            if (
+                topic_with_fields(topic, written) != topic
+                and not topic.device_field
+                and has_real_messages(topic.name)
+            ):
                 raise InputError(
-                    f'"{topic.name}" has real points or a stream\'s rows. Use another topic.', "topic"
+                    f'"{topic.name}" has real messages that would then be read differently. Use another topic.',
+                    "topic",
                 )
-        self._check_devices(definition)
         if definition.config.inputs:
             check_no_cycle([definition, *self.others()])
 

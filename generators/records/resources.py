@@ -8,10 +8,9 @@ from typing import Any, Protocol
 from generators.assets.registry import Registry, unknown
 from generators.contract import RunContext, Surroundings
 from telemetry.errors import InputError
-from telemetry.fields import read_field
 from telemetry.messages import Batch, Payload
-from telemetry.times import read_time
-from telemetry.topics import NO_FIELD, TopicSettings, device_name
+from telemetry.reading.reader import TopicReader
+from telemetry.topics import TopicCounts, TopicSettings
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,19 +50,12 @@ def file_resources(_settings: dict[str, Any], _folder: Path, sections: Mapping[s
 
 def messages_of(batch: Batch, topic: TopicSettings) -> Iterator[tuple[int, Heard]]:
     """Each with when it was received."""
-    for index, (received, payload) in enumerate(zip(batch.received_each(), batch.payloads, strict=True)):
-        fields = topic if topic.device_field and topic.time_field else topic.completed_from(payload)
-        if batch.series and not topic.device_field:
-            device = batch.series[index].device
-        elif fields.device_field == NO_FIELD:
-            device = None
-        else:
-            device = device_name(read_field(payload, fields.device_field))
-        if batch.times:
-            time: int | None = batch.times[index]
-        else:
-            time = read_time(read_field(payload, fields.time_field), topic.zone)
-        yield received, Heard(device, received if time is None else time, payload)
+    is_from_history = batch.times is not None  # where a message is split already
+    for read in TopicReader(replace(topic, each="") if is_from_history else topic).read(batch, TopicCounts()):
+        if isinstance(read, Batch):
+            columns = read.received_each(), read.devices or (), read.times or (), read.payloads
+            for received, device, time, payload in zip(*columns, strict=True):
+                yield received, Heard(device, time, payload)
 
 
 class SimulatedReadings:

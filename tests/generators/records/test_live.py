@@ -140,3 +140,14 @@ def test_the_api_refuses_a_wrong_config_with_its_path_and_the_model_a_cycle(api)
     assert answer.status_code == 400 and "points[0]" in orjson.dumps(answer.json()).decode()
     with pytest.raises(ValidationError, match="for ever"):
         Generator(key="b", kind="records", config=config | {"input_point": "rpm", "points": ["temp"]}).save()
+
+
+def test_each_item_of_a_split_message_fires_it_once(live):
+    store(
+        ON_TEMP | {"input_point": "volts"},
+        more="topics: {/meter: {each: readings, device_field: device}}",
+    )
+    publish("/meter", [{"device": "m1", "readings": [{"power": {"volts": volts}} for volts in (230, 231)]}])
+    live.cacher.step()
+    live.settle("1s")
+    assert live.heard("/points/rpm", "value") == [0, 1]
