@@ -42,7 +42,7 @@ def statuses(make_token, transactional_db, monkeypatch):
 
 
 def arrivals():
-    return get_bus().reader({}).read(0).arrivals
+    return [one for one in get_bus().reader({}).read(0).arrivals if one.entry.kind != "rejected"]
 
 
 MIXED = [
