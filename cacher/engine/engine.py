@@ -73,13 +73,17 @@ class Engine:
         self.rules = rules
         self.actions.event_types = rules.event_types | {rule.event_type for rule in rules.triggers}
         self._changes.begin(rules.triggers, rules.devices, rules.zones, self.clock)
+        evidence = {topic: topic.reader.search.evidence for topic in self.topics.by_key.values()}
         self.topics.configure(rules)
         self._triggers.install(rules.triggers)
         self.topics.drop_retired(rules.devices)
+        told_apart = [one for one in evidence if one.keyed_by == NO_FIELD != one.reader.keyed_by]
         for topic in [topic for topic in self.topics.by_key.values() if topic.keyed_by]:
             self._settle(topic)
         self._configure_windows()
         self._changes.finish(self.clock)
+        for topic in told_apart:
+            self._go_on_from(topic, found.last_messages(topic.keyed_by) if (found := evidence[topic]) else [])
         self._unsaved["rules"] = self._changes.saved()
         deque(self._publish_events(), 0)
         self.advance(self.clock)
@@ -288,11 +292,15 @@ class Engine:
             counts.examples["found"] = Example(
                 None, self.clock, f'"{found.keyed_by}" was found to name the device.', None
             )
-        for payload, time, received in found.last_messages:
-            [device] = read_devices(Batch("", [payload], received), found.keyed_by)
+        self._go_on_from(topic, found.last_messages)
+
+    def _go_on_from(self, topic: TopicState, last_messages: list[list[Any]]) -> None:
+        """Of the devices that have just been told apart."""
+        for payload, time, received in last_messages:
+            [device] = read_devices(Batch("", [payload], received), topic.keyed_by)
             if not ((listed := self._context.devices.get(device or "")) and listed.retired):
                 topic.store(topic.add_state(device, time, received), payload, time, received, None)
-        if found.last_messages:
+        if last_messages:
             self._changes.begin_devices(topic, self.clock)
             deque(self._publish_events(), 0)
 

@@ -205,7 +205,9 @@ class Triggers:
         if (listed := self.context.devices.get(device or "")) and listed.retired:
             return None
         if sent - now > FAR_AHEAD:
-            counts.note("ahead", device, now, f"Its time is {to_iso(sent)}.", cause.payload)
+            counts.note(
+                "ahead", device, now, f"Its time is {to_iso(sent)}. Check the devices' clocks.", cause.payload
+            )
         if (state := topic.states.get(device)) is None:
             return topic.add_state(device, time, now)
         row, cause.absent = topic.read_row(cause.payload, state.row)

@@ -51,7 +51,9 @@ def ping(request: HttpRequest) -> HttpResponse:
 @csrf_exempt
 def write(request: HttpRequest, second_version: bool = False) -> HttpResponse:
     if refused := _refusal(request, Scope.PUBLISH):
-        return error_answer(*refused, second_version)
+        # Telegraf's first output drops its batch on any 4xx. After a 503 it waits for the token to be mended.
+        would_drop = not second_version and request.headers.get("User-Agent", "").startswith("Telegraf/")
+        return error_answer(503 if would_drop else refused[0], refused[1], second_version)
     if request.method != "POST":
         return error_answer(405, "send points with POST", second_version)
     try:

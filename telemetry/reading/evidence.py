@@ -6,6 +6,7 @@ a pace of its own and with steadier readings than the mix has. A field that show
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Self
 
 import orjson
@@ -17,6 +18,7 @@ from telemetry.reading.names import device_rank, fields_in, time_rank
 from telemetry.values import as_number
 
 MIN_SEEN = 4  # of each value
+MIN_SEEN_IN_ALL = 16
 MOSTLY = 0.75
 MAX_CANDIDATES = 12
 MAX_VALUES = 32  # followed of each candidate; of a larger fleet, these are a sample
@@ -112,7 +114,7 @@ class DeviceEvidence:
             elif all(one.after_others >= MOSTLY * (one.seen - 1) for one in series[:-1]):
                 has_pace = _has_pace(series)
                 is_steady = any(_is_steady(series, reading) for reading in self._readings if reading != path)
-                if has_pace and is_steady:
+                if has_pace and is_steady and _is_no_chance(series):
                     strong.append(path)
                 elif (has_pace or is_steady) and not candidate.may_be_reading:
                     weak.append(path)
@@ -199,6 +201,13 @@ class DeviceEvidence:
 
 def _has_pace(series: list[Series]) -> bool:
     return sum(one.on_pace for one in series) >= max(1, MOSTLY * sum(max(0, one.seen - 2) for one in series))
+
+
+def _is_no_chance(series: list[Series]) -> bool:
+    """One device's level may take turns a few times by chance, but it is never two things at once."""
+    times = sorted(one.time for one in series)
+    closest = min(after - before for before, after in pairwise(times))
+    return sum(one.seen for one in series) >= MIN_SEEN_IN_ALL or 10 * closest < series[0].gap
 
 
 def _is_steady(series: list[Series], reading: str) -> bool:

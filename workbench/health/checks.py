@@ -20,6 +20,7 @@ from telemetry.models import Counter
 from telemetry.mqtt.health import broker_report
 from telemetry.times import MINUTE, SECOND, format_duration, to_iso
 from workbench.health.finding import Finding
+from workbench.health.reading import check_reading
 from workbench.health.room import check_devices, check_disk, check_events
 from workbench.health.worker_sign import SIGN_EVERY, WORKER_SEEN
 
@@ -139,6 +140,7 @@ CHECKS: dict[str, Callable[[], Finding]] = {
     "clock": check_clock,
     "devices": check_devices,
     "events": check_events,
+    "messages": check_reading,
 }
 
 

@@ -72,7 +72,7 @@ def test_each_problem_links_to_a_page_that_shows_it(admin_client, admin_user, se
         ),
         ('Trigger "broken" had 2 errors', "division by zero", "division by zero"),
         ("1 late message on /m", "older", "A late message"),
-        ("1 message from the future on /m", "clocks", "dated more than five minutes ahead"),
+        ("1 message from the future on /m", "clocks", "From the future, most recently"),
         ("1 message rejected on /m", "object", "object"),
         ("1 delivery failed for good", "HTTP 410", "HTTP 410"),
         ("1 delivery waits for the hook", "HTTP 503", "HTTP 503"),
