@@ -10,6 +10,7 @@ from pathlib import Path
 
 import httpx
 import platformdirs
+import yaml
 
 from tests.servers.server import Server, program
 from tests.support.services import free_port
@@ -48,6 +49,16 @@ diskUsageWarnThreshold=0.99
 """
 
 
+def settings_from_compose():
+    """Those that decide which messages the broker keeps."""
+    compose = yaml.safe_load((POM.parents[2] / "docker-compose.yml").read_text())
+    return "".join(
+        f"{name.removeprefix('PULSAR_PREFIX_')}={value}\n"
+        for name, value in compose["services"]["pulsar"]["environment"].items()
+        if "Deduplication" in name or "Retention" in name
+    )
+
+
 def classpath():
     """Maven is asked once for each version of pom.xml."""
     digest = hashlib.sha256(POM.read_bytes()).hexdigest()[:16]
@@ -78,7 +89,7 @@ class Pulsar(Server):
         if not self.certificate.exists():
             self._make_certificate()
             (self.folder / "token.key").write_bytes(self.token_key)
-            (self.folder / "standalone.conf").write_text(SETTINGS.format(self=self))
+            (self.folder / "standalone.conf").write_text(SETTINGS.format(self=self) + settings_from_compose())
         options = ["--config=standalone.conf", f"--bookkeeper-port={self.bookie_port}", "-nfw", "-nss"]
         return [*java, "org.apache.pulsar.PulsarStandaloneStarter", *options]
 
