@@ -4,9 +4,11 @@ import os
 import threading
 
 from django.conf import settings
+from django.db import connection
 
 from telemetry.bus.contract import Bus
 from telemetry.bus.log import LogBus
+from telemetry.errors import InputError
 
 LOG_FILE = "log.sqlite3"
 
@@ -25,6 +27,12 @@ def get_bus() -> Bus:
 
 
 def open_bus() -> Bus:
+    home = settings.TIDEGATE_HOME
+    if connection.settings_dict["NAME"] == home / "test.sqlite3" and (home / "tidegate.sqlite3").exists():
+        raise InputError(
+            f"This test would send its messages to the real Tidegate in {home}. "
+            "Give it a bus of its own, with settings.TIDEGATE_HOME = tmp_path."
+        )
     if not settings.PULSAR_URL:
         return LogBus(settings.TIDEGATE_HOME / LOG_FILE)
     from telemetry.bus.pulsar import PulsarBus
