@@ -27,7 +27,7 @@ test-cluster: .venv/dev-installed ## Run the tests that use a database on Postgr
 	$(BIN)/python -m tests.servers postgres -- $(PYTEST) -m "cluster or (database and not faults)" $(ARGS)
 
 test-install: .venv/dev-installed ## Install the last commit in an empty virtualenv, and run its demo
-	$(BIN)/python -m pytest -m install tests/config/test_install.py
+	$(BIN)/python -m pytest -m install tests/tidegate/test_install.py
 
 lint: .venv/dev-installed ## Check style, types and the direction of imports
 	$(BIN)/ruff check

@@ -23,9 +23,9 @@ def rate(count: int, work: Callable[[], object]) -> float:
 
 
 def measure(url: str) -> None:
-    from telemetry.outbox.models import Delivery
-    from telemetry.outbox.queue import enqueue
-    from telemetry.outbox.sending import due_lanes, send_due
+    from infrastructure.outbox.models import Delivery
+    from infrastructure.outbox.queue import enqueue
+    from infrastructure.outbox.sending import due_lanes, send_due
 
     def deliveries(count: int) -> list[Delivery]:
         return [Delivery(kind="webhook", destination=url, payload=PAYLOAD) for _ in range(count)]
@@ -55,7 +55,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home, Receiver() as receiver:
         os.environ.update(TIDEGATE_HOME=home, DATABASE_URL="", DJANGO_SETTINGS_MODULE="config.settings")
         django.setup()
-        from telemetry.database import prepare_database
+        from infrastructure.database import prepare_database
 
         prepare_database()
         measure(receiver.url)

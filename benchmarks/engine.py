@@ -9,13 +9,12 @@ import orjson
 
 from benchmarks import workload
 from benchmarks.cost import cost_of
-from cacher.engine import Engine
-from cacher.rules import Rules
+from cacher.engine import Engine, Rules
 from data_collection.trigger_rule import build_trigger
-from telemetry.garbage import expect_batches
+from infrastructure.gc_tuning import expect_batches
+from infrastructure.times import SECOND
 from telemetry.messages import Batch
 from telemetry.payloads import parse_json
-from telemetry.times import SECOND
 
 MESSAGES = 500_000
 ROUNDS = 5

@@ -80,7 +80,7 @@ def time_lists(count: int) -> None:
     from django.contrib.auth.models import User
     from django.test import Client
 
-    from telemetry.times import to_iso
+    from infrastructure.times import to_iso
 
     client = Client(headers={"host": "localhost"})
     client.force_login(User.objects.create_superuser("benchmark"))
@@ -116,7 +116,7 @@ def beside_commits(title: str, work: Callable[[], object]) -> None:
     from data_collection.effects import EventOpened, TriggerEffects
     from data_collection.event_feeds.export import newest_event_id
     from data_collection.recording import record
-    from telemetry.checkpoints import checkpoint
+    from infrastructure.checkpoints import checkpoint
 
     done, waits = threading.Event(), []
 
@@ -146,7 +146,7 @@ def time_deletions() -> None:
 
     from data_collection.deleting import delete_requested, preview, request_deletion, unlink_deleted_triggers
     from data_collection.models import Event, Trigger
-    from telemetry.models.validated import changing_rules
+    from infrastructure.models.validated import changing_rules
 
     def update_at_once() -> None:
         with changing_rules():

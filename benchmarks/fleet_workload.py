@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from telemetry.times import MILLISECOND, SECOND, to_iso
+from infrastructure.times import MILLISECOND, SECOND, to_iso
 
 DEVICES = 5000
 PERIOD = 10 * SECOND

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.cost import cost_of
-from telemetry.times import HOUR, MINUTE, SECOND
+from infrastructure.times import HOUR, MINUTE, SECOND
 
 HOSTS, ROUNDS = 50, 9
 START = 1_767_225_600 * SECOND

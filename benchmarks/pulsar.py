@@ -13,7 +13,7 @@ import pulsar
 
 from benchmarks import workload
 from benchmarks.cost import cost_of
-from telemetry.garbage import expect_batches
+from infrastructure.gc_tuning import expect_batches
 from telemetry.topic_names import PULSAR_PREFIX, pulsar_name
 from tests.servers.postgres import Postgres
 from tests.servers.pulsar import Pulsar
@@ -42,8 +42,8 @@ def consume_bare(client: pulsar.Client, total: int) -> None:
 
 def measure(home: Path) -> None:
     from cacher.live import Cacher
+    from infrastructure.database import prepare_database
     from telemetry.bus.pulsar.broker import Broker
-    from telemetry.database import prepare_database
     from telemetry.models import Topic
     from workbench.rules.applying import apply_rules
     from workbench.rules.reader import read_rules_file

@@ -12,11 +12,11 @@ from benchmarks.cost import cost_of
 from benchmarks.engine import feed
 from cacher.engine import Engine, Rules
 from data_collection.trigger_rule import build_trigger
+from infrastructure.gc_tuning import expect_batches
+from infrastructure.times import SECOND
 from streams.rule import parse_stream
 from telemetry.devices import DeviceSettings
-from telemetry.garbage import expect_batches
 from telemetry.messages import Batch
-from telemetry.times import SECOND
 from telemetry.zones import ZoneShape
 
 MESSAGES = 40_000

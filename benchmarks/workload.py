@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import orjson
 
-from cacher.rules import Rules
+from cacher.engine import Rules
 from data_collection.trigger_rule import build_trigger
 
 TOPIC = "/robot/status"

@@ -1,5 +1,5 @@
-from telemetry.times import MINUTE
-from telemetry.worker.job import Job
+from infrastructure.times import MINUTE
+from infrastructure.worker.job import Job
 
 
 def _forget_old_keys() -> bool:

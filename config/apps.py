@@ -1,9 +1,12 @@
 """Tidegate's Django apps. Each may have urls.py, admin.py, jobs.py, deliveries.py and commands."""
 
 TIDEGATE_APPS = [
+    "tidegate",
     "workbench",
     "workbench.changes",
     "cacher",
+    "gateways",
+    "gateways.mqtt",
     "data_collection",
     "data_collection.notifications",
     "streams",
@@ -11,8 +14,8 @@ TIDEGATE_APPS = [
     "generators",
     "generators.assets",
     "telemetry",
-    "telemetry.access",
     "telemetry.history",
-    "telemetry.mqtt",
-    "telemetry.outbox",
+    "infrastructure",
+    "infrastructure.access",
+    "infrastructure.outbox",
 ]

@@ -4,7 +4,7 @@ from importlib import import_module
 import django
 from django.conf import settings
 
-from telemetry.garbage import expect_batches
+from infrastructure.gc_tuning import expect_batches
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 django.setup(set_prefix=False)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, quote, urlsplit
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 LOOPBACK = ["localhost", "127.0.0.1", "[::1]"]
 EVERY_INTERFACE = ("0.0.0.0", "::")
@@ -105,7 +105,7 @@ def _sqlite(home: Path) -> dict[str, Any]:
             "timeout": 30,
             "init_command": (
                 "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864;"
-                "PRAGMA wal_autocheckpoint=0"  # see telemetry.checkpoints
+                "PRAGMA wal_autocheckpoint=0"  # see infrastructure.checkpoints
             ),
         },
         "TEST": {"NAME": home / "test.sqlite3"},  # a file, so that threads lock as they do in production

@@ -7,7 +7,7 @@ import platformdirs
 from django.utils.functional import SimpleLazyObject
 
 from config import __version__, api_schema, apps, environment
-from telemetry.home import secret_key
+from infrastructure.home import secret_key
 
 BASE_DIR = Path(__file__).resolve().parent.parent
 
@@ -43,7 +43,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
-AUTHENTICATION_BACKENDS = ["telemetry.access.logins.ThrottledBackend"]
+AUTHENTICATION_BACKENDS = ["infrastructure.access.logins.ThrottledBackend"]
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
 
@@ -129,13 +129,13 @@ UNFOLD = {
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
-        "telemetry.access.api.TokenAuthentication",
+        "infrastructure.access.api.TokenAuthentication",
         "rest_framework.authentication.SessionAuthentication",
     ],
-    "DEFAULT_PERMISSION_CLASSES": ["telemetry.access.api.ScopeOrModelPermission"],
+    "DEFAULT_PERMISSION_CLASSES": ["infrastructure.access.api.ScopeOrModelPermission"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_FILTER_BACKENDS": ["telemetry.api.filters.StrictFilters"],
-    "DEFAULT_PAGINATION_CLASS": "telemetry.api.pages.ByCursor",
+    "DEFAULT_FILTER_BACKENDS": ["infrastructure.api.filters.StrictFilters"],
+    "DEFAULT_PAGINATION_CLASS": "infrastructure.api.pages.ByCursor",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "EXCEPTION_HANDLER": "config.api_errors.as_response",
     "UNICODE_JSON": False,  # an escape can spell half a surrogate pair, which UTF-8 cannot

@@ -10,10 +10,10 @@ from django.db import connection
 from django.http import HttpRequest, HttpResponse
 from django.middleware.security import SecurityMiddleware
 
-from cacher.publishing import publish_messages
 from config.middleware import refuse_writes_without_tls
 from config.views import refusal
-from streams.influx.views import write
+from gateways.http import publish_messages
+from gateways.influx import write
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.intake import publishing_together
 

@@ -18,10 +18,10 @@ from data_collection.event_feeds.export import newest_event_id
 from data_collection.event_feeds.filters import EventFilter
 from data_collection.models import DeletedTrigger, Event, EventDeletion, EventType
 from data_collection.models.events import EventQuerySet
-from telemetry.api.filters import MomentFilter
-from telemetry.errors import InputError, suggestion
-from telemetry.models.authors import LONGEST_AUTHOR
-from telemetry.times import EARLIEST, to_datetime
+from infrastructure.api.filters import MomentFilter
+from infrastructure.errors import InputError, suggestion
+from infrastructure.models.authors import LONGEST_AUTHOR
+from infrastructure.times import EARLIEST, to_datetime
 
 EVENTS_A_STEP = 2_000
 IDS_A_STEP = 100_000  # that are looked through, with no lock

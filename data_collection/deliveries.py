@@ -5,10 +5,10 @@ from django.db import transaction
 from data_collection.models import RequestedData
 from data_collection.models.requested_data import is_webhook
 from data_collection.recording.posts import POSE
-from telemetry.errors import InputError
-from telemetry.outbox.deliveries import Target
-from telemetry.outbox.kind import Kind, Refused
-from telemetry.outbox.models import Delivery
+from infrastructure.errors import InputError
+from infrastructure.outbox.deliveries import Target
+from infrastructure.outbox.kind import Kind, Refused
+from infrastructure.outbox.models import Delivery
 
 
 def webhook_target(delivery: Delivery) -> Target | None:

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from infrastructure.times import to_iso
 from telemetry.messages import Origin
-from telemetry.times import to_iso
 
 
 @dataclass(slots=True)

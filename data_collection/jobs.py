@@ -1,6 +1,6 @@
+from infrastructure.times import MINUTE, SECOND
+from infrastructure.worker.job import Job
 from telemetry.history.clock import believed_time
-from telemetry.times import MINUTE, SECOND
-from telemetry.worker.job import Job
 
 
 def _delete() -> bool:

@@ -9,7 +9,7 @@ from django.db.models import F
 from data_collection.models import EventType, Trigger
 from data_collection.models.triggers import PART_LISTS
 from data_collection.trigger_rule import TriggerRule
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.models import Zone
 
 logger = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Collection, Mapping
 
 from data_collection.trigger_rule import TriggerRule
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.expressions.inputs import Input, inputs_of
 
 MAY_BE_PITFALL = "[&|^~]"  # a pattern that narrows a search of stored conditions

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from telemetry.errors import InputError, suggestion
+from infrastructure.errors import InputError, suggestion
+from infrastructure.outbox.addresses import shown_url
 from telemetry.fields import ABSENT, DEVICE, FieldRef, parse_field_ref
-from telemetry.outbox.addresses import shown_url
 from telemetry.topic_names import is_pulsar_spelling
 
 EVENT = "$EVENT$"

@@ -1,7 +1,7 @@
 """How long the events of a type may be kept. Rules files check it with no database."""
 
-from telemetry.errors import InputError
-from telemetry.times import MINUTE, parse_duration
+from infrastructure.errors import InputError
+from infrastructure.times import MINUTE, parse_duration
 
 
 def check_retention(text: str) -> None:

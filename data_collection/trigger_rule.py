@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from data_collection.requested_data import RequestedDataRule
-from telemetry.errors import InputError, suggestion
+from infrastructure.errors import InputError, suggestion
+from infrastructure.times import parse_duration
 from telemetry.expressions import Expression, parse_expression
 from telemetry.fields import FieldRef, parse_field_ref
-from telemetry.times import parse_duration
 
 EVERY = "every"
 ONCE = "once"

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import orjson
 
 from generators.faults import Fault
+from infrastructure.times import EARLIEST
 from telemetry.messages import Batch, Payload
-from telemetry.times import EARLIEST
 from telemetry.topic_names import pulsar_name
 from telemetry.topics import TopicSettings
 

@@ -13,7 +13,7 @@ import orjson
 from generators.contract import Config, Surroundings
 from generators.kinds import find_kind
 from generators.settings import Settings, with_path
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.topic_names import pulsar_name
 from telemetry.topics import NO_FIELD, TopicSettings
 

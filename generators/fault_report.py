@@ -6,8 +6,8 @@ from typing import Any
 
 from generators.faults import Fault
 from generators.simulation import Simulation
+from infrastructure.times import SECOND, to_iso
 from telemetry.fields import FieldRef
-from telemetry.times import SECOND, to_iso
 from telemetry.topic_names import pulsar_name
 
 

@@ -12,9 +12,9 @@ from unfold import widgets
 
 from generators.models import Generator
 from generators.settings import with_path
-from telemetry.admin.display import CODE_STYLE
-from telemetry.admin.validated import ValidatedForm
-from telemetry.errors import InputError
+from infrastructure.admin.display import CODE_STYLE
+from infrastructure.admin.validated import ValidatedForm
+from infrastructure.errors import InputError
 
 MOST_ROWS = 1000
 EMPTY: tuple[Any, ...] = (None, "", [], {})

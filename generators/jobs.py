@@ -3,10 +3,10 @@ import time
 from django.db.models import Q, Subquery
 
 from generators.models import Run, Status
+from infrastructure.times import HOUR, MILLISECOND
+from infrastructure.worker.job import Job
 from telemetry.history.store import SEQUENCE_COUNTER
 from telemetry.models import Counter
-from telemetry.times import HOUR, MILLISECOND
-from telemetry.worker.job import Job
 
 
 def due_runs() -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from telemetry.errors import InputError, suggestion
+from infrastructure.errors import InputError, suggestion
 
 
 @dataclass(frozen=True, slots=True)

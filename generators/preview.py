@@ -8,9 +8,9 @@ from itertools import repeat
 from generators.contract import LogLine
 from generators.definition import Definition
 from generators.simulation import Simulation, step_batches
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import SECOND
 from telemetry.messages import Payload
-from telemetry.times import SECOND
 
 ROWS = 10
 MOST_ROWS = 1000

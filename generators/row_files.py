@@ -15,7 +15,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from generators.contract import Output
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 ROWS_A_GROUP = 250_000
 _CSV_TIMES: dict[str, Any] = {"datetime_format": "%Y-%m-%dT%H:%M:%S%.fZ", "time_format": "%T%.f"}

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from telemetry.errors import InputError, suggestion
-from telemetry.storable import storable_json
-from telemetry.times import parse_duration
+from infrastructure.errors import InputError, suggestion
+from infrastructure.storable import storable_json
+from infrastructure.times import parse_duration
 from telemetry.topic_names import is_reserved, topic_name
 
 

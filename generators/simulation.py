@@ -11,9 +11,9 @@ from contextlib import closing
 
 from generators.contract import LogLine, Output, RunContext, Step
 from generators.definition import Definition, check_no_cycle
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import EARLIEST, LONGEST_DURATION, NEVER, parse_time
 from telemetry.messages import Batch, Origin
-from telemetry.times import EARLIEST, LONGEST_DURATION, NEVER, parse_time
 from telemetry.topic_names import pulsar_name
 
 # Fixed, so that a seed gives the same bytes on any day.

@@ -7,11 +7,11 @@ from django.http import HttpRequest
 from unfold.decorators import display
 from unfold.widgets import UnfoldAdminPasswordWidget, UnfoldBooleanSwitchWidget
 
+from infrastructure.admin.display import CODE_STYLE, NOTHING, link
+from infrastructure.admin.validated import ValidatedAdmin, ValidatedForm
+from infrastructure.times import MILLISECOND, SECOND, format_duration
 from streams.models import Stream
-from telemetry.admin.display import CODE_STYLE, NOTHING, link
 from telemetry.admin.links import topic_url
-from telemetry.admin.validated import ValidatedAdmin, ValidatedForm
-from telemetry.times import MILLISECOND, SECOND, format_duration
 
 _HEALTH_COLOURS = {"running": "success", "no points yet": "info", "had errors": "warning"}
 

@@ -3,11 +3,11 @@ from typing import Any
 
 from rest_framework import serializers
 
+from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
+from infrastructure.errors import InputError
+from infrastructure.times import SECOND
 from streams.models import Stream
 from streams.rule import parse_stream
-from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
-from telemetry.errors import InputError
-from telemetry.times import SECOND
 
 
 class StreamSerializer(ValidatedSerializer):

@@ -11,14 +11,14 @@ from typing import Any, Self
 
 import orjson
 
+from infrastructure.storable import storable_json
+from infrastructure.times import NEVER
 from streams.chains import in_order
 from streams.effects import Correction, Row, StreamEffects
 from streams.rule import StreamRule
 from streams.windows.grouping import Grouping, groupings
 from streams.windows.recomputing import Stretch, messages_in, recompute, stretches
 from telemetry.messages import Batch, Message, OutageMark, Series
-from telemetry.storable import storable_json
-from telemetry.times import NEVER
 from telemetry.topics import TopicSettings
 
 _TABLES = """

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 
+from infrastructure.errors import InputError
 from streams.rule import StreamRule
-from telemetry.errors import InputError
 
 LONGEST_CHAIN = 16
 

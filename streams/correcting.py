@@ -4,12 +4,12 @@ from contextlib import suppress
 
 from django.db.models import Min
 
+from infrastructure.errors import InputError
+from infrastructure.times import NEVER
 from streams.effects import Correction
 from streams.models import OwedCorrection, Stream
 from streams.rewriting import Rewriter, StreamBusyError
 from streams.windows.recomputing import stretches
-from telemetry.errors import InputError
-from telemetry.times import NEVER
 
 MOST_AT_ONCE = 500
 

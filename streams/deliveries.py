@@ -1,17 +1,17 @@
 """How the outbox sends a stream's rows."""
 
+from infrastructure.errors import InputError
+from infrastructure.outbox.kind import Kind, TryLater, Unavailable
+from infrastructure.outbox.models import Delivery
+from infrastructure.outbox.queue import show_destination
 from streams.forward_target import authorization, write_url
 from streams.forwarding import KIND
 from streams.models import Stream
-from telemetry.errors import InputError
-from telemetry.outbox.kind import Kind, TryLater, Unavailable
-from telemetry.outbox.models import Delivery
-from telemetry.outbox.queue import show_destination
 
 
 def _send(deliveries: list[Delivery]) -> None:
     """To the stream's URL as it is now, so that a corrected one also serves what is waiting."""
-    from telemetry.outbox.http import post
+    from infrastructure.outbox.http import post
 
     (delivery,) = deliveries
     stream = Stream.objects.filter(pk=delivery.options["stream"]).exclude(forward_url="").first()

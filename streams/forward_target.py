@@ -3,11 +3,11 @@
 from base64 import b64encode
 from urllib.parse import parse_qs, urlencode, urlsplit
 
+from infrastructure.errors import InputError
+from infrastructure.outbox.addresses import check_url
+from infrastructure.outbox.secret_headers import PREFIX, check_headers, expand_headers, expand_secrets
 from streams.language.syntax import DEFAULT_RETENTION
 from streams.measurements import measurement_name
-from telemetry.errors import InputError
-from telemetry.outbox.addresses import check_url
-from telemetry.outbox.secret_headers import PREFIX, check_headers, expand_headers, expand_secrets
 
 
 def write_url(url: str, target: str) -> str:

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from itertools import islice
 
+from infrastructure.outbox.models import Delivery
+from infrastructure.outbox.queue import enqueue
 from streams.effects import Row
 from streams.forward_target import write_url
 from streams.measurements import measurement_name
 from streams.models import Stream
 from telemetry.line_protocol.writing import to_line
-from telemetry.outbox.models import Delivery
-from telemetry.outbox.queue import enqueue
 
 KIND = "influxdb"
 LINES_IN_A_DELIVERY = 1_000

@@ -1,6 +1,6 @@
+from infrastructure.times import SECOND
+from infrastructure.worker.job import Job
 from streams.models import OwedCorrection
-from telemetry.times import SECOND
-from telemetry.worker.job import Job
 
 
 def _streams_that_owe() -> list[str]:

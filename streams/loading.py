@@ -4,11 +4,11 @@ import logging
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from infrastructure.errors import InputError
+from infrastructure.times import EARLIEST
 from streams.models import Stream
 from streams.rule import StreamRule
-from telemetry.errors import InputError
 from telemetry.models import LastValues
-from telemetry.times import EARLIEST
 
 logger = logging.getLogger(__name__)
 

@@ -7,14 +7,14 @@ from typing import Any, Self
 from django.db import models
 from django.dispatch import receiver
 
+from infrastructure.errors import InputError
+from infrastructure.models.validated import RuleModel, changing_rules
+from infrastructure.times import EARLIEST, NEVER
 from streams.chains import in_order
 from streams.forward_target import check_credentials, write_url
 from streams.rule import LONGEST_NAME, StreamRule, parse_stream
-from telemetry.errors import InputError
 from telemetry.history.models import StoredChunk
 from telemetry.models import Topic
-from telemetry.models.validated import RuleModel, changing_rules
-from telemetry.times import EARLIEST, NEVER
 from telemetry.topic_names import LONGEST_TOPIC, name_clash, pulsar_name
 
 MOST_STREAMS = 1_000

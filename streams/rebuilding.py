@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from infrastructure.errors import InputError, suggestion
 from streams.chains import in_order
 from streams.loading import active_rules
 from streams.models import Stream
 from streams.rewriting import Outcome, Rewriter, StreamBusyError
-from telemetry.errors import InputError, suggestion
 
 PATIENCE_SECONDS = 120
 

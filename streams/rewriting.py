@@ -11,6 +11,7 @@ from operator import attrgetter
 from django.db import transaction
 from django.db.models import F, QuerySet
 
+from infrastructure.times import EARLIEST, NEVER, SECOND
 from streams.effects import Key, Row
 from streams.forwarding import forward
 from streams.loading import active_rules
@@ -22,7 +23,6 @@ from telemetry.history.reading import read_batches
 from telemetry.history.writing import correct_rows
 from telemetry.messages import Batch, Message, Payload
 from telemetry.models import Topic
-from telemetry.times import EARLIEST, NEVER, SECOND
 from telemetry.topic_names import is_reserved
 
 CLAIM = 15 * SECOND

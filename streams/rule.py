@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from infrastructure.errors import InputError, suggestion
+from infrastructure.times import EARLIEST, LONGEST_DURATION, MILLISECOND
 from streams.aggregates import AGGREGATES
 from streams.language import syntax
 from streams.language.conditions import compile_condition
 from streams.language.spelling import quote, spell
 from streams.language.syntax import Call, Constant, CreateStream, Expression, Name, Select, Wildcard
-from telemetry.errors import InputError, suggestion
 from telemetry.fields import LONGEST_FIELD
-from telemetry.times import EARLIEST, LONGEST_DURATION, MILLISECOND
 from telemetry.topic_names import is_reserved
 
 LONGEST_NAME = 100

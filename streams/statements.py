@@ -4,13 +4,13 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
+from infrastructure.errors import InputError, suggestion
+from infrastructure.times import HOUR, MINUTE, SECOND, format_duration
 from streams.language.spelling import quote, spell
 from streams.language.syntax import CreateStream, DropStream, Measurement, ShowStreams
 from streams.measurements import measurement_name
 from streams.models import Stream
 from streams.rule import Column, StreamRule, parse_stream, stream_rule
-from telemetry.errors import InputError, suggestion
-from telemetry.times import HOUR, MINUTE, SECOND, format_duration
 
 COLUMNS = [
     *("database", "retention", "measurement", "Name", "source measurement"),

@@ -1,0 +1,1 @@
+"""What a message is, and where it is kept."""

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 from django.conf import settings
 
+from infrastructure.errors import InputError
+from infrastructure.outbox.kind import Kind, Refused, Unavailable
+from infrastructure.outbox.models import Delivery
+from infrastructure.storable import storable_json
+from infrastructure.times import SECOND
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError
-from telemetry.errors import InputError
 from telemetry.messages import Payload
-from telemetry.outbox.kind import Kind, Refused, Unavailable
-from telemetry.outbox.models import Delivery
-from telemetry.storable import storable_json
-from telemetry.times import SECOND
 from telemetry.topic_names import EVENTS_TOPIC, PULSAR_PREFIX, pulsar_name
 
 PULSAR_EVENT = "pulsar"

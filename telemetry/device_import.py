@@ -7,10 +7,10 @@ from typing import IO
 
 from django.core.exceptions import ValidationError
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.models.validated import changing_rules
 from telemetry.files.table import TableRow, read_table
 from telemetry.models.devices import Device, attributes_in_use
-from telemetry.models.validated import changing_rules
 
 LARGEST_FILE = 20 * 2**20
 MOST_ROWS = 200_000

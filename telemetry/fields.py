@@ -9,8 +9,8 @@ from itertools import repeat
 from operator import contains, itemgetter
 from typing import Any, Final, NamedTuple
 
+from infrastructure.errors import InputError
 from telemetry.devices import device_name
-from telemetry.errors import InputError
 from telemetry.topic_names import PULSAR_PREFIX, is_pulsar_spelling, pulsar_name, topic_name
 
 DEVICE = "$DEVICE$"

@@ -10,8 +10,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from infrastructure.times import MINUTE, SECOND
 from telemetry.messages import OutageMark
-from telemetry.times import MINUTE, SECOND
 
 OUTAGE, HEARTBEAT, OVERDUE = "outage", "heartbeat", "overdue"
 

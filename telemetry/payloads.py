@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 DEEPEST = 100
 # Parsed, a few bytes of JSON can take fifty times as many, so a limit on a body's size is not enough.

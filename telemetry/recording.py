@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from django.db import connection
 
+from infrastructure.models.counters import RULES_REVISION
+from infrastructure.storable import storable_json, storable_text
+from infrastructure.times import NEVER, to_datetime
 from telemetry.messages import Rejection
 from telemetry.models import Counter, RejectedMessage, Topic
-from telemetry.models.counters import RULES_REVISION
 from telemetry.models.rejected_messages import LONGEST_EXCERPT, REJECTIONS_KEPT
-from telemetry.storable import storable_json, storable_text
-from telemetry.times import NEVER, to_datetime
 from telemetry.topic_names import LONGEST_TOPIC, pulsar_name
 from telemetry.topics import ODDITIES, TopicCounts, TopicSettings
 

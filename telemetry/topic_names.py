@@ -1,6 +1,6 @@
 """The spellings of a topic's name."""
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 EVENTS_TOPIC = "/tidegate/events"
 PULSAR_PREFIX = "persistent://public/default/"

@@ -4,14 +4,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
-from telemetry.devices import LONGEST_DEVICE as LONGEST_DEVICE
-from telemetry.devices import device_name as device_name
-from telemetry.errors import InputError, suggestion
+from infrastructure.errors import InputError, suggestion
+from infrastructure.times import TIME_UNITS
 from telemetry.reading.clocks import time_fields_in
-from telemetry.reading.names import DEVICE_FIELDS as DEVICE_FIELDS
-from telemetry.reading.names import TIME_FIELDS as TIME_FIELDS
 from telemetry.reading.names import find_device_field
-from telemetry.times import TIME_UNITS
 
 NO_FIELD = "none"
 

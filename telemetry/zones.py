@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 EARTH_RADIUS = 6_371_008.8  # the mean, in metres
 MOST_CORNERS = 10_000

@@ -83,7 +83,7 @@ def django_db_keepdb(django_db_keepdb, django_db_modify_db_settings):
 
 @pytest.fixture(scope="session")
 def django_db_setup(django_db_setup, django_db_blocker):
-    from telemetry.database import allow_shrinking
+    from infrastructure.database import allow_shrinking
 
     with django_db_blocker.unblock():
         allow_shrinking()
@@ -100,7 +100,7 @@ def shared():
 
 @pytest.fixture
 def make_token(db):
-    from telemetry.access.models import Token
+    from infrastructure.access.models import Token
 
     return lambda scope="admin": Token(name=f"{scope} test", scope=scope).issue()
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from infrastructure.times import TIME_UNITS
 from telemetry.files.cells import DECIMAL_MARKS
 from telemetry.files.options import FIELD_SETTINGS, ReadOptions
 from telemetry.files.recording import Recording
-from telemetry.times import TIME_UNITS
 from workbench.backtest.text_table import counted, printable
 
 FILE_OPTIONS = (*FIELD_SETTINGS, "time_format", "decimal", "encoding", "db", "precision")

@@ -12,9 +12,9 @@ from generators.definition import Definition
 from generators.row_files import WRITERS
 from generators.settings import not_one_of
 from generators.simulation import START, Simulation, step_batches
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import MILLISECOND, parse_duration, parse_time
 from telemetry.files.input_file import open_input
-from telemetry.times import MILLISECOND, parse_duration, parse_time
 from workbench.backtest.text_table import counted
 from workbench.output_file import open_output
 from workbench.progress import Progress

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 
 @contextmanager

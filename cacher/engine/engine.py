@@ -20,14 +20,14 @@ from data_collection.firing.last_values import TopicState
 from data_collection.firing.states import TriggerState
 from data_collection.firing.trigger import Context, Step
 from data_collection.firing.triggers import Triggers
+from infrastructure.errors import InputError
+from infrastructure.times import EARLIEST
 from streams.effects import Row
 from streams.windows.engine import Windows
-from telemetry.errors import InputError
 from telemetry.messages import Batch, OutageMark, Rejection
 from telemetry.outages import Outage, Outages
 from telemetry.reading.reader import read_devices
 from telemetry.reading.search import FieldsFound
-from telemetry.times import EARLIEST
 from telemetry.topic_names import EVENTS_TOPIC, is_reserved, pulsar_name
 from telemetry.topics import NO_FIELD, Example, TopicCounts
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from cacher.engine.contract import Records, Rules, SavedState, StateChanges
 from data_collection.firing.last_values import TopicState
+from infrastructure.errors import InputError
 from telemetry.capacity import why_no_new_device, why_no_new_topic
 from telemetry.devices import DeviceSettings
-from telemetry.errors import InputError
 from telemetry.messages import Batch, Rejection
 from telemetry.reading.clocks import LocalClock
 from telemetry.reading.reader import EVENTS_SETTINGS, TopicReader, read_devices

@@ -7,12 +7,12 @@ from typing import Any
 
 import orjson
 
+from gateways.mqtt.entries import RETAINED, outage_source, read_heartbeat
+from infrastructure.errors import InputError, NewerFormatError
 from telemetry.bus.contract import Arrival, Run
 from telemetry.bus.pulse import FIRST
-from telemetry.errors import InputError, NewerFormatError
 from telemetry.line_protocol.entries import batch_of
 from telemetry.messages import Batch, OutageMark, Rejection
-from telemetry.mqtt.entries import RETAINED, outage_source, read_heartbeat
 from telemetry.payloads import parse_each, parse_json
 
 

@@ -10,12 +10,12 @@ from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import F
 
+from cacher.engine.contract import FORMAT
 from cacher.models import Heartbeat, Lease
-from cacher.state import FORMAT
+from infrastructure.errors import InputError
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import Positions
 from telemetry.bus.pairing import claim_database
-from telemetry.errors import InputError
 
 BEAT_EVERY = 2.0
 EXPIRES_AFTER = 10.0

@@ -17,19 +17,19 @@ from cacher.live.wall_clock import WallClock
 from cacher.live.write_behind import WriteBehind
 from data_collection import recording as event_recording
 from data_collection.effects import TriggerEffects
+from infrastructure.checkpoints import checkpoint
+from infrastructure.models.counters import LAST_EVENT_ID, RULES_REVISION
+from infrastructure.outbox.queue import enqueue
+from infrastructure.times import SECOND
 from streams import recording as stream_recording
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import Positions, Reader, Reading
 from telemetry.cache.writer import CacheWriter
-from telemetry.checkpoints import checkpoint
 from telemetry.deliveries import event_deliveries
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch
 from telemetry.models import Census, Counter
-from telemetry.models.counters import LAST_EVENT_ID, RULES_REVISION
-from telemetry.outbox.queue import enqueue
 from telemetry.recording import record_topics
-from telemetry.times import SECOND
 
 CHECKPOINT_EVERY = 1.0  # seconds
 

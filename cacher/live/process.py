@@ -10,12 +10,12 @@ from django.db import InterfaceError, OperationalError, connection
 from cacher.live.lease import BEAT_EVERY, LeaseLostError
 from cacher.live.loop import Cacher
 from cacher.live.setting_aside import ADVICE
+from infrastructure.errors import InputError
+from infrastructure.gc_tuning import expect_batches
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusMismatchError, BusUnavailableError
 from telemetry.bus.pairing import claim_database
 from telemetry.bus.pulse import start_pulse
-from telemetry.errors import InputError
-from telemetry.garbage import expect_batches
 
 RULES_CHECKED_EVERY = 0.5
 RETRY_AFTER = 1.0

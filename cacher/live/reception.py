@@ -4,10 +4,10 @@ from typing import Any
 
 from cacher.engine import Engine
 from cacher.live.decoding import Heartbeat, Input, Pulse
+from infrastructure.times import EARLIEST, NEVER, SECOND
 from telemetry.bus.pulse import PULSE_EVERY
 from telemetry.messages import Batch, OutageMark, Rejection
 from telemetry.outages import HEARTBEAT, MAX_HEARTBEAT_GAP, OVERDUE
-from telemetry.times import EARLIEST, NEVER, SECOND
 
 SOURCE = "intake"
 PULSE_OVERDUE = PULSE_EVERY + SECOND

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from django.db.models import Max
 
 from cacher.models import Heartbeat, SeenKey
-from telemetry.bulk import insert_rows
+from gateways.mqtt.receipts import Receipts, forget_deleted_brokers
+from infrastructure.bulk import insert_rows
+from infrastructure.times import DAY, MINUTE
 from telemetry.bus.contract import Arrival, Run
-from telemetry.mqtt.receipts import Receipts, forget_deleted_brokers
-from telemetry.times import DAY, MINUTE
 
 KEYS_KEPT_FOR = DAY
 _AT_ONCE = 900

@@ -9,7 +9,7 @@ from django.conf import settings
 
 from cacher.live.decoding import Input
 from cacher.models import Heartbeat
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.files.envelopes import envelope_lines
 from telemetry.messages import Batch, Rejection
 from telemetry.models import Counter

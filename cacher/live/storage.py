@@ -9,8 +9,8 @@ from cacher.engine.contract import Records, Rules, SavedDevice, SavedState, Stat
 from cacher.models import StateRecord
 from data_collection.firing.last_values import DeviceState, TopicState
 from data_collection.loading import load_event_types, load_triggers
+from infrastructure.bulk import insert_rows
 from streams.loading import load_streams
-from telemetry.bulk import insert_rows
 from telemetry.cache.layout import Row
 from telemetry.models import Device, LastValues, Topic, Zone
 

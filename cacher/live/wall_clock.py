@@ -9,9 +9,9 @@ from django.utils import timezone
 
 from cacher.models import Heartbeat, Lease, StateRecord
 from data_collection.models import Event
+from infrastructure.times import MINUTE
 from telemetry.bus.contract import Arrival, Reading, Run
 from telemetry.models import LastValues
-from telemetry.times import MINUTE
 
 LARGEST_STEP = MINUTE  # after a smaller step back, timers just wait
 

@@ -12,10 +12,10 @@ from django.utils.html import format_html
 
 from data_collection.deleting import preview, request_deletion
 from data_collection.models import Event, EventDeletion, EventType
-from telemetry.admin.display import code, moment_of
-from telemetry.admin.validated import ReadOnlyAdmin
-from telemetry.errors import InputError
-from telemetry.models.ids import read_id
+from infrastructure.admin.display import code, moment_of
+from infrastructure.admin.validated import ReadOnlyAdmin
+from infrastructure.errors import InputError
+from infrastructure.models.ids import read_id
 
 _EVENT_TYPE = "event_type__id__exact"
 _API_FILTERS = {

@@ -7,8 +7,8 @@ from django.http import HttpRequest
 from unfold.contrib.filters.admin import TextFilter
 
 from data_collection.models.event_types import Level
-from telemetry.errors import InputError
-from telemetry.times import parse_time, to_datetime
+from infrastructure.errors import InputError
+from infrastructure.times import parse_time, to_datetime
 
 
 class LevelFilter(admin.SimpleListFilter):

@@ -17,12 +17,12 @@ from data_collection.event_feeds.export import csv_file, json_lines_file
 from data_collection.event_feeds.live import follow
 from data_collection.event_feeds.search import search
 from data_collection.models import Event, TriggerVersion
-from telemetry.admin.display import NOTHING, brief, link, moment, moment_of
+from infrastructure.admin.display import NOTHING, brief, link, moment, moment_of
+from infrastructure.admin.long_lists import LongListAdmin, exact_filter
+from infrastructure.admin.validated import ValidatedAdmin, ValidatedForm
+from infrastructure.errors import InputError
+from infrastructure.times import SECOND, format_duration
 from telemetry.admin.links import device_url
-from telemetry.admin.long_lists import LongListAdmin, exact_filter
-from telemetry.admin.validated import ValidatedAdmin, ValidatedForm
-from telemetry.errors import InputError
-from telemetry.times import SECOND, format_duration
 
 _fired = moment_of("fired_datetime", "fired")
 _BY_HAND = ["event_type", "device", "start_datetime", "fired_datetime", "end_datetime", "is_open", "metadata"]

@@ -1,4 +1,4 @@
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 
 def read_header_lines(text: str) -> dict[str, str]:

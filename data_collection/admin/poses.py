@@ -2,9 +2,9 @@ from django.contrib import admin
 from django.urls import reverse
 
 from data_collection.models import Pose, PoseSource
-from telemetry.admin.display import code, moment_of
-from telemetry.admin.long_lists import LongListAdmin, exact_filter
-from telemetry.admin.validated import ValidatedAdmin
+from infrastructure.admin.display import code, moment_of
+from infrastructure.admin.long_lists import LongListAdmin, exact_filter
+from infrastructure.admin.validated import ValidatedAdmin
 
 
 @admin.register(PoseSource)

@@ -9,9 +9,9 @@ from data_collection.admin.header_lines import read_header_lines
 from data_collection.admin.trigger_parts import TriggerPartAdmin
 from data_collection.models import RequestedData
 from data_collection.models.requested_data import shown_destination
-from telemetry.admin.display import CODE_STYLE, brief
-from telemetry.admin.validated import ValidatedForm
-from telemetry.errors import InputError
+from infrastructure.admin.display import CODE_STYLE, brief
+from infrastructure.admin.validated import ValidatedForm
+from infrastructure.errors import InputError
 
 
 class RequestedDataForm(ValidatedForm):

@@ -6,8 +6,8 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html_join
 
-from telemetry.admin.display import NOTHING, link
-from telemetry.admin.validated import ValidatedAdmin
+from infrastructure.admin.display import NOTHING, link
+from infrastructure.admin.validated import ValidatedAdmin
 
 TRIGGERS_SHOWN = 10
 

@@ -5,8 +5,8 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 from data_collection.models import TriggerVersion
-from telemetry.admin.display import code, moment_of
-from telemetry.admin.validated import ReadOnlyAdmin
+from infrastructure.admin.display import code, moment_of
+from infrastructure.admin.validated import ReadOnlyAdmin
 
 _changed_at = moment_of("changed_at", "changed")
 

@@ -5,8 +5,8 @@ from unfold.decorators import display
 
 from data_collection.models import Trigger
 from data_collection.trigger_rule import DURATIONS
-from telemetry.admin.display import code, link_to_list
-from telemetry.admin.validated import ValidatedAdmin
+from infrastructure.admin.display import code, link_to_list
+from infrastructure.admin.validated import ValidatedAdmin
 
 _HEALTH_COLOURS = {"running": "success", "had errors": "warning", "invalid": "danger"}
 

@@ -1,5 +1,5 @@
 from data_collection.models import ConditionVariable
-from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
+from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
 
 
 class ConditionVariableSerializer(ValidatedSerializer):

@@ -9,9 +9,9 @@ from rest_framework.response import Response
 
 from data_collection.deleting import preview, request_deletion
 from data_collection.models import EventDeletion
-from telemetry.access.api import ScopeOrModelPermission
-from telemetry.access.tokens import TokenHolder
-from telemetry.api.validated import ValidatedSerializer
+from infrastructure.access.api import ScopeOrModelPermission
+from infrastructure.access.tokens import TokenHolder
+from infrastructure.api.validated import ValidatedSerializer
 
 
 class _FilterValue(serializers.CharField):

@@ -1,5 +1,5 @@
 from data_collection.models import EventType
-from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
+from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
 
 
 class EventTypeSerializer(ValidatedSerializer):

@@ -15,9 +15,9 @@ from data_collection.event_feeds.filters import EventFilter
 from data_collection.event_feeds.live import follow
 from data_collection.models import Event
 from data_collection.models.event_types import Level
-from telemetry.api.fields import DeviceField, MomentField
-from telemetry.api.filters import StrictFilters
-from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
+from infrastructure.api.fields import DeviceField, MomentField
+from infrastructure.api.filters import StrictFilters
+from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
 
 
 class OriginSerializer(serializers.Serializer):

@@ -1,9 +1,9 @@
 from django_filters import rest_framework as filters
 
 from data_collection.models import Pose, PoseSource
-from telemetry.api.fields import MomentField
-from telemetry.api.filters import MomentFilter, YesNoFilter
-from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
+from infrastructure.api.fields import MomentField
+from infrastructure.api.filters import MomentFilter, YesNoFilter
+from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
 
 
 class PoseSourceSerializer(ValidatedSerializer):

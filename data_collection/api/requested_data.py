@@ -3,7 +3,7 @@ from typing import Any
 from rest_framework import serializers
 
 from data_collection.models import RequestedData
-from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
+from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
 
 
 class RequestedDataSerializer(ValidatedSerializer):

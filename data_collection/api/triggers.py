@@ -4,7 +4,7 @@ from rest_framework import serializers, viewsets
 
 from data_collection.models import Trigger, TriggerVersion
 from data_collection.models.triggers import SETTINGS
-from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
+from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
 
 
 class TriggerSerializer(ValidatedSerializer):

@@ -5,7 +5,7 @@ from django_filters import rest_framework as filters
 from data_collection.event_feeds.search import search
 from data_collection.models.event_types import Level
 from data_collection.models.events import EventQuerySet
-from telemetry.api.filters import MomentFilter, YesNoFilter
+from infrastructure.api.filters import MomentFilter, YesNoFilter
 
 
 def _by_method(events: EventQuerySet, method: str, value: object) -> EventQuerySet:

@@ -12,7 +12,7 @@ from data_collection.event_feeds.export import newest_event_id
 from data_collection.event_feeds.records import PAGE, Record, as_json, records_after
 from data_collection.models import Event
 from data_collection.models.events import EventQuerySet
-from telemetry.models.ids import read_id
+from infrastructure.models.ids import read_id
 
 # In seconds.
 LIFETIME = 300.0

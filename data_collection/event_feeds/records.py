@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from data_collection.models.events import EVENT_LEVEL, EventQuerySet
-from telemetry.storable import storable_json
+from infrastructure.storable import storable_json
 
 Record = dict[str, Any]
 

@@ -7,9 +7,9 @@ from django.utils.text import smart_split
 
 from data_collection.models import EventType
 from data_collection.models.events import EventQuerySet
-from telemetry.errors import InputError
-from telemetry.models.ids import read_id
-from telemetry.storable import storable_text
+from infrastructure.errors import InputError
+from infrastructure.models.ids import read_id
+from infrastructure.storable import storable_text
 
 LONGEST_SEARCH = 200
 MOST_WORDS = 10

@@ -11,7 +11,6 @@ from factory.django import DjangoModelFactory
 from data_collection import models
 from data_collection.notifications.models import Mute, Notification
 from telemetry.models import Device, Topic, Zone
-from telemetry.mqtt.models import Broker, Subscription
 
 
 class ValidatedFactory(DjangoModelFactory):
@@ -184,7 +183,7 @@ class BrokerFactory(ValidatedFactory):
     """`subscriptions=["fleet/{device}/temp"]` makes the subscriptions too."""
 
     class Meta:
-        model = Broker
+        model = "mqtt.Broker"
         skip_postgeneration_save = True
 
     name = factory.Sequence(lambda n: f"Broker {n}")
@@ -198,7 +197,7 @@ class BrokerFactory(ValidatedFactory):
 
 class SubscriptionFactory(ValidatedFactory):
     class Meta:
-        model = Subscription
+        model = "mqtt.Subscription"
 
     broker = factory.SubFactory(BrokerFactory)
     filter = factory.Sequence(lambda n: f"fleet/{{device}}/sensor{n}")

@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 import factory.random
 
 from data_collection.factories.factories import ValidatedFactory
-from telemetry.models.authors import changes_by
-from telemetry.models.validated import changing_rules
+from infrastructure.models.authors import changes_by
+from infrastructure.models.validated import changing_rules
 
 Made = TypeVar("Made")
 

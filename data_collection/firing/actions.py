@@ -19,10 +19,10 @@ from data_collection.firing.last_values import Row, TopicState
 from data_collection.firing.limits import MAX_IN_A_DAY, Quotas, SeenPoints
 from data_collection.requested_data import EVENT, TIME, Placeholder
 from data_collection.trigger_rule import ONCE, TriggerRule
+from infrastructure.times import DAY, read_time, to_iso
 from telemetry.expressions import Unknown
 from telemetry.fields import ABSENT, FieldRef
 from telemetry.messages import Origin, Payload
-from telemetry.times import DAY, read_time, to_iso
 
 MAX_CHAIN_DEPTH = 8
 MAX_CHAINED = 1000  # from one event; a few triggers that watch each other would otherwise make millions

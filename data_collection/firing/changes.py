@@ -15,9 +15,9 @@ from data_collection.firing.last_values import TopicState, bits
 from data_collection.firing.states import IDLE
 from data_collection.firing.triggers import Triggers
 from data_collection.trigger_rule import ONCE, TriggerRule
+from infrastructure.times import EARLIEST
 from telemetry.devices import DeviceSettings
 from telemetry.expressions.inputs import ZONES
-from telemetry.times import EARLIEST
 from telemetry.topic_names import pulsar_name
 from telemetry.zones import ZoneShape
 

@@ -6,8 +6,8 @@ from data_collection.firing.actions import OVERRIDES, Cause
 from data_collection.firing.states import AT_REST, TriggerState
 from data_collection.firing.trigger import BoundTrigger
 from data_collection.trigger_rule import EVERY
+from infrastructure.times import NEVER
 from telemetry.expressions import Unknown
-from telemetry.times import NEVER
 
 
 class ConditionTrigger(BoundTrigger):

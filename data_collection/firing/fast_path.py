@@ -30,13 +30,13 @@ from data_collection.firing.conditions import ConditionTrigger
 from data_collection.firing.last_values import DeviceState, RowReader, TopicState
 from data_collection.firing.states import DeviceTriggers
 from data_collection.firing.trigger import HISTORY, NO_PREVIOUS, STALE
+from infrastructure.times import EARLIEST
 from telemetry.expressions import Unknown
 from telemetry.expressions.compiled import NAMESPACE, python_source, truth_source
 from telemetry.expressions.functions import FUNCTIONS
 from telemetry.expressions.inputs import ZONES, Input
 from telemetry.expressions.operators import is_word
 from telemetry.fields import ABSENT, path_steps, read_field
-from telemetry.times import EARLIEST
 from telemetry.values import as_number, is_null
 
 # Takes a device's state with the message stored, its triggers, and their `holding` bits. Gives those to evaluate.

@@ -7,10 +7,10 @@ from typing import Any
 
 import orjson
 
+from infrastructure.times import DAY, EARLIEST, SECOND
 from telemetry.fields import ABSENT, read_field
 from telemetry.messages import Origin, Payload
 from telemetry.reading.reader import TopicReader
-from telemetry.times import DAY, EARLIEST, SECOND
 from telemetry.topics import NO_FIELD, TopicSettings
 from telemetry.values import is_null, is_null_beside
 

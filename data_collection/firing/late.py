@@ -12,8 +12,8 @@ from data_collection.firing.last_values import DeviceState, TopicState
 from data_collection.firing.states import TriggerState
 from data_collection.firing.trigger import Context
 from data_collection.trigger_rule import TriggerRule
+from infrastructure.times import NEVER
 from telemetry.fields import ABSENT, FieldRef
-from telemetry.times import NEVER
 
 
 class LateTrigger(ConditionTrigger):

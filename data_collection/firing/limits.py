@@ -7,7 +7,7 @@ from hashlib import blake2b
 import orjson
 
 from data_collection.trigger_rule import TriggerRule
-from telemetry.times import DAY
+from infrastructure.times import DAY
 
 MAX_IN_A_DAY = 5_000_000  # enough for the largest fleet to fall silent twice
 MAX_POINTS = 256_000

@@ -4,9 +4,9 @@ from data_collection.firing.actions import Cause
 from data_collection.firing.states import AT_REST
 from data_collection.firing.trigger import BoundTrigger, Context
 from data_collection.trigger_rule import TriggerRule
+from infrastructure.times import EARLIEST, NEVER
 from telemetry.expressions import Unknown
 from telemetry.fields import ABSENT
-from telemetry.times import EARLIEST, NEVER
 
 
 class SilenceTrigger(BoundTrigger):

@@ -4,7 +4,7 @@ import heapq
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from telemetry.times import EARLIEST, NEVER
+from infrastructure.times import EARLIEST, NEVER
 
 MAX_SPANS = 20
 

@@ -8,13 +8,13 @@ from data_collection.firing.actions import Actions, Cause
 from data_collection.firing.last_values import DeviceState, Stamp, TopicState
 from data_collection.firing.states import Spans, Timers, TriggerStates
 from data_collection.trigger_rule import TriggerRule
+from infrastructure.times import EARLIEST, SECOND
 from telemetry.devices import DeviceSettings
 from telemetry.expressions import Unknown
 from telemetry.expressions.inputs import ZONES
 from telemetry.fields import ABSENT, FieldRef, read_field
 from telemetry.messages import Origin
 from telemetry.outages import Outages
-from telemetry.times import EARLIEST, SECOND
 from telemetry.values import as_number, differs, is_null, is_null_beside
 from telemetry.zones import ZoneShape
 

@@ -15,9 +15,9 @@ from data_collection.firing.silence import Silences, SilenceTrigger
 from data_collection.firing.states import IDLE, DeviceTriggers
 from data_collection.firing.trigger import BoundTrigger, Context
 from data_collection.trigger_rule import ONCE, TriggerRule
+from infrastructure.times import EARLIEST, FAR_AHEAD, HOUR, NEVER, SECOND, to_iso
 from telemetry.messages import Batch
 from telemetry.reading.reader import EVENTS_SETTINGS
-from telemetry.times import EARLIEST, FAR_AHEAD, HOUR, NEVER, SECOND, to_iso
 from telemetry.topic_names import pulsar_name
 from telemetry.topics import TopicCounts
 

@@ -6,7 +6,7 @@ from django.dispatch import receiver
 
 from data_collection.models.trigger_parts import TriggerPart
 from data_collection.trigger_rule import parse_variable
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.fields import DEVICE, FieldRef
 from telemetry.models.devices import attributes_in_use
 

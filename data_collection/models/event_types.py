@@ -1,9 +1,9 @@
 from django.db import models
 
 from data_collection.retention import check_retention
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.models.validated import RuleModel
 from telemetry.models.durations import DurationTextField, read_duration
-from telemetry.models.validated import RuleModel
 
 LONGEST_EVENT_TYPE = 200
 

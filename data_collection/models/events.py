@@ -12,11 +12,11 @@ from django.utils import timezone
 
 from data_collection.models.event_types import EventType, Level
 from data_collection.models.triggers import Trigger
-from telemetry.errors import InputError
-from telemetry.models.authors import LONGEST_AUTHOR
-from telemetry.models.counters import LAST_EVENT_ID, Counter
-from telemetry.models.validated import ValidatedModel
-from telemetry.topics import LONGEST_DEVICE
+from infrastructure.errors import InputError
+from infrastructure.models.authors import LONGEST_AUTHOR
+from infrastructure.models.counters import LAST_EVENT_ID, Counter
+from infrastructure.models.validated import ValidatedModel
+from telemetry.devices import LONGEST_DEVICE
 
 # `Event.level`, for queries.
 EVENT_LEVEL = Case(

@@ -2,9 +2,9 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
-from telemetry.errors import InputError
-from telemetry.models.validated import ValidatedModel
-from telemetry.topics import LONGEST_DEVICE
+from infrastructure.errors import InputError
+from infrastructure.models.validated import ValidatedModel
+from telemetry.devices import LONGEST_DEVICE
 
 
 class PoseSource(ValidatedModel):

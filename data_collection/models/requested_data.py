@@ -5,9 +5,9 @@ from django.db import models
 
 from data_collection.models.trigger_parts import TriggerPart
 from data_collection.requested_data import EVENT, POSES_PATH, RequestedDataRule
-from telemetry.errors import InputError
-from telemetry.outbox.addresses import check_url, check_variables, shown_url
-from telemetry.outbox.secret_headers import HIDDEN, check_headers
+from infrastructure.errors import InputError
+from infrastructure.outbox.addresses import check_url, check_variables, shown_url
+from infrastructure.outbox.secret_headers import HIDDEN, check_headers
 
 
 def is_webhook(destination: str) -> bool:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from django.db import models
 from django.db.models.fields.related_descriptors import ManyToManyDescriptor
 
-from telemetry.errors import InputError
-from telemetry.models.validated import RuleModel, RuleQuerySet, changing_rules
+from infrastructure.errors import InputError
+from infrastructure.models.validated import RuleModel, RuleQuerySet, changing_rules
 
 if TYPE_CHECKING:
     from data_collection.models.triggers import Trigger

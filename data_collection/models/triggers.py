@@ -13,11 +13,11 @@ from data_collection.models.trigger_parts import TriggerPartsField
 from data_collection.models.trigger_versions import TriggerVersion
 from data_collection.pitfalls import pitfalls_of, refuse_pitfalls
 from data_collection.trigger_rule import DURATIONS, EVERY, ONCE, TriggerRule, build_trigger
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.models.authors import current_author
+from infrastructure.models.validated import RuleModel
 from telemetry.fields import FieldRef
-from telemetry.models.authors import current_author
 from telemetry.models.durations import DurationTextField
-from telemetry.models.validated import RuleModel
 from telemetry.models.zones import Zone, zone_needed_by
 
 SETTINGS = ("condition", "clear", "fire", "count", *DURATIONS)

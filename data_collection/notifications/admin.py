@@ -13,9 +13,9 @@ from unfold.widgets import UnfoldAdminPasswordWidget, UnfoldAdminTextareaWidget,
 
 from data_collection.notifications.deliveries import send_test
 from data_collection.notifications.models import LONGEST_SERVICE_URL, Mute, Notification
-from telemetry.admin.display import CODE_STYLE
-from telemetry.admin.validated import ValidatedAdmin, ValidatedForm
-from telemetry.outbox.kind import NotDelivered
+from infrastructure.admin.display import CODE_STYLE
+from infrastructure.admin.validated import ValidatedAdmin, ValidatedForm
+from infrastructure.outbox.kind import NotDelivered
 
 
 class NotificationForm(ValidatedForm):

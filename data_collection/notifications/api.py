@@ -7,8 +7,8 @@ from rest_framework.response import Response
 from data_collection.models import Trigger
 from data_collection.notifications.deliveries import send_test
 from data_collection.notifications.models import Mute, Notification
-from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
-from telemetry.outbox.kind import NotDelivered
+from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
+from infrastructure.outbox.kind import NotDelivered
 
 
 class NotificationSerializer(ValidatedSerializer):

@@ -17,10 +17,10 @@ from data_collection.notifications.models import Notification
 from data_collection.notifications.recipients import Notes, Recipients, blocked_ids
 from data_collection.notifications.rule import FIRED
 from data_collection.notifications.wording import FORMAT, alert_of, event_payload
-from telemetry.errors import InputError
-from telemetry.outbox.kind import Kind, NotDelivered, Refused, Unavailable
-from telemetry.outbox.models import Delivery
-from telemetry.times import SECOND
+from infrastructure.errors import InputError
+from infrastructure.outbox.kind import Kind, NotDelivered, Refused, Unavailable
+from infrastructure.outbox.models import Delivery
+from infrastructure.times import SECOND
 
 if TYPE_CHECKING:
     from data_collection.notifications.paging import Service

@@ -1,8 +1,8 @@
 from data_collection.notifications.deliveries import learn_services
 from data_collection.notifications.muting import drop_expired
 from data_collection.notifications.queueing import release_held
-from telemetry.times import MINUTE, SECOND
-from telemetry.worker.job import Job
+from infrastructure.times import MINUTE, SECOND
+from infrastructure.worker.job import Job
 
 JOBS = [
     Job("notifications.services", learn_services, every=MINUTE),

@@ -9,7 +9,7 @@ from apprise.utils.parse import is_email, parse_emails
 
 from data_collection.notifications.recipients import piece_of
 from data_collection.notifications.watch import cause_of, observed_now
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 
 def is_mail(service: Any) -> bool:

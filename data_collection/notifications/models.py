@@ -16,10 +16,10 @@ from data_collection.notifications.rule import (
     mute_name,
 )
 from data_collection.notifications.template import NAMES
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.models.validated import ValidatedModel
+from telemetry.devices import LONGEST_DEVICE
 from telemetry.models.durations import DurationTextField
-from telemetry.models.validated import ValidatedModel
-from telemetry.topics import LONGEST_DEVICE
 
 LONGEST_SERVICE_URL = 2000
 

@@ -9,8 +9,8 @@ from django.utils import timezone
 from data_collection.models import Event
 from data_collection.notifications.models import HeldNotice, Mute
 from data_collection.notifications.rule import FIRED, Notice
-from telemetry.bulk import insert_rows
-from telemetry.times import from_datetime
+from infrastructure.bulk import insert_rows
+from infrastructure.times import from_datetime
 
 ROWS_AT_ONCE = 5_000
 COUNTS_AS_OPEN = timedelta(days=1)  # for an event that has no end

@@ -15,7 +15,7 @@ from apprise.utils.parse import parse_list
 
 from data_collection.notifications.watch import observed_now
 from data_collection.notifications.wording import Alert
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 NOTIFY_TYPES = {
     "": NotifyType.SUCCESS,  # an end

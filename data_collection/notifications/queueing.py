@@ -19,12 +19,12 @@ from data_collection.notifications.muting import lapsed_mute, past_mutes, take_h
 from data_collection.notifications.pace import MOST_LISTED, Pace
 from data_collection.notifications.rule import ENDED, FIRED, Notice, NotificationRule, gravity
 from data_collection.notifications.wording import event_payload, tally_payload
-from telemetry.models.counters import RULES_REVISION
-from telemetry.models.counters import Counter as StoredCounter
-from telemetry.outbox.models import Delivery, Lane
-from telemetry.outbox.queue import enqueue
-from telemetry.storable import storable_json
-from telemetry.times import DAY, from_datetime, parse_duration, to_datetime
+from infrastructure.models.counters import RULES_REVISION
+from infrastructure.models.counters import Counter as StoredCounter
+from infrastructure.outbox.models import Delivery, Lane
+from infrastructure.outbox.queue import enqueue
+from infrastructure.storable import storable_json
+from infrastructure.times import DAY, from_datetime, parse_duration, to_datetime
 
 MAX_LATENESS = DAY
 _IDS_IN_A_QUERY = 10_000

@@ -6,8 +6,8 @@ from zoneinfo import available_timezones
 
 from data_collection.notifications.levels import LEVELS
 from data_collection.notifications.template import check_template
-from telemetry.errors import InputError, suggestion
-from telemetry.times import DAY, parse_duration
+from infrastructure.errors import InputError, suggestion
+from infrastructure.times import DAY, parse_duration
 
 FIRED, ENDED = "fired", "ended"
 DEFAULT_TITLE = "{event}: {state}"

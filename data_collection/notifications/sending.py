@@ -11,7 +11,7 @@ from data_collection.notifications.recipients import Recipients
 from data_collection.notifications.service_urls import schemes_of
 from data_collection.notifications.watch import Observed, cause_of, watching
 from data_collection.notifications.wording import Alert, Payload, put_in_words
-from telemetry.outbox.kind import BUSY, NOT_SET_UP, NotDelivered, Refused, TryLater, Unavailable
+from infrastructure.outbox.kind import BUSY, NOT_SET_UP, NotDelivered, Refused, TryLater, Unavailable
 
 _PLAIN_WEBHOOKS = {"json", "form", "xml"}
 

@@ -9,9 +9,9 @@ from apprise.plugins import url_to_dict
 from data_collection.notifications.mail import check_addresses, is_mail
 from data_collection.notifications.paging import Service, check_pager, refuse_unresolvable
 from data_collection.notifications.watch import watching
-from telemetry.errors import InputError, suggestion
-from telemetry.outbox.addresses import spells_forbidden_address
-from telemetry.outbox.secret_headers import check_references, expand_secrets
+from infrastructure.errors import InputError, suggestion
+from infrastructure.outbox.addresses import spells_forbidden_address
+from infrastructure.outbox.secret_headers import check_references, expand_secrets
 
 FROM_ENVIRONMENT = "from the environment"
 LONGEST_WAIT = 10.0  # seconds, to connect and again to read

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from telemetry.errors import InputError, suggestion
+from infrastructure.errors import InputError, suggestion
 from telemetry.fields import ABSENT, read_field
 
 NAMES = (

@@ -18,7 +18,7 @@ from functools import cache
 from typing import Any
 
 from data_collection.notifications.recipients import Recipients
-from telemetry.outbox import addresses
+from infrastructure.outbox import addresses
 
 _STATUS = re.compile(r"error=([1-5][0-9]{2})\b")
 

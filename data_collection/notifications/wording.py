@@ -12,7 +12,7 @@ from data_collection.notifications.levels import LEVELS
 from data_collection.notifications.pace import MOST_LISTED
 from data_collection.notifications.rule import ENDED, FIRED, NotificationRule, gravity
 from data_collection.notifications.template import fill, look_up, names_in
-from telemetry.times import MICROSECOND, SECOND, format_duration, from_datetime
+from infrastructure.times import MICROSECOND, SECOND, format_duration, from_datetime
 
 if TYPE_CHECKING:
     from data_collection.models import Event

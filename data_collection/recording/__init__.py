@@ -7,7 +7,7 @@ from data_collection.recording.events import add_metadata, end_events, insert_ev
 from data_collection.recording.health import add_health
 from data_collection.recording.levels import keep_trigger_levels
 from data_collection.recording.posts import send_posts
-from telemetry.models.counters import RULES_REVISION, Counter
+from infrastructure.models.counters import RULES_REVISION, Counter
 
 # Sent with `effects` once they are stored, still inside the transaction.
 effects_recorded = Signal()

@@ -10,9 +10,9 @@ from django.db import connection
 
 from data_collection.effects import EventEnded, EventOpened, MetadataAdded, TriggerHealth
 from data_collection.models import Event, EventType, Trigger
-from telemetry.storable import storable_json, storable_text
-from telemetry.times import MICROSECOND, SECOND, to_datetime
-from telemetry.topics import LONGEST_DEVICE
+from infrastructure.storable import storable_json, storable_text
+from infrastructure.times import MICROSECOND, SECOND, to_datetime
+from telemetry.devices import LONGEST_DEVICE
 
 # In characters. As jsonb it can be several times larger, and PostgreSQL stops at 256 MB.
 LARGEST_JSON = 8_000_000

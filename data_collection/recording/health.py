@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from data_collection.effects import TriggerHealth
 from data_collection.models import Trigger
-from telemetry.storable import storable_text
+from infrastructure.storable import storable_text
 
 LONGEST_REASON = 1000
 _ADD_COUNTS = f"""

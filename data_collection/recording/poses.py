@@ -9,7 +9,7 @@ from rest_framework.serializers import as_serializer_error
 
 from data_collection.api.poses import PoseSerializer
 from data_collection.models import Pose, PoseSource
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 
 class PoseReader:

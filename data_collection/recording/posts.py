@@ -7,11 +7,11 @@ from typing import Any
 from data_collection.effects import PostRequested
 from data_collection.models import Pose, RequestedData
 from data_collection.models.requested_data import is_webhook, shown_destination
-from telemetry.errors import InputError
-from telemetry.outbox.models import Delivery
-from telemetry.outbox.queue import enqueue
-from telemetry.storable import storable_json
-from telemetry.times import to_iso
+from infrastructure.errors import InputError
+from infrastructure.outbox.models import Delivery
+from infrastructure.outbox.queue import enqueue
+from infrastructure.storable import storable_json
+from infrastructure.times import to_iso
 
 POSE = "pose"
 WEBHOOK = "webhook"

@@ -13,9 +13,9 @@ from unfold.decorators import display
 from generators.admin.panels import STATUS_COLOURS, config_as_code, preview_grids, run_panel
 from generators.kinds import KINDS
 from generators.models import Generator
-from telemetry.admin.display import NOTHING
-from telemetry.admin.validated import ValidatedAdmin, ValidatedForm
-from telemetry.errors import InputError
+from infrastructure.admin.display import NOTHING
+from infrastructure.admin.validated import ValidatedAdmin, ValidatedForm
+from infrastructure.errors import InputError
 
 
 @admin.register(Generator)

@@ -9,11 +9,11 @@ import yaml
 from generators.contract import Table
 from generators.models import Generator
 from generators.preview import Preview
-from telemetry.admin.display import code
-from telemetry.errors import InputError
+from infrastructure.admin.display import code
+from infrastructure.errors import InputError
+from infrastructure.times import to_iso
+from infrastructure.value_text import value_text
 from telemetry.messages import Payload
-from telemetry.times import to_iso
-from telemetry.value_text import value_text
 
 ROWS_SHOWN = 12
 COLUMNS_SHOWN = 40

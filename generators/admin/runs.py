@@ -9,8 +9,8 @@ from unfold.decorators import display
 
 from generators.admin.panels import STATUS_COLOURS, config_as_code
 from generators.models import LogEntry, Run
-from telemetry.admin.display import NOTHING, brief, code, link, moment_of
-from telemetry.admin.validated import ReadOnlyAdmin
+from infrastructure.admin.display import NOTHING, brief, code, link, moment_of
+from infrastructure.admin.validated import ReadOnlyAdmin
 
 _started, _ended = moment_of("started", "started"), moment_of("ended", "ended")
 

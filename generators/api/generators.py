@@ -11,9 +11,9 @@ from generators.api.runs import LogEntrySerializer, RunSerializer
 from generators.models import Generator, TableChange, TableRow
 from generators.preview import MOST_ROWS, ROWS
 from generators.settings import not_one_of
-from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
-from telemetry.errors import InputError
-from telemetry.times import to_iso
+from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
+from infrastructure.errors import InputError
+from infrastructure.times import to_iso
 
 
 class GeneratorSerializer(ValidatedSerializer):

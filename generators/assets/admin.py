@@ -12,10 +12,10 @@ from unfold.widgets import UnfoldAdminTextareaWidget, UnfoldAdminTextInputWidget
 
 from generators.assets.importing import import_assets
 from generators.assets.models import Asset, AssetModel, AssetTree, Point
+from infrastructure.admin.display import link, link_to_list
+from infrastructure.admin.validated import ValidatedAdmin, ValidatedForm
+from infrastructure.errors import InputError
 from telemetry.admin.devices import DeviceFileForm
-from telemetry.admin.display import link, link_to_list
-from telemetry.admin.validated import ValidatedAdmin, ValidatedForm
-from telemetry.errors import InputError
 
 
 class TagLinesField(forms.CharField):

@@ -14,9 +14,9 @@ from rest_framework.response import Response
 from generators.assets.importing import import_assets
 from generators.assets.models import Asset, AssetModel, AssetTree, Point
 from generators.assets.registry import PointSettings
-from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
+from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
+from infrastructure.errors import InputError
 from telemetry.device_import import LARGEST_FILE
-from telemetry.errors import InputError
 
 
 @extend_schema_field(str)

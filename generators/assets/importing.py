@@ -7,10 +7,10 @@ from typing import IO
 from generators.assets.models import Asset, AssetModel, AssetTree, stored_assets
 from generators.assets.registry import AssetSettings, read_tags, unknown
 from generators.assets.table import AssetRow, read_assets
+from infrastructure.errors import InputError
+from infrastructure.models.validated import changing_rules
 from telemetry.device_import import Imported
-from telemetry.errors import InputError
 from telemetry.models import Device
-from telemetry.models.validated import changing_rules
 
 _BATCH = 1000
 

@@ -14,9 +14,9 @@ from generators.assets.registry import (
     read_tags,
 )
 from generators.settings import under
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.models.validated import ValidatedModel
 from telemetry.models import Device
-from telemetry.models.validated import ValidatedModel
 
 
 class AssetModel(ValidatedModel):

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from generators.settings import shown, under
-from telemetry.errors import InputError, suggestion
+from infrastructure.errors import InputError, suggestion
+from telemetry.devices import LONGEST_DEVICE, device_name
 from telemetry.fields import FieldRef, parse_field_ref
-from telemetry.topics import LONGEST_DEVICE, device_name
 
 LONGEST_NAME = 100
 MOST_TAGS = 100

@@ -7,7 +7,7 @@ from typing import IO
 
 from generators.assets.registry import AssetSettings, TreeSettings, read_tags
 from generators.settings import with_path
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.files.input_file import open_input
 from telemetry.files.names import find_column
 from telemetry.files.table import Table

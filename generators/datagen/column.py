@@ -11,7 +11,7 @@ import polars as pl
 from generators.datagen.cells import Cells
 from generators.datagen.column_types import TEMPORAL, ColumnType, temporal_number
 from generators.settings import Settings, is_number, shown, under
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 
 @dataclass(frozen=True, slots=True)

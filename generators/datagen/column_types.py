@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from generators.settings import is_number, not_one_of, shown, under
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 DAY_MS = 86_400_000

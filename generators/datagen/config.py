@@ -13,7 +13,7 @@ from generators.datagen.runner import DatagenRunner
 from generators.datagen.sources import SOURCE_SETTINGS, Source, read_source
 from generators.datagen.sql import CreateTable, SqlError, check_column_names, parse_tables, parse_type
 from generators.settings import Settings, output_topic, shown, under, with_path
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.topic_names import pulsar_name
 
 MOST_SOURCES = 50

@@ -10,7 +10,7 @@ from generators.datagen.cells import Cells, Pick, counting, zipf
 from generators.datagen.column import Column, Maker
 from generators.datagen.column_types import DAY_MS, literal
 from generators.settings import shown, under
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 LONGEST_TEXT = 100_000
 _DAYS_TO_2100 = 47_482

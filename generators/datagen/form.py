@@ -16,7 +16,7 @@ from generators.forms import (
     in_row,
     text_field,
 )
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 _RANGE = ("range_start", "range_end")
 _PARTS = ("fields", "key", "value")

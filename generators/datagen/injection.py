@@ -12,9 +12,9 @@ from generators.datagen.signals import LARGEST, fitted
 from generators.datagen.strategies import with_nulls
 from generators.faults import Fault
 from generators.settings import Settings, not_one_of, under
-from telemetry.errors import InputError
-from telemetry.times import MINUTE, format_duration
-from telemetry.topics import device_name
+from infrastructure.errors import InputError
+from infrastructure.times import MINUTE, format_duration
+from telemetry.devices import device_name
 
 MOST_FAULTS = 200
 MOST_DELAYS = 10

@@ -12,7 +12,7 @@ import polars as pl
 from generators.datagen.cells import Cells, in_lists
 from generators.datagen.column import Column, Maker
 from generators.datagen.draws import ascii_rows
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 Texts = Callable[[Cells], pl.Series]
 MOST_PARTS = 1000

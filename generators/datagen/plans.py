@@ -17,9 +17,9 @@ from generators.datagen.injection import Injected
 from generators.datagen.strategies import build_maker, by_column
 from generators.faults import Fault
 from generators.settings import Settings, shown, under
-from telemetry.errors import InputError
-from telemetry.times import SECOND
-from telemetry.topics import device_name
+from infrastructure.errors import InputError
+from infrastructure.times import SECOND
+from telemetry.devices import device_name
 
 MOST_DEVICES = 100_000
 HIGHEST_RATE = 10_000_000

@@ -10,7 +10,7 @@ from generators.datagen.cells import Cells
 from generators.datagen.column import Column, Maker
 from generators.datagen.signals import measured, need_rate
 from generators.settings import Settings, is_number, shown, under
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 METRES_A_DEGREE = 111_195
 _PARTS = {

@@ -12,7 +12,7 @@ from generators.contract import Output, RunContext, Runner, Step
 from generators.datagen.cells import Ticks
 from generators.datagen.plans import Schedule
 from generators.datagen.sources import Source
-from telemetry.times import EARLIEST, NEVER
+from infrastructure.times import EARLIEST, NEVER
 
 # What a step may weigh, for each row that it is asked for. Heavy rows come in smaller batches.
 BYTES_A_ROW = 400

@@ -14,9 +14,9 @@ from generators.datagen.cells import Cells
 from generators.datagen.column import Column, Maker
 from generators.datagen.column_types import DAY_MS, TIMESTAMP, ColumnType, literal
 from generators.settings import Settings, is_number, under
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import DAY, MICROSECOND, MILLISECOND, MINUTE, SECOND
 from telemetry.expressions import Unknown, parse_expression
-from telemetry.times import DAY, MICROSECOND, MILLISECOND, MINUTE, SECOND
 
 ELAPSED = "elapsed"
 LARGEST = 1e30  # of a signal's settings, so that no sum of them overflows

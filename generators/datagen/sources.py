@@ -11,8 +11,9 @@ from generators.datagen.plans import Plan, Schedule, read_schedule
 from generators.datagen.strategies import by_column, strategy_of
 from generators.faults import Fault
 from generators.settings import Settings, under
-from telemetry.errors import InputError
-from telemetry.topics import DEVICE_FIELDS, NO_FIELD, TopicSettings
+from infrastructure.errors import InputError
+from telemetry.reading.names import DEVICE_FIELDS
+from telemetry.topics import NO_FIELD, TopicSettings
 
 SOURCE_SETTINGS = ("plan", "faults", "seed", "workers", "transaction_size")
 MOST_PLANS = 50

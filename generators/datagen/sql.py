@@ -16,7 +16,7 @@ from generators.datagen.column_types import (
     row_type,
     simple_type,
 )
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 DEEPEST_TYPE = 8
 MOST_COLUMNS = 500

@@ -13,7 +13,7 @@ from generators.datagen.column import Column, Maker, PlanFacts
 from generators.datagen.column_types import ColumnType, find_column
 from generators.datagen.route import route
 from generators.settings import Settings, under
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 HEAVIEST_VALUE = 1_000_000
 _DRAWN = ("range", "values", "scale", "e", "decimals", "fields", "key", "value")

@@ -9,11 +9,12 @@ import zstandard
 from generators.contract import Output
 from generators.definition import Definition
 from generators.models import Run
+from infrastructure.errors import InputError, NewerFormatError
 from telemetry.bus.contract import Entry
-from telemetry.errors import InputError, NewerFormatError
+from telemetry.devices import device_name
 from telemetry.fields import read_field
 from telemetry.messages import Origin
-from telemetry.topics import NO_FIELD, device_name
+from telemetry.topics import NO_FIELD
 
 FORMAT = 1
 LARGEST_ENTRY = 2**20

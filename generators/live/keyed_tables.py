@@ -9,8 +9,8 @@ import orjson
 from generators.contract import Output, Table
 from generators.live.log import keep_newest
 from generators.models import Run, TableChange, TableRow
+from infrastructure.times import to_datetime
 from telemetry.messages import Payload
-from telemetry.times import to_datetime
 
 KEYS_KEPT = 100_000
 CHANGES_KEPT = 1000

@@ -4,8 +4,8 @@ from django.db.models import QuerySet
 
 from generators.contract import LONGEST_LINE, LogLine
 from generators.models import LogEntry, Run
-from telemetry.storable import storable_text
-from telemetry.times import to_datetime
+from infrastructure.storable import storable_text
+from infrastructure.times import to_datetime
 
 LINES_KEPT = 1000
 

@@ -27,12 +27,12 @@ from generators.live.log import write_log
 from generators.models import Run, Status
 from generators.models.generator import stored_definition
 from generators.models.real_traffic import check_not_real, check_not_reporting
+from infrastructure.errors import InputError
+from infrastructure.storable import storable_text
+from infrastructure.times import MILLISECOND, MINUTE, SECOND
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError, Entry
-from telemetry.errors import InputError
 from telemetry.history.replay import batches_after, newest_position
-from telemetry.storable import storable_text
-from telemetry.times import MILLISECOND, MINUTE, SECOND
 
 logger = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ from generators.models.real_traffic import check_not_real, check_not_reporting, 
 from generators.models.runs import ACTIVE, GeneratorVersion, Run, Status
 from generators.preview import ROWS, Preview, preview
 from generators.settings import under, with_path
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.models.authors import current_author
+from infrastructure.models.validated import ValidatedModel, changing_rules
 from telemetry.models import Topic
-from telemetry.models.authors import current_author
-from telemetry.models.validated import ValidatedModel, changing_rules
 from telemetry.topic_names import name_clash, pulsar_name
 from telemetry.topics import TopicSettings
 

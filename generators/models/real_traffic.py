@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.models import LastValues, Topic
 
 _NAMES_A_QUERY = 5000

@@ -9,8 +9,8 @@ import zstandard
 from django.db import models, transaction
 from django.utils import timezone
 
+from infrastructure.storable import storable_text
 from telemetry.files.input_file import open_input
-from telemetry.storable import storable_text
 
 LARGEST_RECORDING = 100 * 2**20
 PART = 4 * 2**20

@@ -6,8 +6,8 @@ from django.db import models
 from django.utils import timezone
 
 from generators.models.ordered_json import OrderedJSONField
+from infrastructure.models.authors import LONGEST_AUTHOR
 from telemetry.messages import Origin
-from telemetry.models.authors import LONGEST_AUTHOR
 
 
 class Status(models.TextChoices):

@@ -6,7 +6,7 @@ from generators.assets.registry import PointSettings, point_topic
 from generators.contract import Surroundings
 from generators.records.selection import Target
 from generators.settings import output_topic
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.fields import path_steps
 from telemetry.messages import Payload
 from telemetry.topics import NO_FIELD, TopicSettings

@@ -10,7 +10,7 @@ from generators.records.moments import read_period
 from generators.records.runner import RecordsRunner
 from generators.records.selection import SELECTORS, read_selection
 from generators.settings import Settings, under
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.topics import NO_FIELD, TopicSettings
 
 ERROR_POLICIES = ("discard", "send_to_error", "stop")

@@ -22,8 +22,8 @@ from generators.records.config import METHOD_SETTINGS, method_name
 from generators.records.methods import METHODS
 from generators.records.selection import SELECTORS
 from generators.records.values import DATA_TYPES, VALUES
-from telemetry.admin.display import link
-from telemetry.errors import InputError
+from infrastructure.admin.display import link
+from infrastructure.errors import InputError
 
 _VALUE_SETTINGS = {name: kind for kind, (_, names) in VALUES.items() for name in names}
 _TAG_SELECTORS = ("asset_tags", "tree_tags")

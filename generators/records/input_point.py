@@ -9,11 +9,11 @@ from generators.assets.registry import PointSettings, Registry, as_text, point_t
 from generators.records.resources import Heard
 from generators.records.selection import names_in
 from generators.settings import Settings, shown, under
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import MILLISECOND
 from telemetry.expressions import Expression, Unknown, parse_expression
 from telemetry.fields import ABSENT, read_field
 from telemetry.messages import Payload
-from telemetry.times import MILLISECOND
 
 FIELDS = ("assetId", "modelId", "pointId", "time", "value", "attr")
 MOST_PRECONDITIONS = 100

@@ -12,9 +12,9 @@ from generators.records.resources import Heard, Readings
 from generators.records.selection import MOST_RECORDS, Target
 from generators.records.values import read_value
 from generators.settings import Settings, under
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import NEVER, SECOND, format_duration, to_iso
 from telemetry.fields import ABSENT, read_field
-from telemetry.times import NEVER, SECOND, format_duration, to_iso
 
 # A message on its way takes a moment to reach history.
 SETTLING = 2 * SECOND

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from generators.settings import Settings, shown, under
-from telemetry.errors import InputError
-from telemetry.times import MILLISECOND, parse_duration, parse_time, read_time
+from infrastructure.errors import InputError
+from infrastructure.times import MILLISECOND, parse_duration, parse_time, read_time
 
 _NOW = re.compile(r"(?:now(?:\(\))?|\$\{ *time:now\(\) *\}) *(?:([+-])(.+))?", re.IGNORECASE)
 # A record's time is in epoch milliseconds, which before this would be read as seconds.

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from generators.assets.registry import Registry, unknown
 from generators.contract import RunContext, Surroundings
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.messages import Batch, Payload
 from telemetry.reading.reader import TopicReader
 from telemetry.topics import TopicCounts, TopicSettings

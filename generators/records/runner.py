@@ -8,9 +8,9 @@ from generators.outputs import add_message
 from generators.records.methods import Firing, History, Missing, Record, TriggerPoint
 from generators.records.resources import messages_of
 from generators.records.selection import Target
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import MILLISECOND, NEVER, to_iso
 from telemetry.messages import Batch, Payload
-from telemetry.times import MILLISECOND, NEVER, to_iso
 
 if TYPE_CHECKING:
     from generators.records.config import RecordsConfig

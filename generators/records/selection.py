@@ -6,7 +6,7 @@ from typing import Any
 
 from generators.assets.registry import AssetSettings, PointSettings, Registry, Tags, as_text, unknown
 from generators.settings import Settings, not_one_of, under
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 MOST_RECORDS = 100_000  # of one firing
 BY_MODELS = "By ModelIDs"

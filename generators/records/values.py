@@ -9,8 +9,8 @@ from typing import Any
 import orjson
 
 from generators.settings import Settings, not_one_of, shown
-from telemetry.errors import InputError
-from telemetry.times import MILLISECOND
+from infrastructure.errors import InputError
+from infrastructure.times import MILLISECOND
 
 Draw = Callable[[int, int, Random], Any]  # from the firing's number, its time, and its random numbers
 DATA_TYPES = ("string", "int", "long", "float", "double", "boolean")

@@ -8,13 +8,14 @@ from generators.contract import Config, LogLine, RunContext, Runner, Step, Surro
 from generators.outputs import add_message
 from generators.replay.tape import Tape, tape_for
 from generators.settings import Settings, output_topic, under
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import MICROSECOND, MILLISECOND, NEVER, SECOND, TIME_UNITS, to_iso
+from telemetry.devices import device_name
 from telemetry.fields import path_steps, read_field
 from telemetry.files.options import FIELD_SETTINGS, ReadOptions
 from telemetry.messages import Payload
 from telemetry.reading.clocks import TimeField
-from telemetry.times import MICROSECOND, MILLISECOND, NEVER, SECOND, TIME_UNITS, to_iso
-from telemetry.topics import NO_FIELD, TopicSettings, device_name
+from telemetry.topics import NO_FIELD, TopicSettings
 
 FLAT_OUT = "max"
 _READ_OPTIONS = (*FIELD_SETTINGS, "time_format", "decimal", "encoding")

@@ -7,8 +7,8 @@ from unfold.widgets import UnfoldAdminFileFieldWidget
 from generators.forms import KindForm, Place, ValueField, choice_field, flag_field, text_field
 from generators.models import Recording
 from generators.settings import under
-from telemetry.errors import InputError
-from telemetry.times import TIME_UNITS
+from infrastructure.errors import InputError
+from infrastructure.times import TIME_UNITS
 
 
 class ReplayForm(KindForm):

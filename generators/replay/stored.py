@@ -9,7 +9,7 @@ from django.utils import timezone
 from generators.models import Generator, Recording
 from generators.replay.tape import RecordedFile, file_beside_rules
 from generators.settings import Settings, under
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 UNUSED_KEPT = timedelta(days=1)
 _NAMES = ("file", "recording")

@@ -12,13 +12,14 @@ import zstandard
 
 from generators.contract import Surroundings
 from generators.settings import Settings
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from telemetry.devices import device_name
 from telemetry.fields import ABSENT, read_field
 from telemetry.files.json_rows import message_json
 from telemetry.files.options import ReadOptions, Target
 from telemetry.files.recording import Recording
 from telemetry.messages import Batch, Payload
-from telemetry.topics import NO_FIELD, TopicSettings, device_name
+from telemetry.topics import NO_FIELD, TopicSettings
 
 ROWS_A_CHUNK = 1000
 MOST_ROWS = 20_000_000

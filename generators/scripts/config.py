@@ -11,7 +11,7 @@ from generators.scripts.runner import ERROR_CHANNEL, ScriptRunner
 from generators.scripts.sandbox import Sandbox, ScriptError
 from generators.settings import Settings, under
 from generators.simulation import START
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.topics import NO_FIELD, TopicSettings
 
 MOST_CHANNELS = 100

@@ -1,7 +1,7 @@
 from typing import Any
 
 from generators.forms import Inline, KindForm, Place, RowForm, code_field, in_row, text_field
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 EXAMPLE = """\
 class Heartbeat:

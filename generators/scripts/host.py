@@ -3,7 +3,7 @@
 from typing import Any, cast, get_args
 
 from generators.contract import LONGEST_LINE, Level, LogLine
-from telemetry.times import SECOND, to_datetime
+from infrastructure.times import SECOND, to_datetime
 
 LEVELS = get_args(Level)
 LINES_A_CALL = 100

@@ -4,7 +4,7 @@ import ast
 import warnings
 from dataclasses import dataclass
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 LONGEST_SCRIPT = 100_000
 DELAY_METHODS = ("future_generation_time", "futureGenerationTime")

@@ -14,8 +14,8 @@ from generators.scripts.host import Host
 from generators.scripts.outline import Script
 from generators.scripts.sandbox import Sandbox, ScriptError
 from generators.settings import shown
-from telemetry.errors import InputError
-from telemetry.times import LONGEST_DURATION, MILLISECOND, NEVER, SECOND, to_iso
+from infrastructure.errors import InputError
+from infrastructure.times import LONGEST_DURATION, MILLISECOND, NEVER, SECOND, to_iso
 
 ERROR_CHANNEL = "error"
 ERRORS_IN_A_ROW = 10

@@ -26,7 +26,7 @@ from generators.contract import LONGEST_LINE
 from generators.scripts.host import NO_ACCESS, Host
 from generators.scripts.outline import Script
 from generators.scripts.prelude import AUDIT, PRELUDE, SCRIPT_FILE, SERVE, TURN, construction
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.payloads import parse_json
 
 CPU_SECONDS = 1

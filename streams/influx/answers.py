@@ -6,8 +6,8 @@ from typing import Any
 import orjson
 from django.http import HttpResponse
 
+from infrastructure.times import EARLIEST, to_iso
 from streams.influx.results import Table
-from telemetry.times import EARLIEST, to_iso
 
 # Clients choose their dialect by this number. 1.8 is the first that takes /api/v2/write.
 VERSION = "1.8.0-tidegate"

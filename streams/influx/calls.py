@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
+from infrastructure.errors import InputError
 from streams.aggregates import AGGREGATES, VALUES, storable, usable
 from streams.influx.plan import Plan, Term
 from streams.influx.points import Group, field_values, grouped, named_values
 from streams.influx.results import Allowance
 from streams.language.syntax import Interval
-from telemetry.errors import InputError
 from telemetry.history.reading import Record
 from telemetry.values import as_number
 

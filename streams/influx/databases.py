@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from infrastructure.errors import InputError, suggestion
 from streams.influx.models import Database
 from streams.language.patterns import matcher
 from streams.language.syntax import DEFAULT_RETENTION, Measurement, Regex
 from streams.measurements import measurement_name
-from telemetry.errors import InputError, suggestion
 from telemetry.models import Topic
 from telemetry.topic_names import is_reserved, topic_name
 

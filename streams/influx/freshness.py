@@ -10,8 +10,8 @@ from pathlib import Path
 
 from django.conf import settings
 
+from infrastructure.times import SECOND
 from telemetry.history.replay import newest_received
-from telemetry.times import SECOND
 
 LONGEST_WAIT = 2 * SECOND  # from the write, so that a cacher that is down does not slow every query
 _PAUSE = 0.005  # seconds

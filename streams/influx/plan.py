@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from infrastructure.errors import suggestion
 from streams.aggregates import AGGREGATES, storable
 from streams.influx.schema import Schema
 from streams.language.conditions import compile_value
@@ -22,7 +23,6 @@ from streams.language.syntax import (
     children,
     walk,
 )
-from telemetry.errors import suggestion
 
 SELECTORS = ("min", "max", "first", "last", "percentile")  # each gives one point's value
 ANY_TYPE = ("count", "first", "last")

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 # As in InfluxDB's JSON: "name", perhaps "tags", "columns" and "values". A SELECT's times are in nanoseconds.
 Table = dict[str, Any]

@@ -2,13 +2,13 @@
 
 import time
 
+from infrastructure.access.scopes import Scope
 from streams.influx.databases import create_database
 from streams.influx.results import Allowance, Table
 from streams.influx.select import run_select
 from streams.influx.show import show_databases, show_retention_policies, show_schema
 from streams.language import syntax
 from streams.statements import create_stream, drop_stream, show_streams
-from telemetry.access.scopes import Scope
 
 
 def scope_for(statement: syntax.Statement) -> Scope:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from infrastructure.times import EARLIEST, NEVER
 from streams.influx.results import Allowance
 from telemetry.fields import read_field
 from telemetry.history.catalog import Catalog, catalog_of
 from telemetry.history.reading import device_field_of, read_messages, read_records
 from telemetry.models import LastValues
-from telemetry.times import EARLIEST, NEVER
 from telemetry.values import as_number
 
 _TYPES = ("float", "integer", "string", "boolean")  # a field that has had several is shown as the first

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from infrastructure.errors import InputError
+from infrastructure.times import EARLIEST, NEVER, to_iso
 from streams.influx.calls import Results, results_of_calls
 from streams.influx.databases import selected_sources
 from streams.influx.fill import fill_for, filled
@@ -13,9 +15,7 @@ from streams.influx.results import Allowance, Table
 from streams.influx.schema import Schema
 from streams.language.syntax import Select
 from streams.language.time_range import split_time
-from telemetry.errors import InputError
 from telemetry.history.reading import Record, read_records
-from telemetry.times import EARLIEST, NEVER, to_iso
 
 MOST_WINDOWS = 200_000  # in one series
 _CELLS_AT_ONCE = 1_000_000

@@ -10,12 +10,12 @@ from zoneinfo import available_timezones
 from lark import Token, Transformer_NonRecursive, v_args
 from lark.tree import Meta
 
+from infrastructure.errors import InputError, suggestion
+from infrastructure.times import NEVER
 from streams.language import syntax
 from streams.language.patterns import matcher
 from streams.language.spelling import UNITS
 from streams.language.syntax import Call, Constant, Duration, Expression, Name, Place, Regex, Wildcard
-from telemetry.errors import InputError, suggestion
-from telemetry.times import NEVER
 
 DEEPEST = 50
 

@@ -11,9 +11,9 @@ from typing import Any
 from streams.language.patterns import matcher
 from streams.language.spelling import spell
 from streams.language.syntax import Arithmetic, Comparison, Constant, Expression, Logic, Name, Regex
+from telemetry.devices import device_name
 from telemetry.fields import ABSENT, read_field
 from telemetry.messages import Payload
-from telemetry.topics import device_name
 from telemetry.values import as_number, equals_only_itself, side_by_side
 
 

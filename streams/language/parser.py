@@ -8,9 +8,9 @@ from importlib.resources import files
 from lark import Lark, UnexpectedInput, UnexpectedToken
 from lark.exceptions import VisitError
 
+from infrastructure.errors import InputError, suggestion
 from streams.language.building import StatementBuilder
 from streams.language.syntax import Place, Statement
-from telemetry.errors import InputError, suggestion
 
 LONGEST_TEXT = 100_000
 MOST_STATEMENTS = 100

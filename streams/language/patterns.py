@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import re2
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False

@@ -1,5 +1,6 @@
 """Names, durations and expressions as InfluxQL text that the parser reads back."""
 
+from infrastructure.times import DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND
 from streams.language.syntax import (
     Arithmetic,
     Call,
@@ -12,7 +13,6 @@ from streams.language.syntax import (
     Regex,
     Wildcard,
 )
-from telemetry.times import DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND
 
 UNITS = {
     "w": 7 * DAY,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.topic_names import topic_name
 
 DEFAULT_RETENTION = "autogen"

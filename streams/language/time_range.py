@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 
+from infrastructure.times import EARLIEST, NEVER, read_time
 from streams.language.spelling import spell
 from streams.language.syntax import (
     Arithmetic,
@@ -17,7 +18,6 @@ from streams.language.syntax import (
     Name,
     walk,
 )
-from telemetry.times import EARLIEST, NEVER, read_time
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "="}
 _TIME_TEXT = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2}[^.]*)(?:\.([0-9]{1,9}))?([^0-9.][^.]*)?")

@@ -7,6 +7,7 @@ from heapq import heappop
 from operator import attrgetter
 from typing import Any
 
+from infrastructure.times import NEVER
 from streams.chains import in_order
 from streams.effects import Row, StreamCounts, StreamEffects
 from streams.rule import StreamRule
@@ -19,7 +20,6 @@ from streams.windows.recomputing import messages_in
 from streams.windows.windowed import WindowedStream
 from telemetry.messages import Batch, Message
 from telemetry.outages import Outages
-from telemetry.times import NEVER
 from telemetry.topics import TopicSettings
 
 SPARE_TIMERS = 10_000

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from infrastructure.times import EARLIEST, NEVER
 from streams.effects import Key
 from streams.windows.window import Window
 from telemetry.messages import Series
-from telemetry.times import EARLIEST, NEVER
 
 NO_CLOCK = EARLIEST  # all its points so far came from the future
 

@@ -8,10 +8,11 @@ import orjson
 from streams.chains import in_order
 from streams.effects import Key
 from streams.rule import StreamRule
+from telemetry.devices import device_name
 from telemetry.fields import ABSENT, read_field
 from telemetry.line_protocol.series import series_of
 from telemetry.messages import Payload, Series
-from telemetry.topics import NO_FIELD, TopicSettings, device_name
+from telemetry.topics import NO_FIELD, TopicSettings
 
 
 class Grouping:

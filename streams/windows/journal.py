@@ -9,12 +9,12 @@ from hashlib import blake2b
 from itertools import islice
 from typing import Any
 
+from infrastructure.errors import InputError
 from streams.language.spelling import spell
 from streams.rule import StreamRule
 from streams.windows.group import Group
 from streams.windows.open_groups import OpenGroups
 from streams.windows.window import Window
-from telemetry.errors import InputError
 
 FORMAT = 1
 GROUPS_IN_A_RECORD = 5_000

@@ -1,11 +1,11 @@
 """What a stream holds in memory, kept within its limits."""
 
+from infrastructure.times import EARLIEST
 from streams.effects import Key
 from streams.windows.calculation import Calculation, Point
 from streams.windows.group import Group
 from streams.windows.window import Window
 from telemetry.messages import Series
-from telemetry.times import EARLIEST
 
 MOST_OPEN_WINDOWS = 200_000
 MOST_GROUPS = 300_000  # idle ones too, which are remembered so that their late points are known as such

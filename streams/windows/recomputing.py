@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, repeat
 
+from infrastructure.errors import InputError
+from infrastructure.times import EARLIEST
 from streams.effects import Correction, Key, Row
 from streams.rule import StreamRule
 from streams.windows.calculation import Calculation
@@ -12,10 +14,8 @@ from streams.windows.grouping import Grouping
 from streams.windows.open_groups import LONGEST_KEY, MOST_OPEN_WINDOWS, RECENT_POINTS
 from streams.windows.outlet import Outlet
 from streams.windows.window import Window
-from telemetry.errors import InputError
 from telemetry.messages import Batch, Message
 from telemetry.outages import Outages
-from telemetry.times import EARLIEST
 
 
 @dataclass(slots=True)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from heapq import heappop, heappush
 
+from infrastructure.times import EARLIEST, FAR_AHEAD, NEVER, SECOND
 from streams.effects import Key, Row, StreamCounts
 from streams.rule import StreamRule
 from streams.windows.calculation import Calculation
@@ -15,7 +16,6 @@ from streams.windows.outlet import Outlet
 from streams.windows.window import Window
 from telemetry.line_protocol.series import series_of
 from telemetry.messages import Message, Series
-from telemetry.times import EARLIEST, FAR_AHEAD, NEVER, SECOND
 
 DEFAULT_WAIT = 30 * SECOND
 _HELD_BACK = EARLIEST  # as a group's `due`: it waits for another stream, not for a timer

@@ -10,14 +10,14 @@ from django.shortcuts import redirect, render
 from unfold.decorators import action
 from unfold.widgets import UnfoldAdminFileFieldWidget, UnfoldAdminTextareaWidget
 
-from telemetry.admin.display import brief, link
+from infrastructure.admin.display import brief, link
+from infrastructure.admin.validated import ValidatedAdmin, ValidatedForm
+from infrastructure.errors import InputError
+from infrastructure.models.authors import changes_by
+from infrastructure.storable import storable_text
 from telemetry.admin.links import device_url
-from telemetry.admin.validated import ValidatedAdmin, ValidatedForm
 from telemetry.device_import import LARGEST_FILE, import_devices
-from telemetry.errors import InputError
 from telemetry.models import Device
-from telemetry.models.authors import changes_by
-from telemetry.storable import storable_text
 
 # Sent with `file_name` and `imported`. An import writes in bulk, so the rows send no signal of their own.
 devices_imported = Signal()

@@ -3,9 +3,9 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
-from telemetry.admin.display import code, moment_of
-from telemetry.admin.long_lists import LongListAdmin, exact_filter
-from telemetry.admin.validated import ReadOnlyAdmin
+from infrastructure.admin.display import code, moment_of
+from infrastructure.admin.long_lists import LongListAdmin, exact_filter
+from infrastructure.admin.validated import ReadOnlyAdmin
 from telemetry.models import LastValues
 
 _received = moment_of("received", "received")

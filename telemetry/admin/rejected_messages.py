@@ -1,7 +1,7 @@
 from django.contrib import admin
 
-from telemetry.admin.display import code, moment_of
-from telemetry.admin.validated import ReadOnlyAdmin
+from infrastructure.admin.display import code, moment_of
+from infrastructure.admin.validated import ReadOnlyAdmin
 from telemetry.models import RejectedMessage
 
 _received = moment_of("received", "received")

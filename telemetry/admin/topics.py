@@ -2,11 +2,11 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from telemetry.admin.display import NOTHING, link, link_to_list, moment_of
+from infrastructure.admin.display import NOTHING, link, link_to_list, moment_of
+from infrastructure.admin.validated import ValidatedAdmin
+from infrastructure.times import MILLISECOND, SECOND, format_duration
 from telemetry.admin.links import topic_url
-from telemetry.admin.validated import ValidatedAdmin
 from telemetry.models import Topic
-from telemetry.times import MILLISECOND, SECOND, format_duration
 from telemetry.topic_names import PULSAR_PREFIX
 from telemetry.topics import ODDITIES
 

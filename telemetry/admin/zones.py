@@ -1,6 +1,6 @@
 from django.contrib import admin
 
-from telemetry.admin.validated import ValidatedAdmin
+from infrastructure.admin.validated import ValidatedAdmin
 from telemetry.models import Zone
 
 

@@ -1,4 +1,4 @@
-from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
+from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
 from telemetry.models import Device
 
 

@@ -1,7 +1,7 @@
 from rest_framework import serializers
 
-from telemetry.api.fields import NanosecondsField
-from telemetry.api.validated import ValidatedSerializer, ValidatedViewSet
+from infrastructure.api.fields import NanosecondsField
+from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
 from telemetry.models import Topic
 from telemetry.topics import ODDITIES
 

@@ -6,9 +6,9 @@ import threading
 from django.conf import settings
 from django.db import connection
 
+from infrastructure.errors import InputError
 from telemetry.bus.contract import Bus
 from telemetry.bus.log import LogBus
-from telemetry.errors import InputError
 
 LOG_FILE = "log.sqlite3"
 

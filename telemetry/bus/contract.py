@@ -9,7 +9,7 @@ from telemetry.messages import Origin
 # json: an array of messages, or one message. lines: line protocol.
 # pulse: proof that Tidegate can receive. outage: an OutageMark as JSON.
 # rejected: a message that could not be read; the options hold its topic and the reason.
-# heartbeat: proof that an MQTT broker answers (telemetry/mqtt/entries.py).
+# heartbeat: proof that an MQTT broker answers (gateways/mqtt/entries.py).
 Kind = Literal["json", "lines", "pulse", "outage", "rejected", "heartbeat"]
 
 # Where the cacher stands in each partition. A key names the bus and the partition; the rest is the bus's own.

@@ -8,10 +8,10 @@ from typing import Any
 
 import orjson
 
+from infrastructure.errors import InputError
 from telemetry.bus import pairing
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import Bus, BusUnavailableError, Entry
-from telemetry.errors import InputError
 from telemetry.messages import Origin, OutageMark
 from telemetry.topic_names import is_reserved, topic_name
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import orjson
 
+from infrastructure.errors import InputError
 from telemetry.bus.contract import (
     Arrival,
     BusMismatchError,
@@ -24,7 +25,6 @@ from telemetry.bus.contract import (
     Reading,
     Run,
 )
-from telemetry.errors import InputError
 from telemetry.messages import Origin
 
 FORMAT = 1

@@ -11,10 +11,10 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
 
+from infrastructure.errors import InputError
 from telemetry.bus.connection import get_bus, open_bus
 from telemetry.bus.contract import Bus, BusUnavailableError
 from telemetry.bus.log import NAME_PREFIX, LogBus
-from telemetry.errors import InputError
 
 CHECK_EVERY = 1.0  # seconds
 _TO_MOVE = "If the bus was replaced on purpose, or is lost, run: tidegate message_cacher --new-bus"

@@ -4,9 +4,9 @@ import logging
 import threading
 import time
 
+from infrastructure.times import SECOND
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError, Entry
-from telemetry.times import SECOND
 
 PULSE_EVERY = 2 * SECOND
 FIRST = b"first"  # since the process started, or since it could not publish

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from django.conf import settings
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 if TYPE_CHECKING:
     from redis import Redis

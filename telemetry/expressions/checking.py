@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Collection
 from typing import Any
 
-from telemetry.errors import InputError, suggestion
+from infrastructure.errors import InputError, suggestion
 from telemetry.expressions.brackets import misused_bit_operator
 from telemetry.expressions.functions import FUNCTIONS, LARGEST_INTEGER_BITS, STRING_METHODS
 from telemetry.expressions.inputs import HISTORY_FUNCTIONS, ZONES, Input, inputs_of

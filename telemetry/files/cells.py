@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.fields import ABSENT
 from telemetry.payloads import whole_number
 

@@ -5,12 +5,12 @@ from typing import Any, TypeGuard
 
 import orjson
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import EARLIEST, parse_time, to_iso
 from telemetry.files.input_file import InputFile
 from telemetry.files.json_rows import json_blocks
 from telemetry.files.rows import Label, Rows
 from telemetry.messages import Batch, Origin, OutageMark, Series
-from telemetry.times import EARLIEST, parse_time, to_iso
 from telemetry.topic_names import topic_name
 
 

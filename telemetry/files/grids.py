@@ -9,7 +9,7 @@ from datetime import date, datetime, time, timedelta
 from itertools import chain, islice
 from typing import Any
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.files.cells import TypedNumber
 from telemetry.files.input_file import InputFile
 from telemetry.files.layout import LINES_SAMPLED, Row, find_layout, layout_of

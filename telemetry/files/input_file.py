@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 STANDARD_INPUT = "-"
 LONGEST_LINE = 16 * 2**20

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.files.input_file import BLOCK, LONGEST_LINE, InputFile
 from telemetry.files.rows import Block
 from telemetry.payloads import DEEPEST, has_long_number, parse_json, whole_number

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from telemetry.errors import InputError, suggestion
+from infrastructure.errors import InputError, suggestion
 from telemetry.files.input_file import InputFile
 from telemetry.files.names import list_columns
 from telemetry.files.options import ReadOptions, Target

@@ -4,7 +4,7 @@ import io
 from dataclasses import dataclass, replace
 from typing import Any
 
-from telemetry.errors import InputError, suggestion
+from infrastructure.errors import InputError, suggestion
 from telemetry.files.dates import NAMED_FORMATS
 from telemetry.topics import NO_FIELD, TopicSettings
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import IO
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import EARLIEST
 from telemetry.files.rows import Label, Rows, join
 from telemetry.messages import Series
-from telemetry.times import EARLIEST
 
 BLOCKS_MENDED = 3  # held back, once a file has shown disorder
 BLOCKS_PER_RUN = 64  # sorted in memory at once

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any
 
+from infrastructure.times import to_iso
 from telemetry.fields import ABSENT, read_column
 from telemetry.files import influx_csv, ordering
 from telemetry.files.device_search import evident_device_column, named_device_column
@@ -16,7 +17,6 @@ from telemetry.files.time_search import find_time_column
 from telemetry.messages import Payload
 from telemetry.reading.clocks import TimeField
 from telemetry.reading.names import DEVICE_FIELDS, TIME_FIELDS, find_device_field, folded
-from telemetry.times import to_iso
 from telemetry.topics import NO_FIELD, TopicSettings
 
 

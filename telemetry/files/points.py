@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import repeat
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.files.input_file import InputFile
 from telemetry.files.options import ReadOptions
 from telemetry.files.rows import Label, Rows

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Self, TypeVar
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.files import ordering
 from telemetry.files.envelopes import envelope_rows, is_envelope
 from telemetry.files.input_file import InputFile, open_input

@@ -8,7 +8,7 @@ from itertools import islice, repeat
 from pathlib import Path
 from typing import IO, Any
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.fields import ABSENT
 from telemetry.files import influx_csv
 from telemetry.files.cells import (

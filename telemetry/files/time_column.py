@@ -4,13 +4,13 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC
 from typing import Any
 
+from infrastructure.times import HOUR, MINUTE, YEAR_2000, from_datetime, read_time, read_times, to_iso
 from telemetry.devices import device_name
 from telemetry.fields import ABSENT, read_column, read_field
 from telemetry.files import dates
 from telemetry.files.names import shown
 from telemetry.messages import Payload
 from telemetry.reading.clocks import TimeField, local_time
-from telemetry.times import HOUR, MINUTE, YEAR_2000, from_datetime, read_time, read_times, to_iso
 
 
 @dataclass(slots=True)

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from itertools import islice, pairwise
 from typing import Any
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import DAY, SECOND, YEAR_2000, read_time
 from telemetry.fields import ABSENT, read_field
 from telemetry.files import dates
 from telemetry.files.look_ahead import LookAhead
@@ -15,7 +16,6 @@ from telemetry.files.time_column import TimeColumn
 from telemetry.messages import Payload
 from telemetry.reading.clocks import TimeField
 from telemetry.reading.names import time_rank, usual_time_fields
-from telemetry.times import DAY, SECOND, YEAR_2000, read_time
 from telemetry.topics import NO_FIELD
 
 ROWS_SAMPLED = 200

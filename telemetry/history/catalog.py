@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import orjson
 
+from infrastructure.times import EARLIEST, NEVER
 from telemetry.history.chunks import FORMAT, compress, decompress, unpack_summary
 from telemetry.history.field_types import MOST_FIELDS, FieldTypes
 from telemetry.history.models import Kind, StoredCatalog, StoredChunk
@@ -11,7 +12,6 @@ from telemetry.history.replay import newest_position
 from telemetry.history.store import MOST_FETCHED
 from telemetry.line_protocol.series import read_series
 from telemetry.messages import Series
-from telemetry.times import EARLIEST, NEVER
 from telemetry.topic_names import pulsar_name, topic_name
 
 MOST_SERIES = 1_000_000

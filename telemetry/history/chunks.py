@@ -10,7 +10,7 @@ import orjson
 import zstandard
 from numpy.typing import NDArray
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.history.field_types import FieldTypes, field_types, merge_field_types
 from telemetry.line_protocol.series import series_text
 from telemetry.messages import Batch, Origin, Payload

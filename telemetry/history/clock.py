@@ -2,8 +2,8 @@
 
 import time
 
+from infrastructure.times import HOUR
 from telemetry.models import Counter
-from telemetry.times import HOUR
 
 # Stored, so that a worker that starts with a wrong clock doubts it too.
 BELIEVED, DOUBTED_FOR = "retention clock", "retention clock doubted for"

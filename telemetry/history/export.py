@@ -10,13 +10,13 @@ from typing import IO, Any
 
 import orjson
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import to_iso
 from telemetry.files.envelopes import envelope_lines
 from telemetry.files.spreadsheet import safe_cell
 from telemetry.history.reading import AsOf, read_records
 from telemetry.history.replay import newest_position, replay
 from telemetry.messages import Batch
-from telemetry.times import to_iso
 
 MOST_COLUMNS = 10_000
 _ROWS_AT_ONCE = 20_000

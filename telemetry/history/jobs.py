@@ -1,10 +1,10 @@
 """History's upkeep. Each step is safe to take twice."""
 
+from infrastructure.times import DAY, EARLIEST, MINUTE, SECOND
+from infrastructure.worker.job import Job
 from telemetry.history.clock import DoubtedClock
 from telemetry.history.models import Kind
 from telemetry.models import Topic
-from telemetry.times import DAY, EARLIEST, MINUTE, SECOND
-from telemetry.worker.job import Job
 
 _PARTS_OF_RETENTION = 30  # a message outlives its retention by at most one of them
 _clock = DoubtedClock()

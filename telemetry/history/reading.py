@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from django.db.models import Q
 
+from infrastructure.times import EARLIEST, NEVER
+from telemetry.devices import device_name
 from telemetry.fields import read_field
 from telemetry.history.chunks import ORIGIN, RECEIVED, SEQUENCE, SERIES, TIME, Chunk, Numbers
 from telemetry.history.models import Kind, Span
@@ -18,9 +20,8 @@ from telemetry.history.store import Address, fetch_chunks
 from telemetry.line_protocol.series import read_series
 from telemetry.messages import Batch, Message, Origin, Payload, Series
 from telemetry.models import Topic
-from telemetry.times import EARLIEST, NEVER
 from telemetry.topic_names import pulsar_name, topic_name
-from telemetry.topics import NO_FIELD, device_name
+from telemetry.topics import NO_FIELD
 
 # time, sequence, received, payload, series, origin
 Record = tuple[int, int, int, Payload, Series | None, Origin | None]

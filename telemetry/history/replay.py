@@ -7,14 +7,14 @@ from operator import itemgetter
 
 import numpy as np
 
+from infrastructure.models.counters import Counter
+from infrastructure.times import EARLIEST, NEVER
 from telemetry.history.chunks import NONE, ORIGIN, RECEIVED, SEQUENCE, SERIES, TIME, Chunk, runs
 from telemetry.history.models import Kind, StoredChunk
 from telemetry.history.store import MOST_FETCHED, SEQUENCE_COUNTER, Address, fetch_chunks, topic_keys
 from telemetry.line_protocol.series import read_series
 from telemetry.messages import Batch, OutageMark
-from telemetry.models.counters import Counter
 from telemetry.outages import OUTAGE
-from telemetry.times import EARLIEST, NEVER
 from telemetry.topic_names import pulsar_name, topic_name
 
 

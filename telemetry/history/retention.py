@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from django.db import connection, transaction
 
-from telemetry.checkpoints import checkpoint
+from infrastructure.checkpoints import checkpoint
 from telemetry.history.models import Kind, StoredChunk
 from telemetry.history.store import delete_chunks
 from telemetry.models import Counter

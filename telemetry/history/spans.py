@@ -6,8 +6,8 @@ each span has a scale, which bounds its length: those of one scale start at most
 
 import numpy as np
 
+from infrastructure.times import MINUTE
 from telemetry.history.chunks import Numbers
-from telemetry.times import MINUTE
 
 MOST_SPANS = 8
 SMALLEST_GAP = 10 * MINUTE

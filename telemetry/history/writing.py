@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from django.db import transaction
 
+from infrastructure.models.counters import Counter
 from telemetry.history.chunks import Chunk, chunk_of, join_chunks
 from telemetry.history.models import Kind
 from telemetry.history.store import SEQUENCE_COUNTER, insert_chunks
 from telemetry.messages import Batch, OutageMark
-from telemetry.models.counters import Counter
 
 
 def write_history(accepted: Sequence[Batch | OutageMark]) -> None:

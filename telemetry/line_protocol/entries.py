@@ -10,8 +10,8 @@ from operator import attrgetter
 
 import orjson
 
+from infrastructure.errors import NewerFormatError
 from telemetry.bus.contract import Entry
-from telemetry.errors import NewerFormatError
 from telemetry.line_protocol.parsing import Parsed, Points
 from telemetry.line_protocol.series import read_series
 from telemetry.messages import Batch

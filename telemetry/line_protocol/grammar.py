@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from infrastructure.times import EARLIEST, NEVER
 from telemetry.line_protocol.series import SeriesMemo, series_of, series_text
-from telemetry.times import EARLIEST, NEVER
 
 LONGEST_KEY = 65_535  # a measurement with its tags, as in InfluxDB
 

@@ -9,12 +9,12 @@ from operator import attrgetter, itemgetter
 
 import orjson
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND
 from telemetry.line_protocol.grammar import BadPointError, Key, line_end, read_point
 from telemetry.line_protocol.plain_lines import is_bare, is_plain, read_plain_lines
 from telemetry.line_protocol.series import read_series
 from telemetry.messages import Batch
-from telemetry.times import HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND
 from telemetry.topic_names import is_reserved, topic_name
 
 PRECISIONS = {

@@ -9,8 +9,8 @@ from itertools import chain, repeat
 
 import orjson
 
+from infrastructure.times import EARLIEST, NEVER
 from telemetry.line_protocol.grammar import Key, read_key
-from telemetry.times import EARLIEST, NEVER
 
 _DIGITS = b"0123456789"
 _ALL_BUT_SEPARATORS = bytes(set(range(256)) - set(b",="))

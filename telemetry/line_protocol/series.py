@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import orjson
 
+from telemetry.devices import LONGEST_DEVICE
 from telemetry.messages import Series
-from telemetry.topics import LONGEST_DEVICE
 
 Value = TypeVar("Value")
 

@@ -1,11 +1,10 @@
 from django.db import models
 from django.dispatch import Signal
 
-from telemetry.devices import DeviceSettings
-from telemetry.errors import InputError
-from telemetry.models.validated import RuleModel
+from infrastructure.errors import InputError
+from infrastructure.models.validated import RuleModel
+from telemetry.devices import LONGEST_DEVICE, DeviceSettings, device_name
 from telemetry.topic_names import topic_name
-from telemetry.topics import LONGEST_DEVICE, device_name
 
 # Each receiver returns the attributes that its rules read, so that a column may spell one in another case.
 attributes_in_use = Signal()

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.db import models
 
-from telemetry.errors import InputError
-from telemetry.times import format_duration, parse_duration
+from infrastructure.errors import InputError
+from infrastructure.times import format_duration, parse_duration
 
 
 class DurationTextField(models.CharField):

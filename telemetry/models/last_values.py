@@ -1,7 +1,7 @@
 from django.db import models
 
+from telemetry.devices import LONGEST_DEVICE
 from telemetry.topic_names import LONGEST_TOPIC
-from telemetry.topics import LONGEST_DEVICE
 
 
 class LastValues(models.Model):

@@ -2,11 +2,11 @@ from typing import Any
 
 from django.db import models
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.models.validated import RuleModel
+from infrastructure.times import HOUR, MINUTE, SECOND, TIME_UNITS, format_duration
 from telemetry.fields import LONGEST_FIELD
 from telemetry.models.durations import DurationTextField, read_duration
-from telemetry.models.validated import RuleModel
-from telemetry.times import HOUR, MINUTE, SECOND, TIME_UNITS, format_duration
 from telemetry.topic_names import LONGEST_TOPIC, name_clash, pulsar_name, topic_name
 from telemetry.topics import NO_FIELD, ODDITIES, TopicSettings
 

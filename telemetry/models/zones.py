@@ -1,8 +1,8 @@
 from django.db import models
 from django.dispatch import Signal
 
-from telemetry.errors import InputError
-from telemetry.models.validated import RuleModel
+from infrastructure.errors import InputError
+from infrastructure.models.validated import RuleModel
 from telemetry.zones import ZoneShape
 
 # Sent with `name` before a zone is renamed or deleted. Each receiver returns the rules that use it, in words.

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from typing import Any
 
+from infrastructure.times import DAY, FAR_AHEAD, HOUR, MINUTE, SECOND, YEAR_2000, read_time, read_times
 from telemetry.fields import read_column, read_field
 from telemetry.messages import Payload
 from telemetry.reading.names import fields_in, unit_in_name, usual_time_fields, zone_in_name
-from telemetry.times import DAY, FAR_AHEAD, HOUR, MINUTE, SECOND, YEAR_2000, read_time, read_times
 
 OFFSET_TOLERANCE = 30 * SECOND
 CORRECTED_FROM = 3  # messages in a row with one offset

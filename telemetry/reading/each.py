@@ -4,7 +4,7 @@ from typing import Any
 
 import orjson
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.fields import read_field
 from telemetry.messages import Payload
 from telemetry.topics import NO_FIELD, TopicSettings

@@ -8,14 +8,14 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import Any
 
+from infrastructure.errors import InputError
+from infrastructure.times import FAR_AHEAD, YEAR_2000, format_duration, from_datetime
 from telemetry.devices import LONGEST_DEVICE, device_name
-from telemetry.errors import InputError
 from telemetry.fields import ABSENT, read_column, read_field
 from telemetry.messages import Batch, Payload, Rejection
 from telemetry.reading.clocks import LocalClocks, TimeField, local_time
 from telemetry.reading.each import split_message
 from telemetry.reading.search import FieldSearch, FieldsFound
-from telemetry.times import FAR_AHEAD, YEAR_2000, format_duration, from_datetime
 from telemetry.topic_names import EVENTS_TOPIC
 from telemetry.topics import NO_FIELD, TopicCounts, TopicSettings
 

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from infrastructure.times import DAY, EARLIEST, HOUR, NEVER, SECOND
 from telemetry.devices import device_name
 from telemetry.fields import read_field
 from telemetry.messages import Batch, Payload
 from telemetry.reading.clocks import TimeField, is_date_alone, time_fields_in
 from telemetry.reading.evidence import MIN_SEEN, DeviceEvidence
 from telemetry.reading.names import find_device_field, folded
-from telemetry.times import DAY, EARLIEST, HOUR, NEVER, SECOND
 from telemetry.topics import NO_FIELD, TopicSettings
 
 FIRST_LOOKS = 20

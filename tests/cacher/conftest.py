@@ -3,7 +3,7 @@ import time
 import pytest
 
 from cacher.live import Cacher
-from telemetry.times import SECOND
+from infrastructure.times import SECOND
 
 
 @pytest.fixture

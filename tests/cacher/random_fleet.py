@@ -4,7 +4,7 @@ import json
 import random
 import tempfile
 
-from telemetry.times import MILLISECOND, SECOND
+from infrastructure.times import MILLISECOND, SECOND
 from workbench.rules.reader import read_rules_file
 
 START = 1_767_225_600 * SECOND

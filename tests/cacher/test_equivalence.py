@@ -11,8 +11,8 @@ from cacher.engine import Engine
 from cacher.engine.contract import SavedDevice, SavedState
 from data_collection.firing import fast_path
 from data_collection.firing.conditions import ConditionTrigger
+from infrastructure.times import MINUTE
 from telemetry.messages import Batch
-from telemetry.times import MINUTE
 from tests.cacher.random_fleet import random_fleet, random_rules
 from tests.support.effort import EFFORT
 

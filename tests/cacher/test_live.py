@@ -10,14 +10,14 @@ from cacher.live.repeats import forget_old_keys
 from cacher.models import Heartbeat, Lease, SeenKey
 from data_collection.factories import factories
 from data_collection.models import Event
+from infrastructure.errors import InputError
+from infrastructure.times import SECOND, from_datetime
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusMismatchError, Entry
 from telemetry.bus.intake import publish
 from telemetry.bus.pulse import FIRST
-from telemetry.errors import InputError
 from telemetry.messages import Origin
 from telemetry.models import LastValues
-from telemetry.times import SECOND, from_datetime
 
 
 def make_trigger(key="hot", condition="t > 90", **settings):

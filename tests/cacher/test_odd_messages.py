@@ -9,12 +9,12 @@ import pytest
 from data_collection.factories import factories
 from data_collection.models import Event, Pose
 from data_collection.recording import events
+from infrastructure.outbox.models import Delivery
+from infrastructure.times import EARLIEST, HOUR, NEVER
 from streams import jobs
 from streams.factories import StreamFactory
 from telemetry.bus.intake import publish
 from telemetry.models import Topic
-from telemetry.outbox.models import Delivery
-from telemetry.times import EARLIEST, HOUR, NEVER
 
 SCATTERED = "".join(map(chr, random.Random(1).sample(range(0x20000, 0x2A000), 500)))  # 4 bytes each
 ODD = [

@@ -5,8 +5,8 @@ from django.core.management import call_command
 from cacher.live import loop, setting_aside
 from cacher.models import Heartbeat
 from data_collection.models import Event
+from infrastructure.errors import InputError
 from telemetry.bus.intake import publish
-from telemetry.errors import InputError
 from telemetry.models import RejectedMessage, Topic
 from tests.cacher.test_live import make_trigger, restart
 

@@ -11,6 +11,7 @@ import pytest
 from cacher.engine import Engine
 from cacher.live import Cacher, loop, write_behind
 from data_collection.models import Event
+from infrastructure.times import MINUTE, SECOND, from_datetime
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import Entry
 from telemetry.bus.intake import publish
@@ -18,7 +19,6 @@ from telemetry.bus.log import LogReader
 from telemetry.history.replay import replay
 from telemetry.messages import Batch, OutageMark
 from telemetry.payloads import parse_json
-from telemetry.times import MINUTE, SECOND, from_datetime
 from tests.cacher.random_fleet import random_messages, random_rules_file
 from tests.support.effort import EFFORT
 from workbench.backtest.running import run_backtest

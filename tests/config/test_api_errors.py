@@ -7,7 +7,7 @@ from django.db import DataError, OperationalError
 from django.db.models import ProtectedError
 
 from config.api_errors import as_response
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from config import environment
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 
 @pytest.mark.parametrize(

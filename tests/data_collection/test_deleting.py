@@ -16,11 +16,11 @@ from data_collection.effects import EventEnded
 from data_collection.factories.factories import EventFactory, EventTypeFactory, TriggerFactory
 from data_collection.jobs import JOBS
 from data_collection.models import DeletedTrigger, Event, EventDeletion, EventType, Pose
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.outbox.models import Delivery
+from infrastructure.outbox.sending import due_lanes, send_due
+from infrastructure.times import DAY
 from telemetry.history.clock import DoubtedClock
-from telemetry.outbox.models import Delivery
-from telemetry.outbox.sending import due_lanes, send_due
-from telemetry.times import DAY
 from tests.data_collection.recording.test_record import OPENED, POSE, POST, commit
 from tests.support.services import wait_until
 from workbench.rules.applying import apply_rules

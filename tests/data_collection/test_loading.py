@@ -3,7 +3,7 @@ import pytest
 from data_collection.factories.factories import EventTypeFactory, RequestedDataFactory, TriggerFactory
 from data_collection.loading import load_event_types, load_triggers
 from data_collection.models import Trigger
-from telemetry.models.counters import RULES_REVISION, Counter
+from infrastructure.models.counters import RULES_REVISION, Counter
 
 pytestmark = pytest.mark.django_db
 

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from data_collection.factories.factories import TriggerFactory
 from data_collection.loading import load_triggers
 from data_collection.models import Trigger
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from tests.workbench.editor.forms import FORM, change_url
 from workbench.rules.reader import read_rules_file
 

@@ -8,7 +8,7 @@ import orjson
 import pytest
 import yaml
 
-from telemetry.times import SECOND, parse_time
+from infrastructure.times import SECOND, parse_time
 from tests.faults import traffic
 from tests.faults.cluster import COMPOSE, Cluster
 

@@ -7,7 +7,7 @@ from itertools import islice
 
 import pytest
 
-from telemetry.times import SECOND, parse_time
+from infrastructure.times import SECOND, parse_time
 from tests.faults import traffic
 from tests.support.effort import EFFORT
 from tests.support.receiver import Receiver

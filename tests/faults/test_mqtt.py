@@ -93,7 +93,7 @@ def test_a_message_leads_to_a_notification_and_no_fault_loses_or_repeats_one(sys
 DIES_BEFORE_ACKNOWLEDGING = """
 import os, runpy, signal, sys
 sys.path.insert(0, os.path.dirname(sys.argv[1]))
-from telemetry.mqtt.connection import Connection
+from gateways.mqtt.connection import Connection
 Connection.acknowledge = lambda self, stored: stored and os.kill(os.getpid(), signal.SIGKILL)
 del sys.argv[0]
 runpy.run_path(sys.argv[0], run_name="__main__")

@@ -9,7 +9,7 @@ from contextlib import suppress
 import httpx
 import orjson
 
-from telemetry.times import parse_time
+from infrastructure.times import parse_time
 from tests.support.services import wait_until
 
 START = 1_700_000_000

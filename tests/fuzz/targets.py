@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 import orjson
 
-from cacher.engine import Engine
-from cacher.rules import Rules
+from cacher.engine import Engine, Rules
 from data_collection.requested_data import RequestedDataRule
 from data_collection.trigger_rule import build_trigger, parse_variable
 from generators.definition import Definition
 from generators.simulation import Simulation
+from infrastructure.errors import InputError
+from infrastructure.storable import storable_json
+from infrastructure.times import HOUR, SECOND, YEAR_2000, format_duration, parse_duration, parse_time, to_iso
 from streams.language import syntax
 from streams.language.parser import parse_statements
 from streams.language.spelling import spell
 from streams.language.time_range import split_time
 from streams.rule import stream_rule
-from telemetry.errors import InputError
 from telemetry.expressions import reference
 from telemetry.fields import parse_field_ref, read_field
 from telemetry.history.chunks import chunk_of
@@ -27,8 +28,6 @@ from telemetry.line_protocol.parsing import parse_lines
 from telemetry.line_protocol.writing import to_line
 from telemetry.messages import Batch
 from telemetry.payloads import parse_json
-from telemetry.storable import storable_json
-from telemetry.times import HOUR, SECOND, YEAR_2000, format_duration, parse_duration, parse_time, to_iso
 from telemetry.zones import ZoneShape
 
 SQUARE = {

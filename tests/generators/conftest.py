@@ -5,8 +5,8 @@ import pytest
 
 from cacher.live import Cacher
 from generators import jobs, kinds
+from infrastructure.times import MILLISECOND, parse_duration
 from telemetry.history.replay import batches_after
-from telemetry.times import MILLISECOND, parse_duration
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import pytest
 from generators.contract import Config, Output, Runner, Step
 from generators.definition import Definition
 from generators.simulation import START, Simulation
-from telemetry.errors import InputError
-from telemetry.times import SECOND, parse_duration
+from infrastructure.errors import InputError
+from infrastructure.times import SECOND, parse_duration
 from telemetry.topics import TopicSettings
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from generators.contract import Output
 from generators.row_files import write_csv, write_parquet
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 
 def written(write, values):

@@ -1,7 +1,7 @@
 import pytest
 
 from generators.models import Generator
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from workbench.rules.applying import apply_rules
 from workbench.rules.exporting import export_rules
 from workbench.rules.reader import read_rules

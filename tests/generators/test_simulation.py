@@ -3,9 +3,9 @@ import pytest
 from generators.definition import Definition
 from generators.fault_report import FaultReport
 from generators.simulation import START, Simulation
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import MINUTE, SECOND
 from telemetry.fields import parse_field_ref
-from telemetry.times import MINUTE, SECOND
 from tests.generators.support import datagen
 
 

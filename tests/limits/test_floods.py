@@ -6,7 +6,8 @@ from django.utils import timezone
 
 from data_collection.firing import limits
 from data_collection.models import Event
-from telemetry import capacity, newcomers
+from gateways import device_limits
+from telemetry import capacity
 from telemetry.bus.intake import publish
 from telemetry.models import Device, LastValues, RejectedMessage, Topic
 from tests.cacher.test_live import make_trigger, restart
@@ -20,8 +21,8 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(capacity, "MOST_DEVICES", 10)
     monkeypatch.setattr(capacity, "MOST_DEVICES_IN_ALL", 15)
     monkeypatch.setattr(room, "STORM_EVENTS", 100)
-    monkeypatch.setattr(newcomers, "TRUSTED_SECONDS", -1)
-    monkeypatch.setattr(newcomers, "_census", (0, None))
+    monkeypatch.setattr(device_limits, "TRUSTED_SECONDS", -1)
+    monkeypatch.setattr(device_limits, "_census", (0, None))
 
 
 def send(cacher, topic, devices, **values):

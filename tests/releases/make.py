@@ -118,7 +118,7 @@ def fill(clock):
 
 def keep(home, release):
     """Small pages, since most tables and indexes are nearly empty."""
-    from workbench.backups.saving import back_up
+    from tidegate.backups.saving import back_up
 
     (release / "home").mkdir(parents=True)
     back_up(release / "backup.zip")
@@ -142,7 +142,7 @@ def main():
             import django
 
             django.setup()
-            from telemetry.database import prepare_database
+            from infrastructure.database import prepare_database
 
             prepare_database()
             fill(clock)

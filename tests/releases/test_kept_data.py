@@ -12,7 +12,7 @@ from uuid import UUID
 import pytest
 
 from config import __version__
-from telemetry.times import SECOND, parse_time
+from infrastructure.times import SECOND, parse_time
 from tests.faults.traffic import events_of, messages_counted, wait_for_count
 from tests.releases.make import HERE, START
 from tests.support.receiver import Receiver

@@ -7,10 +7,10 @@ import pytest
 
 from cacher.live import Cacher
 from generators.live import entries as unsent
+from infrastructure.errors import InputError
 from telemetry.bus.connection import get_bus
 from telemetry.bus.intake import publish_entries
 from telemetry.bus.log import LogBus
-from telemetry.errors import InputError
 from telemetry.line_protocol.entries import entries_of
 from telemetry.line_protocol.parsing import parse_lines
 from telemetry.models import RejectedMessage

@@ -3,13 +3,13 @@
 import pytest
 
 from cacher.live import Cacher
+from infrastructure.times import SECOND
 from streams.jobs import JOBS
 from streams.models import OwedCorrection
 from telemetry.bus.intake import publish_entries
 from telemetry.history.reading import read_messages
 from telemetry.line_protocol.entries import entries_of
 from telemetry.line_protocol.parsing import parse_lines
-from telemetry.times import SECOND
 
 
 class Live:

@@ -1,8 +1,8 @@
 from playwright.sync_api import expect
 
+from infrastructure.times import SECOND
 from streams.factories import StreamFactory
 from streams.models import OwedCorrection, Stream
-from telemetry.times import SECOND
 
 
 def test_a_stream_is_typed_corrected_and_watched_in_a_browser(admin_page, live_server):

@@ -4,11 +4,11 @@ import time
 
 import pytest
 
+from infrastructure.times import DAY, NEVER
 from streams import rewriting
 from streams.models import Stream
 from telemetry.history.replay import batches_after
 from telemetry.history.retention import expire
-from telemetry.times import DAY, NEVER
 from tests.streams.live import live  # noqa: F401
 from tests.streams.test_correcting import create, rebuild
 

@@ -5,15 +5,15 @@ import pytest
 from django.core.management import call_command
 
 from data_collection.models import Event
+from infrastructure.errors import InputError
+from infrastructure.times import DAY, NEVER
 from streams import rewriting
 from streams.correcting import correct
 from streams.factories import StreamFactory
 from streams.models import OwedCorrection, Stream
 from streams.windows import open_groups
 from telemetry.bus.intake import publish
-from telemetry.errors import InputError
 from telemetry.history.retention import expire
-from telemetry.times import DAY, NEVER
 from tests.streams.live import live  # noqa: F401
 from workbench.rules.applying import apply_rules
 from workbench.rules.reader import read_rules

@@ -4,13 +4,13 @@ import pytest
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
+from infrastructure.outbox import sending
+from infrastructure.outbox.models import Delivery, Lane
 from streams.factories import StreamFactory
 from streams.forward_target import write_url
 from streams.models import Stream
 from telemetry.bus.intake import publish
 from telemetry.messages import Origin
-from telemetry.outbox import sending
-from telemetry.outbox.models import Delivery, Lane
 from tests.streams.influx.influxd import influxd  # noqa: F401
 from tests.streams.live import live  # noqa: F401
 

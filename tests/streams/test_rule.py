@@ -1,9 +1,9 @@
 import pytest
 
+from infrastructure.errors import InputError
+from infrastructure.times import MINUTE, SECOND
 from streams.chains import LONGEST_CHAIN, in_order
 from streams.rule import Column, StreamRule, parse_stream
-from telemetry.errors import InputError
-from telemetry.times import MINUTE, SECOND
 
 
 def link(name, source, target):

@@ -4,11 +4,11 @@ import random
 
 import pytest
 
+from infrastructure.times import SECOND
 from streams.aggregates import AGGREGATES
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch
 from telemetry.models import Topic
-from telemetry.times import SECOND
 from tests.streams.influx.conftest import ask, store  # noqa: F401
 from tests.streams.windows.driver import Driver, message, stream
 

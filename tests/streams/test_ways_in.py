@@ -7,12 +7,12 @@ import pytest
 from django.core.exceptions import ValidationError
 from django.core.management import call_command
 
+from infrastructure.errors import InputError
 from streams.factories import StreamFactory
 from streams.language.parser import parse_statements
 from streams.loading import load_streams
 from streams.models import Stream
 from streams.statements import create_stream, drop_stream, show_streams
-from telemetry.errors import InputError
 from telemetry.models import Topic
 from tests.streams.live import live  # noqa: F401
 from workbench.rules.applying import apply_rules

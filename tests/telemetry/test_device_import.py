@@ -4,11 +4,11 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from data_collection.factories.factories import ConditionVariableFactory, DeviceFactory
+from infrastructure.errors import InputError
+from infrastructure.models.counters import RULES_REVISION
 from telemetry.device_import import Imported, import_devices
 from telemetry.devices import DeviceSettings
-from telemetry.errors import InputError
 from telemetry.models import Counter, Device
-from telemetry.models.counters import RULES_REVISION
 from tests.telemetry.files.support import xlsx
 
 pytestmark = pytest.mark.django_db

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.expressions import Input, Unknown, parse_expression, reference
 from telemetry.expressions.compiled import NAMESPACE, compile_source, python_source, truth_source
 from tests.support.effort import EFFORT

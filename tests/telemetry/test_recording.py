@@ -1,12 +1,12 @@
 import pytest
 
 from data_collection.factories.factories import TopicFactory
+from infrastructure.models.counters import RULES_REVISION
+from infrastructure.times import NEVER, YEAR_2000
 from telemetry.messages import Rejection
 from telemetry.models import Counter, RejectedMessage, Topic
-from telemetry.models.counters import RULES_REVISION
 from telemetry.models.rejected_messages import LONGEST_EXCERPT, REJECTIONS_KEPT
 from telemetry.recording import record_topics
-from telemetry.times import NEVER, YEAR_2000
 from telemetry.topics import TopicCounts, TopicSettings
 
 pytestmark = pytest.mark.django_db

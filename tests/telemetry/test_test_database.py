@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 from django.db import connection
 
+from infrastructure.errors import InputError
 from telemetry.bus.intake import publish
-from telemetry.errors import InputError
 
 
 def test_a_users_test_cannot_publish_to_their_real_data_folder(db, home, monkeypatch):

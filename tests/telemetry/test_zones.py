@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.zones import ZoneShape, distance
 
 

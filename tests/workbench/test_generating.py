@@ -6,7 +6,7 @@ import subprocess
 import polars as pl
 import pytest
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from tests.generators.support import feldera_sql
 from tests.support.system import PROGRAM
 from workbench import generating

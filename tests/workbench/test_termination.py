@@ -15,8 +15,8 @@ STALLING = """
 import os, sys, tempfile, time
 from pathlib import Path
 os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
-from telemetry.commands import TidegateCommand
-from workbench.backups.scratch import scratch_folder
+from infrastructure.commands import TidegateCommand
+from tidegate.backups.scratch import scratch_folder
 from workbench.output_file import open_output
 
 class Command(TidegateCommand):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from telemetry.value_text import value_text
+from infrastructure.value_text import value_text
 from tests.workbench.backtest.conftest import backtest  # noqa: F401
 from workbench.charts.signal import Signal
 from workbench.pages.fields import FieldRow, worth_charting

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from cacher.rules import Rules
-from telemetry.errors import InputError, suggestion
+from cacher.engine import Rules
+from infrastructure.errors import InputError, suggestion
 from telemetry.fields import ABSENT, path_steps, read_field
 from telemetry.files.names import list_columns
 from telemetry.messages import Batch, OutageMark

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cacher.rules import Rules
+from cacher.engine import Rules
 from data_collection.trigger_rule import DURATIONS, EVERY, TriggerRule
+from infrastructure.errors import InputError
 from streams.language import syntax
-from telemetry.errors import InputError
 from telemetry.fields import DEVICE, FieldRef
 from telemetry.files.options import Target
 from telemetry.topic_names import is_pulsar_spelling, is_reserved, pulsar_name, topic_name

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import orjson
 
+from infrastructure.value_text import pairs_text
 from telemetry.files.spreadsheet import safe_cell
-from telemetry.value_text import pairs_text
 from workbench.backtest.records import EventRecord, Records, RowRecord
 from workbench.backtest.text_table import counted, shown_length, shown_time, table_lines
 

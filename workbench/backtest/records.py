@@ -9,8 +9,8 @@ from typing import Any
 import orjson
 
 from data_collection.effects import TriggerEffects
-from telemetry.storable import storable_json
-from telemetry.times import to_iso
+from infrastructure.storable import storable_json
+from infrastructure.times import to_iso
 
 
 @dataclass(frozen=True, slots=True)

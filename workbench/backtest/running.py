@@ -8,13 +8,11 @@ from itertools import accumulate
 
 from django.conf import settings
 
-from cacher.effects import Effects
-from cacher.engine import Engine
-from cacher.rules import Rules
+from cacher.engine import Effects, Engine, Rules
 from data_collection.pitfalls import why_never_true
+from infrastructure.times import EARLIEST
 from streams.backtesting import FinalRows
 from telemetry.messages import Batch, OutageMark
-from telemetry.times import EARLIEST
 from workbench.backtest.records import Records, RowRecord
 from workbench.backtest.summary import StreamSummary, Summary, TriggerSummary
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from cacher.effects import Effects
-from cacher.rules import Rules
-from telemetry.errors import InputError
+from cacher.engine import Effects, Rules
+from infrastructure.errors import InputError
 from telemetry.files.input_file import STANDARD_INPUT
 from telemetry.files.options import ReadOptions
 from telemetry.files.recording import Recording

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from cacher.effects import Effects
+from cacher.engine import Effects
 from telemetry.messages import Batch, Rejection
 from telemetry.topics import Example
 from workbench.backtest.records import EventRecord

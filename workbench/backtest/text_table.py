@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from telemetry.times import MILLISECOND, MINUTE, SECOND, format_duration, to_iso
+from infrastructure.times import MILLISECOND, MINUTE, SECOND, format_duration, to_iso
 
 WIDEST_COLUMN = 60
 

@@ -6,10 +6,10 @@ from django.http import HttpRequest
 from django.urls import reverse
 from unfold.decorators import display
 
+from infrastructure.admin.display import code, link, moment_of
+from infrastructure.admin.long_lists import LongListAdmin, exact_filter
+from infrastructure.admin.validated import ReadOnlyAdmin
 from telemetry.admin.devices import devices_imported
-from telemetry.admin.display import code, link, moment_of
-from telemetry.admin.long_lists import LongListAdmin, exact_filter
-from telemetry.admin.validated import ReadOnlyAdmin
 from workbench.changes.models import RuleChange
 from workbench.changes.watching import WATCHED, record_import
 

@@ -10,9 +10,9 @@ from django.utils.text import Truncator
 
 from data_collection.models import Trigger, TriggerVersion
 from data_collection.models.triggers import versions_kept
+from infrastructure.models.authors import current_author
 from telemetry.device_import import Imported
 from telemetry.models import Device
-from telemetry.models.authors import current_author
 from workbench.changes.models import RuleChange
 
 LONGEST_VALUE = 500

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import ceil, floor, log10
 
-from telemetry.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, to_datetime
+from infrastructure.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, to_datetime
 
 MOST_TIME_TICKS = 8
 _TIME_STEPS = [

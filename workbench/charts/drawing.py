@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from telemetry.times import EARLIEST, MILLISECOND, NEVER, SECOND
+from infrastructure.times import EARLIEST, MILLISECOND, NEVER, SECOND
 from workbench.charts.axes import TimeAxis, ValueAxis
 from workbench.charts.chart import Chart, Marker, Panel, Shade
 from workbench.charts.signal import Point, Signal

@@ -7,7 +7,7 @@ from operator import itemgetter
 from statistics import median_high
 from typing import Any
 
-from telemetry.times import MICROSECOND
+from infrastructure.times import MICROSECOND
 from telemetry.values import as_number
 
 Value = float | str | None  # a number, a state, or a break in the line

@@ -11,12 +11,12 @@ from data_collection.admin.header_lines import read_header_lines
 from data_collection.models import EventType, RequestedData, Trigger
 from data_collection.models.triggers import SETTINGS
 from data_collection.trigger_rule import DURATIONS, TriggerRule, build_trigger, check_variable_name
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.storable import check_storable
+from infrastructure.times import parse_duration
 from telemetry.expressions import parse_expression
 from telemetry.fields import FieldRef, parse_field_ref
 from telemetry.models import Zone
-from telemetry.storable import check_storable
-from telemetry.times import parse_duration
 from workbench.editor.draft import Draft
 from workbench.rules.trigger_entry import requested_data_name
 

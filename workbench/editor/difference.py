@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
-from telemetry.times import NEVER
+from infrastructure.times import NEVER
 from workbench.replay.run import Firing
 
 SAME, NEW, GONE, MOVED = "same", "new", "gone", "moved"

@@ -8,8 +8,8 @@ from django.http import QueryDict
 from data_collection.models import RequestedData, Trigger
 from data_collection.models.triggers import SETTINGS
 from data_collection.trigger_rule import ONCE
-from telemetry.errors import InputError
-from telemetry.models.ids import read_id
+from infrastructure.errors import InputError
+from infrastructure.models.ids import read_id
 
 TEXTS = ("key", "name", "description", *SETTINGS, "event_type", "level", "version")
 MOST_ROWS = 200

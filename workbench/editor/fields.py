@@ -10,8 +10,8 @@ from typing import Any
 import orjson
 
 from data_collection.effects import EventOpened
+from infrastructure.errors import InputError, suggestion
 from streams.loading import load_streams
-from telemetry.errors import InputError, suggestion
 from telemetry.expressions.checking import HISTORY_FUNCTIONS
 from telemetry.expressions.functions import FUNCTIONS
 from telemetry.fields import ABSENT, DEVICE, FieldRef, parse_field_ref, path_steps, read_field

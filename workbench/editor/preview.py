@@ -7,9 +7,9 @@ from functools import partial
 
 from django.core.files.uploadedfile import UploadedFile
 
-from cacher.rules import Rules
+from cacher.engine import Rules
 from data_collection.trigger_rule import TriggerRule
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.files.options import ReadOptions
 from telemetry.messages import Batch, OutageMark
 from telemetry.models import Device

@@ -7,7 +7,7 @@ from django.urls import reverse
 
 from data_collection.models import Event, Trigger
 from data_collection.trigger_rule import EVERY
-from telemetry.times import EARLIEST, NEVER, to_datetime, to_iso
+from infrastructure.times import EARLIEST, NEVER, to_datetime, to_iso
 from telemetry.topics import NO_FIELD, TopicSettings
 from workbench.backtest.text_table import counted
 from workbench.charts import Chart, Lane, Marker, Shade

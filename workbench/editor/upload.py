@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from django.core.files.uploadedfile import UploadedFile
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.files.grids import unpacked_size
 from telemetry.files.options import ReadOptions, Target
 from telemetry.files.recording import Recording

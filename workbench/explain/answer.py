@@ -9,9 +9,8 @@ from django.db.models import QuerySet
 
 from data_collection.models import Event, Trigger
 from data_collection.trigger_rule import EVERY, TriggerRule
-from telemetry.errors import InputError, suggestion
-from telemetry.expressions import Unknown
-from telemetry.times import (
+from infrastructure.errors import InputError, suggestion
+from infrastructure.times import (
     EARLIEST,
     MICROSECOND,
     MINUTE,
@@ -20,7 +19,8 @@ from telemetry.times import (
     parse_time,
     to_datetime,
 )
-from telemetry.topics import device_name
+from telemetry.devices import device_name
+from telemetry.expressions import Unknown
 from workbench.explain import circumstances
 from workbench.explain.conditions import ONE_EACH, ConditionReasons, step_at, why
 from workbench.explain.findings import Finding, Reason

@@ -7,8 +7,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from telemetry.errors import InputError
-from telemetry.times import to_iso
+from infrastructure.errors import InputError
+from infrastructure.times import to_iso
 from workbench.explain.answer import Answer, explain
 from workbench.explain.findings import Reason
 from workbench.explain.rule_test import rule_test_of

@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 from django.urls import reverse
 
 from data_collection.models import Event
-from telemetry.times import from_datetime, to_datetime
+from infrastructure.times import from_datetime, to_datetime
 from workbench.charts import Chart, Lane, Marker, Panel, Shade, Signal
 from workbench.explain.parts import truth
 from workbench.explain.replaying import Trace

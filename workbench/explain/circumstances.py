@@ -7,11 +7,11 @@ import orjson
 from django.db.models import QuerySet
 
 from data_collection.trigger_rule import TriggerRule
-from telemetry.errors import InputError, suggestion
+from infrastructure.errors import InputError, suggestion
+from infrastructure.times import to_datetime
 from telemetry.fields import ABSENT, FieldRef, path_steps, read_field
 from telemetry.history.catalog import fields_seen
 from telemetry.models import Device, LastValues, RejectedMessage, Topic
-from telemetry.times import to_datetime
 from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
 from workbench.backtest.text_table import counted
 from workbench.explain.findings import Finding, Reason

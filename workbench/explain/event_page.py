@@ -7,10 +7,10 @@ from typing import Any
 from django.db.models import QuerySet
 
 from data_collection.models import Event
+from infrastructure.times import EARLIEST, from_datetime, to_datetime
 from telemetry.expressions import Unknown
 from telemetry.expressions.inputs import ZONES
 from telemetry.models import Zone
-from telemetry.times import EARLIEST, from_datetime, to_datetime
 from workbench.explain.conditions import why
 from workbench.explain.parts import Part, parts_of
 from workbench.explain.replaying import Replayer, Trace

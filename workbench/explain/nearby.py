@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from cacher.rules import Rules
+from cacher.engine import Rules
 from data_collection.trigger_rule import DURATIONS, TriggerRule
+from infrastructure.times import EARLIEST, HOUR, MINUTE, NEVER
+from telemetry.devices import device_name
 from telemetry.fields import ABSENT, read_field
 from telemetry.history.reading import AsOf, device_field_of, read_records
 from telemetry.messages import Batch, Message
 from telemetry.models import LastValues
 from telemetry.reading.reader import EVENTS_SETTINGS
-from telemetry.times import EARLIEST, HOUR, MINUTE, NEVER
 from telemetry.topic_names import EVENTS_TOPIC, is_reserved, pulsar_name
-from telemetry.topics import device_name
 from workbench.backtest.inputs import input_topics, topics_read, uses
 from workbench.replay.budget import Budget
 

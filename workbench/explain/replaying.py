@@ -13,12 +13,12 @@ from data_collection.firing.states import TriggerState
 from data_collection.firing.trigger import Step
 from data_collection.models import Event
 from data_collection.trigger_rule import EVERY, TriggerRule
+from infrastructure.times import EARLIEST, HOUR, from_datetime, to_datetime
 from telemetry.fields import ABSENT, read_field
 from telemetry.messages import Batch, Message, OutageMark
 from telemetry.models import Device, LastValues
 from telemetry.outages import Outage
 from telemetry.reading.reader import TopicReader
-from telemetry.times import EARLIEST, HOUR, from_datetime, to_datetime
 from telemetry.topic_names import pulsar_name
 from telemetry.topics import TopicCounts, TopicSettings
 from workbench.backtest.inputs import topics_read

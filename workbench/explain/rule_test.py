@@ -8,12 +8,12 @@ from data_collection.firing.actions import OVERRIDES
 from data_collection.models import Trigger
 from data_collection.models.triggers import SETTINGS
 from data_collection.requested_data import EVENT
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import format_duration, to_iso
 from telemetry.fields import ABSENT, path_steps, read_field
 from telemetry.messages import Message
 from telemetry.models import Zone
 from telemetry.reading.names import time_rank
-from telemetry.times import format_duration, to_iso
 from telemetry.topic_names import pulsar_name
 from workbench.backtest.inputs import uses
 from workbench.backtest.running import run_backtest

@@ -9,8 +9,8 @@ from data_collection.models import Event, Trigger, TriggerVersion
 from data_collection.models.triggers import SETTINGS
 from data_collection.requested_data import RequestedDataRule
 from data_collection.trigger_rule import TriggerRule, build_trigger
-from telemetry.errors import InputError
-from telemetry.times import from_datetime
+from infrastructure.errors import InputError
+from infrastructure.times import from_datetime
 
 MOST_VERSIONS = 200
 

@@ -8,10 +8,10 @@ from django.utils.http import content_disposition_header, urlencode
 from django.views.decorators.http import require_safe
 
 from data_collection.models import Event, Trigger, TriggerVersion
-from telemetry.errors import InputError
-from telemetry.outbox.models import Delivery
-from telemetry.times import from_datetime, to_datetime, to_iso
-from telemetry.value_text import value_text
+from infrastructure.errors import InputError
+from infrastructure.outbox.models import Delivery
+from infrastructure.times import from_datetime, to_datetime, to_iso
+from infrastructure.value_text import value_text
 from workbench.admin_pages import admin_page, render_page
 from workbench.explain import event_page
 from workbench.explain.answer import Answer, explain

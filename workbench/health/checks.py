@@ -10,15 +10,15 @@ from django.db import connection
 
 from cacher.live.lease import has_died
 from cacher.models import Heartbeat
+from gateways.mqtt.health import broker_report
+from infrastructure.errors import InputError
+from infrastructure.times import MINUTE, SECOND, format_duration, to_iso
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.intake import publish_entries
 from telemetry.bus.pairing import WrongBusError, check_pairing
 from telemetry.cache.layout import redis_client
-from telemetry.errors import InputError
 from telemetry.models import Counter
-from telemetry.mqtt.health import broker_report
-from telemetry.times import MINUTE, SECOND, format_duration, to_iso
 from workbench.health.finding import Finding
 from workbench.health.reading import check_reading
 from workbench.health.room import check_devices, check_disk, check_events

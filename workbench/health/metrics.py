@@ -11,11 +11,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from cacher.models import Heartbeat
 from data_collection.models import Event, Trigger
+from infrastructure.outbox.models import Delivery
+from infrastructure.times import SECOND
 from streams.models import Stream
 from telemetry.bus.connection import get_bus
 from telemetry.models import Topic
-from telemetry.outbox.models import Delivery
-from telemetry.times import SECOND
 from workbench.health.finding import Finding
 
 # By column: the metric's name after `tidegate_`, and what it counts.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from data_collection.models import Trigger
 from data_collection.pitfalls import why_never_true
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.models import LastValues, Topic
 from workbench.health.finding import Finding
 

@@ -2,8 +2,8 @@
 
 import time
 
+from infrastructure.times import SECOND
 from telemetry.models import Counter
-from telemetry.times import SECOND
 
 WORKER_SEEN = "worker seen"
 SIGN_EVERY = 10 * SECOND

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from operator import attrgetter
 
+from telemetry.devices import device_name
 from telemetry.fields import read_field
 from telemetry.history.chunks import NONE, Chunk
 from telemetry.history.models import Kind, StoredChunk
@@ -12,7 +13,6 @@ from telemetry.history.store import Address, fetch_chunks
 from telemetry.line_protocol.series import read_series
 from telemetry.messages import Message, Payload, Series
 from telemetry.topic_names import pulsar_name
-from telemetry.topics import device_name
 
 MOST_MESSAGES = 1_000
 MOST_CHUNKS = 400

@@ -3,11 +3,11 @@ from functools import cached_property
 from django.http import Http404, HttpRequest, HttpResponse
 
 from data_collection.models import Event, Pose
+from infrastructure.times import from_datetime, to_datetime
 from streams.models import Stream
 from telemetry.cache.latest import latest
+from telemetry.devices import device_name
 from telemetry.models import Device, LastValues, Topic
-from telemetry.times import from_datetime, to_datetime
-from telemetry.topics import device_name
 from workbench.admin_pages import admin_page
 from workbench.pages.field_chart import Reading, chart_fields
 from workbench.pages.fields import field_rows

@@ -8,8 +8,8 @@ from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 
 from data_collection.models import Event
+from infrastructure.storable import storable_text
 from telemetry.models import Device, LastValues, Topic
-from telemetry.storable import storable_text
 from workbench.admin_pages import admin_page
 from workbench.pages.open_events import still_open
 from workbench.pages.parts import Context, render_parts

@@ -4,8 +4,8 @@ from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 
 from data_collection.models import Event, Trigger
+from infrastructure.times import MINUTE
 from telemetry.models import LastValues, Topic
-from telemetry.times import MINUTE
 from telemetry.topic_names import is_reserved
 from workbench.pages.open_events import open_events
 from workbench.pages.parts import Context, render_parts

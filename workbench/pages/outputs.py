@@ -7,8 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from generators.models import Generator
+from infrastructure.errors import InputError
 from streams.models import Stream
-from telemetry.errors import InputError
 from telemetry.models import Topic
 from workbench.admin_pages import admin_page
 from workbench.pages.arrivals import arrivals

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from django.http import QueryDict
 
-from telemetry.errors import InputError
-from telemetry.times import DAY, SECOND, parse_duration, parse_time
+from infrastructure.errors import InputError
+from infrastructure.times import DAY, SECOND, parse_duration, parse_time
 
 CHOICES = {name: parse_duration(name) for name in ("5m", "15m", "1h", "6h", "24h", "7d", "30d")}
 # Both databases and Python's datetime hold these, with room for the longest choice.

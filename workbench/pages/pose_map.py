@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.fields import read_field
 from telemetry.messages import Payload
 from telemetry.models import Zone

@@ -17,14 +17,14 @@ from cacher.models import Heartbeat
 from data_collection.models import Trigger
 from data_collection.pitfalls import MAY_BE_PITFALL
 from generators.models import LogEntry, Run, Status
+from infrastructure.errors import suggestion
+from infrastructure.outbox.models import Delivery, Lane
+from infrastructure.times import SECOND, format_duration
 from streams.models import Stream
 from telemetry.admin.links import page_url, topic_url
-from telemetry.errors import suggestion
 from telemetry.history.catalog import fields_seen
 from telemetry.history.field_types import MOST_FIELDS, FieldTypes
 from telemetry.models import RejectedMessage, Topic
-from telemetry.outbox.models import Delivery, Lane
-from telemetry.times import SECOND, format_duration
 from telemetry.topic_names import is_reserved
 from workbench.backtest.text_table import counted
 from workbench.charts.chart import Tone

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from django.db.models import F, Sum
 
+from infrastructure.times import MINUTE, SECOND
 from telemetry.history.chunks import RECEIVED, SEQUENCE
 from telemetry.history.models import Kind, StoredChunk
 from telemetry.history.store import Address, fetch_chunks
-from telemetry.times import MINUTE, SECOND
 from telemetry.topic_names import pulsar_name
 
 STEP = 15 * SECOND

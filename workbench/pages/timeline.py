@@ -8,8 +8,8 @@ from django.db.models import QuerySet
 from django.urls import reverse
 
 from data_collection.models import Event
+from infrastructure.times import from_datetime, to_datetime
 from telemetry.admin.links import device_url
-from telemetry.times import from_datetime, to_datetime
 from workbench.charts import Chart, Lane, Marker, Shade
 from workbench.charts.chart import Tone
 from workbench.pages.open_events import still_open

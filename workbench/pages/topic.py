@@ -7,10 +7,10 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from data_collection.models import Trigger
+from infrastructure.errors import InputError
 from streams.models import Stream
 from telemetry.admin.links import topic_url
 from telemetry.cache.latest import latest_of
-from telemetry.errors import InputError
 from telemetry.history.catalog import fields_seen
 from telemetry.models import LastValues, Topic
 from telemetry.topic_names import is_reserved, pulsar_name, topic_name

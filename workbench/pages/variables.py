@@ -7,7 +7,7 @@ from typing import NamedTuple
 from django.db.models import QuerySet
 
 from data_collection.models import ConditionVariable, Trigger
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.fields import FieldRef
 
 

@@ -9,16 +9,16 @@ from django.core.exceptions import ValidationError
 from cacher.live.lease import EXPIRES_AFTER
 from cacher.live.storage import load_rules
 from cacher.models import Heartbeat
+from infrastructure.errors import InputError
+from infrastructure.models.authors import changes_by
+from infrastructure.models.validated import changing_rules
+from infrastructure.times import SECOND
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.intake import json_entry, publish_entries
-from telemetry.errors import InputError
 from telemetry.files.options import Target
 from telemetry.line_protocol.entries import entries_of
 from telemetry.line_protocol.parsing import parse_lines
 from telemetry.models import Topic
-from telemetry.models.authors import changes_by
-from telemetry.models.validated import changing_rules
-from telemetry.times import SECOND
 from workbench.backtest.inputs import target_for
 from workbench.publishing.parts import Part
 from workbench.publishing.sending import TryAgainError

@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.files.json_rows import message_json
 from telemetry.line_protocol.writing import to_line
 from telemetry.messages import Batch, Origin, OutageMark

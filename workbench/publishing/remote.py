@@ -8,7 +8,7 @@ from urllib.parse import quote
 import httpx
 
 from data_collection.trigger_rule import parse_variable
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.files.options import Target
 from telemetry.topic_names import is_pulsar_spelling, pulsar_name, topic_name
 from telemetry.topics import TopicSettings

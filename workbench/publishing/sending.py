@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from time import monotonic, sleep
 from typing import Protocol
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.files.options import Target
 from workbench.backtest.text_table import counted
 from workbench.progress import Progress

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.files.options import FIELD_SETTINGS
 from telemetry.reading.names import device_rank, time_rank
 from telemetry.topics import NO_FIELD, TopicSettings

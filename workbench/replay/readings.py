@@ -9,9 +9,9 @@ from typing import Any
 
 from cacher.engine import Effects
 from data_collection.trigger_rule import TriggerRule
+from infrastructure.times import EARLIEST, NEVER, SECOND
 from telemetry.fields import ABSENT, FieldRef, read_field
 from telemetry.messages import Batch
-from telemetry.times import EARLIEST, NEVER, SECOND
 from telemetry.topic_names import pulsar_name
 from telemetry.values import as_number
 from workbench.charts import Panel, Signal, Threshold

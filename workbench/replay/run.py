@@ -6,9 +6,7 @@ from typing import Any
 
 from django.conf import settings
 
-from cacher.effects import Effects
-from cacher.engine import Engine
-from cacher.rules import Rules
+from cacher.engine import Effects, Engine, Rules
 from data_collection.firing.trigger import Step
 from data_collection.models.requested_data import shown_destination
 from data_collection.trigger_rule import TriggerRule

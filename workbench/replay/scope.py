@@ -4,15 +4,15 @@ import heapq
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from cacher.rules import Rules
+from cacher.engine import Rules
 from data_collection.loading import load_event_types, load_triggers
 from data_collection.trigger_rule import TriggerRule
+from infrastructure.times import EARLIEST
 from streams.loading import load_streams
 from telemetry.history.models import Kind, StoredChunk
 from telemetry.history.replay import replay
 from telemetry.messages import Batch, OutageMark
 from telemetry.models import Device, Topic, Zone
-from telemetry.times import EARLIEST
 from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
 from workbench.backtest.inputs import input_topics, topics_read
 

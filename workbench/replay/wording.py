@@ -8,8 +8,8 @@ from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 
 from data_collection.trigger_rule import EVERY, TriggerRule
-from telemetry.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, to_iso
-from telemetry.value_text import value_text
+from infrastructure.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, to_iso
+from infrastructure.value_text import value_text
 
 LONGEST_VALUE = 60
 _UNITS = ((DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (SECOND, "s"))

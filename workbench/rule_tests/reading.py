@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cacher.rules import Rules
+from cacher.engine import Rules
+from infrastructure.times import parse_time
 from telemetry.messages import Batch, OutageMark, Series
-from telemetry.times import parse_time
 from telemetry.topic_names import topic_name
 from workbench.rules.nodes import Node
 from workbench.rules.reader import read_rules, read_rules_file

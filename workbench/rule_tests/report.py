@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from telemetry.errors import suggestion
+from infrastructure.errors import suggestion
+from infrastructure.times import SECOND, YEAR_2000, to_iso
 from telemetry.messages import Batch
-from telemetry.times import SECOND, YEAR_2000, to_iso
 from telemetry.topic_names import pulsar_name
 from workbench.backtest.inputs import topics_read
 from workbench.backtest.summary_text import rejection_lines, trouble_lines

@@ -6,8 +6,8 @@ from typing import Any
 
 from django.db import transaction
 
+from infrastructure.models.counters import RULES_REVISION, Counter
 from telemetry.fields import ABSENT
-from telemetry.models.counters import RULES_REVISION, Counter
 from workbench.rules.changes import Change, changes_between
 from workbench.rules.exporting import stored_rules
 from workbench.rules.reader import RulesFile

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cacher.rules import Rules
+from cacher.engine import Rules
 from workbench.rules.nodes import Node
 from workbench.rules.section import Entry, Section
 from workbench.rules.sections import all_sections

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from cacher.rules import Rules
-from telemetry.outbox.secret_headers import HIDDEN as HIDDEN
+from cacher.engine import Rules
+from infrastructure.outbox.secret_headers import HIDDEN as HIDDEN
 from workbench.rules.nodes import Node
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any
 from data_collection.pitfalls import refuse_pitfalls
 from data_collection.requested_data import RequestedDataRule
 from data_collection.trigger_rule import DURATIONS, TriggerRule, build_trigger
-from telemetry.storable import check_storable
+from infrastructure.storable import check_storable
 from workbench.rules.nodes import Node
 
 _LOGIC = ("condition", "fire", "clear", *DURATIONS)

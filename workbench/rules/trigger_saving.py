@@ -8,9 +8,9 @@ from typing import Any
 from data_collection.models import ConditionVariable, EventType, RequestedData, Trigger
 from data_collection.models.requested_data import shown_destination
 from data_collection.models.triggers import PART_LISTS, keep_versions, write_assigned_parts
+from infrastructure.models.validated import changing_rules
 from telemetry.fields import parse_field_ref
 from telemetry.models import Zone
-from telemetry.models.validated import changing_rules
 from workbench.changes.watching import record_added
 from workbench.rules.section import HIDDEN, Entry, has_values, save_changes
 from workbench.rules.trigger_entry import RequestedDataEntry, TriggerEntry, VariableEntry

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from workbench.rules.nodes import Node
 
 LARGEST_FILE = 16 * 2**20

@@ -13,12 +13,12 @@ from django.db.models import Model
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
+from infrastructure.home import demo_home
+from infrastructure.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, from_datetime, to_datetime, to_iso
+from infrastructure.value_text import pairs_text, value_text
 from telemetry.admin import links
 from telemetry.models import Zone
-from telemetry.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, from_datetime, to_datetime, to_iso
-from telemetry.value_text import pairs_text, value_text
 from workbench.changes.models import RuleChange
-from workbench.demo.folder import demo_home
 from workbench.pages.pose_map import map_of, shape_of
 from workbench.pages.purposes import PURPOSES
 from workbench.pages.timeline import TONES

@@ -3,7 +3,7 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from telemetry.database import ServiceCommand
+from infrastructure.database import ServiceCommand
 
 
 class Command(ServiceCommand):

@@ -1,8 +1,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from telemetry.database import DatabaseCommand
-from telemetry.times import parse_time, to_iso
+from infrastructure.database import DatabaseCommand
+from infrastructure.times import parse_time, to_iso
 
 
 class Command(DatabaseCommand):

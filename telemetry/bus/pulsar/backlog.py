@@ -11,8 +11,8 @@ from contextlib import suppress
 
 from django.db import DatabaseError
 
+from infrastructure.times import SECOND
 from telemetry.models import Counter
-from telemetry.times import SECOND
 
 READ_TO = "pulsar intake read to"
 PRECISION = SECOND // 5

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pulsar
 
+from infrastructure.errors import InputError
 from telemetry.bus.contract import BusUnavailableError
-from telemetry.errors import InputError
 from telemetry.topic_names import PULSAR_PREFIX
 
 DEFAULT_SUBSCRIPTION = "tidegate"

@@ -5,8 +5,8 @@ from dataclasses import asdict, replace
 
 import orjson
 
+from infrastructure.errors import InputError
 from telemetry.bus.contract import Entry
-from telemetry.errors import InputError
 from telemetry.messages import Origin
 
 FORMAT = 1

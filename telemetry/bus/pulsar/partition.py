@@ -11,9 +11,9 @@ from itertools import accumulate
 
 import pulsar
 
+from infrastructure.times import MILLISECOND
 from telemetry.bus.contract import BusMismatchError
 from telemetry.bus.pulsar.position import NOWHERE, Place, Position, RawMessage, place_of, place_of_id
-from telemetry.times import MILLISECOND
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ from itertools import count
 import orjson
 import pulsar
 
+from infrastructure.errors import InputError
+from infrastructure.times import MINUTE
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.pulsar.broker import Broker, disconnect, failures_as_unavailable
-from telemetry.errors import InputError
-from telemetry.times import MINUTE
 
 RECEIPT_SECONDS = 10
 RETRY_SECONDS = 1

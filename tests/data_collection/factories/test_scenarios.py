@@ -9,7 +9,7 @@ from django.db import transaction
 from data_collection.factories import factories
 from data_collection.factories.scenarios import random, scenario
 from data_collection.models import Event, Pose, Trigger, TriggerVersion
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.models import Device
 
 pytestmark = pytest.mark.django_db

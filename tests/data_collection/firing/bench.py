@@ -1,11 +1,10 @@
 """An engine to try rules on, with times in seconds."""
 
-from cacher.engine import Engine
-from cacher.rules import Rules
+from cacher.engine import Engine, Rules
 from data_collection.effects import TriggerEffects
 from data_collection.trigger_rule import build_trigger
+from infrastructure.times import SECOND
 from telemetry.messages import Batch, OutageMark
-from telemetry.times import SECOND
 from telemetry.topics import TopicSettings
 
 TOPICS = (

@@ -3,8 +3,8 @@
 import pytest
 
 from data_collection.requested_data import RequestedDataRule
+from infrastructure.times import SECOND
 from telemetry.messages import Batch, Series
-from telemetry.times import SECOND
 from telemetry.topics import TopicSettings
 from tests.data_collection.firing.bench import Bench, trigger
 

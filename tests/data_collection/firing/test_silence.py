@@ -1,7 +1,7 @@
 from dataclasses import replace
 
+from infrastructure.times import SECOND
 from telemetry.devices import DeviceSettings
-from telemetry.times import SECOND
 from tests.data_collection.firing.bench import TOPICS, Bench, trigger
 
 LOST = trigger("lost", "", silence="10s")

@@ -5,7 +5,7 @@ from django.core.exceptions import ValidationError
 
 from data_collection.factories.factories import EventFactory, EventTypeFactory
 from data_collection.models import Event
-from telemetry.models.counters import LAST_EVENT_ID, Counter
+from infrastructure.models.counters import LAST_EVENT_ID, Counter
 
 pytestmark = pytest.mark.django_db
 NOON = datetime(2026, 1, 5, 12, tzinfo=UTC)

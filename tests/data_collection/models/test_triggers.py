@@ -13,9 +13,9 @@ from data_collection.factories.factories import (
     ZoneFactory,
 )
 from data_collection.models import ConditionVariable, Event, EventType, Trigger, TriggerVersion
+from infrastructure.models.authors import changes_by
+from infrastructure.times import SECOND
 from telemetry.models import Zone
-from telemetry.models.authors import changes_by
-from telemetry.times import SECOND
 
 pytestmark = pytest.mark.django_db
 

@@ -14,10 +14,10 @@ from data_collection.models.event_types import Level
 from data_collection.notifications.levels import LEVELS
 from data_collection.notifications.models import Mute
 from data_collection.recording import record
+from infrastructure.outbox import addresses, sending
+from infrastructure.outbox.models import Delivery, Lane
+from infrastructure.times import HOUR, SECOND, parse_time
 from telemetry.messages import Origin
-from telemetry.outbox import addresses, sending
-from telemetry.outbox.models import Delivery, Lane
-from telemetry.times import HOUR, SECOND, parse_time
 
 pytestmark = pytest.mark.django_db
 

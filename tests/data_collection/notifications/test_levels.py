@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from data_collection.factories import factories
 from data_collection.models import Event, EventType
-from telemetry.times import from_datetime
+from infrastructure.times import from_datetime
 from tests.data_collection.notifications.test_delivery import drain, end, fire, opened, told
 from workbench.pages.open_events import open_events
 from workbench.pages.period import Period

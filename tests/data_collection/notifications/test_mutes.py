@@ -11,7 +11,7 @@ from data_collection.models import Event
 from data_collection.notifications.models import HeldNotice, Mute
 from data_collection.notifications.muting import drop_expired
 from data_collection.notifications.queueing import release_held
-from telemetry.times import from_datetime
+from infrastructure.times import from_datetime
 from tests.data_collection.notifications.test_delivery import drain, end, fire, opened
 from tests.support.services import wait_until
 

@@ -15,8 +15,8 @@ from data_collection.models import Event
 from data_collection.notifications.deliveries import learn_services
 from data_collection.notifications.levels import LEVELS
 from data_collection.notifications.models import Notification
-from telemetry.outbox.models import Delivery
-from telemetry.outbox.queue import send_again
+from infrastructure.outbox.models import Delivery
+from infrastructure.outbox.queue import send_again
 from tests.data_collection.notifications.test_delivery import drain, end, fire, opened
 from tests.data_collection.notifications.test_mutes import mute
 

@@ -8,8 +8,8 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from data_collection.notifications.models import Notification
-from telemetry.outbox.models import Delivery
-from telemetry.outbox.queue import send_again
+from infrastructure.outbox.models import Delivery
+from infrastructure.outbox.queue import send_again
 from tests.data_collection.notifications.test_delivery import drain, end, fire, opened
 from tests.support.services import free_port
 

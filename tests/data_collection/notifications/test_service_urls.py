@@ -1,8 +1,8 @@
 import pytest
 
 from data_collection.notifications.service_urls import check_service
-from telemetry.errors import InputError
-from telemetry.outbox import addresses
+from infrastructure.errors import InputError
+from infrastructure.outbox import addresses
 
 
 def refusal(url):

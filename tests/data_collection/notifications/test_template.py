@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from data_collection.notifications.markup import escape_for
 from data_collection.notifications.template import check_template, fill, look_up
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 FACTS = {
     "device": "r7",

@@ -21,10 +21,10 @@ from data_collection.effects import (
 from data_collection.factories.factories import PoseSourceFactory, RequestedDataFactory, TriggerFactory
 from data_collection.models import Event, EventType, Pose, RequestedData, Trigger
 from data_collection.recording import effects_recorded, record
+from infrastructure.outbox.kind import Refused
+from infrastructure.outbox.models import Delivery
+from infrastructure.times import EARLIEST, MICROSECOND, NEVER, SECOND, parse_time, to_datetime
 from telemetry.messages import Origin
-from telemetry.outbox.kind import Refused
-from telemetry.outbox.models import Delivery
-from telemetry.times import EARLIEST, MICROSECOND, NEVER, SECOND, parse_time, to_datetime
 
 pytestmark = pytest.mark.django_db
 NOON = parse_time("2026-01-05T12:00:00Z")

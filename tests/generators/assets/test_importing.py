@@ -5,8 +5,8 @@ import pytest
 from generators.assets.factories import AssetFactory, AssetModelFactory
 from generators.assets.importing import import_assets
 from generators.assets.models import Asset, stored_registry
+from infrastructure.errors import InputError
 from telemetry.device_import import Imported
-from telemetry.errors import InputError
 from telemetry.models import Device
 
 

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from generators.assets.factories import AssetFactory, AssetModelFactory, AssetTreeFactory
 from generators.assets.models import Asset, AssetModel, AssetTree, stored_registry
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.models import Device
 from tests.generators.records.support import ASSETS, read, simulate
 from workbench.rules.applying import apply_rules

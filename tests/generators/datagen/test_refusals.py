@@ -6,8 +6,8 @@ from generators.contract import RunContext
 from generators.datagen.strategies import STRATEGIES
 from generators.definition import Definition
 from generators.simulation import START
-from telemetry.errors import InputError
-from telemetry.times import SECOND
+from infrastructure.errors import InputError
+from infrastructure.times import SECOND
 from tests.generators.support import datagen, refusal, rows
 from tests.support.effort import EFFORT
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from generators.contract import RunContext
 from generators.simulation import START
-from telemetry.times import SECOND
+from infrastructure.times import SECOND
 from tests.generators.support import datagen
 from tests.support.effort import EFFORT
 

@@ -9,10 +9,10 @@ from generators.datagen.runner import DatagenRunner
 from generators.factories import FleetFactory, GeneratorFactory
 from generators.live import entries, stepping
 from generators.models import Run
+from infrastructure.times import SECOND, read_time
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.intake import publish
-from telemetry.times import SECOND, read_time
 from workbench.rules.applying import apply_rules
 from workbench.rules.reader import read_rules
 from workbench.rules.yaml_reader import parse_yaml

@@ -1,7 +1,7 @@
 import json
 
 from generators.simulation import START, Simulation
-from telemetry.times import MILLISECOND, parse_duration
+from infrastructure.times import MILLISECOND, parse_duration
 from workbench.rules.applying import apply_rules
 from workbench.rules.reader import read_rules
 from workbench.rules.sections.generators import generators_of

@@ -4,10 +4,10 @@ import pytest
 
 from data_collection.models import Event
 from generators.models import Generator
+from infrastructure.errors import InputError
+from infrastructure.outbox.models import Delivery
+from infrastructure.times import MILLISECOND
 from telemetry.bus.intake import publish
-from telemetry.errors import InputError
-from telemetry.outbox.models import Delivery
-from telemetry.times import MILLISECOND
 from tests.generators.records.support import HISTORY, LAST_VALUE, store
 from tests.generators.records.test_live import report
 

@@ -4,9 +4,9 @@ from django.core.exceptions import ValidationError
 
 from generators.assets.models import Asset
 from generators.models import Generator
+from infrastructure.times import MILLISECOND, to_iso
 from telemetry.bus.intake import publish
 from telemetry.history.replay import batches_after
-from telemetry.times import MILLISECOND, to_iso
 from tests.generators.records.support import HISTORY, LAST_VALUE, ON_TEMP, store, values
 
 COPIES = {"topic": "/copies"}

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from generators.simulation import step_batches
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from tests.generators.records.support import (
     HISTORY,
     LAST_VALUE,

@@ -11,7 +11,7 @@ from generators.factories import GeneratorFactory
 from generators.live import stepping
 from generators.models import Generator, Recording, recordings
 from generators.simulation import Simulation
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from tests.generators.support import sent
 from workbench.rules.applying import apply_rules
 from workbench.rules.exporting import export_rules

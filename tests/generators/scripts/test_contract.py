@@ -7,8 +7,8 @@ from generators.contract import RunContext
 from generators.definition import Definition
 from generators.preview import preview
 from generators.simulation import START, Simulation
-from telemetry.errors import InputError
-from telemetry.times import MINUTE, SECOND
+from infrastructure.errors import InputError
+from infrastructure.times import MINUTE, SECOND
 from tests.generators.scripts.support import config, script, source
 from tests.generators.support import rows, sent
 

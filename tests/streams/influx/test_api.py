@@ -5,7 +5,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from cacher.live import Cacher
-from telemetry import topic_clashes
+from gateways import topic_clashes
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.models import Topic

@@ -2,15 +2,15 @@
 
 import pytest
 
+from infrastructure.errors import InputError
+from infrastructure.times import SECOND
 from streams.influx.printing import as_csv, as_text
 from streams.influx.results import Allowance
 from streams.influx.running import run_statement
 from streams.language.parser import parse_statements
-from telemetry.errors import InputError
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch
 from telemetry.models import LastValues, Topic
-from telemetry.times import SECOND
 
 STATUS = '"/robot/status"'
 

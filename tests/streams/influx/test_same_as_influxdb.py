@@ -5,8 +5,8 @@ import random
 
 import pytest
 
+from infrastructure.times import SECOND, parse_time
 from telemetry.history.jobs import compact_history
-from telemetry.times import SECOND, parse_time
 
 CALLS = ["count", "sum", "mean", "min", "max", "first", "last", "spread", "stddev", "median"]
 SMALL = [

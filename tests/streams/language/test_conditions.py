@@ -2,10 +2,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from infrastructure.errors import InputError
+from infrastructure.times import DAY, HOUR, SECOND
 from streams.language.conditions import compile_condition
 from streams.language.time_range import TimeRange, split_time
-from telemetry.errors import InputError
-from telemetry.times import DAY, HOUR, SECOND
 from tests.streams.language.test_parser import condition
 
 PAYLOAD = {"host": "a1", "v": 5, "on": True, "text": "5", "nothing": None, "pose": {"x": 1.5}}

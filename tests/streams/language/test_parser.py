@@ -2,12 +2,12 @@ import random
 
 import pytest
 
+from infrastructure.errors import InputError
+from infrastructure.times import HOUR, MINUTE, SECOND
 from streams.language import syntax as s
 from streams.language.building import DEEPEST
 from streams.language.parser import LONGEST_TEXT, MOST_STATEMENTS, parse_statements
 from streams.language.spelling import spell
-from telemetry.errors import InputError
-from telemetry.times import HOUR, MINUTE, SECOND
 
 GRAFANA = r"""SELECT mean("value") * 100 AS "%" FROM "autogen"."cpu" WHERE ("host"::tag =~ /^(a|b\/c)$/)
 AND time >= 1500000ms and time <= now() GROUP BY time(1m, -5s), "host"::tag fill(-1)

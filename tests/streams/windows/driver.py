@@ -4,13 +4,13 @@ from collections import Counter
 
 import orjson
 
+from infrastructure.times import SECOND
 from streams.backtesting import FinalRows
 from streams.rule import parse_stream
 from streams.windows.engine import Windows
 from telemetry.line_protocol.series import series_of
 from telemetry.messages import Batch, Message
 from telemetry.outages import Outages
-from telemetry.times import SECOND
 from telemetry.topics import TopicSettings
 
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import pytest
 
+from infrastructure.times import SECOND
 from streams.aggregates import AGGREGATES, aggregate
 from streams.windows import journal, open_groups
 from telemetry.line_protocol.series import series_of
 from telemetry.messages import Origin, OutageMark
-from telemetry.times import SECOND
 from tests.streams.windows.driver import Driver, message, point, stream
 from tests.support.effort import EFFORT
 

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
+from infrastructure.errors import InputError
+from infrastructure.times import HOUR, SECOND
 from streams.effects import Correction
 from streams.windows import calculation, open_groups
-from telemetry.errors import InputError
 from telemetry.messages import Origin, OutageMark
-from telemetry.times import HOUR, SECOND
 from tests.streams.windows.driver import Driver, brief, message, point, stream
 
 A, B = {"host": "a"}, {"host": "b"}

@@ -6,11 +6,11 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from infrastructure.errors import InputError
 from telemetry.cache import writer as writer_module
 from telemetry.cache.latest import Latest, devices_on, latest, latest_of
 from telemetry.cache.layout import Row, redis_client, topic_key
 from telemetry.cache.writer import CacheWriter
-from telemetry.errors import InputError
 from telemetry.models import LastValues
 
 pytestmark = pytest.mark.django_db

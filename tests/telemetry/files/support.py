@@ -2,9 +2,9 @@ import io
 import zipfile
 from datetime import datetime, timedelta
 
+from infrastructure.times import parse_time
 from telemetry.files.options import ReadOptions, Target
 from telemetry.files.recording import Recording
-from telemetry.times import parse_time
 from telemetry.topics import TopicSettings
 
 TEN = parse_time("2026-01-25T10:00:00Z")

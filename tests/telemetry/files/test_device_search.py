@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.files import input_file, look_ahead, table
 from tests.telemetry.files.support import fields_found, read
 

@@ -4,9 +4,9 @@ from datetime import datetime
 
 import pytest
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import MINUTE
 from telemetry.files import grids
-from telemetry.times import MINUTE
 from tests.telemetry.files.support import TEN, ods, payloads, read, recording, rows_of, xlsx, zipped
 
 AT = datetime.fromisoformat("2026-01-25T10:00:00")

@@ -1,6 +1,6 @@
 import pytest
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from tests.generators.replay.test_replay import replayed, rules
 
 __all__ = ["rules"]

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import MINUTE, SECOND, parse_time
 from telemetry.files import input_file
 from telemetry.files.envelopes import envelope_lines
 from telemetry.messages import Batch, Origin, OutageMark, Series
-from telemetry.times import MINUTE, SECOND, parse_time
 from tests.support.effort import EFFORT
 from tests.telemetry.files.support import TEN, read, recording, rows_of
 

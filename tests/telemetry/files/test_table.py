@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.files.cells import ColumnStyle
 from telemetry.files.table import read_table
 from tests.support.effort import EFFORT

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import HOUR, MINUTE, parse_time, read_time, to_datetime
 from telemetry.files.time_column import TimeColumn
 from telemetry.reading.clocks import TimeField
-from telemetry.times import HOUR, MINUTE, parse_time, read_time, to_datetime
 from tests.telemetry.files.support import TEN, read, times
 
 

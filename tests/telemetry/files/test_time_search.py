@@ -1,7 +1,7 @@
 import pytest
 
-from telemetry.errors import InputError
-from telemetry.times import HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND
+from infrastructure.errors import InputError
+from infrastructure.times import HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND
 from tests.telemetry.files.support import TEN, fields_found, recording, rows_of, times
 
 

@@ -1,9 +1,9 @@
 import random
 
+from infrastructure.times import DAY, HOUR, SECOND
 from telemetry.history.writing import write_history
 from telemetry.line_protocol.series import series_of
 from telemetry.messages import Batch, Origin, OutageMark
-from telemetry.times import DAY, HOUR, SECOND
 
 T0 = 1_767_607_200 * SECOND  # 2026-01-05T10:00:00Z
 

@@ -5,10 +5,10 @@ import polars
 import pytest
 from django.core.management import call_command
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import SECOND
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch, OutageMark
-from telemetry.times import SECOND
 from tests.telemetry.history.support import T0, points
 
 PAYLOADS = [

@@ -1,12 +1,12 @@
 import pytest
 
+from infrastructure.times import EARLIEST, HOUR, NEVER, SECOND
 from telemetry.history import store
 from telemetry.history.jobs import compact_history
 from telemetry.history.reading import read_batches, read_messages
 from telemetry.history.writing import correct_rows, write_history
 from telemetry.messages import Batch, Series
 from telemetry.models import Topic
-from telemetry.times import EARLIEST, HOUR, NEVER, SECOND
 from tests.telemetry.history.support import T0, points, write_at_random
 
 pytestmark = pytest.mark.django_db

@@ -1,12 +1,12 @@
 import pytest
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.times import HOUR
 from telemetry.history.jobs import compact_history
 from telemetry.history.models import StoredChunk
 from telemetry.history.replay import batches_after, newest_position, replay
 from telemetry.history.writing import correct_rows, write_history
 from telemetry.messages import Batch, OutageMark
-from telemetry.times import HOUR
 from tests.telemetry.history.support import T0, one_by_one, points, write_at_random
 
 pytestmark = pytest.mark.django_db

@@ -7,6 +7,7 @@ from django.db import connection
 from django.db.models import Sum
 from django.db.models.functions import Length
 
+from infrastructure.times import DAY, HOUR, MINUTE
 from telemetry.history import compaction, jobs
 from telemetry.history.catalog import catalog_of, fields_seen
 from telemetry.history.jobs import compact_history, expire_history
@@ -15,7 +16,6 @@ from telemetry.history.reading import read_messages
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch
 from telemetry.models import Topic
-from telemetry.times import DAY, HOUR, MINUTE
 from tests.telemetry.history.support import T0, points
 
 pytestmark = pytest.mark.django_db

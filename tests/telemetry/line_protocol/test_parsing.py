@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from infrastructure.errors import InputError
+from infrastructure.times import HOUR, MINUTE, SECOND
 from telemetry.bus.contract import Entry
-from telemetry.errors import InputError
+from telemetry.devices import device_name
 from telemetry.line_protocol import entries, parsing
 from telemetry.line_protocol.entries import batch_of, entries_of
 from telemetry.line_protocol.parsing import parse_lines
 from telemetry.line_protocol.series import series_of
 from telemetry.line_protocol.writing import to_line
-from telemetry.times import HOUR, MINUTE, SECOND
-from telemetry.topics import device_name
 
 
 def read(body, **options):

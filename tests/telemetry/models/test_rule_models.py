@@ -8,10 +8,10 @@ from data_collection.factories.factories import (
     TriggerFactory,
     ZoneFactory,
 )
+from infrastructure.models.counters import RULES_REVISION
+from infrastructure.times import DAY, HOUR, MINUTE, SECOND
 from telemetry.devices import DeviceSettings
 from telemetry.models import Counter, Device, Topic
-from telemetry.models.counters import RULES_REVISION
-from telemetry.times import DAY, HOUR, MINUTE, SECOND
 from telemetry.topics import TopicSettings
 
 pytestmark = pytest.mark.django_db

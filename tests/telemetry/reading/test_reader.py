@@ -3,12 +3,12 @@ import random
 import orjson
 import pytest
 
+from infrastructure.times import HOUR, MINUTE, SECOND, parse_time, to_iso
 from telemetry.fields import ABSENT, parse_field_ref, read_column, read_field
 from telemetry.messages import Batch, Rejection
 from telemetry.payloads import parse_json
 from telemetry.reading import each
 from telemetry.reading.reader import TopicReader
-from telemetry.times import HOUR, MINUTE, SECOND, parse_time, to_iso
 from telemetry.topics import TopicCounts, TopicSettings
 
 NOW = parse_time("2026-03-02T08:00:00Z")

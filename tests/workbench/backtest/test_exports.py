@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 READINGS = [
     (minute, name, 35.5 if name == "a" and minute < 2 else 20.5) for minute in range(4) for name in "ab"

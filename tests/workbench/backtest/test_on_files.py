@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from tests.workbench import machine_temperature
 from workbench import progress
 

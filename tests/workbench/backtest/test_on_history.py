@@ -1,8 +1,8 @@
 import pytest
 
 from cacher.live import Cacher
+from infrastructure.errors import InputError
 from telemetry.bus.intake import publish
-from telemetry.errors import InputError
 from telemetry.models import Topic
 
 HOT = "triggers: [{key: hot, variables: {t: /m.t}, condition: t > 90, hold: 1m}]"

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from telemetry.errors import InputError
-from telemetry.times import SECOND, parse_time
+from infrastructure.errors import InputError
+from infrastructure.times import SECOND, parse_time
 
 FOLDER = Path(__file__).parents[4] / "shared/cases/files"
 CASES = yaml.safe_load((FOLDER / "cases.yaml").read_text()) if FOLDER.exists() else []

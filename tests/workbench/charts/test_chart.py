@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from telemetry.times import HOUR, MINUTE, SECOND, parse_time
+from infrastructure.times import HOUR, MINUTE, SECOND, parse_time
 from workbench.charts import Chart, Lane, Marker, Panel, Shade, Signal, Threshold
 from workbench.charts.axes import TimeAxis, ValueAxis
 

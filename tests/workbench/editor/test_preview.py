@@ -7,9 +7,9 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from data_collection.factories.factories import ZoneFactory
 from data_collection.models import Event, Trigger
+from infrastructure.outbox.models import Delivery
 from streams.models import Stream
 from telemetry.models import Device, Topic
-from telemetry.outbox.models import Delivery
 from tests.workbench.editor.forms import FORM, form_of
 from workbench.editor import preview as previews
 from workbench.replay import budget

@@ -4,11 +4,11 @@ import pytest
 
 from data_collection.factories.factories import RequestedDataFactory
 from data_collection.models import Event
+from infrastructure.errors import InputError
+from infrastructure.times import from_datetime, to_iso
 from streams.models import Stream
-from telemetry.errors import InputError
 from telemetry.messages import Batch, Series
 from telemetry.models import Device, Topic
-from telemetry.times import from_datetime, to_iso
 from tests.workbench.replay.past import at
 from workbench.explain import replaying
 from workbench.explain.answer import explain

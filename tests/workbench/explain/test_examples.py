@@ -7,7 +7,7 @@ import pytest
 from django.core.management import call_command
 
 from data_collection.models import Event, Trigger
-from telemetry.times import SECOND, from_datetime, to_iso
+from infrastructure.times import SECOND, from_datetime, to_iso
 from tests.workbench.replay.past import T0
 from workbench.explain.circumstances import devices_of
 from workbench.rule_tests.comparing import run_test

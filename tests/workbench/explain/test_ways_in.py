@@ -6,7 +6,7 @@ from django.utils.html import strip_tags
 
 from data_collection.factories.factories import EventFactory, RequestedDataFactory
 from data_collection.models import Event
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.history.models import Span, StoredChunk
 from workbench.replay.budget import replay_budget
 

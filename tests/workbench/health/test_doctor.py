@@ -1,7 +1,7 @@
 import pytest
 from django.core.management import call_command
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from tests.support.services import free_port
 from tests.support.system import System
 

@@ -5,10 +5,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from cacher.models import Heartbeat
 from data_collection.factories import factories
 from data_collection.models import Trigger
+from infrastructure.outbox.models import Delivery
+from infrastructure.outbox.queue import enqueue
+from infrastructure.times import SECOND
 from telemetry.models import Topic
-from telemetry.outbox.models import Delivery
-from telemetry.outbox.queue import enqueue
-from telemetry.times import SECOND
 
 
 def test_metrics_need_a_token_that_may_read(client, api_with, heartbeat):

@@ -4,8 +4,8 @@ import pytest
 
 from cacher.live.lease import LeaseHolder
 from cacher.models import Heartbeat
+from infrastructure.times import HOUR
 from telemetry.models import Counter
-from telemetry.times import HOUR
 from tests.support.services import free_port
 from workbench.health.worker_sign import WORKER_SEEN
 

@@ -11,11 +11,11 @@ from django.urls import reverse
 from data_collection.factories import factories
 from data_collection.models import Event, Trigger
 from generators.factories import GeneratorFactory
+from infrastructure.models.authors import changes_by
+from infrastructure.outbox.models import Delivery
 from streams.factories import StreamFactory
 from streams.models import Stream
 from telemetry.messages import Origin
-from telemetry.models.authors import changes_by
-from telemetry.outbox.models import Delivery
 
 TAG = "<img src=x>"
 MARKUP = f"'\">{TAG}"

@@ -2,7 +2,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from workbench.demo.folder import demo_home
+from infrastructure.home import demo_home
 from workbench.templatetags.pages import curl_line
 
 ROOT = Path(__file__).resolve().parents[3]

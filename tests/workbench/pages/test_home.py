@@ -5,9 +5,9 @@ from django.utils import timezone
 
 from data_collection.factories import factories
 from data_collection.models import Event, Trigger
+from infrastructure.outbox.models import Delivery, Lane
 from streams.factories import StreamFactory
 from streams.models import Stream
-from telemetry.outbox.models import Delivery, Lane
 from workbench.pages.problems import problems_for
 
 

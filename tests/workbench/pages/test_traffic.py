@@ -8,11 +8,11 @@ import pytest
 from django.http import QueryDict
 
 from data_collection.factories import factories
+from infrastructure.times import DAY, HOUR, SECOND, parse_time
 from telemetry.history.compaction import compact
 from telemetry.history.models import Kind
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch
-from telemetry.times import DAY, HOUR, SECOND, parse_time
 from workbench.pages import arrivals, field_chart
 from workbench.pages.period import period_of
 from workbench.pages.rates import STEP, STEPS, rate_of

@@ -6,11 +6,11 @@ from django.core.management import call_command
 
 from cacher.live import Cacher
 from data_collection.models import Event
+from infrastructure.errors import InputError
+from infrastructure.times import from_datetime, to_iso
 from telemetry.bus import intake
 from telemetry.bus.contract import BusUnavailableError
-from telemetry.errors import InputError
 from telemetry.models import Topic
-from telemetry.times import from_datetime, to_iso
 from tests.workbench.backtest.test_shared_files import FOLDER, compared, each_case
 from workbench.publishing import local, parts, sending
 

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from django.core.management import call_command
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from tests.support.services import free_port, wait_until
 from tests.support.system import System
 from tests.workbench import machine_temperature

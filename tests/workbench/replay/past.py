@@ -7,10 +7,10 @@ from cacher.live.storage import load_rules, save_state
 from data_collection import recording
 from data_collection.factories.factories import TriggerFactory
 from data_collection.models import TriggerVersion
+from infrastructure.times import SECOND, parse_time, to_datetime, to_iso
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch, OutageMark
 from telemetry.recording import record_topics
-from telemetry.times import SECOND, parse_time, to_datetime, to_iso
 
 T0 = parse_time("2026-01-05T10:00:00Z")
 

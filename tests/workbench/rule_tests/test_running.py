@@ -3,7 +3,7 @@ from itertools import permutations
 import pytest
 from django.core.management import call_command
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 
 TEST = """
 - name: warm and hot

@@ -8,9 +8,9 @@ from django.test.utils import CaptureQueriesContext
 from data_collection.factories import factories
 from data_collection.models import ConditionVariable, Event, EventType, RequestedData, Trigger
 from data_collection.notifications.models import Mute, Notification
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
+from infrastructure.models.counters import RULES_REVISION
 from telemetry.models import Counter, Device, Topic, Zone
-from telemetry.models.counters import RULES_REVISION
 from tests.support.system import System
 from tests.workbench.rules.test_reader import EVERYTHING, HOT, read
 from workbench.changes.models import RuleChange

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from infrastructure.errors import InputError
+from infrastructure.times import HOUR, MINUTE, SECOND
 from telemetry.devices import DeviceSettings
-from telemetry.errors import InputError
-from telemetry.times import HOUR, MINUTE, SECOND
 from telemetry.topics import TopicSettings
 from workbench.rules.reader import read_rules
 from workbench.rules.yaml_reader import parse_yaml

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from workbench.rules import yaml_reader
 from workbench.rules.exporting import to_yaml
 from workbench.rules.section import same

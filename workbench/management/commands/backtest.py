@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TextIO
 
-from telemetry.commands import TidegateCommand
-from telemetry.errors import InputError
-from telemetry.times import EARLIEST, NEVER, parse_duration, parse_time
+from infrastructure.commands import TidegateCommand
+from infrastructure.errors import InputError
+from infrastructure.times import EARLIEST, NEVER, parse_duration, parse_time
 from workbench.file_options import FILE_OPTIONS, add_file_options, read_options
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def _open_database() -> None:
 
     if not apps.ready:
         django.setup()
-        from telemetry.database import prepare_database
+        from infrastructure.database import prepare_database
 
         prepare_database()
 

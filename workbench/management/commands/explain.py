@@ -3,9 +3,9 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from telemetry.commands import TidegateCommand
-from telemetry.database import prepare_database
-from telemetry.errors import InputError
+from infrastructure.commands import TidegateCommand
+from infrastructure.database import prepare_database
+from infrastructure.errors import InputError
 from workbench.backtest.text_table import printable
 
 PATIENCE_SECONDS = 300.0  # a command holds up nobody else

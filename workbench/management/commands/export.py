@@ -1,7 +1,7 @@
 import sys
 from typing import Any
 
-from telemetry.database import DatabaseCommand
+from infrastructure.database import DatabaseCommand
 
 
 class Command(DatabaseCommand):

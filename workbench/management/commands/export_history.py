@@ -3,9 +3,9 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from telemetry.database import DatabaseCommand
-from telemetry.errors import InputError, suggestion
-from telemetry.times import EARLIEST, NEVER, parse_time
+from infrastructure.database import DatabaseCommand
+from infrastructure.errors import InputError, suggestion
+from infrastructure.times import EARLIEST, NEVER, parse_time
 from telemetry.topic_names import pulsar_name, topic_name
 from workbench.backtest.text_table import counted
 from workbench.output_file import open_output

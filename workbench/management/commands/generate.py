@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from telemetry.commands import TidegateCommand
+from infrastructure.commands import TidegateCommand
 
 
 class Command(TidegateCommand):

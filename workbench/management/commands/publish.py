@@ -8,13 +8,13 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+from infrastructure.commands import TidegateCommand
+from infrastructure.database import prepare_database
+from infrastructure.errors import InputError
+from infrastructure.times import SECOND, parse_duration
 from telemetry.bus.pairing import pair_with_bus
-from telemetry.commands import TidegateCommand
-from telemetry.database import prepare_database
-from telemetry.errors import InputError
 from telemetry.files.names import list_columns
 from telemetry.files.recording import Recording
-from telemetry.times import SECOND, parse_duration
 from telemetry.topics import NO_FIELD
 from workbench.backtest.text_table import counted
 from workbench.file_options import add_file_options, read_options, skipped_lines, with_database_of

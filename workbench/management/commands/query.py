@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from telemetry.database import DatabaseCommand
+from infrastructure.database import DatabaseCommand
 
 
 class Command(DatabaseCommand):

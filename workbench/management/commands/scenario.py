@@ -6,8 +6,8 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.core.management.base import CommandParser
 
-from telemetry.database import DatabaseCommand
-from telemetry.errors import InputError, suggestion
+from infrastructure.database import DatabaseCommand
+from infrastructure.errors import InputError, suggestion
 
 
 class Command(DatabaseCommand):

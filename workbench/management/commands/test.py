@@ -2,7 +2,7 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from telemetry.commands import TidegateCommand
+from infrastructure.commands import TidegateCommand
 
 
 class Command(TidegateCommand):

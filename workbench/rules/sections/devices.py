@@ -6,12 +6,11 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from cacher.rules import Rules
-from telemetry.devices import DeviceSettings
-from telemetry.errors import InputError
-from telemetry.storable import check_storable
+from cacher.engine import Rules
+from infrastructure.errors import InputError
+from infrastructure.storable import check_storable
+from telemetry.devices import LONGEST_DEVICE, DeviceSettings, device_name
 from telemetry.topic_names import topic_name
-from telemetry.topics import LONGEST_DEVICE, device_name
 from workbench.rules.nodes import Node
 from workbench.rules.section import Section, delete_unused, save_changes, without_defaults
 

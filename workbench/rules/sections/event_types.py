@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from cacher.rules import Rules
+from cacher.engine import Rules
 from data_collection.notifications.levels import LEVELS
 from data_collection.retention import check_retention
 from workbench.rules.nodes import Node

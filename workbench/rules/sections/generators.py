@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cacher.rules import Rules
+from cacher.engine import Rules
 from generators.contract import Surroundings
 from generators.definition import Definition, check_key, check_no_cycle, topic_with_fields
 from generators.kinds import find_kind
 from generators.settings import with_path
-from telemetry.errors import InputError
+from infrastructure.errors import InputError
 from telemetry.topic_names import name_clash, pulsar_name
 from telemetry.topics import TopicSettings
 from workbench.rules.nodes import Node

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from telemetry.errors import InputError
-from telemetry.mqtt.access import PROTOCOLS, SECRETS
-from telemetry.mqtt.address import parse_address
-from telemetry.mqtt.subscription import SubscriptionRule, check_beside
+from gateways.mqtt.access import PROTOCOLS, SECRETS
+from gateways.mqtt.address import parse_address
+from gateways.mqtt.subscription import SubscriptionRule, check_beside
+from infrastructure.errors import InputError
 from workbench.rules.nodes import Node
 from workbench.rules.section import HIDDEN, Entry, Section, hide_secret, save_changes, without_defaults
 
@@ -49,7 +49,7 @@ class Brokers(Section[BrokerEntry]):
         yield name, BrokerEntry(name, columns, tuple(rules))
 
     def stored(self) -> dict[str, Any]:
-        from telemetry.mqtt.models import Broker
+        from gateways.mqtt.models import Broker
 
         return {
             row.name: without_defaults(
@@ -63,7 +63,7 @@ class Brokers(Section[BrokerEntry]):
 
     def save_all(self, entries: list[Entry[BrokerEntry]]) -> None:
         """What goes is removed first, so that a subscription can move between two entries for one server."""
-        from telemetry.mqtt.models import Subscription
+        from gateways.mqtt.models import Subscription
 
         wanted = {entry.name: entry.item.subscriptions for entry in entries}
         for subscription in Subscription.objects.filter(broker__name__in=wanted).select_related("broker"):
@@ -72,7 +72,7 @@ class Brokers(Section[BrokerEntry]):
         super().save_all(sorted(entries, key=lambda entry: entry.item.columns["is_active"]))
 
     def save(self, item: BrokerEntry) -> None:
-        from telemetry.mqtt.models import Broker
+        from gateways.mqtt.models import Broker
 
         row = Broker.objects.filter(name=item.name).first() or Broker(name=item.name)
         hidden = [name for name in SECRETS if item.columns[name] == HIDDEN]
@@ -90,7 +90,7 @@ class Brokers(Section[BrokerEntry]):
                 row.subscriptions.create(**asdict(rule))
 
     def prune(self, names: list[str], file: "RulesFile") -> None:
-        from telemetry.mqtt.models import Broker
+        from gateways.mqtt.models import Broker
 
         Broker.objects.filter(name__in=names).delete()
 

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from data_collection.notifications.rule import mute_name
-from telemetry.errors import InputError, suggestion
-from telemetry.times import from_datetime, parse_time, to_datetime, to_iso
+from infrastructure.errors import InputError, suggestion
+from infrastructure.times import from_datetime, parse_time, to_datetime, to_iso
 from workbench.rules.nodes import Node
 from workbench.rules.section import Section, save_changes, without_defaults
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from data_collection.notifications.levels import LEVELS
 from data_collection.notifications.rule import NotificationRule
-from telemetry.errors import InputError, suggestion
+from infrastructure.errors import InputError, suggestion
 from workbench.rules.nodes import Node
 from workbench.rules.section import HIDDEN, Section, hide_secret, save_changes, without_defaults
 

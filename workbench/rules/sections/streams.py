@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from cacher.rules import Rules
+from cacher.engine import Rules
+from infrastructure.errors import InputError
 from streams.chains import in_order
 from streams.forward_target import check_credentials, write_url
 from streams.rule import StreamRule, parse_stream
-from telemetry.errors import InputError
 from workbench.rules.nodes import Node
 from workbench.rules.section import HIDDEN, Section, hide_secret, save_changes, without_defaults
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from cacher.rules import Rules
-from telemetry.times import parse_duration
+from cacher.engine import Rules
+from infrastructure.times import parse_duration
 from telemetry.topic_names import name_clash, pulsar_name, topic_name
 from telemetry.topics import NO_FIELD, TopicSettings
 from workbench.rules.nodes import Node

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from cacher.rules import Rules
+from cacher.engine import Rules
 from workbench.rules.nodes import Node
 from workbench.rules.section import Entry, Section
 from workbench.rules.trigger_entry import TriggerEntry, read_trigger

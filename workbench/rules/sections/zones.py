@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from cacher.rules import Rules
+from cacher.engine import Rules
 from telemetry.zones import ZoneShape
 from workbench.rules.nodes import Node
 from workbench.rules.section import Section, save_changes

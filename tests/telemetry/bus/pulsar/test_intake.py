@@ -5,12 +5,12 @@ from dataclasses import replace
 import orjson
 import pytest
 
+from infrastructure.errors import InputError
 from telemetry.bus.contract import BusMismatchError, BusUnavailableError, Entry
 from telemetry.bus.pulsar import PulsarBus, entries
 from telemetry.bus.pulsar.broker import Broker
 from telemetry.bus.pulsar.position import Position
 from telemetry.bus.pulsar.sender import NUMBER_PROPERTY
-from telemetry.errors import InputError
 from telemetry.line_protocol.entries import entries_of
 from telemetry.line_protocol.parsing import parse_lines
 from telemetry.topic_names import PULSAR_PREFIX

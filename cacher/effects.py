@@ -1,1 +1,0 @@
-from cacher.engine import Effects as Effects

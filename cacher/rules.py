@@ -1,1 +1,0 @@
-from cacher.engine import Rules as Rules

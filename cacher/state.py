@@ -1,1 +1,0 @@
-from cacher.engine.contract import FORMAT as FORMAT

@@ -1,0 +1,88 @@
+"""POST /api/publish/<topic>. A plain view, since it is on the hot path."""
+
+import orjson
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+
+from gateways.device_limits import is_crowded, turned_away
+from gateways.refusals import list_refusals
+from gateways.request_body import read_body
+from gateways.topic_clashes import clashes
+from infrastructure.access.guard import refusal
+from infrastructure.access.scopes import Scope
+from infrastructure.errors import InputError
+from telemetry.bus.contract import BusUnavailableError
+from telemetry.bus.intake import publish
+from telemetry.messages import Batch
+from telemetry.payloads import MOST_MESSAGES, TooLargeError, parse_json
+from telemetry.topic_names import topic_name
+
+LINES_TYPES = ("application/x-ndjson", "application/jsonl")
+
+
+@csrf_exempt
+def publish_messages(request: HttpRequest, topic: str) -> HttpResponse:
+    if refused := refusal(request, Scope.PUBLISH):
+        return refused
+    if request.method != "POST":
+        return JsonResponse({"detail": "Send messages with POST."}, status=405, headers={"Allow": "POST"})
+    body = b""
+    try:
+        body, topic = read_body(request), topic_name(topic)
+        if clash := clashes([topic]):
+            raise InputError(clash[topic])
+        count, body = _lines(body) if request.content_type in LINES_TYPES else _document(body)
+        left_out, reason = _turned_away(topic, body) if is_crowded(topic) else ([], "")
+        if left_out and len(left_out) == count:
+            list_refusals([(topic, body, reason)])
+            return JsonResponse({"detail": reason}, status=429, headers={"Retry-After": "60"})
+        if count:
+            publish(topic, body, key=request.META.get("HTTP_IDEMPOTENCY_KEY"))
+    except InputError as mistake:
+        list_refusals([(topic, body, mistake.message)])
+        status = 413 if isinstance(mistake, TooLargeError) else 400
+        return JsonResponse({"detail": mistake.message}, status=status)
+    except BusUnavailableError as error:
+        return JsonResponse({"detail": str(error)}, status=503, headers={"Retry-After": "2"})
+    if left_out:  # to refuse them all would silence known devices that share a gateway with a new one
+        return JsonResponse(
+            {"accepted": count - len(left_out), "rejected": left_out, "detail": reason}, status=202
+        )
+    return HttpResponse(b'{"accepted": %d}' % count, content_type="application/json", status=202)
+
+
+def _turned_away(topic: str, body: bytes) -> tuple[list[int], str]:
+    value = orjson.loads(body)
+    return turned_away(Batch(topic, value if type(value) is list else [value], 0))
+
+
+def _document(body: bytes) -> tuple[int, bytes]:
+    try:
+        value, strict = parse_json(body)
+    except InputError as mistake:
+        if "Extra data" not in mistake.message:
+            raise
+        raise InputError(
+            f"{mistake.message} For one message a line, set Content-Type: {LINES_TYPES[0]}."
+        ) from None
+    if not isinstance(value, dict | list):
+        raise InputError('Send an object, such as {"volts": 11.9}, or an array of objects.')
+    return len(value) if isinstance(value, list) else 1, strict
+
+
+def _lines(body: bytes) -> tuple[int, bytes]:
+    if max(body.count(b"\n"), body.count(b"\r")) > MOST_MESSAGES:
+        raise TooLargeError(f"has more than {MOST_MESSAGES:,} lines")
+    messages = []
+    for number, line in enumerate(body.splitlines(), 1):
+        try:
+            if line.strip():
+                messages.append(parse_json(line)[1])
+        except TooLargeError:
+            raise
+        except InputError as mistake:
+            raise InputError(f"Line {number}: {mistake.message.replace('line 1, ', '')}") from None
+    if not messages:
+        raise InputError("The body is empty.")
+    # The cacher reads them as one array, which must be within the limits too.
+    return _document(b"[%b]" % b",".join(messages))

@@ -1,0 +1,113 @@
+"""The bases of every admin page for a ValidatedModel."""
+
+import json
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db import models
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from unfold.admin import ModelAdmin
+from unfold.widgets import UnfoldAdminTextareaWidget
+
+from infrastructure.admin.display import CODE_STYLE
+from infrastructure.models.authors import changes_by
+from infrastructure.models.ids import read_id
+
+_TEXT_FIELDS = (models.CharField, models.TextField, models.JSONField)
+
+
+class ValidatedForm(forms.ModelForm):
+    def _post_clean(self) -> None:
+        if not self.errors:  # or the model would be judged without the faulty fields, and mislead
+            super()._post_clean()  # type: ignore[misc]
+
+    def _update_errors(self, errors: ValidationError) -> None:
+        """A mistake in a field that the form does not show goes to the top of the page."""
+        shown: dict[str, list[Any]] = {}
+        for name, found in errors.update_error_dict({}).items():
+            shown.setdefault(name if name in self.fields else NON_FIELD_ERRORS, []).extend(found)
+        super()._update_errors(ValidationError(shown))  # type: ignore[misc]
+
+
+class IndentedJSONField(forms.JSONField):
+    def prepare_value(self, value: Any) -> Any:
+        if isinstance(value, dict | list):
+            return json.dumps(value, indent=2, ensure_ascii=False)
+        return "" if value is None else super().prepare_value(value)
+
+
+class _Admin(ModelAdmin):
+    def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
+        """PostgreSQL raises an error on a NUL."""
+        return "\0" not in value and super().lookup_allowed(lookup, value, request)
+
+
+class ValidatedAdmin(_Admin):
+    """Shows the model's refusals, of deletes too, and records who makes each change."""
+
+    form = ValidatedForm
+    warn_unsaved_form = True
+    change_form_outer_after_template = "pages/last_change.html"
+    formfield_overrides = {
+        models.TextField: {"widget": UnfoldAdminTextareaWidget(attrs={"rows": 2})},
+        models.JSONField: {
+            "form_class": IndentedJSONField,
+            "widget": UnfoldAdminTextareaWidget(attrs={"rows": 6, "style": CODE_STYLE}),
+        },
+    }
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        return self._attributed(super().changeform_view, request, *args, **kwargs)
+
+    def changelist_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        return self._attributed(super().changelist_view, request, *args, **kwargs)
+
+    def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        return self._attributed(super().delete_view, request, *args, **kwargs)
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        """An autocomplete box crashes on an id that is no number."""
+        initial: dict[str, Any] = super().get_changeform_initial_data(request)
+        for name in self.autocomplete_fields:
+            if read_id(request.GET.get(name, "")) is None:
+                initial.pop(name, None)
+        return initial
+
+    def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
+        """Django filters by any field that the address names, which would give a secret away letter by letter."""
+        offered = {*self.search_fields, *(getattr(one, "parameter_name", one) for one in self.list_filter)}
+        texts = {field.name for field in self.opts.fields if isinstance(field, _TEXT_FIELDS)}
+        if lookup.partition("__")[0] in texts - offered:
+            return False
+        return super().lookup_allowed(lookup, value, request)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        refusals = []
+        for row in objs:
+            try:
+                row.clean_delete()
+            except ValidationError as refusal:
+                refusals += refusal.messages
+        return ([], {}, set(), refusals) if refusals else super().get_deleted_objects(objs, request)
+
+    def _attributed(self, view: Any, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        try:
+            with changes_by(request.user):
+                return view(request, *args, **kwargs)
+        except ValidationError as refusal:  # from an action, or from a change that another got in ahead of
+            if request.method != "POST":
+                raise
+            self.message_user(request, " ".join(refusal.messages), messages.ERROR)
+            return HttpResponseRedirect(request.get_full_path())
+
+
+class ReadOnlyAdmin(_Admin):
+    """For rows that only Tidegate writes."""
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False

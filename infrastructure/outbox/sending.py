@@ -1,0 +1,143 @@
+"""Sending what is due, one destination's lane at a time."""
+
+import logging
+import time
+from datetime import datetime, timedelta
+from functools import cache
+
+from django.db import transaction
+from django.db.models import Exists, F, OuterRef, QuerySet
+from django.utils import timezone
+
+from infrastructure.declarations import declared
+from infrastructure.outbox.kind import Kind, NotDelivered, Refused, TryLater, Unavailable
+from infrastructure.outbox.models import Delivery, Lane
+from infrastructure.outbox.queue import LONGEST_ERROR
+from infrastructure.storable import storable_text
+from infrastructure.times import SECOND
+
+log = logging.getLogger(__name__)
+
+TURN_SECONDS = 0.5  # results are written once a turn, so a crash repeats at most this much sending
+ROWS_IN_TURN = 200
+LONGEST_WAIT = 15  # seconds, and so the most that a destination waits once it is back
+# After this many failures in a row, a destination is tried once a second however many deliveries are due.
+FAILURES_BEFORE_PAUSE = 3
+_CLAIM_MARGIN = 3  # seconds
+
+
+@cache
+def kinds() -> dict[str, Kind]:
+    return {kind.name: kind for listed in declared("deliveries", "KINDS") for kind in listed}
+
+
+def due_lanes() -> list[str]:
+    now = timezone.now()
+    if not _due(now).exists():  # the usual case, and a much cheaper query to build
+        return []
+    lanes = _free_lanes(now).filter(Exists(_due(now).filter(lane=OuterRef("id"))))
+    return list(lanes.values_list("id", flat=True))
+
+
+def send_due(lane_id: str) -> bool:
+    """Takes one turn at a lane. Returns whether more may be due."""
+    lane = Lane.objects.filter(id=lane_id).first()
+    if lane is None:
+        return False
+    kind = kinds().get(lane.kind) or Kind(lane.kind, _refuse_unknown)
+    if not _claim(lane, kind):
+        return False
+    waiting = _due(timezone.now()).filter(lane=lane.id).order_by("setbacks", "id")
+    rows = list(waiting[: max(kind.batch, ROWS_IN_TURN)])
+    ends = time.monotonic() + TURN_SECONDS
+    delivered: list[int] = []
+    batch: list[Delivery] = []
+    failure = None
+    for batch in kind.batches(rows):
+        if failure := _attempt(kind, batch):
+            break
+        delivered += [row.id for row in batch]
+        if time.monotonic() > ends:
+            break
+    _record(lane, delivered, batch, failure)
+    return failure is not None or len(delivered) < len(rows) or len(rows) >= ROWS_IN_TURN
+
+
+def claim_length(kind: Kind) -> timedelta:
+    return timedelta(seconds=TURN_SECONDS + kind.timeout / SECOND + _CLAIM_MARGIN)
+
+
+def _free_lanes(now: datetime) -> QuerySet[Lane]:
+    return Lane.objects.filter(claimed_until__lte=now, paused_until__lte=now)
+
+
+def _due(now: datetime) -> QuerySet[Delivery]:
+    return Delivery.objects.filter(state=Delivery.State.PENDING, due__lte=now)
+
+
+def _claim(lane: Lane, kind: Kind) -> bool:
+    """The claim runs out by itself, so the lane of a worker that died is taken up again."""
+    with transaction.atomic():  # the time is read after any wait for SQLite's lock
+        now = timezone.now()
+        lane.claimed_until = now + claim_length(kind)
+        return bool(_free_lanes(now).filter(id=lane.id).update(claimed_until=lane.claimed_until))
+
+
+def _attempt(kind: Kind, batch: list[Delivery]) -> NotDelivered | None:
+    try:
+        kind.send(batch)
+    except NotDelivered as failure:
+        return failure
+    except Exception as error:
+        log.exception("Sending %s went wrong", batch[0])
+        return TryLater(f"Sending failed with {type(error).__name__}. The worker's log has the details.")
+    return None
+
+
+def _refuse_unknown(deliveries: list[Delivery]) -> None:
+    raise Refused(f'This system has no way to send a delivery of the kind "{deliveries[0].kind}".')
+
+
+def _record(lane: Lane, delivered: list[int], last: list[Delivery], failure: NotDelivered | None) -> None:
+    now = timezone.now()
+    if delivered:
+        lane.failures, lane.last_error = 0, ""
+    with transaction.atomic():
+        Delivery.objects.filter(id__in=delivered).update(
+            state=Delivery.State.DELIVERED, attempts=F("attempts") + 1, finished=now, last_error=""
+        )
+        if failure:
+            _record_failure(lane, last, failure, now)
+        # If the claim ran out and another worker has the lane, this leaves it alone.
+        Lane.objects.filter(id=lane.id, claimed_until=lane.claimed_until).update(
+            claimed_until=now,
+            paused_until=lane.paused_until,
+            failures=lane.failures,
+            last_error=lane.last_error,
+        )
+
+
+def _record_failure(lane: Lane, batch: list[Delivery], failure: NotDelivered, now: datetime) -> None:
+    reason = storable_text(str(failure)[:LONGEST_ERROR])
+    if reason != lane.last_error:
+        log.warning("Could not send %s: %s", batch[0], reason)
+    lane.last_error = reason
+    rows = Delivery.objects.filter(id__in=[row.id for row in batch], state=Delivery.State.PENDING)
+    noted = {"attempts": F("attempts") + 1, "last_error": reason}
+    if isinstance(failure, Refused):
+        rows.update(state=Delivery.State.FAILED, finished=now, **noted)
+        return
+    lane.failures += 1
+    if isinstance(failure, Unavailable):
+        rows.update(**noted)
+        lane.paused_until = now + max(
+            _back_off(lane.failures), timedelta(seconds=failure.retry_after / SECOND)
+        )
+        return
+    rows.update(setbacks=F("setbacks") + 1, due=now + _back_off(batch[0].setbacks + 1), **noted)
+    if lane.failures >= FAILURES_BEFORE_PAUSE:
+        lane.paused_until = now + _back_off(1)
+
+
+def _back_off(failures: int) -> timedelta:
+    return timedelta(seconds=min(2 ** min(failures - 1, 10), LONGEST_WAIT))

@@ -1,9 +1,0 @@
-from rest_framework.routers import SimpleRouter
-
-from telemetry.mqtt.api import BrokerViewSet, SubscriptionViewSet
-
-router = SimpleRouter()
-router.register("api/mqtt_brokers", BrokerViewSet)
-router.register("api/mqtt_subscriptions", SubscriptionViewSet)
-
-urlpatterns = router.urls

@@ -1,0 +1,1 @@
+"""The command line, and running it: processes, backups and the demo."""
