@@ -114,7 +114,7 @@ def beside_commits(title: str, work: Callable[[], object]) -> None:
     from django.db import connection, transaction
 
     from data_collection.effects import EventOpened, TriggerEffects
-    from data_collection.event_feeds.export import newest_event_id
+    from data_collection.event_feeds.records import newest_event_id
     from data_collection.recording import record
     from infrastructure.checkpoints import checkpoint
 

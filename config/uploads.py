@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from django.conf import settings
 
-from gateways.request_body import LARGEST_BODY
+from gateways.limits import LARGEST_BODY
 
 Receive = Callable[[], Awaitable[dict[str, Any]]]
 

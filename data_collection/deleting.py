@@ -14,13 +14,13 @@ from django.db import transaction
 from django.db.models import Count, Max, Min, Q
 from django.utils import timezone
 
-from data_collection.event_feeds.export import newest_event_id
 from data_collection.event_feeds.filters import EventFilter
+from data_collection.event_feeds.records import newest_event_id
 from data_collection.models import DeletedTrigger, Event, EventDeletion, EventType
 from data_collection.models.events import EventQuerySet
 from infrastructure.api.filters import MomentFilter
 from infrastructure.errors import InputError, suggestion
-from infrastructure.models.authors import LONGEST_AUTHOR
+from infrastructure.models.validated import LONGEST_AUTHOR
 from infrastructure.times import EARLIEST, to_datetime
 
 EVENTS_A_STEP = 2_000

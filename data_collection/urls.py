@@ -1,12 +1,15 @@
 from rest_framework.routers import SimpleRouter
 
-from data_collection.api.condition_variables import ConditionVariableViewSet
 from data_collection.api.event_deletions import EventDeletionViewSet
 from data_collection.api.event_types import EventTypeViewSet
 from data_collection.api.events import EventViewSet
 from data_collection.api.poses import PoseSourceViewSet, PoseViewSet
-from data_collection.api.requested_data import RequestedDataViewSet
-from data_collection.api.triggers import TriggerVersionViewSet, TriggerViewSet
+from data_collection.api.triggers import (
+    ConditionVariableViewSet,
+    RequestedDataViewSet,
+    TriggerVersionViewSet,
+    TriggerViewSet,
+)
 
 router = SimpleRouter()
 router.register("api/condition_variables", ConditionVariableViewSet)

@@ -4,12 +4,9 @@ import orjson
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 
-from gateways.device_limits import is_crowded, turned_away
-from gateways.refusals import list_refusals
-from gateways.request_body import read_body
-from gateways.topic_clashes import clashes
-from infrastructure.access.guard import refusal
-from infrastructure.access.scopes import Scope
+from gateways.limits import clashes, is_crowded, list_refusals, read_body, turned_away
+from infrastructure.access.roles import Scope
+from infrastructure.access.tokens import refusal
 from infrastructure.errors import InputError
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.intake import publish

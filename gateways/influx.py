@@ -5,11 +5,8 @@ import time
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
-from gateways.device_limits import is_crowded, turned_away
-from gateways.refusals import list_refusals
-from gateways.request_body import BodyTooLargeError, read_body
-from gateways.topic_clashes import clashes
-from infrastructure.access.scopes import Scope
+from gateways.limits import BodyTooLargeError, clashes, is_crowded, list_refusals, read_body, turned_away
+from infrastructure.access.roles import Scope
 from infrastructure.errors import InputError
 from streams.influx.answers import (
     answer,

@@ -1,8 +1,6 @@
 from rest_framework.routers import SimpleRouter
 
-from generators.api.generators import GeneratorViewSet
-from generators.api.recordings import RecordingViewSet
-from generators.api.runs import RunViewSet
+from generators.api.generators import GeneratorViewSet, RecordingViewSet, RunViewSet
 
 router = SimpleRouter()
 router.register("api/generators", GeneratorViewSet)

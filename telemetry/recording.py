@@ -10,7 +10,7 @@ from infrastructure.storable import storable_json, storable_text
 from infrastructure.times import NEVER, to_datetime
 from telemetry.messages import Rejection
 from telemetry.models import Counter, RejectedMessage, Topic
-from telemetry.models.rejected_messages import LONGEST_EXCERPT, REJECTIONS_KEPT
+from telemetry.models.topics import LONGEST_EXCERPT, REJECTIONS_KEPT
 from telemetry.topic_names import LONGEST_TOPIC, pulsar_name
 from telemetry.topics import ODDITIES, TopicCounts, TopicSettings
 

@@ -1,9 +1,6 @@
 from rest_framework.routers import SimpleRouter
 
-from telemetry.api.devices import DeviceViewSet
-from telemetry.api.rejected_messages import RejectedMessageViewSet
-from telemetry.api.topics import TopicViewSet
-from telemetry.api.zones import ZoneViewSet
+from telemetry.api import DeviceViewSet, RejectedMessageViewSet, TopicViewSet, ZoneViewSet
 
 router = SimpleRouter()
 router.register("api/topics", TopicViewSet)

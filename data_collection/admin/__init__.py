@@ -1,21 +1,19 @@
 from data_collection.admin import (
-    condition_variables,
     event_deletions,
     event_types,
     events,
     poses,
-    requested_data,
+    trigger_parts,
     trigger_versions,
     triggers,
 )
 
 __all__ = [
-    "condition_variables",
     "event_deletions",
     "event_types",
     "events",
     "poses",
-    "requested_data",
+    "trigger_parts",
     "trigger_versions",
     "triggers",
 ]

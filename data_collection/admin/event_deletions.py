@@ -15,7 +15,7 @@ from data_collection.models import Event, EventDeletion, EventType
 from infrastructure.admin.display import code, moment_of
 from infrastructure.admin.validated import ReadOnlyAdmin
 from infrastructure.errors import InputError
-from infrastructure.models.ids import read_id
+from infrastructure.models.validated import read_id
 
 _EVENT_TYPE = "event_type__id__exact"
 _API_FILTERS = {

@@ -7,22 +7,75 @@ from django.http import HttpRequest, HttpResponseBase
 from django.template.loader import render_to_string
 from django.urls import path, re_path, reverse
 from django.utils.html import format_html
+from unfold.contrib.filters.admin import TextFilter
 from unfold.decorators import action, display
 
 from data_collection.admin.event_deletions import delete_matching
-from data_collection.admin.event_filters import AcknowledgedFilter, LevelFilter, SinceFilter, UntilFilter
 from data_collection.admin.event_types import LEVEL_COLOURS
-from data_collection.admin.notes import merged_note
-from data_collection.event_feeds.export import csv_file, json_lines_file
+from data_collection.event_feeds.filters import search
 from data_collection.event_feeds.live import follow
-from data_collection.event_feeds.search import search
+from data_collection.event_feeds.records import csv_file, json_lines_file
 from data_collection.models import Event, TriggerVersion
+from data_collection.models.event_types import Level
 from infrastructure.admin.display import NOTHING, brief, link, moment, moment_of
-from infrastructure.admin.long_lists import LongListAdmin, exact_filter
-from infrastructure.admin.validated import ValidatedAdmin, ValidatedForm
+from infrastructure.admin.validated import LongListAdmin, ValidatedAdmin, ValidatedForm, exact_filter
 from infrastructure.errors import InputError
-from infrastructure.times import SECOND, format_duration
+from infrastructure.times import SECOND, format_duration, parse_time, to_datetime
 from telemetry.admin.links import device_url
+
+# Two people may have one event's page open. Neither's note is lost when the other saves.
+
+
+def merged_note(stored: str, shown: str, typed: str) -> str:
+    """`shown` is the note that the page was loaded with, and `typed` the one that it sent back."""
+    shown, typed, now = (text.replace("\r\n", "\n").strip() for text in (shown, typed, stored))
+    if typed in (shown, now):
+        return stored
+    return typed if now == shown else f"{now}\n\n{typed}".strip()
+
+
+# The filters beside the list of events. None of them counts or reads the events to offer its choices.
+
+
+class LevelFilter(admin.SimpleListFilter):
+    title = parameter_name = "level"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        return Level.choices
+
+    def queryset(self, request: HttpRequest, events: Any) -> Any:
+        return events.of_level(self.value()) if self.value() in Level.values else events
+
+
+class AcknowledgedFilter(admin.SimpleListFilter):
+    title = parameter_name = "acknowledged"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        return [("true", "Yes"), ("false", "No")]
+
+    def queryset(self, request: HttpRequest, events: Any) -> Any:
+        return events.filter(acknowledged_at__isnull=self.value() == "false") if self.value() else events
+
+
+class SinceFilter(TextFilter):
+    title = "time: from (UTC, as 2026-01-05 10:00)"
+    parameter_name = "since"
+    method = "fired_since"
+
+    def queryset(self, request: HttpRequest, events: Any) -> Any:
+        try:
+            text = self.value()
+            return getattr(events, self.method)(to_datetime(parse_time(text))) if text else events
+        except InputError as mistake:
+            messages.error(request, mistake.message)
+            return events.none()
+
+
+class UntilFilter(SinceFilter):
+    title = "time: until"
+    parameter_name = "until"
+    method = "fired_before"
+
 
 _fired = moment_of("fired_datetime", "fired")
 _BY_HAND = ["event_type", "device", "start_datetime", "fired_datetime", "end_datetime", "is_open", "metadata"]

@@ -3,8 +3,7 @@ from django.urls import reverse
 
 from data_collection.models import Pose, PoseSource
 from infrastructure.admin.display import code, moment_of
-from infrastructure.admin.long_lists import LongListAdmin, exact_filter
-from infrastructure.admin.validated import ValidatedAdmin
+from infrastructure.admin.validated import LongListAdmin, ValidatedAdmin, exact_filter
 
 
 @admin.register(PoseSource)

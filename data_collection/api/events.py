@@ -10,14 +10,13 @@ from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from data_collection.event_feeds.export import csv_file, json_lines_file
 from data_collection.event_feeds.filters import EventFilter
 from data_collection.event_feeds.live import follow
+from data_collection.event_feeds.records import csv_file, json_lines_file
 from data_collection.models import Event
 from data_collection.models.event_types import Level
-from infrastructure.api.fields import DeviceField, MomentField
 from infrastructure.api.filters import StrictFilters
-from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
+from infrastructure.api.validated import DeviceField, MomentField, ValidatedSerializer, ValidatedViewSet
 
 
 class OriginSerializer(serializers.Serializer):

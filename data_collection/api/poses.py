@@ -1,9 +1,8 @@
 from django_filters import rest_framework as filters
 
 from data_collection.models import Pose, PoseSource
-from infrastructure.api.fields import MomentField
 from infrastructure.api.filters import MomentFilter, YesNoFilter
-from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
+from infrastructure.api.validated import MomentField, ValidatedSerializer, ValidatedViewSet
 
 
 class PoseSourceSerializer(ValidatedSerializer):

@@ -1,10 +1,46 @@
+"""Triggers and their parts."""
+
 from typing import Any
 
 from rest_framework import serializers, viewsets
 
-from data_collection.models import Trigger, TriggerVersion
+from data_collection.models import ConditionVariable, RequestedData, Trigger, TriggerVersion
 from data_collection.models.triggers import SETTINGS
 from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
+
+
+class ConditionVariableSerializer(ValidatedSerializer):
+    class Meta:
+        model = ConditionVariable
+        fields = ["id", "url", "name", "description", "variable"]
+
+
+class ConditionVariableViewSet(ValidatedViewSet):
+    queryset = ConditionVariable.objects.all()
+    serializer_class = ConditionVariableSerializer
+    filterset_fields = ["name"]
+
+
+class RequestedDataSerializer(ValidatedSerializer):
+    secret_header_names = serializers.ListField(child=serializers.CharField(), read_only=True)
+
+    class Meta:
+        model = RequestedData
+        fields = [
+            *("id", "url", "name", "description", "destination_url", "payload"),
+            *("secret_headers", "secret_header_names"),
+        ]
+        extra_kwargs = {"secret_headers": {"write_only": True}}
+
+    def to_representation(self, requested: RequestedData) -> dict[str, Any]:
+        destination = requested.destination_for(self.context["request"].user)
+        return super().to_representation(requested) | {"destination_url": destination}
+
+
+class RequestedDataViewSet(ValidatedViewSet):
+    queryset = RequestedData.objects.all()
+    serializer_class = RequestedDataSerializer
+    filterset_fields = ["name"]
 
 
 class TriggerSerializer(ValidatedSerializer):

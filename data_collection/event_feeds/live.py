@@ -8,11 +8,10 @@ import orjson
 from django.conf import settings
 from django.http import HttpRequest, HttpResponseBase, JsonResponse, StreamingHttpResponse
 
-from data_collection.event_feeds.export import newest_event_id
-from data_collection.event_feeds.records import PAGE, Record, as_json, records_after
+from data_collection.event_feeds.records import PAGE, Record, as_json, newest_event_id, records_after
 from data_collection.models import Event
 from data_collection.models.events import EventQuerySet
-from infrastructure.models.ids import read_id
+from infrastructure.models.validated import read_id
 
 # In seconds.
 LIFETIME = 300.0

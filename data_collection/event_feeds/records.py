@@ -1,12 +1,23 @@
-"""Events as the API spells them, less the links. Its serializer would take minutes over a million."""
+"""Events as they are given out: as records, CSV and JSON Lines."""
 
+import codecs
+import csv
+import io
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
 import orjson
+from django.http import StreamingHttpResponse
+from django.utils import timezone
 
+from data_collection.models import Event
 from data_collection.models.events import EVENT_LEVEL, EventQuerySet
 from infrastructure.storable import storable_json
+from telemetry.files.spreadsheet import safe_cell
+
+# Events as the API spells them, less the links. Its serializer would take minutes over a million.
+
 
 Record = dict[str, Any]
 
@@ -50,3 +61,42 @@ def _record(*row: Any) -> Record:
 
 def _iso(moment: datetime | None) -> str | None:
     return moment.isoformat().replace("+00:00", "Z") if moment else None
+
+
+def newest_event_id() -> int:
+    return Event.objects.values_list("id", flat=True).first() or 0
+
+
+def csv_file(events: EventQuerySet) -> StreamingHttpResponse:
+    def parts() -> Iterator[bytes]:
+        yield codecs.BOM_UTF8 + _csv_lines([FIELDS])  # without the mark, Excel garbles all but ASCII
+        for page in _pages(events):
+            yield _csv_lines(map(safe_cell, record.values()) for record in page)
+
+    return _download(parts(), "csv", "text/csv; charset=utf-8")
+
+
+def json_lines_file(events: EventQuerySet) -> StreamingHttpResponse:
+    parts = (b"".join(as_json(record) + b"\n" for record in page) for page in _pages(events))
+    return _download(parts, "jsonl", "application/jsonl")
+
+
+def _pages(events: EventQuerySet) -> Iterator[list[Record]]:
+    """Those recorded meanwhile are left out, or a download during a storm would never end."""
+    events, after = events.filter(id__lte=newest_event_id()), -1
+    while page := records_after(events, after):
+        yield page
+        after = page[-1]["id"]
+
+
+def _csv_lines(rows: Iterable[Iterable[str]]) -> bytes:
+    text = io.StringIO()
+    # Every cell is quoted: a spreadsheet that splits at semicolons could otherwise find a formula inside one.
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
+    return text.getvalue().encode()
+
+
+def _download(parts: Iterator[bytes], extension: str, content_type: str) -> StreamingHttpResponse:
+    name = f"events-{timezone.now():%Y%m%d-%H%M%S}.{extension}"
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingHttpResponse(parts, content_type=content_type, headers=headers)

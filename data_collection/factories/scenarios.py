@@ -9,8 +9,7 @@ from typing import Any, Generic, TypeVar
 import factory.random
 
 from data_collection.factories.factories import ValidatedFactory
-from infrastructure.models.authors import changes_by
-from infrastructure.models.validated import changing_rules
+from infrastructure.models.validated import changes_by, changing_rules
 
 Made = TypeVar("Made")
 

@@ -7,7 +7,7 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from data_collection.models.triggers import Trigger
-from infrastructure.models.authors import LONGEST_AUTHOR
+from infrastructure.models.validated import LONGEST_AUTHOR
 
 
 class EventDeletion(models.Model):

@@ -13,9 +13,8 @@ from django.utils import timezone
 from data_collection.models.event_types import EventType, Level
 from data_collection.models.triggers import Trigger
 from infrastructure.errors import InputError
-from infrastructure.models.authors import LONGEST_AUTHOR
 from infrastructure.models.counters import LAST_EVENT_ID, Counter
-from infrastructure.models.validated import ValidatedModel
+from infrastructure.models.validated import LONGEST_AUTHOR, ValidatedModel
 from telemetry.devices import LONGEST_DEVICE
 
 # `Event.level`, for queries.

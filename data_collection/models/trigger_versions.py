@@ -4,7 +4,7 @@ from django.db import models
 from django.utils import timezone
 
 from data_collection.models.requested_data import shown_destination
-from infrastructure.models.authors import LONGEST_AUTHOR
+from infrastructure.models.validated import LONGEST_AUTHOR
 
 if TYPE_CHECKING:
     from data_collection.models.events import Event

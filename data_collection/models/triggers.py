@@ -14,8 +14,7 @@ from data_collection.models.trigger_versions import TriggerVersion
 from data_collection.pitfalls import pitfalls_of, refuse_pitfalls
 from data_collection.trigger_rule import DURATIONS, EVERY, ONCE, TriggerRule, build_trigger
 from infrastructure.errors import InputError
-from infrastructure.models.authors import current_author
-from infrastructure.models.validated import RuleModel
+from infrastructure.models.validated import RuleModel, current_author
 from telemetry.fields import FieldRef
 from telemetry.models.durations import DurationTextField
 from telemetry.models.zones import Zone, zone_needed_by

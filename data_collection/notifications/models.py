@@ -6,13 +6,14 @@ from django.db.models.signals import pre_delete
 from django.dispatch import receiver
 
 from data_collection.models import EventType, Trigger
-from data_collection.notifications.levels import LEVELS
-from data_collection.notifications.pace import AT_ONCE, Pace
 from data_collection.notifications.rule import (
+    AT_ONCE,
     DEFAULT_BODY,
     DEFAULT_GROUP_FOR,
     DEFAULT_TITLE,
+    LEVELS,
     NotificationRule,
+    Pace,
     mute_name,
 )
 from data_collection.notifications.template import NAMES

@@ -13,11 +13,18 @@ from data_collection.effects import EventOpened, TriggerEffects
 from data_collection.models import Event, EventType, Trigger
 from data_collection.models.events import EVENT_LEVEL
 from data_collection.notifications.deliveries import NOTIFICATION
-from data_collection.notifications.levels import LEVELS
 from data_collection.notifications.models import Notification
 from data_collection.notifications.muting import lapsed_mute, past_mutes, take_held
-from data_collection.notifications.pace import MOST_LISTED, Pace
-from data_collection.notifications.rule import ENDED, FIRED, Notice, NotificationRule, gravity
+from data_collection.notifications.rule import (
+    ENDED,
+    FIRED,
+    LEVELS,
+    MOST_LISTED,
+    Notice,
+    NotificationRule,
+    Pace,
+    gravity,
+)
 from data_collection.notifications.wording import event_payload, tally_payload
 from infrastructure.models.counters import RULES_REVISION
 from infrastructure.models.counters import Counter as StoredCounter

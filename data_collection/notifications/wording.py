@@ -8,9 +8,7 @@ from heapq import nlargest
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from data_collection.notifications.levels import LEVELS
-from data_collection.notifications.pace import MOST_LISTED
-from data_collection.notifications.rule import ENDED, FIRED, NotificationRule, gravity
+from data_collection.notifications.rule import ENDED, FIRED, LEVELS, MOST_LISTED, NotificationRule, gravity
 from data_collection.notifications.template import fill, look_up, names_in
 from infrastructure.times import MICROSECOND, SECOND, format_duration, from_datetime
 

@@ -1,19 +1,77 @@
+"""The API of generators, their runs and their recordings."""
+
 from typing import Any
 
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
-from rest_framework import serializers
+from rest_framework import mixins, serializers, viewsets
 from rest_framework.decorators import action
+from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from generators.api.runs import LogEntrySerializer, RunSerializer
-from generators.models import Generator, TableChange, TableRow
+from generators.models import Generator, LogEntry, Recording, Run, TableChange, TableRow
 from generators.preview import MOST_ROWS, ROWS
-from generators.settings import not_one_of
+from generators.settings import not_one_of, under
 from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
 from infrastructure.errors import InputError
 from infrastructure.times import to_iso
+
+
+class RecordingSerializer(serializers.ModelSerializer):
+    file = serializers.FileField(write_only=True)
+
+    class Meta:
+        model = Recording
+        fields = ["digest", "name", "size", "uploaded", "file"]
+        read_only_fields = ["digest", "name", "size", "uploaded"]
+
+    def create(self, validated_data: dict[str, Any]) -> Recording:
+        with under("file"):
+            return Recording.store(validated_data["file"], validated_data["file"].name)
+
+
+class RecordingViewSet(mixins.CreateModelMixin, mixins.ListModelMixin, viewsets.GenericViewSet):
+    """Files to replay. Give a file's `digest` as a replay's `recording`. One that none uses goes after a day."""
+
+    queryset = Recording.objects.all()
+    serializer_class = RecordingSerializer
+    parser_classes = [MultiPartParser]
+
+
+class RunSerializer(serializers.HyperlinkedModelSerializer):
+    generator_key = serializers.CharField(source="version.key")
+    version = serializers.IntegerField(source="version.number")
+
+    class Meta:
+        model = Run
+        fields = [
+            *("id", "url", "generator", "generator_key", "version", "seed", "status", "note"),
+            *("started", "ended", "messages", "counts"),
+        ]
+
+
+class RunWithConfigSerializer(RunSerializer):
+    kind = serializers.CharField(source="version.kind")
+    config = serializers.JSONField(source="version.config")
+    deliver = serializers.BooleanField(source="version.deliver")
+
+    class Meta(RunSerializer.Meta):
+        fields = [*RunSerializer.Meta.fields, "kind", "config", "deliver"]
+
+
+class RunViewSet(viewsets.ReadOnlyModelViewSet):
+    """A simulated event names its run, and the run has the config and seed that made it."""
+
+    queryset = Run.objects.select_related("version").defer("state", "unsent")
+    serializer_class = RunWithConfigSerializer
+    filterset_fields = ["generator", "status"]
+
+
+class LogEntrySerializer(serializers.ModelSerializer):
+    class Meta:
+        model = LogEntry
+        fields = ["id", "run", "time", "level", "message"]
 
 
 class GeneratorSerializer(ValidatedSerializer):

@@ -1,7 +1,6 @@
 from generators.models.generator import Generator
 from generators.models.recordings import Recording, RecordingPart
-from generators.models.runs import GeneratorVersion, LogEntry, Run, Status
-from generators.models.tables import TableChange, TableRow
+from generators.models.runs import GeneratorVersion, LogEntry, Run, Status, TableChange, TableRow
 
 __all__ = [
     "Generator",

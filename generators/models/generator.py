@@ -15,8 +15,7 @@ from generators.models.runs import ACTIVE, GeneratorVersion, Run, Status
 from generators.preview import ROWS, Preview, preview
 from generators.settings import under, with_path
 from infrastructure.errors import InputError
-from infrastructure.models.authors import current_author
-from infrastructure.models.validated import ValidatedModel, changing_rules
+from infrastructure.models.validated import ValidatedModel, changing_rules, current_author
 from telemetry.models import Topic
 from telemetry.topic_names import name_clash, pulsar_name
 from telemetry.topics import TopicSettings

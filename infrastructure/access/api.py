@@ -8,9 +8,15 @@ from rest_framework.exceptions import AuthenticationFailed, NotAuthenticated, Pe
 from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
 
-from infrastructure.access.guard import NO_CREDENTIALS, UNKNOWN_TOKEN, wrong_scope
-from infrastructure.access.scopes import PERMISSIONS, Scope
-from infrastructure.access.tokens import TokenHolder, holder_of, presented_secret
+from infrastructure.access.roles import PERMISSIONS, Scope
+from infrastructure.access.tokens import (
+    NO_CREDENTIALS,
+    UNKNOWN_TOKEN,
+    TokenHolder,
+    holder_of,
+    presented_secret,
+    wrong_scope,
+)
 
 
 class TokenAuthentication(BaseAuthentication):

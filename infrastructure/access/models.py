@@ -3,7 +3,7 @@ import secrets
 
 from django.db import models
 
-from infrastructure.access.scopes import Scope
+from infrastructure.access.roles import Scope
 from infrastructure.models.validated import ValidatedModel
 
 TOKEN_PREFIX = "tg_"

@@ -1,11 +1,32 @@
-"""The groups viewer, operator and editor. Every migration brings them up to date with the models."""
+"""What a token's scope and a user's role allow."""
 
+from enum import StrEnum
 from typing import Any
 
 from django.apps import apps
 from django.conf import settings
 from django.contrib.auth.management import create_permissions
 from django.contrib.auth.models import Group, Permission
+
+
+class Scope(StrEnum):
+    """What a token may do. `admin` includes the other two, which do not include each other."""
+
+    PUBLISH = "publish"
+    READ = "read"
+    ADMIN = "admin"
+
+
+# What a logged-in user needs where a token needs the scope and no model's permission applies.
+PERMISSIONS = {
+    Scope.PUBLISH: "access.publish_messages",
+    Scope.READ: "access.read_data",
+    Scope.ADMIN: "access.change_rules",
+}
+
+
+# The groups viewer, operator and editor. Every migration brings them up to date with the models.
+
 
 # Besides looking, an operator deals with what happens; only an editor changes what is watched for.
 _OPERATING = {

@@ -16,6 +16,26 @@ from infrastructure.models.counters import RULES_REVISION, Counter
 from infrastructure.storable import check_storable
 from infrastructure.times import read_time
 
+
+def read_id(text: str) -> int | None:
+    """The id of a row, from an address, a form or a header. None if the database would refuse it."""
+    return int(text) if text.isdecimal() and len(text) < 19 else None
+
+
+LONGEST_AUTHOR = 200
+current_author: ContextVar[str] = ContextVar("current_author", default="")
+
+
+@contextmanager
+def changes_by(author: object) -> Iterator[None]:
+    """`author` is a user, or words such as "tidegate apply"."""
+    before = current_author.set(str(author)[:LONGEST_AUTHOR])
+    try:
+        yield
+    finally:
+        current_author.reset(before)
+
+
 _changing: ContextVar[bool] = ContextVar("changing_rules", default=False)
 
 

@@ -2,7 +2,7 @@
 
 import time
 
-from infrastructure.access.scopes import Scope
+from infrastructure.access.roles import Scope
 from streams.influx.databases import create_database
 from streams.influx.results import Allowance, Table
 from streams.influx.select import run_select

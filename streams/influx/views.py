@@ -10,8 +10,8 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
-from infrastructure.access.guard import refusal
-from infrastructure.access.scopes import Scope
+from infrastructure.access.roles import Scope
+from infrastructure.access.tokens import refusal
 from infrastructure.errors import InputError
 from streams.influx.answers import (
     VERSION,

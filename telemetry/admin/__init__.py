@@ -1,3 +1,3 @@
-from telemetry.admin import devices, last_values, rejected_messages, topics, zones
+from telemetry.admin import devices, topics
 
-__all__ = ["devices", "last_values", "rejected_messages", "topics", "zones"]
+__all__ = ["devices", "topics"]

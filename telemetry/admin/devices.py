@@ -1,3 +1,5 @@
+"""The pages of devices and zones."""
+
 from typing import Any
 
 from django import forms
@@ -13,11 +15,19 @@ from unfold.widgets import UnfoldAdminFileFieldWidget, UnfoldAdminTextareaWidget
 from infrastructure.admin.display import brief, link
 from infrastructure.admin.validated import ValidatedAdmin, ValidatedForm
 from infrastructure.errors import InputError
-from infrastructure.models.authors import changes_by
+from infrastructure.models.validated import changes_by
 from infrastructure.storable import storable_text
 from telemetry.admin.links import device_url
 from telemetry.device_import import LARGEST_FILE, import_devices
-from telemetry.models import Device
+from telemetry.models import Device, Zone
+
+
+@admin.register(Zone)
+class ZoneAdmin(ValidatedAdmin):
+    list_display = ["name"]
+    change_form_outer_before_template = "pages/zone_map.html"
+    search_fields = ["name"]
+
 
 # Sent with `file_name` and `imported`. An import writes in bulk, so the rows send no signal of their own.
 devices_imported = Signal()

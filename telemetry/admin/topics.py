@@ -1,14 +1,61 @@
+"""The lists of topics, last values and rejected messages."""
+
+from typing import Any
+
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from infrastructure.admin.display import NOTHING, link, link_to_list, moment_of
-from infrastructure.admin.validated import ValidatedAdmin
+from infrastructure.admin.display import NOTHING, code, link, link_to_list, moment_of
+from infrastructure.admin.validated import LongListAdmin, ReadOnlyAdmin, ValidatedAdmin, exact_filter
 from infrastructure.times import MILLISECOND, SECOND, format_duration
 from telemetry.admin.links import topic_url
-from telemetry.models import Topic
+from telemetry.models import LastValues, RejectedMessage, Topic
 from telemetry.topic_names import PULSAR_PREFIX
 from telemetry.topics import ODDITIES
+
+_received = moment_of("received", "received")
+
+
+@admin.register(LastValues)
+class LastValuesAdmin(LongListAdmin, ReadOnlyAdmin):
+    list_display = ["topic", "device", _received, "start_of_values"]
+    list_filter = [exact_filter("topic", "topic"), exact_filter("device", "device")]
+    search_fields = ["topic", "device"]
+    ordering = ["topic", "device"]
+    fields = readonly_fields = ["topic", "device", _received, moment_of("time", "time"), "all_values"]
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """The running cacher would not notice. Retiring the device is the way."""
+        return False
+
+    @admin.display(description="Values")
+    def start_of_values(self, last: LastValues) -> str:
+        return code(last.values, 120)
+
+    @admin.display(description="Values")
+    def all_values(self, last: LastValues) -> str:
+        return code(last.values)
+
+
+_received = moment_of("received", "received")
+
+
+@admin.register(RejectedMessage)
+class RejectedMessageAdmin(ReadOnlyAdmin):
+    list_display = [_received, "topic", "reason", "start_of_payload"]
+    list_filter = ["topic"]
+    search_fields = ["reason", "payload"]
+    fields = readonly_fields = ["topic", _received, "reason", "whole_payload"]
+
+    @admin.display(description="Payload")
+    def start_of_payload(self, rejected: RejectedMessage) -> str:
+        return code(rejected.payload, 80)
+
+    @admin.display(description="Payload")
+    def whole_payload(self, rejected: RejectedMessage) -> str:
+        return code(rejected.payload)
+
 
 _SETTINGS = ["name", "device_field", "time_field", "time_unit", "timezone", "each", "max_delay", "retention"]
 _last_received = moment_of("last_received", "last message")

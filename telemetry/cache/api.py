@@ -6,7 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from infrastructure.api.fields import NanosecondsField
+from infrastructure.api.validated import NanosecondsField
 from telemetry.cache.latest import devices_on, latest_of
 from telemetry.models import Topic
 

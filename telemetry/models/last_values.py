@@ -1,3 +1,5 @@
+"""What the cacher stores of devices, for others to read."""
+
 from django.db import models
 
 from telemetry.devices import LONGEST_DEVICE
@@ -23,3 +25,15 @@ class LastValues(models.Model):
 
     def __str__(self) -> str:
         return f"{self.topic} {self.device}".rstrip()
+
+
+class Census(models.Model):
+    """One row: how many topics and devices the cacher holds. Only the cacher writes it."""
+
+    topics = models.IntegerField()
+    devices = models.IntegerField()
+    fullest = models.CharField(max_length=LONGEST_TOPIC, blank=True)  # the topic with the most devices
+    devices_on_fullest = models.IntegerField()
+
+    def __str__(self) -> str:
+        return f"{self.devices:,} on {self.topics:,} topics"

@@ -60,7 +60,7 @@ def test_a_line_that_the_cacher_would_find_too_deep_is_not_accepted(api):
 
 def test_a_topic_that_the_cacher_would_reject_is_not_accepted(api, monkeypatch):
     Topic.objects.create(name="/a/b")
-    monkeypatch.setattr("gateways.topic_clashes._known", (0, {}))
+    monkeypatch.setattr("gateways.limits._known", (0, {}))
     answer = post(api, "{}", "a_b")
     assert answer.status_code == 400 and "Rename one" in answer.json()["detail"]
 

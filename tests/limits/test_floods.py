@@ -4,9 +4,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from data_collection.firing import limits
+from data_collection.firing import limits as quotas
 from data_collection.models import Event
-from gateways import device_limits
+from gateways import limits
 from telemetry import capacity
 from telemetry.bus.intake import publish
 from telemetry.models import Device, LastValues, RejectedMessage, Topic
@@ -21,8 +21,8 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(capacity, "MOST_DEVICES", 10)
     monkeypatch.setattr(capacity, "MOST_DEVICES_IN_ALL", 15)
     monkeypatch.setattr(room, "STORM_EVENTS", 100)
-    monkeypatch.setattr(device_limits, "TRUSTED_SECONDS", -1)
-    monkeypatch.setattr(device_limits, "_census", (0, None))
+    monkeypatch.setattr(limits, "TRUSTED_SECONDS", -1)
+    monkeypatch.setattr(limits, "_census", (0, None))
 
 
 def send(cacher, topic, devices, **values):
@@ -121,7 +121,7 @@ def test_a_storm_of_events_is_kept_whole_and_named_until_it_ends(cacher):
 
 
 def test_a_trigger_past_its_daily_limit_rests_until_it_is_changed_or_the_day_ends(wait, cacher, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_IN_A_DAY", 5)
+    monkeypatch.setattr(quotas, "MAX_IN_A_DAY", 5)
     trigger = make_trigger()
     make_trigger("other", "t > 98")
     send(cacher, "/m", range(3), t=95)

@@ -5,7 +5,7 @@ import pytest
 
 PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
 ROWS = {
-    "A body, as sent and after gzip": "gateways.request_body.LARGEST_BODY",
+    "A body, as sent and after gzip": "gateways.limits.LARGEST_BODY",
     "Messages in a body, or lines": "telemetry.payloads.MOST_MESSAGES",
     "Objects and arrays in a body; values": "telemetry.payloads.MOST_VALUES",
     "Nesting of a body, its outer array included": "telemetry.payloads.DEEPEST",

@@ -5,7 +5,7 @@ from infrastructure.models.counters import RULES_REVISION
 from infrastructure.times import NEVER, YEAR_2000
 from telemetry.messages import Rejection
 from telemetry.models import Counter, RejectedMessage, Topic
-from telemetry.models.rejected_messages import LONGEST_EXCERPT, REJECTIONS_KEPT
+from telemetry.models.topics import LONGEST_EXCERPT, REJECTIONS_KEPT
 from telemetry.recording import record_topics
 from telemetry.topics import TopicCounts, TopicSettings
 

@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from infrastructure.models.authors import LONGEST_AUTHOR
+from infrastructure.models.validated import LONGEST_AUTHOR
 
 
 class RuleChange(models.Model):

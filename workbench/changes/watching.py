@@ -10,7 +10,7 @@ from django.utils.text import Truncator
 
 from data_collection.models import Trigger, TriggerVersion
 from data_collection.models.triggers import versions_kept
-from infrastructure.models.authors import current_author
+from infrastructure.models.validated import current_author
 from telemetry.device_import import Imported
 from telemetry.models import Device
 from workbench.changes.models import RuleChange

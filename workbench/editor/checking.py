@@ -7,7 +7,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from data_collection.admin.header_lines import read_header_lines
+from data_collection.admin.trigger_parts import read_header_lines
 from data_collection.models import EventType, RequestedData, Trigger
 from data_collection.models.triggers import SETTINGS
 from data_collection.trigger_rule import DURATIONS, TriggerRule, build_trigger, check_variable_name

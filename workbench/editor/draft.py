@@ -9,7 +9,7 @@ from data_collection.models import RequestedData, Trigger
 from data_collection.models.triggers import SETTINGS
 from data_collection.trigger_rule import ONCE
 from infrastructure.errors import InputError
-from infrastructure.models.ids import read_id
+from infrastructure.models.validated import read_id
 
 TEXTS = ("key", "name", "description", *SETTINGS, "event_type", "level", "version")
 MOST_ROWS = 200

@@ -7,8 +7,7 @@ from django.db.models import Model
 from data_collection.models import ConditionVariable, EventType, RequestedData, Trigger
 from data_collection.requested_data import EVENT
 from infrastructure.errors import InputError
-from infrastructure.models.authors import changes_by
-from infrastructure.models.validated import changing_rules
+from infrastructure.models.validated import changes_by, changing_rules
 from telemetry.fields import FieldRef
 from workbench.editor.checking import Check
 from workbench.rules.section import delete_unused

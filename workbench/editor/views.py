@@ -15,7 +15,7 @@ from data_collection.models.event_types import Level
 from data_collection.models.requested_data import shown_destination
 from data_collection.trigger_rule import TriggerRule
 from infrastructure.errors import InputError
-from infrastructure.models.ids import read_id
+from infrastructure.models.validated import read_id
 from infrastructure.times import NEVER, parse_duration, parse_time
 from workbench.admin_pages import admin_page, render_page
 from workbench.editor.checking import WHOLE_FORM, Check

@@ -6,8 +6,8 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from infrastructure.access.guard import refusal
-from infrastructure.access.scopes import Scope
+from infrastructure.access.roles import Scope
+from infrastructure.access.tokens import refusal
 from workbench.health.checks import examine, parts_in_use
 from workbench.health.finding import Finding
 

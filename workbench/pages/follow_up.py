@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
-from data_collection.admin.notes import merged_note
+from data_collection.admin.events import merged_note
 from data_collection.models import Event
 from workbench.admin_pages import admin_page
 

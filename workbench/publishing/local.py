@@ -10,8 +10,7 @@ from cacher.live.lease import EXPIRES_AFTER
 from cacher.live.storage import load_rules
 from cacher.models import Heartbeat
 from infrastructure.errors import InputError
-from infrastructure.models.authors import changes_by
-from infrastructure.models.validated import changing_rules
+from infrastructure.models.validated import changes_by, changing_rules
 from infrastructure.times import SECOND
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.intake import json_entry, publish_entries

@@ -13,7 +13,7 @@ from data_collection.factories.factories import (
     ZoneFactory,
 )
 from data_collection.models import ConditionVariable, Event, EventType, Trigger, TriggerVersion
-from infrastructure.models.authors import changes_by
+from infrastructure.models.validated import changes_by
 from infrastructure.times import SECOND
 from telemetry.models import Zone
 

@@ -11,8 +11,8 @@ from data_collection.effects import EventEnded, EventOpened, TriggerEffects
 from data_collection.factories import factories
 from data_collection.models import Event, EventType
 from data_collection.models.event_types import Level
-from data_collection.notifications.levels import LEVELS
 from data_collection.notifications.models import Mute
+from data_collection.notifications.rule import LEVELS
 from data_collection.recording import record
 from infrastructure.outbox import addresses, sending
 from infrastructure.outbox.models import Delivery, Lane

@@ -13,8 +13,8 @@ from django.utils import timezone
 from data_collection.factories import factories
 from data_collection.models import Event
 from data_collection.notifications.deliveries import learn_services
-from data_collection.notifications.levels import LEVELS
 from data_collection.notifications.models import Notification
+from data_collection.notifications.rule import LEVELS
 from infrastructure.outbox.models import Delivery
 from infrastructure.outbox.queue import send_again
 from tests.data_collection.notifications.test_delivery import drain, end, fire, opened

@@ -7,10 +7,10 @@ from django.db import OperationalError
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from infrastructure.access import guard, tokens
-from infrastructure.access.guard import refusal
+from infrastructure.access import tokens
 from infrastructure.access.models import Token
-from infrastructure.access.scopes import Scope
+from infrastructure.access.roles import Scope
+from infrastructure.access.tokens import refusal
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def test_a_database_outage_is_not_reported_as_a_wrong_token(status, monkeypatch)
     def away(secret):
         raise OperationalError
 
-    monkeypatch.setattr(guard, "holder_of", away)
+    monkeypatch.setattr(tokens, "holder_of", away)
     assert status(Scope.READ, "Token tg_x") == 503
 
 

@@ -4,7 +4,7 @@ import pytest
 from django.db import transaction
 from django.utils import timezone
 
-from infrastructure.outbox import clock, deliveries, retention, sending
+from infrastructure.outbox import deliveries, jobs, retention, sending
 from infrastructure.outbox.kind import Kind
 from infrastructure.outbox.models import Delivery, Lane
 from infrastructure.outbox.queue import enqueue, send_again
@@ -212,7 +212,7 @@ def test_a_clock_that_is_set_back_delays_nothing(receiver, wait):
     owe(receiver.url, "untried")
     receiver.answer = lambda post: 200
     wait(-3600)
-    clock.end_impossible_waits()
+    jobs.end_impossible_waits()
     wait()
     assert states() == ["delivered"] * 2
 
@@ -231,6 +231,6 @@ def test_a_wait_that_is_meant_is_not_taken_for_a_wrong_clock(receiver, wait):
         ]
     )
     wait()
-    clock.end_impossible_waits()
+    jobs.end_impossible_waits()
     wait(60)
     assert received(receiver) == [1]

@@ -5,7 +5,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from cacher.live import Cacher
-from gateways import topic_clashes
+from gateways import limits
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.models import Topic
@@ -220,7 +220,7 @@ def test_chunks_are_as_influxdb_sends_them(api, store, influxd):
 
 
 def test_a_measurement_whose_topic_clashes_on_pulsar_is_a_bad_line(api, monkeypatch):
-    monkeypatch.setattr(topic_clashes, "_known", (0.0, {}))
+    monkeypatch.setattr(limits, "_known", (0.0, {}))
     Topic.objects.create(name="/plant/pump/rpm")
     lines = "pump_rpm v=1\nfan/rpm v=1\nfan_rpm v=1"
     answer = api.post("/write?db=plant", lines, content_type="text/plain")

@@ -11,7 +11,7 @@ from django.urls import reverse
 from data_collection.factories import factories
 from data_collection.models import Event, Trigger
 from generators.factories import GeneratorFactory
-from infrastructure.models.authors import changes_by
+from infrastructure.models.validated import changes_by
 from infrastructure.outbox.models import Delivery
 from streams.factories import StreamFactory
 from streams.models import Stream

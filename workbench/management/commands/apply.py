@@ -21,7 +21,7 @@ class Command(DatabaseCommand):
         )
 
     def handle(self, *args: Any, rules: str, dry_run: bool, prune: bool, **options: Any) -> None:
-        from infrastructure.models.authors import changes_by
+        from infrastructure.models.validated import changes_by
         from workbench.rules.applying import apply_rules
         from workbench.rules.changes import ADDED, CHANGED, REMOVED
         from workbench.rules.reader import read_rules_file

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from cacher.engine import Rules
-from data_collection.notifications.levels import LEVELS
+from data_collection.notifications.rule import LEVELS
 from data_collection.retention import check_retention
 from workbench.rules.nodes import Node
 from workbench.rules.section import Section, delete_unused, save_changes, without_defaults

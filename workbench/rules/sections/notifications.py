@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from data_collection.notifications.levels import LEVELS
-from data_collection.notifications.rule import NotificationRule
+from data_collection.notifications.rule import LEVELS, NotificationRule
 from infrastructure.errors import InputError, suggestion
 from workbench.rules.nodes import Node
 from workbench.rules.section import HIDDEN, Section, hide_secret, save_changes, without_defaults

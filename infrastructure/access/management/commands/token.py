@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from infrastructure.access.scopes import Scope
+from infrastructure.access.roles import Scope
 from infrastructure.database import DatabaseCommand
 from infrastructure.errors import InputError
 

@@ -1,0 +1,73 @@
+"""The API of topics, devices, zones and rejected messages."""
+
+from rest_framework import serializers, viewsets
+
+from infrastructure.api.validated import NanosecondsField, ValidatedSerializer, ValidatedViewSet
+from telemetry.models import Device, RejectedMessage, Topic, Zone
+from telemetry.topics import ODDITIES
+
+
+class TopicSerializer(ValidatedSerializer):
+    last_received = NanosecondsField()
+    suggested_max_delay = serializers.CharField(read_only=True)
+    doubts = serializers.JSONField(source="open_doubts", read_only=True)
+
+    class Meta:
+        model = Topic
+        fields = [
+            *(
+                "id",
+                "url",
+                "name",
+                "pulsar_name",
+                "device_field",
+                "time_field",
+                "time_unit",
+                "timezone",
+                "each",
+            ),
+            *("max_delay", "retention", "messages", *ODDITIES, "examples", "doubts", "last_received"),
+            "suggested_max_delay",
+        ]
+
+
+class TopicViewSet(ValidatedViewSet):
+    queryset = Topic.objects.all()
+    serializer_class = TopicSerializer
+    filterset_fields = ["name"]
+
+
+class DeviceSerializer(ValidatedSerializer):
+    class Meta:
+        model = Device
+        fields = ["id", "url", "name", "attributes", "expected_on", "retired"]
+
+
+class DeviceViewSet(ValidatedViewSet):
+    queryset = Device.objects.all()
+    serializer_class = DeviceSerializer
+    filterset_fields = ["name", "retired"]
+
+
+class ZoneSerializer(ValidatedSerializer):
+    class Meta:
+        model = Zone
+        fields = ["id", "url", "name", "geojson"]
+
+
+class ZoneViewSet(ValidatedViewSet):
+    queryset = Zone.objects.all()
+    serializer_class = ZoneSerializer
+    filterset_fields = ["name"]
+
+
+class RejectedMessageSerializer(serializers.HyperlinkedModelSerializer):
+    class Meta:
+        model = RejectedMessage
+        fields = ["id", "url", "topic", "received", "reason", "payload"]
+
+
+class RejectedMessageViewSet(viewsets.ReadOnlyModelViewSet):
+    queryset = RejectedMessage.objects.all()
+    serializer_class = RejectedMessageSerializer
+    filterset_fields = ["topic"]
