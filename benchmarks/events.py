@@ -44,7 +44,7 @@ def compare_inserts() -> int:
     from django.db import connection
 
     from data_collection.models import Event
-    from data_collection.recording import record
+    from data_collection.storing import record
 
     def insert_ready_rows(columns: list[str], rows: list[Any]) -> None:
         names, marks = ", ".join(f'"{name}"' for name in columns), ", ".join(["%s"] * len(columns))
@@ -115,7 +115,7 @@ def beside_commits(title: str, work: Callable[[], object]) -> None:
 
     from data_collection.effects import EventOpened, TriggerEffects
     from data_collection.event_feeds.records import newest_event_id
-    from data_collection.recording import record
+    from data_collection.storing import record
     from infrastructure.checkpoints import checkpoint
 
     done, waits = threading.Event(), []
@@ -174,7 +174,7 @@ def main(count: int, home: str) -> None:
 
     django.setup()
     from data_collection.factories.factories import TriggerFactory
-    from data_collection.recording import record
+    from data_collection.storing import record
 
     if connection.vendor == "sqlite":  # on disk, not in memory
         connection.settings_dict["TEST"]["NAME"] = str(Path(home, "events.sqlite3"))

@@ -3,7 +3,7 @@ from infrastructure.worker.job import Job
 
 
 def _forget_old_keys() -> bool:
-    from cacher.live.repeats import forget_old_keys
+    from cacher.live.idempotency import forget_old_keys
 
     return forget_old_keys()
 

@@ -9,14 +9,14 @@ from infrastructure.gc_tuning import expect_batches
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 django.setup(set_prefix=False)
 
+from config.publish_fast_path import ShortWayHandler  # noqa: E402
 from config.request_threads import AsgiApplication  # noqa: E402
-from config.short_way import ShortWayHandler  # noqa: E402
+from telemetry.bus.heartbeat import start_heartbeat  # noqa: E402
 from telemetry.bus.pairing import watch_pairing  # noqa: E402
-from telemetry.bus.pulse import start_pulse  # noqa: E402
 
 application = AsgiApplication(ShortWayHandler(), settings.WEB_THREADS)
 import_module(settings.ROOT_URLCONF)  # now, so that the first request does not wait for it
-start_pulse()
+start_heartbeat()
 watch_pairing()
 
 expect_batches()

@@ -14,7 +14,7 @@ from urllib.parse import unquote_to_bytes
 
 from django.http import HttpResponse, HttpResponseBase
 
-from config.short_way import Environ, ShortWayHandler, can_be_grouped
+from config.publish_fast_path import Environ, ShortWayHandler, can_be_grouped
 from config.uploads import Receive, Upload, UploadError, Uploads
 from config.views import refusal
 

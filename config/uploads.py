@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from django.conf import settings
 
-from gateways.limits import LARGEST_BODY
+from gateways.limits import MAX_BODY_SIZE
 
 Receive = Callable[[], Awaitable[dict[str, Any]]]
 
@@ -46,7 +46,7 @@ class Uploads:
         """Puts the body and its length in `environ`, or raises UploadError. Either way, `free` must follow."""
         stated = None if "HTTP_TRANSFER_ENCODING" in environ else int(environ.get("CONTENT_LENGTH", 0))
         is_form = environ.get("CONTENT_TYPE", "").lower().startswith("multipart/form-data")
-        limit = MAX_FORM_BYTES if is_form else LARGEST_BODY
+        limit = MAX_FORM_BYTES if is_form else MAX_BODY_SIZE
         _check_size(stated or 0, limit)
         self._arriving[upload] = asyncio.current_task()  # type: ignore[assignment]
         self._plan_check()

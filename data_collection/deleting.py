@@ -20,7 +20,7 @@ from data_collection.models import DeletedTrigger, Event, EventDeletion, EventTy
 from data_collection.models.events import EventQuerySet
 from infrastructure.api.filters import MomentFilter
 from infrastructure.errors import InputError, suggestion
-from infrastructure.models.validated import LONGEST_AUTHOR
+from infrastructure.models.validated import MAX_AUTHOR_LENGTH
 from infrastructure.times import EARLIEST, to_datetime
 
 EVENTS_A_STEP = 2_000
@@ -74,7 +74,7 @@ def request_deletion(filters: Mapping[str, str], by: object, through: int | None
         through=through,
         expected=found["n"],
         position=found["first"] - 1 if found["n"] else through,
-        requested_by=str(by)[:LONGEST_AUTHOR],
+        requested_by=str(by)[:MAX_AUTHOR_LENGTH],
     )
 
 

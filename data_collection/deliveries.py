@@ -4,7 +4,7 @@ from django.db import transaction
 
 from data_collection.models import RequestedData
 from data_collection.models.requested_data import is_webhook
-from data_collection.recording.posts import POSE
+from data_collection.storing.posts import POSE
 from infrastructure.errors import InputError
 from infrastructure.outbox.deliveries import Target
 from infrastructure.outbox.kind import Kind, Refused
@@ -20,7 +20,7 @@ def webhook_target(delivery: Delivery) -> Target | None:
 
 def _write_refused_poses(deliveries: list[Delivery]) -> None:
     """For a pose that is sent again, such as after its source was created."""
-    from data_collection.recording.poses import PoseReader
+    from data_collection.storing.poses import PoseReader
 
     with transaction.atomic():
         reader = PoseReader()

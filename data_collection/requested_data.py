@@ -13,7 +13,7 @@ from telemetry.topic_names import is_pulsar_spelling
 EVENT = "$EVENT$"
 TIME = "$TIME$"
 POSES_PATH = "/api/poses/"
-DEEPEST_PAYLOAD = 20
+MAX_PAYLOAD_DEPTH = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,8 +63,8 @@ def _check_destination(url: object) -> None:
 
 
 def _parse(value: Any, path: tuple[str | int, ...]) -> Any:
-    if len(path) > DEEPEST_PAYLOAD:
-        raise InputError(f"A payload nests at most {DEEPEST_PAYLOAD} deep.", "payload")
+    if len(path) > MAX_PAYLOAD_DEPTH:
+        raise InputError(f"A payload nests at most {MAX_PAYLOAD_DEPTH} deep.", "payload")
     if isinstance(value, dict):
         return {str(key): _parse(item, (*path, key)) for key, item in value.items()}
     if isinstance(value, list):

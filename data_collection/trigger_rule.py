@@ -16,7 +16,7 @@ from telemetry.fields import FieldRef, parse_field_ref
 EVERY = "every"
 ONCE = "once"
 DURATIONS = ("hold", "clear_hold", "cooldown", "silence", "within", "max_age")
-HIGHEST_COUNT = 10_000
+MAX_COUNT = 10_000
 _KEY = re.compile(r"[\w][\w.-]{0,99}")
 _NOT_WITH = {
     "silence": ("hold", "clear", "clear_hold", "cooldown", "count", "max_age"),
@@ -165,8 +165,8 @@ def _check_combination(key: str, given: set[str], count: object) -> None:
                 raise InputError(
                     f'trigger "{key}" cannot have both {setting} and {other}. Remove one.', other
                 )
-    if count is not None and (type(count) is not int or not 1 <= count <= HIGHEST_COUNT):
-        raise InputError(f'trigger "{key}": count is a whole number from 1 to {HIGHEST_COUNT:,}.', "count")
+    if count is not None and (type(count) is not int or not 1 <= count <= MAX_COUNT):
+        raise InputError(f'trigger "{key}": count is a whole number from 1 to {MAX_COUNT:,}.', "count")
     if ("count" in given) != ("within" in given):
         raise InputError(
             f'trigger "{key}" needs both count and within, such as count: 3 and within: 10m.',

@@ -11,7 +11,7 @@ from infrastructure.errors import InputError
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.intake import publish
 from telemetry.messages import Batch
-from telemetry.payloads import MOST_MESSAGES, TooLargeError, parse_json
+from telemetry.payloads import MAX_MESSAGES, TooLargeError, parse_json
 from telemetry.topic_names import topic_name
 
 LINES_TYPES = ("application/x-ndjson", "application/jsonl")
@@ -68,8 +68,8 @@ def _document(body: bytes) -> tuple[int, bytes]:
 
 
 def _lines(body: bytes) -> tuple[int, bytes]:
-    if max(body.count(b"\n"), body.count(b"\r")) > MOST_MESSAGES:
-        raise TooLargeError(f"has more than {MOST_MESSAGES:,} lines")
+    if max(body.count(b"\n"), body.count(b"\r")) > MAX_MESSAGES:
+        raise TooLargeError(f"has more than {MAX_MESSAGES:,} lines")
     messages = []
     for number, line in enumerate(body.splitlines(), 1):
         try:

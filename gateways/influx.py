@@ -20,7 +20,7 @@ from telemetry.bus.intake import publish_entries
 from telemetry.line_protocol.entries import entries_of
 from telemetry.line_protocol.parsing import Parsed, parse_lines
 
-MOST_LINES = 500_000
+MAX_LINES = 500_000
 
 
 @csrf_exempt
@@ -37,15 +37,15 @@ def write(request: HttpRequest, second_version: bool = False) -> HttpResponse:
         else:
             database, retention = request.GET.get("db", ""), request.GET.get("rp", "")
         body, precision = read_body(request), request.GET.get("precision") or "ns"
-        if body.count(b"\n") > MOST_LINES:
+        if body.count(b"\n") > MAX_LINES:
             return error_answer(
-                413, f"a write has at most {MOST_LINES} lines: send it in parts", second_version
+                413, f"a write has at most {MAX_LINES} lines: send it in parts", second_version
             )
         parsed = parse_lines(body, topic_prefix(database, retention), precision, time.time_ns())
         for topic, reason in clashes(parsed.points).items():
             for number in parsed.points.pop(topic).numbers:
                 parsed.refuse(number, topic.encode(), reason)
-        _refuse_newcomers(parsed)
+        _refuse_new_devices(parsed)
         if entries := entries_of(parsed):
             began = time.time_ns()
             publish_entries(entries)
@@ -66,7 +66,7 @@ def _topic_of(line: str, prefix: str) -> str:
     return line if line.startswith(prefix) else f"{prefix}/{line.replace(',', ' ').partition(' ')[0]}"
 
 
-def _refuse_newcomers(parsed: Parsed) -> None:
+def _refuse_new_devices(parsed: Parsed) -> None:
     """As InfluxDB does past its limit on series: those lines are dropped, and the rest is written."""
     for topic in list(filter(is_crowded, parsed.points)):
         points = parsed.points.pop(topic)

@@ -20,36 +20,36 @@ from telemetry.bus.intake import publish_entries
 from telemetry.capacity import why_no_new_device, why_no_new_topic
 from telemetry.messages import Batch
 from telemetry.models import Census, Device, LastValues, Topic
-from telemetry.models.topics import LONGEST_EXCERPT
+from telemetry.models.topics import MAX_EXCERPT_LENGTH
 from telemetry.payloads import TooLargeError
 from telemetry.reading.names import find_device_field
 from telemetry.reading.reader import SERIES, read_devices
 from telemetry.reading.search import FIRST_LOOKS
-from telemetry.topic_names import LONGEST_TOPIC, name_clash, pulsar_name
+from telemetry.topic_names import MAX_TOPIC_LENGTH, name_clash, pulsar_name
 from telemetry.topics import TopicSettings
 
-LARGEST_BODY = 32 * 2**20  # both as sent and unpacked
+MAX_BODY_SIZE = 32 * 2**20  # both as sent and unpacked
 
 
 class BodyTooLargeError(TooLargeError):
     def __init__(self) -> None:
-        super().__init__(f"is larger than {LARGEST_BODY >> 20} MB")
+        super().__init__(f"is larger than {MAX_BODY_SIZE >> 20} MB")
 
 
 def read_body(request: HttpRequest) -> bytes:
     """`config.uploads` has seen to it that the body is whole, and has put its length in the request."""
-    if int(request.META.get("CONTENT_LENGTH") or 0) > LARGEST_BODY:
+    if int(request.META.get("CONTENT_LENGTH") or 0) > MAX_BODY_SIZE:
         raise BodyTooLargeError
     body = request.read()
     encoding = request.META.get("HTTP_CONTENT_ENCODING", "").lower()
     if encoding == "gzip":
         try:
-            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(LARGEST_BODY + 1)
+            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_BODY_SIZE + 1)
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"The body is not gzip, though Content-Encoding says so: {error}.") from None
     elif encoding not in ("", "identity"):
         raise InputError("The only Content-Encoding is gzip.")
-    if len(body) > LARGEST_BODY:
+    if len(body) > MAX_BODY_SIZE:
         raise BodyTooLargeError
     return body
 
@@ -134,8 +134,8 @@ def _unknown(topic: str, devices: set[str]) -> set[str]:
 
 
 def refusal_entry(topic: str, body: bytes, reason: str) -> Entry:
-    options = {"topic": f"/{topic.strip('/')}"[:LONGEST_TOPIC], "reason": reason[:LONGEST_EXCERPT]}
-    return Entry("", body[: LONGEST_EXCERPT + 1], "rejected", options=options)
+    options = {"topic": f"/{topic.strip('/')}"[:MAX_TOPIC_LENGTH], "reason": reason[:MAX_EXCERPT_LENGTH]}
+    return Entry("", body[: MAX_EXCERPT_LENGTH + 1], "rejected", options=options)
 
 
 def list_refusals(refused: Iterable[tuple[str, bytes, str]]) -> None:

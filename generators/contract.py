@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 Level = Literal["DEBUG", "INFO", "WARN", "ERROR"]
-LONGEST_LINE = 2000  # of a log
+MAX_LINE_LENGTH = 2000  # of a log
 
 
 @dataclass(frozen=True, slots=True)

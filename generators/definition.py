@@ -17,7 +17,7 @@ from infrastructure.errors import InputError
 from telemetry.topic_names import pulsar_name
 from telemetry.topics import NO_FIELD, TopicSettings
 
-LARGEST_CONFIG = 1_000_000
+MAX_CONFIG_SIZE = 1_000_000
 _KEY = re.compile(r"\w[\w.-]{0,99}")
 
 
@@ -74,8 +74,8 @@ def _check_size(settings: object) -> None:
         size = len(orjson.dumps(settings))
     except TypeError as problem:
         raise InputError(f"The config cannot be stored as JSON: {problem}.") from None
-    if size > LARGEST_CONFIG:
-        raise InputError(f"A config has at most {LARGEST_CONFIG:,} bytes; this one has {size:,}.")
+    if size > MAX_CONFIG_SIZE:
+        raise InputError(f"A config has at most {MAX_CONFIG_SIZE:,} bytes; this one has {size:,}.")
 
 
 def check_no_cycle(definitions: Sequence[Definition]) -> None:

@@ -16,7 +16,7 @@ from infrastructure.admin.display import CODE_STYLE
 from infrastructure.admin.validated import ValidatedForm
 from infrastructure.errors import InputError
 
-MOST_ROWS = 1000
+MAX_ROWS = 1000
 EMPTY: tuple[Any, ...] = (None, "", [], {})
 Place = tuple[forms.BaseForm, str | None]
 
@@ -170,7 +170,7 @@ class KindForm(ValidatedForm):
         initial = self.load(self.instance.config if self.instance.pk else self.example)
         self.initial.update({name: value for name, value in initial.items() if name in self.declared_fields})
         self.formsets = {
-            name: forms.formset_factory(inline.form, extra=0, max_num=MOST_ROWS, absolute_max=MOST_ROWS)(
+            name: forms.formset_factory(inline.form, extra=0, max_num=MAX_ROWS, absolute_max=MAX_ROWS)(
                 self.data if self.is_bound else None, prefix=name, initial=initial.get(name) or []
             )
             for name, inline in self.inlines.items()

@@ -13,7 +13,7 @@ from infrastructure.times import SECOND
 from telemetry.messages import Payload
 
 ROWS = 10
-MOST_ROWS = 1000
+MAX_ROWS = 1000
 PATIENCE = 2.0
 
 

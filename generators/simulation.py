@@ -12,7 +12,7 @@ from contextlib import closing
 from generators.contract import LogLine, Output, RunContext, Step
 from generators.definition import Definition, check_no_cycle
 from infrastructure.errors import InputError
-from infrastructure.times import EARLIEST, LONGEST_DURATION, NEVER, parse_time
+from infrastructure.times import EARLIEST, MAX_DURATION, NEVER, parse_time
 from telemetry.messages import Batch, Origin
 from telemetry.topic_names import pulsar_name
 
@@ -39,7 +39,7 @@ class Simulation:
         self.definitions = definitions
         self.start = start
         self.duration = duration
-        self.end = min(NEVER, start + (LONGEST_DURATION if duration is None else duration))
+        self.end = min(NEVER, start + (MAX_DURATION if duration is None else duration))
         self.log: deque[tuple[str, LogLine]] = deque(maxlen=LOG_LINES_KEPT)  # with the generator's key
         self.counts: Counter[tuple[str, str]] = Counter()  # by the generator's key and the label
         self._seeds = {one.key: secrets.randbits(63) if one.seed is None else one.seed for one in definitions}

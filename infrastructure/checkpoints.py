@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 
 from django.db import OperationalError, connection
 
-LONGEST_WAIT = 1.0  # seconds, for the write lock
+MAX_WAIT = 1.0  # seconds, for the write lock
 
 
 def checkpoint() -> None:
@@ -18,7 +18,7 @@ def checkpoint() -> None:
         return
     with (
         suppress(sqlite3.OperationalError, OperationalError),
-        closing(sqlite3.connect(connection.settings_dict["NAME"], LONGEST_WAIT)) as guard,
+        closing(sqlite3.connect(connection.settings_dict["NAME"], MAX_WAIT)) as guard,
         connection.cursor() as cursor,
     ):
         guard.execute("BEGIN IMMEDIATE")

@@ -8,7 +8,7 @@ import orjson
 
 from infrastructure.errors import InputError
 
-DEEPEST_JSON = 100
+MAX_JSON_DEPTH = 100
 
 
 def storable_text(text: str) -> str:
@@ -20,11 +20,11 @@ def storable_json(value: Any) -> str:
     """JSON text of a value from a message. NaN and infinities become null."""
     try:
         text = orjson.dumps(value)
-        if b"\\u0000" not in text and text.count(b"[") + text.count(b"{") <= DEEPEST_JSON:
+        if b"\\u0000" not in text and text.count(b"[") + text.count(b"{") <= MAX_JSON_DEPTH:
             return text.decode()
     except TypeError:
         pass
-    return json.dumps(_made_storable(value, DEEPEST_JSON), ensure_ascii=False)
+    return json.dumps(_made_storable(value, MAX_JSON_DEPTH), ensure_ascii=False)
 
 
 def _made_storable(value: Any, depth: int) -> Any:
@@ -41,11 +41,11 @@ def _made_storable(value: Any, depth: int) -> Any:
     return None if value is None else storable_text(str(value))
 
 
-def check_storable(value: Any, depth: int = DEEPEST_JSON) -> None:
+def check_storable(value: Any, depth: int = MAX_JSON_DEPTH) -> None:
     """For what a user typed, which is refused rather than altered."""
     if isinstance(value, dict | list | tuple):
         if not depth:
-            raise InputError(f"A value nests at most {DEEPEST_JSON} deep.")
+            raise InputError(f"A value nests at most {MAX_JSON_DEPTH} deep.")
         for item in (*value, *value.values()) if isinstance(value, dict) else value:
             check_storable(item, depth - 1)
     elif isinstance(value, str) and value != storable_text(value):

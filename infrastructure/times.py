@@ -25,7 +25,7 @@ EARLIEST = -(2**63) + 1
 NEVER = 2**63 - 1
 YEAR_2000 = 946_684_800 * SECOND
 FAR_AHEAD = 5 * MINUTE  # of its arrival: a message's time is then taken for a wrong clock
-LONGEST_DURATION = 36_500 * DAY
+MAX_DURATION = 36_500 * DAY
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBER = re.compile(r"-?[0-9]{1,19}(\.[0-9]{1,12})?")
@@ -169,7 +169,7 @@ def parse_duration(value: object) -> int:
         length = sum(int(Decimal(count) * _UNITS[unit]) for count, unit in _DURATION_PART.findall(text))
     else:
         raise InputError(f'"{value}" is not a duration. Write it as 500ms, 30s, 5m, 1h30m or 2d.')
-    if not 0 <= length <= LONGEST_DURATION:
+    if not 0 <= length <= MAX_DURATION:
         raise InputError(f'"{value}" is out of range: a duration is between 0 and 100 years.')
     return length
 

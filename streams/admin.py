@@ -8,10 +8,10 @@ from unfold.decorators import display
 from unfold.widgets import UnfoldAdminPasswordWidget, UnfoldBooleanSwitchWidget
 
 from infrastructure.admin.display import CODE_STYLE, NOTHING, link
+from infrastructure.admin.links import topic_url
 from infrastructure.admin.validated import ValidatedAdmin, ValidatedForm
 from infrastructure.times import MILLISECOND, SECOND, format_duration
 from streams.models import Stream
-from telemetry.admin.links import topic_url
 
 _HEALTH_COLOURS = {"running": "success", "no points yet": "info", "had errors": "warning"}
 

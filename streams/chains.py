@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from infrastructure.errors import InputError
 from streams.rule import StreamRule
 
-LONGEST_CHAIN = 16
+MAX_CHAIN = 16
 
 
 def in_order(streams: Iterable[StreamRule]) -> list[StreamRule]:
@@ -21,8 +21,8 @@ def in_order(streams: Iterable[StreamRule]) -> list[StreamRule]:
     try:
         for name in TopologicalSorter(upstream).static_order():
             depths[name] = 1 + max((depths[writer] for writer in upstream[name]), default=0)
-            if depths[name] > LONGEST_CHAIN:
-                raise InputError(f'Stream "{name}" ends a chain of more than {LONGEST_CHAIN} streams.')
+            if depths[name] > MAX_CHAIN:
+                raise InputError(f'Stream "{name}" ends a chain of more than {MAX_CHAIN} streams.')
     except CycleError as cycle:
         way = " > ".join(f'"{name}"' for name in cycle.args[1])
         raise InputError(f"These streams would feed each other in a cycle: {way}. Change a target.") from None

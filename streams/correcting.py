@@ -11,7 +11,7 @@ from streams.models import OwedCorrection, Stream
 from streams.rewriting import Rewriter, StreamBusyError
 from streams.windows.recomputing import stretches
 
-MOST_AT_ONCE = 500
+MAX_AT_ONCE = 500
 
 
 def correct(stream_id: str) -> bool:
@@ -19,7 +19,7 @@ def correct(stream_id: str) -> bool:
     stream = Stream.objects.filter(pk=stream_id).first()
     if stream is None:
         return False
-    owed = list(stream.owed_corrections.order_by("pk")[:MOST_AT_ONCE])
+    owed = list(stream.owed_corrections.order_by("pk")[:MAX_AT_ONCE])
     # What its source's own streams owed before this has to be in history first.
     upstream = OwedCorrection.objects.filter(stream__target=stream.source, stream__is_active=True)
     if (first_upstream := upstream.aggregate(first=Min("pk"))["first"]) is not None:
@@ -34,7 +34,7 @@ def correct(stream_id: str) -> bool:
                 last_error=f"A row was not corrected. {mistake.message}"
             )
         OwedCorrection.objects.filter(pk__in=[each.pk for each in owed]).delete()
-        return len(owed) == MOST_AT_ONCE
+        return len(owed) == MAX_AT_ONCE
     return False
 
 

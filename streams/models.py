@@ -12,12 +12,12 @@ from infrastructure.models.validated import RuleModel, changing_rules
 from infrastructure.times import EARLIEST, NEVER
 from streams.chains import in_order
 from streams.forward_target import check_credentials, write_url
-from streams.rule import LONGEST_NAME, StreamRule, parse_stream
+from streams.rule import MAX_NAME_LENGTH, StreamRule, parse_stream
 from telemetry.history.models import StoredChunk
 from telemetry.models import Topic
-from telemetry.topic_names import LONGEST_TOPIC, name_clash, pulsar_name
+from telemetry.topic_names import MAX_TOPIC_LENGTH, name_clash, pulsar_name
 
-MOST_STREAMS = 1_000
+MAX_STREAMS = 1_000
 EVERY_FIELD = ""  # as a column's name: a filter's `SELECT *`
 
 
@@ -32,9 +32,9 @@ class Stream(RuleModel):
         help_text='Such as: CREATE STREAM volts INTO "/robot/volts_1m" ON SELECT mean(volts) '
         'FROM "/robot/power" GROUP BY time(1m), robot'
     )
-    name = models.CharField(max_length=LONGEST_NAME, unique=True, editable=False, blank=True)
-    source = models.CharField(max_length=LONGEST_TOPIC, editable=False, blank=True)
-    target = models.CharField(max_length=LONGEST_TOPIC, editable=False, blank=True)
+    name = models.CharField(max_length=MAX_NAME_LENGTH, unique=True, editable=False, blank=True)
+    source = models.CharField(max_length=MAX_TOPIC_LENGTH, editable=False, blank=True)
+    target = models.CharField(max_length=MAX_TOPIC_LENGTH, editable=False, blank=True)
     description = models.TextField(blank=True)
     is_active = models.BooleanField(default=True, help_text="Switching it off drops its open windows.")
     forward_url = models.CharField(
@@ -126,8 +126,8 @@ class Stream(RuleModel):
         others = Stream.objects.exclude(pk=self.pk)
         if others.filter(name=rule.name).exists():
             raise InputError(f'A stream named "{rule.name}" exists already. Change or drop that one.')
-        if others.count() >= MOST_STREAMS:
-            raise InputError(f"There are {MOST_STREAMS:,} streams already, which is the limit.")
+        if others.count() >= MAX_STREAMS:
+            raise InputError(f"There are {MAX_STREAMS:,} streams already, which is the limit.")
         links = list(others.values_list("name", "source", "target", "is_active"))
         if self.is_active:
             in_order([rule, *(StreamRule(*link[:3], columns=()) for link in links if link[3])])
@@ -160,8 +160,8 @@ def _has_history(*topics: str) -> bool:
 class FormerColumns(models.Model):
     """What a stream wrote before it was edited or dropped. A row that it computes again loses these."""
 
-    stream = models.CharField(max_length=LONGEST_NAME)  # by name, since it may be made again
-    target = models.CharField(max_length=LONGEST_TOPIC)
+    stream = models.CharField(max_length=MAX_NAME_LENGTH)  # by name, since it may be made again
+    target = models.CharField(max_length=MAX_TOPIC_LENGTH)
     names = models.TextField(default="[]")  # JSON as text, which can spell NUL
 
     class Meta:

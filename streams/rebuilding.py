@@ -8,7 +8,7 @@ from infrastructure.errors import InputError, suggestion
 from streams.chains import in_order
 from streams.loading import active_rules
 from streams.models import Stream
-from streams.rewriting import Outcome, Rewriter, StreamBusyError
+from streams.rewriting import Rewriter, RewriteResult, StreamBusyError
 
 PATIENCE_SECONDS = 120
 
@@ -16,7 +16,7 @@ PATIENCE_SECONDS = 120
 @dataclass(frozen=True, slots=True)
 class Rebuilt:
     stream: str
-    outcome: Outcome
+    outcome: RewriteResult
     open_from: int | None  # windows from here on were left to the cacher
 
 

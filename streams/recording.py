@@ -13,7 +13,7 @@ _ADD_COUNTS = f"""
         lag = COALESCE(%s, lag), last_error = COALESCE(%s, last_error)
     WHERE name = %s
 """
-_LONGEST_LAG = 2**62
+_MAX_LAG = 2**62
 
 
 def record(effects: StreamEffects) -> None:
@@ -32,7 +32,7 @@ def _add_counts(by_stream: dict[str, StreamCounts]) -> None:
         (
             *(counts.points, counts.rows, counts.late),
             *(counts.skipped, counts.over_limit, counts.open_windows),
-            None if counts.lag is None else min(max(counts.lag, 0), _LONGEST_LAG),
+            None if counts.lag is None else min(max(counts.lag, 0), _MAX_LAG),
             counts.last_error or None,
             name,
         )

@@ -35,7 +35,7 @@ class StreamBusyError(Exception):
 
 
 @dataclass(slots=True)
-class Outcome:
+class RewriteResult:
     changed: int = 0
     expired: int = 0  # rows that were left as they are
 
@@ -73,9 +73,9 @@ class Rewriter:
 
     def rewrite(
         self, start: int, end: int, wanted: Callable[[int, Key], bool] | None = None, received_by: int = NEVER
-    ) -> Outcome:
+    ) -> RewriteResult:
         """`wanted` chooses rows by window start and key. Without it, all in the range are meant."""
-        outcome = Outcome()
+        outcome = RewriteResult()
         changes = self._changes(start, end, wanted, received_by, outcome)
         while some := list(islice(changes, ROWS_IN_A_COMMIT)):
             self._commit(some)
@@ -90,7 +90,7 @@ class Rewriter:
         end: int,
         wanted: Callable[[int, Key], bool] | None,
         received_by: int,
-        outcome: Outcome,
+        outcome: RewriteResult,
     ) -> Iterator[Row]:
         rule, grouping = self.rule, self._grouping
         chosen = wanted or (lambda start, key: True)

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from infrastructure.errors import InputError, suggestion
-from infrastructure.times import EARLIEST, LONGEST_DURATION, MILLISECOND
+from infrastructure.times import EARLIEST, MAX_DURATION, MILLISECOND
 from streams.aggregates import AGGREGATES
 from streams.language import syntax
 from streams.language.conditions import compile_condition
 from streams.language.spelling import quote, spell
 from streams.language.syntax import Call, Constant, CreateStream, Expression, Name, Select, Wildcard
-from telemetry.fields import LONGEST_FIELD
+from telemetry.fields import MAX_FIELD_LENGTH
 from telemetry.topic_names import is_reserved
 
-LONGEST_NAME = 100
-MOST_COLUMNS = 200
-MOST_KEYS = 32
+MAX_NAME_LENGTH = 100
+MAX_COLUMNS = 200
+MAX_KEYS = 32
 SHORTEST_INTERVAL = MILLISECOND
 
 
@@ -73,8 +73,10 @@ def _create_stream(text: str) -> CreateStream:
 
 def stream_rule(statement: CreateStream, database: str = "", retention: str = "") -> StreamRule:
     select, name = statement.select, statement.name
-    if len(name) > LONGEST_NAME or not name.isprintable() or name != name.strip():
-        raise InputError(f"A stream's name is up to {LONGEST_NAME} characters, with no space at either end.")
+    if len(name) > MAX_NAME_LENGTH or not name.isprintable() or name != name.strip():
+        raise InputError(
+            f"A stream's name is up to {MAX_NAME_LENGTH} characters, with no space at either end."
+        )
     _check_clauses(statement)
     source, target = (end.topic(database, retention) for end in (select.sources[0], statement.target))
     if is_reserved(target):
@@ -109,13 +111,13 @@ def _check_clauses(statement: CreateStream) -> None:
             raise place.error(f"a stream takes no {keyword}")
     if len(select.sources) > 1:
         raise select.sources[1].at.error("a stream reads one source", "Several streams may share a target.")
-    if select.interval and not SHORTEST_INTERVAL <= select.interval.length <= LONGEST_DURATION:
+    if select.interval and not SHORTEST_INTERVAL <= select.interval.length <= MAX_DURATION:
         raise select.interval.at.error("a stream's interval is between 1ms and 100 years")
     if select.keys and not select.interval:
         raise select.clauses["GROUP BY"].error("GROUP BY needs time()", "Write it as time(1m), host.")
     if delay and not select.interval:
         raise delay.at.error("DELAY needs GROUP BY time()", "A filter has no windows to wait for.")
-    if delay and delay.length > LONGEST_DURATION:
+    if delay and delay.length > MAX_DURATION:
         raise delay.at.error("DELAY is at most 100 years")
 
 
@@ -126,8 +128,8 @@ def _keys(select: Select) -> tuple[str, ...]:
             names.append(_field(key))
         elif key not in (Wildcard(), Wildcard("tag")):
             raise key.at.error(f"found {spell(key)[:60]}, expected a key or *")
-        if len(names) > MOST_KEYS:
-            raise key.at.error(f"a stream has at most {MOST_KEYS} keys")
+        if len(names) > MAX_KEYS:
+            raise key.at.error(f"a stream has at most {MAX_KEYS} keys")
     return tuple(sorted(set(names)))
 
 
@@ -139,8 +141,8 @@ def _columns(select: Select, keys: tuple[str, ...]) -> tuple[Column, ...]:
         column = _call(written) if select.interval else _plain_column(written)
         if column.name in (*columns, *keys, "time"):
             raise written.at.error(f"the name {quote(column.name)} is taken", "Give it another with AS.")
-        if len(columns) == MOST_COLUMNS:
-            raise written.at.error(f"a stream has at most {MOST_COLUMNS} columns")
+        if len(columns) == MAX_COLUMNS:
+            raise written.at.error(f"a stream has at most {MAX_COLUMNS} columns")
         columns[column.name] = column
     return tuple(columns.values())
 
@@ -178,6 +180,6 @@ def _field(expression: Expression) -> str:
         is_text = isinstance(expression, Constant) and isinstance(expression.value, str)
         advice = "A name goes in double quotes." if is_text else ""
         raise expression.at.error(f"found {spell(expression)[:60]}, expected a field's name", advice)
-    if len(expression.name) > LONGEST_FIELD:
-        raise expression.at.error(f"a field's name has at most {LONGEST_FIELD} characters")
+    if len(expression.name) > MAX_FIELD_LENGTH:
+        raise expression.at.error(f"a field's name has at most {MAX_FIELD_LENGTH} characters")
     return expression.name

@@ -12,8 +12,8 @@ from infrastructure.models.validated import changing_rules
 from telemetry.files.table import TableRow, read_table
 from telemetry.models.devices import Device, attributes_in_use
 
-LARGEST_FILE = 20 * 2**20
-MOST_ROWS = 200_000
+MAX_FILE_SIZE = 20 * 2**20
+MAX_ROWS = 200_000
 _ANSWERS = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
 _NUMBER_IN_TEXT = re.compile(r"(?:^|[\s(])-?[0-9]+(?:[.,][0-9]+)?(?:$|[\s)°%]|-$)")
 _NEXT_TOPIC = re.compile(r"\s*[,;\n]\s*|\s+(?=/)")
@@ -37,8 +37,8 @@ def import_devices(file: IO[bytes], name: str) -> Imported:
     )
     if not rows:
         raise InputError("There is no device below the header.", place=name)
-    if len(rows) > MOST_ROWS:
-        raise InputError(f"A file may list at most {MOST_ROWS:,} devices. Split it.", place=name)
+    if len(rows) > MAX_ROWS:
+        raise InputError(f"A file may list at most {MAX_ROWS:,} devices. Split it.", place=name)
     _check_names(rows)
     _check_numbers(rows)
     with changing_rules():

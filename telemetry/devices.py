@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-LONGEST_DEVICE = 500
+MAX_DEVICE_LENGTH = 500
 
 
 def device_name(value: object) -> str | None:
     """A device field's value as text, so that 7, 7.0 and "7" are one device; None if it can name none."""
     if type(value) is str:
-        return value if 0 < len(value) <= LONGEST_DEVICE and value.isprintable() else None
+        return value if 0 < len(value) <= MAX_DEVICE_LENGTH and value.isprintable() else None
     if type(value) is int or type(value) is float:
         return str(value).removesuffix(".0")
     return None

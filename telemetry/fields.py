@@ -14,7 +14,7 @@ from telemetry.devices import device_name
 from telemetry.topic_names import PULSAR_PREFIX, is_pulsar_spelling, pulsar_name, topic_name
 
 DEVICE = "$DEVICE$"
-LONGEST_FIELD = 200
+MAX_FIELD_LENGTH = 200
 
 
 class Absent(Enum):
@@ -127,8 +127,8 @@ def parse_field_ref(text: object) -> FieldRef:
     topic, path = spelled[:dot], spelled[dot + 1 :].strip()
     if dot <= 0 or not path or not path.isprintable():
         raise InputError(f'"{text}" names no field. Write it as /topic.field, such as /robot/status.volts.')
-    if len(path) > LONGEST_FIELD:
-        raise InputError(f"A field's name has at most {LONGEST_FIELD} characters.")
+    if len(path) > MAX_FIELD_LENGTH:
+        raise InputError(f"A field's name has at most {MAX_FIELD_LENGTH} characters.")
     if topic == DEVICE:
         return FieldRef(DEVICE, path)
     name = topic_name(topic)

@@ -9,17 +9,17 @@ import orjson
 
 from infrastructure.errors import InputError
 
-DEEPEST = 100
+MAX_DEPTH = 100
 # Parsed, a few bytes of JSON can take fifty times as many, so a limit on a body's size is not enough.
-MOST_MESSAGES = 500_000
-MOST_CONTAINERS = 1_000_000
-MOST_VALUES = 5_000_000
+MAX_MESSAGES = 500_000
+MAX_CONTAINERS = 1_000_000
+MAX_VALUES = 5_000_000
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'",[{'))
 _AS_ZEROS = bytes.maketrans(b"123456789-", b"0000000000")
 _LONG_DIGITS = b"0" * 20
 _LONG_NUMBER = re.compile(rb"[:,\[\s][-0-9][0-9]{19,}+(?![.eE])")
 _PARSER_DEPTH = 1024  # orjson's own limit
-_PADDING = _PARSER_DEPTH - DEEPEST
+_PADDING = _PARSER_DEPTH - MAX_DEPTH
 
 
 class TooLargeError(InputError):
@@ -31,11 +31,11 @@ class TooLargeError(InputError):
 
 def parse_json(body: bytes) -> tuple[Any, bytes]:
     """The value, and the same as strict JSON. NaN and Infinity, which Python and others write, become null."""
-    if len(body) > 2 * MOST_CONTAINERS:  # a shorter one has room for neither too many of those nor of values
+    if len(body) > 2 * MAX_CONTAINERS:  # a shorter one has room for neither too many of those nor of values
         _check_counts(body)
     value, strict = _parse(body)
-    if type(value) is list and len(value) > MOST_MESSAGES:
-        raise TooLargeError(f"has more than {MOST_MESSAGES:,} messages")
+    if type(value) is list and len(value) > MAX_MESSAGES:
+        raise TooLargeError(f"has more than {MAX_MESSAGES:,} messages")
     return value, strict
 
 
@@ -55,9 +55,9 @@ def _outside_quotes(marks: bytes) -> bytes:
 
 def _excess_in(text: bytes) -> str:
     containers = text.count(b"{") + text.count(b"[")
-    if containers > MOST_CONTAINERS:
-        return f"{MOST_CONTAINERS:,} objects and arrays"
-    return f"{MOST_VALUES:,} values" if containers + text.count(b",") > MOST_VALUES else ""
+    if containers > MAX_CONTAINERS:
+        return f"{MAX_CONTAINERS:,} objects and arrays"
+    return f"{MAX_VALUES:,} values" if containers + text.count(b",") > MAX_VALUES else ""
 
 
 def has_long_number(body: bytes) -> bool:
@@ -77,7 +77,7 @@ def _parse(body: bytes) -> tuple[Any, bytes]:
     except UnicodeError:
         raise InputError("This is not JSON: it is not text in UTF-8.") from None
     except (RecursionError, orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
-        problem = "is not valid UTF-8" if "UTF-8" in str(error) else f"nests more than {DEEPEST} deep"
+        problem = "is not valid UTF-8" if "UTF-8" in str(error) else f"nests more than {MAX_DEPTH} deep"
         raise InputError(f"The JSON {problem}.") from None
     except json.JSONDecodeError as error:
         raise InputError(
@@ -86,7 +86,7 @@ def _parse(body: bytes) -> tuple[Any, bytes]:
 
 
 def _parse_strict(body: bytes) -> Any:
-    if len(body) < 20_000 and body.count(b"[") + body.count(b"{") <= DEEPEST:
+    if len(body) < 20_000 and body.count(b"[") + body.count(b"{") <= MAX_DEPTH:
         return orjson.loads(body)
     # Brackets around the body use up the parser's spare depth, which is far quicker than a walk afterwards.
     value = orjson.loads(b"".join((b"[" * _PADDING, body, b"]" * _PADDING)))
@@ -106,7 +106,7 @@ def parse_each(bodies: list[bytes]) -> list[Any]:
     """Each body's value, or its InputError."""
     with suppress(orjson.JSONDecodeError):
         # A short one cannot nest too deep.
-        if max(map(len, bodies), default=0) <= 2 * DEEPEST and not has_long_number(b" ".join(bodies)):
+        if max(map(len, bodies), default=0) <= 2 * MAX_DEPTH and not has_long_number(b" ".join(bodies)):
             return list(map(orjson.loads, bodies))
     values = []
     for body in bodies:

@@ -4,8 +4,8 @@ from infrastructure.errors import InputError
 
 EVENTS_TOPIC = "/tidegate/events"
 PULSAR_PREFIX = "persistent://public/default/"
-LONGEST_TOPIC = 200
-_MOST_BYTES = 600  # with the longest device, all that PostgreSQL can index
+MAX_TOPIC_LENGTH = 200
+_MAX_BYTES = 600  # with the longest device, all that PostgreSQL can index
 
 
 def is_pulsar_spelling(text: str) -> bool:
@@ -25,8 +25,8 @@ def topic_name(text: str) -> str:
     name = "/" + name.strip("/")
     if name == "/" or not name.isprintable():
         raise InputError(f"{text!r} is not a topic. Name one like /robot/status.")
-    if len(name) > LONGEST_TOPIC or len(name.encode()) > _MOST_BYTES:
-        raise InputError(f"A topic's name has at most {LONGEST_TOPIC} characters, and {_MOST_BYTES} bytes.")
+    if len(name) > MAX_TOPIC_LENGTH or len(name.encode()) > _MAX_BYTES:
+        raise InputError(f"A topic's name has at most {MAX_TOPIC_LENGTH} characters, and {_MAX_BYTES} bytes.")
     return name
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from infrastructure.errors import InputError
 
 EARTH_RADIUS = 6_371_008.8  # the mean, in metres
-MOST_CORNERS = 10_000
+MAX_CORNERS = 10_000
 GRID = 32
 
 Point = tuple[float, float]  # longitude and latitude, as in GeoJSON
@@ -120,8 +120,8 @@ class ZoneShape:
             for rings in polygons:
                 if not isinstance(rings, list) or not rings or not all(isinstance(r, list) for r in rings):
                     raise InputError("a polygon is a list of rings: [[[longitude, latitude], ...]].")
-            if sum(len(ring) for rings in polygons for ring in rings) > MOST_CORNERS:
-                raise InputError(f"it has more than {MOST_CORNERS:,} corners. Simplify it.")
+            if sum(len(ring) for rings in polygons for ring in rings) > MAX_CORNERS:
+                raise InputError(f"it has more than {MAX_CORNERS:,} corners. Simplify it.")
             return cls(name, tuple(_polygon(rings) for rings in polygons))
         except InputError as mistake:
             raise InputError(f'zone "{name}": {mistake.message}') from None

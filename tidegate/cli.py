@@ -12,7 +12,7 @@ from config.apps import TIDEGATE_APPS
 from infrastructure.errors import InputError, suggestion
 from infrastructure.gc_tuning import expect_batches, loading
 from tidegate.demo.folder import choose_demo_home
-from tidegate.processes.lifeline import follow_supervisor
+from tidegate.processes.parent_watch import follow_supervisor
 
 # These need no database, so they run without Django's apps, which take longer to load than a small backtest.
 STANDALONE = ("backtest", "generate", "test")

@@ -20,7 +20,7 @@ from workbench.output_file import open_output
 from workbench.progress import Progress
 
 ROWS_A_STEP = 100_000
-LARGEST_SQL = 1_000_000
+MAX_SQL_SIZE = 1_000_000
 
 
 def generate(
@@ -96,7 +96,7 @@ def _read_rules(source: str) -> list[Definition]:
 
 def _read_sql(source: str) -> list[Definition]:
     with open_input(source) as file, file.open("rt", encoding="utf-8-sig") as text:
-        sql = text.read(LARGEST_SQL + 1)
+        sql = text.read(MAX_SQL_SIZE + 1)
     key = re.sub(r"\W", "_", Path(source).stem)[:100]
     try:
         return [Definition(key, "datagen", {"sql": sql})]

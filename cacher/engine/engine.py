@@ -18,7 +18,7 @@ from data_collection.firing.actions import Actions
 from data_collection.firing.changes import RuleChanges
 from data_collection.firing.last_values import TopicState
 from data_collection.firing.states import TriggerState
-from data_collection.firing.trigger import Context, Step
+from data_collection.firing.trigger import Context, TraceStep
 from data_collection.firing.triggers import Triggers
 from infrastructure.errors import InputError
 from infrastructure.times import EARLIEST
@@ -44,7 +44,7 @@ class Engine:
         saved: SavedState | None = None,
         fast: bool = True,
         keeps_values: bool = True,
-        trace: list[Step] | None = None,
+        trace: list[TraceStep] | None = None,
     ) -> None:
         """Unless it is `fast`, every trigger is evaluated for every message: the reference for tests.
 

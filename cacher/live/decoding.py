@@ -9,21 +9,21 @@ import orjson
 
 from gateways.mqtt.entries import RETAINED, outage_source, read_heartbeat
 from infrastructure.errors import InputError, NewerFormatError
-from telemetry.bus.contract import Arrival, Run
-from telemetry.bus.pulse import FIRST
+from telemetry.bus.contract import Arrival, MessageRun
+from telemetry.bus.heartbeat import FIRST
 from telemetry.line_protocol.entries import batch_of
 from telemetry.messages import Batch, OutageMark, Rejection
 from telemetry.payloads import parse_each, parse_json
 
 
 @dataclass(frozen=True, slots=True)
-class Pulse:
+class IntakeHeartbeat:
     received: int
     is_first: bool
 
 
 @dataclass(frozen=True, slots=True)
-class Heartbeat:
+class SourceHeartbeat:
     """The connection to `source`, which feeds `topics`, is alive."""
 
     received: int
@@ -31,10 +31,10 @@ class Heartbeat:
     topics: tuple[str, ...]
 
 
-Input = Batch | Rejection | OutageMark | Pulse | Heartbeat
+Input = Batch | Rejection | OutageMark | IntakeHeartbeat | SourceHeartbeat
 
 
-def decode(arrivals: list[Arrival | Run]) -> list[Input]:
+def decode(arrivals: list[Arrival | MessageRun]) -> list[Input]:
     """Neighbours on one topic become one batch, so that single publishes cost the engine little each."""
     inputs: list[Input] = []
     for joins, group in groupby((item for arrival in arrivals for item in _decode(arrival)), _joins):
@@ -55,17 +55,17 @@ def _joined(batches: list[Batch]) -> Batch:
     return Batch(first.topic, payloads, received, origin=first.origin, retained=first.retained)
 
 
-def _decode(arrival: Arrival | Run) -> Iterator[Input]:
-    if isinstance(arrival, Run):
+def _decode(arrival: Arrival | MessageRun) -> Iterator[Input]:
+    if isinstance(arrival, MessageRun):
         yield from _decode_run(arrival)
         return
     entry, received = arrival.entry, arrival.received
     try:
         if entry.kind == "pulse":
-            yield Pulse(received, entry.body == FIRST)
+            yield IntakeHeartbeat(received, entry.body == FIRST)
         elif entry.kind == "heartbeat":
             heartbeat = read_heartbeat(entry)
-            yield Heartbeat(received, outage_source(heartbeat.session), tuple(heartbeat.topics))
+            yield SourceHeartbeat(received, outage_source(heartbeat.session), tuple(heartbeat.topics))
         elif entry.kind == "outage":
             mark = OutageMark(**orjson.loads(entry.body))
             yield replace(mark, at=min(mark.at, received), topics=tuple(mark.topics))
@@ -89,7 +89,7 @@ def _decode(arrival: Arrival | Run) -> Iterator[Input]:
         yield Rejection(entry.topic, received, str(error), entry.body)
 
 
-def _decode_run(run: Run) -> Iterator[Input]:
+def _decode_run(run: MessageRun) -> Iterator[Input]:
     parsed = parse_each(run.bodies)
     start = 0
     for place in [place for place, value in enumerate(parsed) if type(value) is InputError]:

@@ -6,16 +6,16 @@ from django.conf import settings
 from django.db import InterfaceError, OperationalError, transaction
 
 from cacher.engine import Engine, Rules
+from cacher.live.dead_letters import ASKED, without_failing
 from cacher.live.decoding import Input, decode
 from cacher.live.following import topics_to_follow
+from cacher.live.idempotency import remember, without_repeats
 from cacher.live.lease import LeaseHolder, LeaseLostError
-from cacher.live.reception import Reception
-from cacher.live.repeats import remember, without_repeats
-from cacher.live.setting_aside import ASKED, without_failing
+from cacher.live.outage_detector import OutageDetector
 from cacher.live.storage import CacheUpdate, load_rules, load_state, save_state
 from cacher.live.wall_clock import WallClock
 from cacher.live.write_behind import WriteBehind
-from data_collection import recording as event_recording
+from data_collection import storing as event_storing
 from data_collection.effects import TriggerEffects
 from infrastructure.checkpoints import checkpoint
 from infrastructure.models.counters import LAST_EVENT_ID, RULES_REVISION
@@ -23,13 +23,13 @@ from infrastructure.outbox.queue import enqueue
 from infrastructure.times import SECOND
 from streams import recording as stream_recording
 from telemetry.bus.connection import get_bus
-from telemetry.bus.contract import Positions, Reader, Reading
+from telemetry.bus.contract import BusRead, Positions, Reader
 from telemetry.cache.writer import CacheWriter
 from telemetry.deliveries import event_deliveries
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch
 from telemetry.models import Census, Counter
-from telemetry.recording import record_topics
+from telemetry.storing import record_topics
 
 CHECKPOINT_EVERY = 1.0  # seconds
 
@@ -66,16 +66,16 @@ class Cacher:
             self._revision = Counter.read(RULES_REVISION)
             first_id = Counter.read(LAST_EVENT_ID) + 1
             self.engine = Engine(load_rules(), settings.TIDEGATE_URL, first_id, saved)
-            self._reception = Reception(self.engine, saved.records.get("cacher", {}).get("last_proof"))
+            self._outages = OutageDetector(self.engine, saved.records.get("cacher", {}).get("last_proof"))
             self._record(first_id, has_new_rules=True)
 
     def step(self, wait: float = 0) -> bool:
         """Returns whether anything was on the bus. It waits up to `wait` seconds, but not past a timer."""
         reader = self._following_reader()
-        wait = min(wait, (self._reception.next_due() - self._wall.now(self.engine.clock)) / SECOND)
+        wait = min(wait, (self._outages.next_due() - self._wall.now(self.engine.clock)) / SECOND)
         reading = reader.read(0 if self._behind.is_behind else max(0.0, wait))
         reading = self._wall.corrected(reading, self.engine.clock)
-        is_due = reading.caught_up_at is not None and self._reception.next_due() <= reading.caught_up_at
+        is_due = reading.caught_up_at is not None and self._outages.next_due() <= reading.caught_up_at
         if (
             reading.arrivals
             or is_due
@@ -102,7 +102,7 @@ class Cacher:
         self.stop()
         self.lease.release()
 
-    def _commit(self, reading: Reading) -> None:
+    def _commit(self, reading: BusRead) -> None:
         # 1. Decoding needs no lock.
         arrivals, keys = without_repeats(reading.arrivals)
         inputs = decode(arrivals)
@@ -116,14 +116,14 @@ class Cacher:
             revision = Counter.read(RULES_REVISION)
             if has_new_rules := revision != self._revision:
                 if not inputs and reading.caught_up_at:
-                    self._reception.follow_wall_clock(reading.caught_up_at)
+                    self._outages.follow_wall_clock(reading.caught_up_at)
                 self.engine.configure(load_rules())
                 self._revision = revision
             # 4. Run the engine.
             for item in inputs:
                 self._feed(item)
             if reading.caught_up_at:
-                self._reception.follow_wall_clock(reading.caught_up_at)
+                self._outages.follow_wall_clock(reading.caught_up_at)
             # 5. All that follows from the batch commits together.
             remember(keys)
             cache_update = self._record(first_id, has_new_rules)
@@ -165,7 +165,7 @@ class Cacher:
 
     def _record(self, first_id: int, has_new_rules: bool) -> CacheUpdate:
         effects, changes = self.engine.take_effects(), self.engine.take_changes()
-        changes.records["cacher"] = {"last_proof": self._reception.last_proof}
+        changes.records["cacher"] = {"last_proof": self._outages.last_proof}
         if made := self.engine.actions.next_event_id - first_id:
             Counter.add(LAST_EVENT_ID, made)
         record_topics(effects.learned, effects.counts, effects.rejections)
@@ -180,9 +180,9 @@ class Cacher:
     def _feed(self, item: Input) -> None:
         """Writes a storm into the open transaction in parts, so that memory need not hold it all."""
         if not isinstance(item, Batch):
-            self._reception.feed(item)
+            self._outages.feed(item)
             return
-        self._reception.prove(item.received_at(0), item.received_at(-1))
+        self._outages.saw_traffic(item.received_at(0), item.received_at(-1))
         for _ in self.engine.steps(item):
             firings, events = self.engine.take_firings()
             _record_firings(firings)
@@ -198,6 +198,6 @@ class Cacher:
 
 
 def _record_firings(firings: TriggerEffects) -> None:
-    event_recording.record(firings)
+    event_storing.record(firings)
     if firings.opened and get_bus().has_outside_producers:
         enqueue(event_deliveries(event.as_message() for event in firings.opened))

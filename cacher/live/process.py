@@ -7,15 +7,15 @@ from contextlib import suppress
 from django.db import Error as DatabaseError
 from django.db import InterfaceError, OperationalError, connection
 
+from cacher.live.dead_letters import ADVICE
 from cacher.live.lease import BEAT_EVERY, LeaseLostError
 from cacher.live.loop import Cacher
-from cacher.live.setting_aside import ADVICE
 from infrastructure.errors import InputError
 from infrastructure.gc_tuning import expect_batches
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusMismatchError, BusUnavailableError
+from telemetry.bus.heartbeat import start_heartbeat
 from telemetry.bus.pairing import claim_database
-from telemetry.bus.pulse import start_pulse
 
 RULES_CHECKED_EVERY = 0.5
 RETRY_AFTER = 1.0
@@ -83,7 +83,7 @@ class CacherProcess:
             raise LeaseLostError
         try:
             if get_bus().has_outside_producers:  # then Tidegate receives for as long as the broker does
-                start_pulse()
+                start_heartbeat()
             self._cacher.step(RULES_CHECKED_EVERY)
             self._error = ""
         except BusUnavailableError as error:

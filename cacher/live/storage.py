@@ -16,7 +16,7 @@ from telemetry.models import Device, LastValues, Topic, Zone
 
 CacheUpdate = tuple[Iterator[Row], list[tuple[str, str]]]  # the last values written, and those removed
 
-LARGEST_VALUES = 64 * 2**20  # bytes, of one device. Neither database takes a row of 1 GB.
+MAX_VALUES_SIZE = 64 * 2**20  # bytes, of one device. Neither database takes a row of 1 GB.
 
 _DEVICE_COLUMNS = ("topic", "device", "received", "time", "values", "simulated", "readings")
 _REPLACE_DEVICE = """ON CONFLICT (topic, device) DO UPDATE SET
@@ -72,7 +72,7 @@ def _row(topic: TopicState, state: DeviceState) -> tuple[str, str, int, int, str
     state.simulated &= state.origin is not None and state.origin.simulated
     if isinstance(values := state.values, dict):
         # Large values under ever new keys would pile up, so the oldest make way.
-        while len(text := orjson.dumps(values)) > LARGEST_VALUES:
+        while len(text := orjson.dumps(values)) > MAX_VALUES_SIZE:
             values, state.keys = dict(list(values.items())[len(values) // 2 or 1 :]), None
         state.values = values = text.decode()
     readings = orjson.dumps(topic.saved(state)).decode()

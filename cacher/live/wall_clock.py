@@ -10,10 +10,10 @@ from django.utils import timezone
 from cacher.models import Heartbeat, Lease, StateRecord
 from data_collection.models import Event
 from infrastructure.times import MINUTE
-from telemetry.bus.contract import Arrival, Reading, Run
+from telemetry.bus.contract import Arrival, BusRead, MessageRun
 from telemetry.models import LastValues
 
-LARGEST_STEP = MINUTE  # after a smaller step back, timers just wait
+MAX_STEP_BACK = MINUTE  # after a smaller step back, timers just wait
 
 
 class WallClock:
@@ -24,11 +24,11 @@ class WallClock:
 
     def now(self, arrival_clock: int) -> int:
         wall = time.time_ns()
-        if abs(wall + self._offset - arrival_clock) > LARGEST_STEP:
+        if abs(wall + self._offset - arrival_clock) > MAX_STEP_BACK:
             self._offset = max(0, arrival_clock - wall)
         return wall + self._offset
 
-    def corrected(self, reading: Reading, arrival_clock: int) -> Reading:
+    def corrected(self, reading: BusRead, arrival_clock: int) -> BusRead:
         now = self.now(arrival_clock)
         if not self._offset:
             return reading
@@ -36,13 +36,13 @@ class WallClock:
         def moved(moment: int) -> int:
             return min(moment + self._offset, now)
 
-        arrivals: list[Arrival | Run] = [
+        arrivals: list[Arrival | MessageRun] = [
             replace(one, received=list(map(moved, one.received)))
-            if isinstance(one, Run)
+            if isinstance(one, MessageRun)
             else replace(one, received=moved(one.received))
             for one in reading.arrivals
         ]
-        return Reading(arrivals, reading.positions, reading.caught_up_at and moved(reading.caught_up_at))
+        return BusRead(arrivals, reading.positions, reading.caught_up_at and moved(reading.caught_up_at))
 
 
 def reset_clock() -> None:

@@ -18,10 +18,10 @@ from data_collection.event_feeds.records import csv_file, json_lines_file
 from data_collection.models import Event, TriggerVersion
 from data_collection.models.event_types import Level
 from infrastructure.admin.display import NOTHING, brief, link, moment, moment_of
+from infrastructure.admin.links import device_url
 from infrastructure.admin.validated import LongListAdmin, ValidatedAdmin, ValidatedForm, exact_filter
 from infrastructure.errors import InputError
 from infrastructure.times import SECOND, format_duration, parse_time, to_datetime
-from telemetry.admin.links import device_url
 
 # Two people may have one event's page open. Neither's note is lost when the other saves.
 

@@ -16,17 +16,17 @@ from infrastructure.errors import InputError
 from infrastructure.models.validated import read_id
 from infrastructure.storable import storable_text
 
-LONGEST_SEARCH = 200
-MOST_WORDS = 10
+MAX_SEARCH_LENGTH = 200
+MAX_WORDS = 10
 _TEXTS = ("device", "trigger_key", "note", "acknowledged_by")
 _JSON = ("values", "metadata")
 
 
 def search(events: EventQuerySet, text: str) -> EventQuerySet:
     """The events that hold every word, or phrase in quotes. `#12` is the event with that id."""
-    words = [word.strip('"') for word in smart_split(storable_text(text[: LONGEST_SEARCH + 1]))]
-    if len(text) > LONGEST_SEARCH or len(words) > MOST_WORDS:
-        raise InputError(f"A search has at most {MOST_WORDS} words and {LONGEST_SEARCH} characters.")
+    words = [word.strip('"') for word in smart_split(storable_text(text[: MAX_SEARCH_LENGTH + 1]))]
+    if len(text) > MAX_SEARCH_LENGTH or len(words) > MAX_WORDS:
+        raise InputError(f"A search has at most {MAX_WORDS} words and {MAX_SEARCH_LENGTH} characters.")
     return events.filter(*map(_holding, filter(None, words)))
 
 

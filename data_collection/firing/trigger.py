@@ -36,14 +36,14 @@ class Context:
     late_states: TriggerStates = field(default_factory=TriggerStates)
     spans: Spans = field(default_factory=Spans)
     timers: Timers = field(default_factory=Timers)
-    trace: list["Step"] | None = None  # if a list, each evaluation and timer is added to it
+    trace: list["TraceStep"] | None = None  # if a list, each evaluation and timer is added to it
 
     def attribute(self, device: str | None, path: str) -> Any:
         settings = self.devices.get(device or "")
         return read_field(settings.attributes, path) if settings else ABSENT
 
 
-class Step(NamedTuple):
+class TraceStep(NamedTuple):
     """An evaluation or a timer, and how the trigger stood after it."""
 
     time: int
@@ -223,7 +223,7 @@ class BoundTrigger:
         fired = self.context.actions.health(self.key).fired > before[0]
         stood = state.is_open, state.since, len(state.counted), cooled_at
         assert trace is not None
-        trace.append(Step(time, device, rule, self.values(device, at, cause), fired, before[1], *stood))
+        trace.append(TraceStep(time, device, rule, self.values(device, at, cause), fired, before[1], *stood))
 
     def _source(self, ref: FieldRef) -> Source:
         topic = self.context.topics[ref.topic_key]

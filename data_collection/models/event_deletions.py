@@ -7,7 +7,7 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from data_collection.models.triggers import Trigger
-from infrastructure.models.validated import LONGEST_AUTHOR
+from infrastructure.models.validated import MAX_AUTHOR_LENGTH
 
 
 class EventDeletion(models.Model):
@@ -21,7 +21,7 @@ class EventDeletion(models.Model):
     filters = models.JSONField()  # as the list of events takes them
     through = models.BigIntegerField()  # an event's id; later events were not meant
     expected = models.BigIntegerField()
-    requested_by = models.CharField(max_length=LONGEST_AUTHOR)
+    requested_by = models.CharField(max_length=MAX_AUTHOR_LENGTH)
     requested_at = models.DateTimeField(default=timezone.now)
 
     state = models.CharField(max_length=10, choices=State, default=State.RUNNING)

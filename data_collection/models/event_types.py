@@ -5,7 +5,7 @@ from infrastructure.errors import InputError
 from infrastructure.models.validated import RuleModel
 from telemetry.models.durations import DurationTextField, read_duration
 
-LONGEST_EVENT_TYPE = 200
+MAX_EVENT_TYPE_LENGTH = 200
 
 
 class Level(models.TextChoices):
@@ -16,7 +16,7 @@ class Level(models.TextChoices):
 
 
 class EventType(RuleModel):
-    name = models.CharField(max_length=LONGEST_EVENT_TYPE, unique=True)
+    name = models.CharField(max_length=MAX_EVENT_TYPE_LENGTH, unique=True)
     level = models.CharField(max_length=10, choices=Level, default=Level.INFO)
     description = models.TextField(blank=True)
     retention = DurationTextField(

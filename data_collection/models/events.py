@@ -14,8 +14,8 @@ from data_collection.models.event_types import EventType, Level
 from data_collection.models.triggers import Trigger
 from infrastructure.errors import InputError
 from infrastructure.models.counters import LAST_EVENT_ID, Counter
-from infrastructure.models.validated import LONGEST_AUTHOR, ValidatedModel
-from telemetry.devices import LONGEST_DEVICE
+from infrastructure.models.validated import MAX_AUTHOR_LENGTH, ValidatedModel
+from telemetry.devices import MAX_DEVICE_LENGTH
 
 # `Event.level`, for queries.
 EVENT_LEVEL = Case(
@@ -63,7 +63,7 @@ class EventQuerySet(models.QuerySet["Event"]):
     def acknowledge(self, by: object) -> int:
         """Returns how many were not acknowledged before."""
         waiting = self.filter(acknowledged_at=None)
-        return waiting.update(acknowledged_by=str(by)[:LONGEST_AUTHOR], acknowledged_at=timezone.now())
+        return waiting.update(acknowledged_by=str(by)[:MAX_AUTHOR_LENGTH], acknowledged_at=timezone.now())
 
 
 class _NoneIfDeleted(ForwardManyToOneDescriptor):
@@ -94,7 +94,7 @@ class Event(ValidatedModel):
     )
     trigger_key = models.CharField(max_length=100, blank=True, editable=False)
     rule_version = models.PositiveIntegerField(null=True, blank=True, editable=False)
-    device = models.CharField(max_length=LONGEST_DEVICE, blank=True)  # empty if all its topics are shared
+    device = models.CharField(max_length=MAX_DEVICE_LENGTH, blank=True)  # empty if all its topics are shared
 
     start_datetime = models.DateTimeField("start", blank=True, help_text="Empty: when it fired.")
     fired_datetime = models.DateTimeField("fired", blank=True, help_text="Empty: the start, or now.")
@@ -115,7 +115,7 @@ class Event(ValidatedModel):
     origin_run = models.BigIntegerField(null=True, blank=True, editable=False)
     origin_deliver = models.BooleanField(default=False, editable=False)  # it notifies, even if simulated
 
-    acknowledged_by = models.CharField(max_length=LONGEST_AUTHOR, blank=True, editable=False)
+    acknowledged_by = models.CharField(max_length=MAX_AUTHOR_LENGTH, blank=True, editable=False)
     acknowledged_at = models.DateTimeField(null=True, blank=True, editable=False)
     note = models.TextField(blank=True)
 

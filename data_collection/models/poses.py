@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from infrastructure.errors import InputError
 from infrastructure.models.validated import ValidatedModel
-from telemetry.devices import LONGEST_DEVICE
+from telemetry.devices import MAX_DEVICE_LENGTH
 
 
 class PoseSource(ValidatedModel):
@@ -31,7 +31,7 @@ class Pose(ValidatedModel):
     heading = models.FloatField(null=True, blank=True)
     speed = models.FloatField(null=True, blank=True)
     entity = models.CharField(
-        max_length=LONGEST_DEVICE,
+        max_length=MAX_DEVICE_LENGTH,
         blank=True,
         help_text="What was there. From a trigger, its device by default.",
     )

@@ -4,7 +4,7 @@ from django.db import models
 from django.utils import timezone
 
 from data_collection.models.requested_data import shown_destination
-from infrastructure.models.validated import LONGEST_AUTHOR
+from infrastructure.models.validated import MAX_AUTHOR_LENGTH
 
 if TYPE_CHECKING:
     from data_collection.models.events import Event
@@ -17,7 +17,7 @@ class TriggerVersion(models.Model):
     trigger_key = models.CharField(max_length=100)
     version = models.PositiveIntegerField()
     definition = models.JSONField()
-    changed_by = models.CharField(max_length=LONGEST_AUTHOR, blank=True)
+    changed_by = models.CharField(max_length=MAX_AUTHOR_LENGTH, blank=True)
     changed_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

@@ -12,7 +12,7 @@ from unfold.decorators import action
 from unfold.widgets import UnfoldAdminPasswordWidget, UnfoldAdminTextareaWidget, UnfoldAdminTextInputWidget
 
 from data_collection.notifications.deliveries import send_test
-from data_collection.notifications.models import LONGEST_SERVICE_URL, Mute, Notification
+from data_collection.notifications.models import MAX_SERVICE_URL_LENGTH, Mute, Notification
 from infrastructure.admin.display import CODE_STYLE
 from infrastructure.admin.validated import ValidatedAdmin, ValidatedForm
 from infrastructure.outbox.kind import NotDelivered
@@ -22,7 +22,7 @@ class NotificationForm(ValidatedForm):
     # Not the model's field, so that no page, read-only ones included, has a way to show the stored URL.
     new_service_url = forms.CharField(
         label="Service URL",
-        max_length=LONGEST_SERVICE_URL,
+        max_length=MAX_SERVICE_URL_LENGTH,
         help_text=Notification._meta.get_field("service_url").help_text,
         widget=UnfoldAdminPasswordWidget(attrs={"autocomplete": "new-password"}),
     )

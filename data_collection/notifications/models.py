@@ -19,10 +19,10 @@ from data_collection.notifications.rule import (
 from data_collection.notifications.template import NAMES
 from infrastructure.errors import InputError
 from infrastructure.models.validated import ValidatedModel
-from telemetry.devices import LONGEST_DEVICE
+from telemetry.devices import MAX_DEVICE_LENGTH
 from telemetry.models.durations import DurationTextField
 
-LONGEST_SERVICE_URL = 2000
+MAX_SERVICE_URL_LENGTH = 2000
 
 
 class Notification(ValidatedModel):
@@ -31,7 +31,7 @@ class Notification(ValidatedModel):
     name = models.CharField(max_length=200, unique=True, help_text="Such as Night shift.")
     service_url = models.CharField(
         "service URL",
-        max_length=LONGEST_SERVICE_URL,
+        max_length=MAX_SERVICE_URL_LENGTH,
         help_text="An apprise URL, such as ntfys://ntfy.example.org/alarms. It is never shown again. "
         "${TIDEGATE_SECRET_NAME} takes all or part of it from the environment.",
     )
@@ -114,7 +114,7 @@ class Mute(ValidatedModel):
         related_name="mutes",
         help_text="Empty: every trigger.",
     )
-    device = models.CharField(max_length=LONGEST_DEVICE, blank=True, help_text="Empty: every device.")
+    device = models.CharField(max_length=MAX_DEVICE_LENGTH, blank=True, help_text="Empty: every device.")
     until = models.DateTimeField(db_index=True, help_text="In UTC.")
     reason = models.CharField(max_length=200, blank=True)
 

@@ -19,7 +19,7 @@ from data_collection.notifications.rule import (
     ENDED,
     FIRED,
     LEVELS,
-    MOST_LISTED,
+    MAX_LISTED,
     Notice,
     NotificationRule,
     Pace,
@@ -142,7 +142,7 @@ def _deliveries(notification: Notification, notices: list[Notice], now: int) -> 
     if gathers:
         ranks = [gravity(notice.state, notice.level) for notice in wanted]
         pace = old.with_more(now, parse_duration(rule.group_for), max(ranks))
-        listed, counted = _gravest(wanted, ranks, MOST_LISTED - pace.listed)
+        listed, counted = _gravest(wanted, ranks, MAX_LISTED - pace.listed)
         pace = pace.listing(len(listed))
     if pace != old:
         notification.keep_pace(pace)

@@ -12,7 +12,7 @@ LEVELS = ("info", "warning", "error", "critical")  # rising
 
 
 AT_ONCE = 3
-MOST_LISTED = 10  # events that one message spells out; the rest it counts
+MAX_LISTED = 10  # events that one message spells out; the rest it counts
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class Pace:
         return Pace(due, rested + interval, gravest=gravest, gravest_before=self.gravest)
 
     def listing(self, count: int) -> "Pace":
-        return replace(self, listed=min(MOST_LISTED, self.listed + count))
+        return replace(self, listed=min(MAX_LISTED, self.listed + count))
 
 
 FIRED, ENDED = "fired", "ended"

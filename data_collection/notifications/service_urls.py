@@ -14,7 +14,7 @@ from infrastructure.outbox.addresses import spells_forbidden_address
 from infrastructure.outbox.secret_headers import check_references, expand_secrets
 
 FROM_ENVIRONMENT = "from the environment"
-LONGEST_WAIT = 10.0  # seconds, to connect and again to read
+MAX_WAIT = 10.0  # seconds, to connect and again to read
 
 # These act on the machine that runs Tidegate: its desktop, system log, printers, USB ports or key files.
 _LOCAL = {
@@ -68,8 +68,8 @@ def open_service(url: str) -> Service:
             "a Python package that is not installed. See apprise's page on that service."
         )
     service.redirects = False
-    service.socket_connect_timeout = min(service.socket_connect_timeout, LONGEST_WAIT)
-    service.socket_read_timeout = min(service.socket_read_timeout, LONGEST_WAIT)
+    service.socket_connect_timeout = min(service.socket_connect_timeout, MAX_WAIT)
+    service.socket_read_timeout = min(service.socket_read_timeout, MAX_WAIT)
     opened = Service(service, settings, schemes_of(service)[0])
     refuse_unresolvable(opened)
     return opened

@@ -15,8 +15,8 @@ NAMES = (
     *("event", "state", "event_type", "level", "trigger", "trigger_name", "device"),
     *("time", "start", "fired", "end", "duration", "values", "metadata", "id", "link"),
 )
-LONGEST_TEMPLATE = 2000
-LONGEST_VALUE = 300
+MAX_TEMPLATE_LENGTH = 2000
+MAX_VALUE_LENGTH = 300
 
 _WITH_FIELDS = ("values", "metadata")
 _TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
@@ -25,8 +25,8 @@ _OTHER_SYNTAX = re.compile(r"\{\{ *([a-z_][\w.]*) *(?:\|[^{}]*)?\}\}")
 
 
 def check_template(template: str) -> None:
-    if len(template) > LONGEST_TEMPLATE:
-        raise InputError(f"A template has at most {LONGEST_TEMPLATE:,} characters.")
+    if len(template) > MAX_TEMPLATE_LENGTH:
+        raise InputError(f"A template has at most {MAX_TEMPLATE_LENGTH:,} characters.")
     if doubled := _OTHER_SYNTAX.search(template):
         raise InputError(f"A placeholder has single braces. Write {{{doubled[1]}}}, not {doubled[0]}.")
     for token in _TOKEN.finditer(template):
@@ -90,5 +90,5 @@ def _plain(value: Any) -> str:
 
 def _one_line(text: str) -> str:
     """A title may become a mail or HTTP header, and a line break could pass for another event."""
-    short = text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}..."
+    short = text if len(text) <= MAX_VALUE_LENGTH else f"{text[:MAX_VALUE_LENGTH]}..."
     return "".join(letter if letter.isprintable() else " " for letter in short)

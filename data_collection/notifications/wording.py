@@ -8,7 +8,7 @@ from heapq import nlargest
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from data_collection.notifications.rule import ENDED, FIRED, LEVELS, MOST_LISTED, NotificationRule, gravity
+from data_collection.notifications.rule import ENDED, FIRED, LEVELS, MAX_LISTED, NotificationRule, gravity
 from data_collection.notifications.template import fill, look_up, names_in
 from infrastructure.times import MICROSECOND, SECOND, format_duration, from_datetime
 
@@ -90,7 +90,7 @@ def put_in_words(payloads: list[Payload], escape: Callable[[str], str]) -> Words
         if "texts" in payload
         for state, _, level, _ in payload["counts"]
     }
-    listed = [payloads[place] for place in sorted(nlargest(MOST_LISTED, ranks, key=ranks.__getitem__))]
+    listed = [payloads[place] for place in sorted(nlargest(MAX_LISTED, ranks, key=ranks.__getitem__))]
     events = [
         (_filled(each, "title", escape).replace("\n", " "), _filled(each, "body", escape)) for each in listed
     ]
@@ -152,5 +152,5 @@ def _summary(tally: Tally, escape: Callable[[str], str]) -> str:
     kinds = sorted(tally, key=lambda kind: (kind[0] == ENDED, -LEVELS.index(kind[2]), kind[1]))
     return "\n".join(
         f"{escape(name)} ({level}): {tally[state, name, level]:,} {state}"
-        for state, name, level in kinds[:MOST_LISTED]
+        for state, name, level in kinds[:MAX_LISTED]
     )

@@ -12,11 +12,11 @@ from gateways.mqtt.retained import Seen, digest
 from gateways.mqtt.subscription import DEVICE, SubscriptionRule, shared, topic_patterns
 from infrastructure.errors import InputError
 from telemetry.bus.contract import Entry
-from telemetry.devices import LONGEST_DEVICE, device_name
+from telemetry.devices import MAX_DEVICE_LENGTH, device_name
 from telemetry.topics import NO_FIELD
 
 DEVICE_FIELD = "device"
-_LONGEST_CACHED = 300  # an MQTT topic can have 64 kB
+_MAX_CACHED_LENGTH = 300  # an MQTT topic can have 64 kB
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +114,7 @@ class Inbox:
         self, messages: Iterable[Received], seen: Seen, session_was_kept: bool
     ) -> Iterator[tuple[Received, _Route]]:
         for message in messages:
-            find = self._known_route if len(message.topic) <= _LONGEST_CACHED else self._find_route
+            find = self._known_route if len(message.topic) <= _MAX_CACHED_LENGTH else self._find_route
             route, is_retained = find(message.topic), message.is_retained
             if route is None or (is_retained and message.connection):  # the first connection gets it too
                 continue
@@ -144,7 +144,7 @@ class Inbox:
         if field == NO_FIELD:
             raise InputError(shared_topic(topic))
         if device_name(device) is None:
-            raise InputError(f"The {DEVICE} level must have 1 to {LONGEST_DEVICE} printable characters.")
+            raise InputError(f"The {DEVICE} level must have 1 to {MAX_DEVICE_LENGTH} printable characters.")
         return {field: device}
 
 

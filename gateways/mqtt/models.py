@@ -11,16 +11,16 @@ from django.db.models.functions import Now
 from gateways.mqtt.access import PROTOCOLS, SECRETS, Access
 from gateways.mqtt.address import parse_address
 from gateways.mqtt.inbox import shared_topic
-from gateways.mqtt.subscription import LONGEST_FILTER, SubscriptionRule, check_beside
+from gateways.mqtt.subscription import MAX_FILTER_LENGTH, SubscriptionRule, check_beside
 from infrastructure.errors import InputError
 from infrastructure.models.validated import ValidatedModel
 from telemetry.models import Topic
-from telemetry.topic_names import LONGEST_TOPIC
+from telemetry.topic_names import MAX_TOPIC_LENGTH
 from telemetry.topics import NO_FIELD
 
-MOST_BROKERS = 100
-LONGEST_PASSWORD = 8000
-LONGEST_PEM = 100_000
+MAX_BROKERS = 100
+MAX_PASSWORD_LENGTH = 8000
+MAX_PEM_LENGTH = 100_000
 LEASE = timedelta(seconds=8)
 # By the database's clock, so that the machines' own clocks need not agree.
 LAPSED = Q(beat__lt=Now() - LEASE)
@@ -47,19 +47,19 @@ class Broker(ValidatedModel):
     is_active = models.BooleanField(default=True)
     username = models.CharField(max_length=500, blank=True)
     password = SecretField(
-        max_length=LONGEST_PASSWORD, blank=True, help_text=f"It is never shown again. {_FROM_ENVIRONMENT}"
+        max_length=MAX_PASSWORD_LENGTH, blank=True, help_text=f"It is never shown again. {_FROM_ENVIRONMENT}"
     )
     ca_certificate = models.TextField(
         "CA certificate",
-        max_length=LONGEST_PEM,
+        max_length=MAX_PEM_LENGTH,
         blank=True,
         help_text="In PEM form: who signed the broker's certificate. Empty: those that the system trusts.",
     )
     client_certificate = models.TextField(
-        max_length=LONGEST_PEM, blank=True, help_text="In PEM form, if the broker asks for one."
+        max_length=MAX_PEM_LENGTH, blank=True, help_text="In PEM form, if the broker asks for one."
     )
     client_key = SecretField(
-        max_length=LONGEST_PEM, blank=True, help_text=f"It is never shown again. {_FROM_ENVIRONMENT}"
+        max_length=MAX_PEM_LENGTH, blank=True, help_text=f"It is never shown again. {_FROM_ENVIRONMENT}"
     )
     protocol = models.CharField(
         max_length=10, default=PROTOCOLS[0], choices=[(each, f"MQTT {each}") for each in PROTOCOLS]
@@ -88,12 +88,14 @@ class Broker(ValidatedModel):
         except InputError as mistake:
             raise mistake.under("address") from None
         for name in (*SECRETS, "ca_certificate", "client_certificate"):
-            if len(getattr(self, name)) > (most := LONGEST_PASSWORD if name == "password" else LONGEST_PEM):
+            if len(getattr(self, name)) > (
+                most := MAX_PASSWORD_LENGTH if name == "password" else MAX_PEM_LENGTH
+            ):
                 raise InputError(f"This has at most {most:,} characters.", name)
         self.to_access().check()
         others = Broker.objects.exclude(pk=self.pk)
-        if others.count() >= MOST_BROKERS:
-            raise InputError(f"There are {MOST_BROKERS} brokers already, which is the limit.")
+        if others.count() >= MAX_BROKERS:
+            raise InputError(f"There are {MAX_BROKERS} brokers already, which is the limit.")
         if self.client_id and (twin := others.filter(address=self.address, client_id=self.client_id).first()):
             raise InputError(
                 f'"{twin}" has this address and client ID, so each would cut the other off.', "client_id"
@@ -157,11 +159,11 @@ class Broker(ValidatedModel):
 class Subscription(ValidatedModel):
     broker = models.ForeignKey(Broker, models.CASCADE, related_name="subscriptions")
     filter = models.CharField(
-        max_length=LONGEST_FILTER,
+        max_length=MAX_FILTER_LENGTH,
         help_text="Such as fleet/{device}/temp. {device} is a + that names the device; + and # work as usual.",
     )
     topic = models.CharField(
-        max_length=LONGEST_TOPIC,
+        max_length=MAX_TOPIC_LENGTH,
         blank=True,
         help_text="Empty: the MQTT topic without its {device} level, such as /fleet/temp.",
     )

@@ -8,12 +8,12 @@ from typing import Any
 import orjson
 
 from infrastructure.errors import InputError
-from telemetry.payloads import DEEPEST, parse_each, parse_json, whole_number
+from telemetry.payloads import MAX_DEPTH, parse_each, parse_json, whole_number
 
-LARGEST_PAYLOAD = 2**20
-MOST_IN_ARRAY = 10_000
-LONGEST_WORDS = 1000
-_LARGEST_ENCODED = 3 * LARGEST_PAYLOAD  # it must fit one message on any bus
+MAX_PAYLOAD_SIZE = 2**20
+MAX_IN_ARRAY = 10_000
+MAX_WORDS_LENGTH = 1000
+_MAX_ENCODED_SIZE = 3 * MAX_PAYLOAD_SIZE  # it must fit one message on any bus
 # Numbers and flags as printf and Python write them, which JSON does not allow.
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[+-]?(?:nan|inf)", re.IGNORECASE)
 _WHOLE_NUMBER = re.compile(r"([+-]?)0*([0-9]+)")
@@ -25,7 +25,7 @@ _FLAGS = {"true": True, "false": False}
 def read_values(payloads: list[bytes]) -> list[Any]:
     """Each payload's value, or its InputError. Plain objects, the usual case, are parsed together."""
     are_objects = [
-        each[0] == _OPEN and each[-1] == _CLOSE and len(each) <= LARGEST_PAYLOAD for each in payloads
+        each[0] == _OPEN and each[-1] == _CLOSE and len(each) <= MAX_PAYLOAD_SIZE for each in payloads
     ]
     objects = iter(parse_each(list(compress(payloads, are_objects))))
     return [
@@ -40,9 +40,9 @@ def encode_messages(value: Any, device: dict[str, str]) -> bytes:
     for message in messages:
         message.update(device)
     encoded = orjson.dumps(messages)
-    if len(encoded) > _LARGEST_ENCODED:
-        raise InputError(f"With its device in each item, the message has over {_LARGEST_ENCODED:,} bytes.")
-    if len(encoded) > 2 * DEEPEST and encoded.count(b"[") + encoded.count(b"{") > DEEPEST:
+    if len(encoded) > _MAX_ENCODED_SIZE:
+        raise InputError(f"With its device in each item, the message has over {_MAX_ENCODED_SIZE:,} bytes.")
+    if len(encoded) > 2 * MAX_DEPTH and encoded.count(b"[") + encoded.count(b"{") > MAX_DEPTH:
         parse_json(encoded)  # wrapped, it may nest too deep, and the cacher would reject its whole batch
     return encoded[1:-1]
 
@@ -61,14 +61,14 @@ def _messages(value: Any) -> list[dict[str, Any]]:
         raise value
     if type(value) is not list or not value or any(type(item) is not dict for item in value):
         return [{"value": value}]
-    if len(value) > MOST_IN_ARRAY:
-        raise InputError(f"The array has {len(value):,} messages, and the limit is {MOST_IN_ARRAY:,}.")
+    if len(value) > MAX_IN_ARRAY:
+        raise InputError(f"The array has {len(value):,} messages, and the limit is {MAX_IN_ARRAY:,}.")
     return value
 
 
 def _value_or_mistake(payload: bytes) -> Any:
-    if len(payload) > LARGEST_PAYLOAD:
-        return InputError(f"The message has {len(payload):,} bytes, and the limit is {LARGEST_PAYLOAD:,}.")
+    if len(payload) > MAX_PAYLOAD_SIZE:
+        return InputError(f"The message has {len(payload):,} bytes, and the limit is {MAX_PAYLOAD_SIZE:,}.")
     try:
         return _value(payload.removeprefix(codecs.BOM_UTF8).rstrip(b"\0"))
     except InputError as mistake:
@@ -85,9 +85,9 @@ def _value(payload: bytes) -> Any:
             f"This is neither JSON nor text in UTF-8 (see byte {error.start + 1:,} of {len(payload):,}). "
             "Binary payloads and other encodings are not read."
         ) from None
-    if not 0 < len(text) <= LONGEST_WORDS or not text.isprintable():
+    if not 0 < len(text) <= MAX_WORDS_LENGTH or not text.isprintable():
         raise InputError(
-            f"This is neither JSON nor one line of up to {LONGEST_WORDS:,} printable characters in UTF-8."
+            f"This is neither JSON nor one line of up to {MAX_WORDS_LENGTH:,} printable characters in UTF-8."
         )
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return whole_number(whole[1].strip("+") + whole[2])

@@ -9,7 +9,7 @@ from hashlib import blake2b
 from infrastructure.errors import InputError
 
 FORMAT = 1
-MOST_TOPICS = 200_000
+MAX_TOPICS = 200_000
 _SIZE = 8
 _NONE = bytes(_SIZE)
 
@@ -38,7 +38,7 @@ class Seen:
         is_old = is_retained and (payload == latest or (payload == retained and changes_were_queued))
         after = self._topics[topic] = (latest if is_old else payload) + (payload if is_retained else retained)
         self.has_changed |= after != before
-        if len(self._topics) > MOST_TOPICS:
+        if len(self._topics) > MAX_TOPICS:
             self._topics.popitem(last=False)
         return not is_old
 

@@ -11,8 +11,8 @@ from infrastructure.errors import InputError
 from telemetry.topic_names import is_reserved, topic_name
 
 DEVICE = "{device}"
-LONGEST_FILTER = 500
-MOST_SUBSCRIPTIONS = 200  # of one broker
+MAX_FILTER_LENGTH = 500
+MAX_SUBSCRIPTIONS = 200  # of one broker
 
 
 @dataclass(frozen=True)
@@ -94,8 +94,8 @@ class SubscriptionRule:
 
 def check_beside(rule: SubscriptionRule, others: Sequence[SubscriptionRule]) -> None:
     """Brokers differ on whether a message that matches two filters is sent twice, so none may."""
-    if len(others) >= MOST_SUBSCRIPTIONS:
-        raise InputError(f"A broker has at most {MOST_SUBSCRIPTIONS} subscriptions. Use wildcards.", "filter")
+    if len(others) >= MAX_SUBSCRIPTIONS:
+        raise InputError(f"A broker has at most {MAX_SUBSCRIPTIONS} subscriptions. Use wildcards.", "filter")
     for other in others:
         if rule.overlaps(other.filter):
             raise InputError(
@@ -120,9 +120,9 @@ def unshared(mqtt_filter: str) -> str:
 
 def _check_filter(levels: list[str]) -> None:
     text = "/".join(levels)
-    if not 0 < len(text) <= LONGEST_FILTER or not text.isprintable():
+    if not 0 < len(text) <= MAX_FILTER_LENGTH or not text.isprintable():
         raise InputError(
-            f"A filter has 1 to {LONGEST_FILTER} printable characters, as in fleet/{DEVICE}/temp."
+            f"A filter has 1 to {MAX_FILTER_LENGTH} printable characters, as in fleet/{DEVICE}/temp."
         )
     if levels[0] in ("$share", "$queue"):
         raise InputError(

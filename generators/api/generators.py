@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from generators.models import Generator, LogEntry, Recording, Run, TableChange, TableRow
-from generators.preview import MOST_ROWS, ROWS
+from generators.preview import MAX_ROWS, ROWS
 from generators.settings import not_one_of, under
 from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
 from infrastructure.errors import InputError
@@ -95,7 +95,7 @@ class StartSerializer(serializers.Serializer):
 
 
 class PreviewQuery(serializers.Serializer):
-    limit = serializers.IntegerField(default=ROWS, min_value=1, max_value=MOST_ROWS)
+    limit = serializers.IntegerField(default=ROWS, min_value=1, max_value=MAX_ROWS)
 
 
 class TableQuery(serializers.Serializer):

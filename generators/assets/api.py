@@ -16,7 +16,7 @@ from generators.assets.models import Asset, AssetModel, AssetTree, Point
 from generators.assets.registry import PointSettings
 from infrastructure.api.validated import ValidatedSerializer, ValidatedViewSet
 from infrastructure.errors import InputError
-from telemetry.device_import import LARGEST_FILE
+from telemetry.device_import import MAX_FILE_SIZE
 
 
 @extend_schema_field(str)
@@ -87,8 +87,8 @@ class AssetImportSerializer(serializers.Serializer):
     unchanged = serializers.IntegerField(read_only=True)
 
     def validate_file(self, file: Any) -> Any:
-        if file.size > LARGEST_FILE:
-            raise serializers.ValidationError(f"A file may have at most {LARGEST_FILE >> 20} MB. Split it.")
+        if file.size > MAX_FILE_SIZE:
+            raise serializers.ValidationError(f"A file may have at most {MAX_FILE_SIZE >> 20} MB. Split it.")
         return file
 
 

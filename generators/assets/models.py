@@ -5,7 +5,7 @@ from django.core.exceptions import ValidationError
 from django.db import models, transaction
 
 from generators.assets.registry import (
-    LONGEST_NAME,
+    MAX_NAME_LENGTH,
     AssetSettings,
     ModelSettings,
     PointSettings,
@@ -20,7 +20,7 @@ from telemetry.models import Device
 
 
 class AssetModel(ValidatedModel):
-    name = models.CharField(max_length=LONGEST_NAME, unique=True, help_text="The modelId of its records.")
+    name = models.CharField(max_length=MAX_NAME_LENGTH, unique=True, help_text="The modelId of its records.")
     description = models.TextField(blank=True)
 
     class Meta:
@@ -57,7 +57,7 @@ class AssetModel(ValidatedModel):
 
 class Point(ValidatedModel):
     model = models.ForeignKey(AssetModel, models.CASCADE, related_name="points")
-    name = models.CharField(max_length=LONGEST_NAME, help_text="The pointId of its records.")
+    name = models.CharField(max_length=MAX_NAME_LENGTH, help_text="The pointId of its records.")
     source = models.CharField(
         max_length=500,
         blank=True,
@@ -118,7 +118,7 @@ class Asset(ValidatedModel):
 
 
 class AssetTree(ValidatedModel):
-    name = models.CharField(max_length=LONGEST_NAME, unique=True)
+    name = models.CharField(max_length=MAX_NAME_LENGTH, unique=True)
     tags = models.JSONField(default=dict, blank=True)
     assets = models.ManyToManyField(Asset, blank=True, related_name="trees")
 

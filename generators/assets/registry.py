@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from generators.settings import shown, under
 from infrastructure.errors import InputError, suggestion
-from telemetry.devices import LONGEST_DEVICE, device_name
+from telemetry.devices import MAX_DEVICE_LENGTH, device_name
 from telemetry.fields import FieldRef, parse_field_ref
 
-LONGEST_NAME = 100
-MOST_TAGS = 100
+MAX_NAME_LENGTH = 100
+MAX_TAGS = 100
 Tags = dict[str, str]
-_POINT_ID = re.compile(rf"\w[\w.-]{{0,{LONGEST_NAME - 1}}}")
+_POINT_ID = re.compile(rf"\w[\w.-]{{0,{MAX_NAME_LENGTH - 1}}}")
 
 
 def point_topic(point: str) -> str:
@@ -28,7 +28,7 @@ class PointSettings:
     def __post_init__(self) -> None:
         if not _POINT_ID.fullmatch(self.name):
             raise InputError(
-                f'"{self.name}" cannot name a point. Use up to {LONGEST_NAME} letters, digits, "_", "-" and ".".',
+                f'"{self.name}" cannot name a point. Use up to {MAX_NAME_LENGTH} letters, digits, "_", "-" and ".".',
                 "name",
             )
         with under("source"):
@@ -66,7 +66,7 @@ class AssetSettings:
     def __post_init__(self) -> None:
         if device_name(self.name) is None:
             raise InputError(
-                f"An asset's name is 1 to {LONGEST_DEVICE} printable characters, not {shown(self.name)}.",
+                f"An asset's name is 1 to {MAX_DEVICE_LENGTH} printable characters, not {shown(self.name)}.",
                 "name",
             )
 
@@ -93,10 +93,10 @@ class Registry:
 
 
 def _check_name(name: str, what: str, *marks: str) -> None:
-    if not 0 < len(name) <= LONGEST_NAME or not name.isprintable() or any(mark in name for mark in marks):
+    if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable() or any(mark in name for mark in marks):
         without = " or ".join(f'"{mark}"' for mark in marks)
         raise InputError(
-            f"{name[:60]!r} cannot name {what}. Use 1 to {LONGEST_NAME} printable characters, without {without}.",
+            f"{name[:60]!r} cannot name {what}. Use 1 to {MAX_NAME_LENGTH} printable characters, without {without}.",
             "name",
         )
 
@@ -105,15 +105,15 @@ def as_text(value: object) -> str:
     """A name or a tag's value, which YAML or JSON may have read as a number or a flag."""
     text = str(value).lower() if isinstance(value, bool) else device_name(value)
     if text is None:
-        raise InputError(f"This takes 1 to {LONGEST_DEVICE} printable characters, not {shown(value)}.")
+        raise InputError(f"This takes 1 to {MAX_DEVICE_LENGTH} printable characters, not {shown(value)}.")
     return text
 
 
 def read_tags(given: object) -> Tags:
     if not isinstance(given, dict):
         raise InputError('Tags are "name: value" pairs, such as {"site": "north"}.')
-    if len(given) > MOST_TAGS:
-        raise InputError(f"There may be at most {MOST_TAGS} tags.")
+    if len(given) > MAX_TAGS:
+        raise InputError(f"There may be at most {MAX_TAGS} tags.")
     tags = {}
     for name, value in given.items():
         with under(name):

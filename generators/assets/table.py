@@ -13,7 +13,7 @@ from telemetry.files.names import find_column
 from telemetry.files.table import Table
 from telemetry.reading.names import folded
 
-MOST_ROWS = 100_000
+MAX_ROWS = 100_000
 _SPELLINGS = {
     "name": ("assetId", "asset", "name", "device"),
     "model": ("modelId", "model"),
@@ -54,8 +54,8 @@ def read_assets(source: IO[bytes], name: str, known_tags: Collection[str] = ()) 
                     raise file.error(
                         f'"{row.asset.name}" is also at {first.place}. List each asset once.', line
                     )
-            if len(rows) > MOST_ROWS:
-                raise file.error(f"A file may list at most {MOST_ROWS:,} assets. Split it.")
+            if len(rows) > MAX_ROWS:
+                raise file.error(f"A file may list at most {MAX_ROWS:,} assets. Split it.")
         if not rows:
             raise file.error("There is no asset below the header.")
         return list(rows.values())

@@ -16,7 +16,7 @@ from generators.settings import Settings, output_topic, shown, under, with_path
 from infrastructure.errors import InputError
 from telemetry.topic_names import pulsar_name
 
-MOST_SOURCES = 50
+MAX_SOURCES = 50
 
 
 class DatagenConfig(Config):
@@ -77,9 +77,9 @@ def _from_sql(settings: Settings, surroundings: Surroundings) -> DatagenConfig:
     with _in_sql():
         statements = [(table, found) for table in parse_tables(text) if (found := _datagen_connectors(table))]
     count = sum(len(connectors) for _, connectors in statements)
-    if not 1 <= count <= MOST_SOURCES:
+    if not 1 <= count <= MAX_SOURCES:
         raise InputError(
-            f"This needs 1 to {MOST_SOURCES} tables with a datagen connector; it has {count}.", "sql"
+            f"This needs 1 to {MAX_SOURCES} tables with a datagen connector; it has {count}.", "sql"
         )
     if "topic" in settings and len(statements) > 1:
         raise InputError("With several tables, each has the topic /<table>. Remove this.", "topic")

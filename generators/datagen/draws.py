@@ -12,7 +12,7 @@ from generators.datagen.column_types import DAY_MS, literal
 from generators.settings import shown, under
 from infrastructure.errors import InputError
 
-LONGEST_TEXT = 100_000
+MAX_TEXT_LENGTH = 100_000
 _DAYS_TO_2100 = 47_482
 _DEFAULT_RANGES = {"timestamp": (0, _DAYS_TO_2100 * DAY_MS), "date": (0, _DAYS_TO_2100), "time": (0, DAY_MS)}
 _LETTERS = np.frombuffer((string.ascii_letters + string.digits).encode(), np.uint8)
@@ -129,8 +129,8 @@ def _scale_too_large(column: Column) -> InputError:
 
 def texts(column: Column) -> Maker:
     shortest, end = column.lengths((0, 25), column.type.longest)
-    if end > LONGEST_TEXT + 1:
-        raise InputError(f"A text has at most {LONGEST_TEXT:,} characters.", "range")
+    if end > MAX_TEXT_LENGTH + 1:
+        raise InputError(f"A text has at most {MAX_TEXT_LENGTH:,} characters.", "range")
     if end == 1:
         return Maker(lambda cells: pl.repeat("", len(cells), eager=True))
     if column.strategy == "increment":

@@ -8,7 +8,7 @@ import polars as pl
 
 from generators.datagen.cells import Cells
 from generators.datagen.column_types import ColumnType, find_column, literal
-from generators.datagen.signals import LARGEST, fitted
+from generators.datagen.signals import MAX_DRAWN, fitted
 from generators.datagen.strategies import with_nulls
 from generators.faults import Fault
 from generators.settings import Settings, not_one_of, under
@@ -16,8 +16,8 @@ from infrastructure.errors import InputError
 from infrastructure.times import MINUTE, format_duration
 from telemetry.devices import device_name
 
-MOST_FAULTS = 200
-MOST_DELAYS = 10
+MAX_FAULTS = 200
+MAX_DELAYS = 10
 _SETTINGS = ("kind", "name", "devices", "start", "length", "every", "grace")
 # What each kind needs, and what else it takes.
 KIND_SETTINGS = {
@@ -34,14 +34,14 @@ def read_faults(
     written: list[Any], topic: str, columns: dict[str, ColumnType], fleet: Sequence[str], tick: int
 ) -> list[Fault]:
     """`tick` is the longest time between two rows of a device."""
-    if len(written) > MOST_FAULTS:
-        raise InputError(f"A generator has at most {MOST_FAULTS} faults.")
+    if len(written) > MAX_FAULTS:
+        raise InputError(f"A generator has at most {MAX_FAULTS} faults.")
     faults = []
     for index, one in enumerate(written):
         with under(index):
             faults.append(_read_fault(one, topic, columns, fleet, tick))
-    if len({fault.delay for fault in faults if fault.delay}) > MOST_DELAYS:
-        raise InputError(f"Late faults have at most {MOST_DELAYS} different delays.")
+    if len({fault.delay for fault in faults if fault.delay}) > MAX_DELAYS:
+        raise InputError(f"Late faults have at most {MAX_DELAYS} different delays.")
     return faults
 
 
@@ -75,7 +75,7 @@ def _read_fault(
         length=length,
         every=every,
         field=field,
-        size=settings.number("size", 0, -LARGEST, LARGEST),
+        size=settings.number("size", 0, -MAX_DRAWN, MAX_DRAWN),
         value=settings.get("value"),
         delay=settings.duration("delay"),
         grace=settings.duration("grace", MINUTE),

@@ -15,7 +15,7 @@ from generators.datagen.draws import ascii_rows
 from infrastructure.errors import InputError
 
 Texts = Callable[[Cells], pl.Series]
-MOST_PARTS = 1000
+MAX_PARTS = 1000
 
 
 def _faker(provider: str) -> Any:
@@ -122,8 +122,8 @@ def named_text(column: Column) -> Maker:
     if column.strategy in _RUNS:
         part, default, _ = _RUNS[column.strategy]
         counts = column.lengths(default)
-        if counts[1] > MOST_PARTS + 1:
-            raise InputError(f"A text has at most {MOST_PARTS:,} of these.", "range")
+        if counts[1] > MAX_PARTS + 1:
+            raise InputError(f"A text has at most {MAX_PARTS:,} of these.", "range")
         make, weight = _run(column.strategy, counts), _WEIGHTS[part] * counts[1]
     longest = column.type.longest
     return Maker(make if longest is None else lambda cells: make(cells).str.slice(0, longest), weight)

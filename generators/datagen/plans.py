@@ -21,8 +21,8 @@ from infrastructure.errors import InputError
 from infrastructure.times import SECOND
 from telemetry.devices import device_name
 
-MOST_DEVICES = 100_000
-HIGHEST_RATE = 10_000_000
+MAX_DEVICES = 100_000
+MAX_RATE = 10_000_000
 HEAVIEST_ROW = 1_000_000
 HEAVIEST_TICK = 64_000_000
 DEVICE_PREFIX = "sim-"
@@ -68,7 +68,7 @@ def read_schedule(written: Any) -> Schedule:
         raise InputError('Faults stand beside "plan", not inside it.', "faults")
     settings = Settings(written, "a plan", _SETTINGS)
     settings.whole("worker_chunk_size")
-    rate = settings.number("rate", least=1e-6, most=HIGHEST_RATE)
+    rate = settings.number("rate", least=1e-6, most=MAX_RATE)
     return Schedule(
         limit=settings.whole("limit") if "limit" in settings else None,
         period=(SECOND / Fraction(rate).limit_denominator(10**6)) if rate else Fraction(0),
@@ -87,9 +87,9 @@ def _read_devices(settings: Settings) -> Sequence[str]:
     if type(written) is not int:
         raise InputError(f"This takes a count or a list of names, not {shown(written)}.", "devices")
     prefix = settings.text("device_prefix", DEVICE_PREFIX)
-    if device_name(f"{prefix}{MOST_DEVICES}") is None:
+    if device_name(f"{prefix}{MAX_DEVICES}") is None:
         raise InputError(f"{shown(prefix)} cannot start a device's name.", "device_prefix")
-    return _numbered(prefix, settings.whole("devices", least=1, most=MOST_DEVICES))
+    return _numbered(prefix, settings.whole("devices", least=1, most=MAX_DEVICES))
 
 
 @lru_cache(maxsize=8)
@@ -98,8 +98,8 @@ def _numbered(prefix: str, count: int) -> Sequence[str]:
 
 
 def _listed(written: list[Any]) -> Sequence[str]:
-    if not 1 <= len(written) <= MOST_DEVICES:
-        raise InputError(f"A fleet has 1 to {MOST_DEVICES:,} devices.")
+    if not 1 <= len(written) <= MAX_DEVICES:
+        raise InputError(f"A fleet has 1 to {MAX_DEVICES:,} devices.")
     names: dict[str, None] = {}
     for index, value in enumerate(written):
         name = device_name(value)

@@ -18,7 +18,7 @@ from infrastructure.times import EARLIEST, NEVER
 BYTES_A_ROW = 400
 
 
-class Lane:
+class DelayedRows:
     """The rows of one source that are sent with one delay.
 
     Late rows are not held back. A lane of their own makes the same rows again, that much later.
@@ -89,14 +89,14 @@ class Lane:
 class DatagenRunner(Runner):
     def __init__(self, sources: Sequence[Source], context: RunContext, state: Any) -> None:
         self._live = context.live
-        self._lanes: list[Lane] = []
+        self._lanes: list[DelayedRows] = []
         for topic, same_topic in groupby(sources, lambda source: source.topic.name):
             for number, source in enumerate(same_topic):
                 stream = f"{context.seed if source.seed is None else source.seed}/{topic}/{number}"
                 # The longest delay comes first, so that of two rows sent at one moment the older leads.
                 for delay in sorted({0, *(fault.delay for fault in source.faults)}, reverse=True):
                     self._lanes.append(
-                        Lane(source, delay, context, stream, state and state[len(self._lanes)])
+                        DelayedRows(source, delay, context, stream, state and state[len(self._lanes)])
                     )
 
     def step(self, until: int, most: int) -> Step:

@@ -19,8 +19,8 @@ from infrastructure.times import DAY, MICROSECOND, MILLISECOND, MINUTE, SECOND
 from telemetry.expressions import Unknown, parse_expression
 
 ELAPSED = "elapsed"
-LARGEST = 1e30  # of a signal's settings, so that no sum of them overflows
-LONGEST_RESULT = 1000
+MAX_DRAWN = 1e30  # of a signal's settings, so that no sum of them overflows
+MAX_RESULT_LENGTH = 1000
 
 
 def fitted(kind: ColumnType, values: np.ndarray) -> np.ndarray:
@@ -35,7 +35,7 @@ def measured(column: Column, signal: Callable[[Cells], np.ndarray], *, within_ra
     """A number column from a signal, with the column's `noise`, kept inside its `range`."""
     if not column.type.is_number:
         raise column.refuse_type("numbers")
-    noise = column.settings.number("noise", least=0, most=LARGEST)
+    noise = column.settings.number("noise", least=0, most=MAX_DRAWN)
     low, high = column.range((-math.inf, math.inf)) if within_range else (-math.inf, math.inf)
     decimals = 0 if column.type.family == "integer" else column.decimals()
     last = np.nextafter(float(high), low) if decimals is None else high - 10.0**-decimals
@@ -58,24 +58,24 @@ def _middle_and_reach(column: Column) -> tuple[float, float]:
     if not column.type.is_number:
         raise column.refuse_type("numbers")
     low, high = column.range((-1, 1))
-    if max(-low, high) > LARGEST:
-        raise InputError(f"A signal stays within {LARGEST:g} of zero.", "range")
+    if max(-low, high) > MAX_DRAWN:
+        raise InputError(f"A signal stays within {MAX_DRAWN:g} of zero.", "range")
     return (low + high) / 2, (high - low) / 2
 
 
 def normal(column: Column) -> Maker:
     middle, reach = _middle_and_reach(column)
-    mean = column.settings.number("mean", middle, -LARGEST, LARGEST)
-    stddev = column.settings.number("stddev", reach / 3 if "range" in column.settings else 1, 0, LARGEST)
+    mean = column.settings.number("mean", middle, -MAX_DRAWN, MAX_DRAWN)
+    stddev = column.settings.number("stddev", reach / 3 if "range" in column.settings else 1, 0, MAX_DRAWN)
     return measured(column, lambda cells: mean + stddev * cells.normals())
 
 
 def walk(column: Column) -> Maker:
     middle, reach = _middle_and_reach(column)
     bounded = "range" in column.settings
-    start = column.settings.number("start", middle, *(column.range((-LARGEST, LARGEST))))
-    step = column.settings.number("step", reach / 50 if bounded else 1, 0, LARGEST)
-    trend = column.settings.number("trend", 0, -LARGEST, LARGEST)
+    start = column.settings.number("start", middle, *(column.range((-MAX_DRAWN, MAX_DRAWN))))
+    step = column.settings.number("step", reach / 50 if bounded else 1, 0, MAX_DRAWN)
+    trend = column.settings.number("trend", 0, -MAX_DRAWN, MAX_DRAWN)
 
     def signal(cells: Cells) -> np.ndarray:
         ticks = cells.ticks
@@ -93,8 +93,8 @@ def walk(column: Column) -> Maker:
 def sine(column: Column) -> Maker:
     need_rate(column)
     middle, reach = _middle_and_reach(column)
-    mean = column.settings.number("mean", middle, -LARGEST, LARGEST)
-    amplitude = column.settings.number("amplitude", reach, 0, LARGEST)
+    mean = column.settings.number("mean", middle, -MAX_DRAWN, MAX_DRAWN)
+    amplitude = column.settings.number("amplitude", reach, 0, MAX_DRAWN)
     period = column.settings.duration("period", MINUTE)
     if not period:
         raise InputError("A period is longer than 0.", "period")
@@ -191,7 +191,7 @@ def expression(column: Column) -> Maker:
             f"An expression here sees only its own row, so it cannot use {unusable[0]}.", "expression"
         )
     used = sorted(formula.inputs)
-    longest = LONGEST_RESULT if column.type.longest is None else column.type.longest
+    longest = MAX_RESULT_LENGTH if column.type.longest is None else column.type.longest
 
     def results(cells: Cells) -> list[Any]:
         ticks = cells.ticks

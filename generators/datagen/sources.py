@@ -16,7 +16,7 @@ from telemetry.reading.names import DEVICE_FIELDS
 from telemetry.topics import NO_FIELD, TopicSettings
 
 SOURCE_SETTINGS = ("plan", "faults", "seed", "workers", "transaction_size")
-MOST_PLANS = 50
+MAX_PLANS = 50
 _CLOCK_TYPES = ("TIMESTAMP", "BIGINT", "DOUBLE", "VARCHAR")
 
 
@@ -72,8 +72,8 @@ def read_source(settings: Settings, columns: dict[str, ColumnType], topic: Topic
 
 def _read_schedules(settings: Settings) -> list[Schedule]:
     written = settings.items("plan") or [{}]
-    if len(written) > MOST_PLANS:
-        raise InputError(f"A generator has at most {MOST_PLANS} plans.", "plan")
+    if len(written) > MAX_PLANS:
+        raise InputError(f"A generator has at most {MAX_PLANS} plans.", "plan")
     schedules = []
     for index, plan in enumerate(written):
         with under("plan", index):

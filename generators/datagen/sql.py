@@ -18,8 +18,8 @@ from generators.datagen.column_types import (
 )
 from infrastructure.errors import InputError
 
-DEEPEST_TYPE = 8
-MOST_COLUMNS = 500
+MAX_TYPE_DEPTH = 8
+MAX_COLUMNS = 500
 
 _GRAMMAR = r"""
     script: ";"* ((table | other) (";"+ (table | other))* ";"*)?
@@ -110,8 +110,8 @@ def parse_type(text: str) -> tuple[ColumnType, bool]:
 
 
 def check_column_names(names: list[str]) -> None:
-    if len(names) > MOST_COLUMNS:
-        raise InputError(f"A table has at most {MOST_COLUMNS} columns.")
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"A table has at most {MAX_COLUMNS} columns.")
     seen = set()
     for name in names:
         if not name or not name.isprintable():
@@ -169,8 +169,8 @@ def _marked(tree: Tree, depth: int) -> ColumnType:
 def _type(tree: Tree, depth: int) -> ColumnType:
     base, *arrays = tree.children
     depth += 1 + len(arrays)
-    if depth > DEEPEST_TYPE:
-        raise InputError(f"A type nests at most {DEEPEST_TYPE} deep.")
+    if depth > MAX_TYPE_DEPTH:
+        raise InputError(f"A type nests at most {MAX_TYPE_DEPTH} deep.")
     if base.data == "simple":
         name = " ".join(_tokens(base, "WORD", "SECOND_WORD")).upper()
         column = simple_type(name, list(map(int, _tokens(base, "SIZE"))))

@@ -17,7 +17,7 @@ from telemetry.messages import Origin
 from telemetry.topics import NO_FIELD
 
 FORMAT = 1
-LARGEST_ENTRY = 2**20
+MAX_ENTRY_SIZE = 2**20
 
 
 def entries_of(outputs: list[Output], run: Run) -> list[Entry]:
@@ -39,14 +39,14 @@ def _joined(outputs: list[Output]) -> Iterator[Output]:
 
 def _bodies(output: Output) -> Iterator[bytes]:
     body = output.json()
-    if len(body) <= LARGEST_ENTRY:
+    if len(body) <= MAX_ENTRY_SIZE:
         yield body
     elif len(output) == 1:
         raise InputError(
-            f"A message for {output.topic} has {len(body):,} bytes; the most is {LARGEST_ENTRY:,}."
+            f"A message for {output.topic} has {len(body):,} bytes; the most is {MAX_ENTRY_SIZE:,}."
         )
     else:
-        size = max(1, len(output) // (len(body) // LARGEST_ENTRY + 2))
+        size = max(1, len(output) // (len(body) // MAX_ENTRY_SIZE + 2))
         for first in range(0, len(output), size):
             yield from _bodies(Output(output.topic, output.rows[first : first + size], []))
 

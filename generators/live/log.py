@@ -2,7 +2,7 @@
 
 from django.db.models import QuerySet
 
-from generators.contract import LONGEST_LINE, LogLine
+from generators.contract import MAX_LINE_LENGTH, LogLine
 from generators.models import LogEntry, Run
 from infrastructure.storable import storable_text
 from infrastructure.times import to_datetime
@@ -19,7 +19,7 @@ def write_log(run: Run, lines: list[LogLine]) -> None:
             run=run,
             time=to_datetime(line.time),
             level=line.level,
-            message=storable_text(line.message[:LONGEST_LINE]),
+            message=storable_text(line.message[:MAX_LINE_LENGTH]),
         )
         for line in lines[-LINES_KEPT:]
     )

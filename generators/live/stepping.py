@@ -39,10 +39,10 @@ logger = logging.getLogger(__name__)
 STATE_FORMAT = 1
 ROWS_A_STEP = 5_000
 LEASE = 15 * SECOND
-LONGEST_CATCH_UP = MINUTE
+MAX_CATCH_UP = MINUTE
 BACKLOG_ALLOWED = 4 * 2**20  # small, so that real messages never wait long behind made-up ones
 LEAST_FREE_DISK = 2**30
-MOST_UNPACED = 2**30
+MAX_UNPACED = 2**30
 
 
 @dataclass(slots=True)
@@ -119,7 +119,7 @@ def _make(run: Run, now: int) -> Made:
     definition = stored_definition(run.version)
     config = definition.config
     start = run.clock_start
-    if run.was_stopped or now - run.due_at > LONGEST_CATCH_UP:
+    if run.was_stopped or now - run.due_at > MAX_CATCH_UP:
         start += now - run.due_at  # its clock stood still; for a new run, that makes the start now
     changes: dict[str, Any] = {"clock_start": start, "was_stopped": False}
     with closing(config.runner(RunContext(start, int(run.seed), live=True), _read_state(run))) as runner:
@@ -138,9 +138,9 @@ def _make(run: Run, now: int) -> Made:
         changes["due_at"] = step.next_at
         unpaced = run.unpaced_bytes + sum(len(entry.body) for entry in entries) if step.next_at <= now else 0
         changes["unpaced_bytes"] = unpaced
-        if unpaced > MOST_UNPACED and not step.pause:
+        if unpaced > MAX_UNPACED and not step.pause:
             step.pause = (
-                f"It sent {MOST_UNPACED >> 30} GB as fast as it could, and history keeps all of it. "
+                f"It sent {MAX_UNPACED >> 30} GB as fast as it could, and history keeps all of it. "
                 "Give it a rate or a limit, or start it again for as much more."
             )
     return Made(step, changes, definition, entries)

@@ -12,7 +12,7 @@ from django.utils import timezone
 from infrastructure.storable import storable_text
 from telemetry.files.input_file import open_input
 
-LARGEST_RECORDING = 100 * 2**20
+MAX_RECORDING_SIZE = 100 * 2**20
 PART = 4 * 2**20
 
 
@@ -31,8 +31,8 @@ class Recording(models.Model):
         with open_input(source, name) as file, file.open() as content:
             while part := content.read(PART):
                 size += len(part)
-                if size > LARGEST_RECORDING:
-                    raise file.error(f"A file to replay has at most {LARGEST_RECORDING >> 20} MB, unpacked.")
+                if size > MAX_RECORDING_SIZE:
+                    raise file.error(f"A file to replay has at most {MAX_RECORDING_SIZE >> 20} MB, unpacked.")
                 digest.update(part)
                 parts.append(zstandard.compress(part))
         with transaction.atomic():

@@ -6,7 +6,7 @@ from django.db import models
 from django.utils import timezone
 
 from generators.models.ordered_json import OrderedJSONField
-from infrastructure.models.validated import LONGEST_AUTHOR
+from infrastructure.models.validated import MAX_AUTHOR_LENGTH
 from telemetry.messages import Origin
 
 
@@ -29,7 +29,7 @@ class GeneratorVersion(models.Model):
     config = OrderedJSONField()
     deliver = models.BooleanField()
     created = models.DateTimeField(default=timezone.now)
-    author = models.CharField(max_length=LONGEST_AUTHOR, blank=True)
+    author = models.CharField(max_length=MAX_AUTHOR_LENGTH, blank=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["generator", "number"], name="one_generator_version")]

@@ -16,7 +16,7 @@ from telemetry.fields import ABSENT, read_field
 from telemetry.messages import Payload
 
 FIELDS = ("assetId", "modelId", "pointId", "time", "value", "attr")
-MOST_PRECONDITIONS = 100
+MAX_PRECONDITIONS = 100
 _WRAPPED = re.compile(r"\$\{(.*)\}", re.DOTALL)
 _TOKEN = re.compile(
     r"""record:(?P<call>value|exists)\(\s*(?P<quote>['"])(?P<path>[^'"]*)(?P=quote)\s*\)"""
@@ -101,8 +101,8 @@ class InputPoint:
         self._preconditions = []
         for index, given in enumerate(conditions if isinstance(conditions, list) else [conditions]):
             with under("preconditions", index):
-                if index == MOST_PRECONDITIONS:
-                    raise InputError(f"There may be at most {MOST_PRECONDITIONS} preconditions.")
+                if index == MAX_PRECONDITIONS:
+                    raise InputError(f"There may be at most {MAX_PRECONDITIONS} preconditions.")
                 self._preconditions.append(read_precondition(given))
 
     def record_in(self, topic: str, heard: Heard) -> Payload | None:

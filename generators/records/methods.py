@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from generators.records.moments import EARLIEST_RECORD, read_moment, read_period
 from generators.records.resources import Heard, Readings
-from generators.records.selection import MOST_RECORDS, Target
+from generators.records.selection import MAX_RECORDS, Target
 from generators.records.values import read_value
 from generators.settings import Settings, under
 from infrastructure.errors import InputError
@@ -175,9 +175,9 @@ class History(Query):
             for heard in firing.readings.between(topic, start, end, firing.now):
                 if read_field(heard.payload, "attr.recordGenerator.generateBy") not in _COPIES:
                     found += (one for one in self.values_in(topic, heard) if one.value is not None)
-                if len(found) > MOST_RECORDS:
+                if len(found) > MAX_RECORDS:
                     raise InputError(
-                        f"History has more than {MOST_RECORDS:,} records in the {format_duration(end - start)} "
+                        f"History has more than {MAX_RECORDS:,} records in the {format_duration(end - start)} "
                         f"from {to_iso(start)}. Choose a shorter interval."
                     )
         yield from sorted(found, key=lambda record: record.time)

@@ -8,7 +8,7 @@ from generators.assets.registry import AssetSettings, PointSettings, Registry, T
 from generators.settings import Settings, not_one_of, under
 from infrastructure.errors import InputError
 
-MOST_RECORDS = 100_000  # of one firing
+MAX_RECORDS = 100_000  # of one firing
 BY_MODELS = "By ModelIDs"
 SELECTORS = {
     "assets": "By AssetIDs",
@@ -44,8 +44,8 @@ def read_selection(settings: Settings, registry: Registry) -> Selection:
     settings.require("points")
     with under("points"):
         points = _points_by_model(names_in(settings.get("points")), assets, registry, bool(selector))
-        if sum(len(points[asset.model]) for asset in assets) > MOST_RECORDS:
-            raise InputError(f"A generator covers at most {MOST_RECORDS:,} points of assets. Split it.")
+        if sum(len(points[asset.model]) for asset in assets) > MAX_RECORDS:
+            raise InputError(f"A generator covers at most {MAX_RECORDS:,} points of assets. Split it.")
     targets = [Target(asset.name, asset.model, point) for asset in assets for point in points[asset.model]]
     return Selection(SELECTORS.get(selector, BY_MODELS), targets)
 

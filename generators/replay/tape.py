@@ -22,8 +22,8 @@ from telemetry.messages import Batch, Payload
 from telemetry.topics import NO_FIELD, TopicSettings
 
 ROWS_A_CHUNK = 1000
-MOST_ROWS = 20_000_000
-MOST_DEVICES = 100_000
+MAX_ROWS = 20_000_000
+MAX_DEVICES = 100_000
 
 Row = tuple[int, str, Payload]  # received, topic, payload
 
@@ -103,8 +103,8 @@ def _read_tape(
         while chunk := list(islice(rows, ROWS_A_CHUNK)):
             tape.first, tape.last = tape.first if tape.rows else chunk[0][0], chunk[-1][0]
             tape.rows += len(chunk)
-            if tape.rows > MOST_ROWS:
-                raise InputError(f"A replay has at most {MOST_ROWS:,} rows.", "file")
+            if tape.rows > MAX_ROWS:
+                raise InputError(f"A replay has at most {MAX_ROWS:,} rows.", "file")
             tape.chunks.append(zstandard.compress(orjson.dumps(chunk)))
         tape.problem = next(iter(recording.problems), tape.problem)
         tape.skipped += recording.skipped
@@ -132,7 +132,7 @@ def _rows(recording: Recording, tape: Tape) -> Iterator[Row]:
                 found = recording.topics.get(name) or TopicSettings(name)
                 tape.topics[name] = replace(found.completed_from(payload), max_delay=0)
             device = device_name(read_field(payload, tape.topics[name].device_field))
-            if device is not None and len(tape.devices) < MOST_DEVICES:
+            if device is not None and len(tape.devices) < MAX_DEVICES:
                 tape.devices[device] = None
             newest = received if newest is None else max(newest, received)  # envelopes come in file order
             yield newest, name, payload

@@ -14,7 +14,7 @@ from generators.simulation import START
 from infrastructure.errors import InputError
 from telemetry.topics import NO_FIELD, TopicSettings
 
-MOST_CHANNELS = 100
+MAX_CHANNELS = 100
 
 
 class ScriptConfig(Config):
@@ -45,8 +45,8 @@ def parse(given: dict[str, Any], surroundings: Surroundings) -> ScriptConfig:
 
 
 def _read_channels(named: dict[str, Any]) -> dict[str, str]:
-    if not 0 < len(named) <= MOST_CHANNELS:
-        raise InputError(f"A script has 1 to {MOST_CHANNELS} channels, such as {{output: /some/topic}}.")
+    if not 0 < len(named) <= MAX_CHANNELS:
+        raise InputError(f"A script has 1 to {MAX_CHANNELS} channels, such as {{output: /some/topic}}.")
     settings = Settings(named, "a channel", named)
     settings.require(*named)
     channels = {name: settings.topic(name) for name in named}

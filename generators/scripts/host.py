@@ -2,7 +2,7 @@
 
 from typing import Any, cast, get_args
 
-from generators.contract import LONGEST_LINE, Level, LogLine
+from generators.contract import MAX_LINE_LENGTH, Level, LogLine
 from infrastructure.times import SECOND, to_datetime
 
 LEVELS = get_args(Level)
@@ -24,7 +24,7 @@ class Host:
         self._log(cast(Level, level.upper()), message)
 
     def print(self, _stream: str, text: str) -> None:
-        self._printed += text[: LINES_A_CALL * LONGEST_LINE - len(self._printed)]
+        self._printed += text[: LINES_A_CALL * MAX_LINE_LENGTH - len(self._printed)]
 
     def operating_system(self, *, name: str, args: tuple[Any, ...], **_: Any) -> Any:
         moment = to_datetime(self.now)
@@ -55,6 +55,6 @@ class Host:
 
     def _log(self, level: Level, message: str) -> None:
         if len(self._lines) < LINES_A_CALL:
-            self._lines.append(LogLine(self.now, level, message[:LONGEST_LINE]))
+            self._lines.append(LogLine(self.now, level, message[:MAX_LINE_LENGTH]))
         else:
             self._left_out += 1

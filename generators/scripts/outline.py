@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from infrastructure.errors import InputError
 
-LONGEST_SCRIPT = 100_000
+MAX_SCRIPT_LENGTH = 100_000
 DELAY_METHODS = ("future_generation_time", "futureGenerationTime")
 STOP = 2**63 - 1
 Methods = dict[str, ast.FunctionDef]
@@ -21,8 +21,8 @@ class Script:
 
 
 def read_script(text: str) -> Script:
-    if len(text) > LONGEST_SCRIPT:
-        raise InputError(f"A script has at most {LONGEST_SCRIPT:,} characters.")
+    if len(text) > MAX_SCRIPT_LENGTH:
+        raise InputError(f"A script has at most {MAX_SCRIPT_LENGTH:,} characters.")
     name, methods = _generator_class(_syntax_tree(text))
     delay_method = next((method for method in DELAY_METHODS if method in methods), None)
     if delay_method is None:

@@ -15,12 +15,12 @@ from generators.scripts.outline import Script
 from generators.scripts.sandbox import Sandbox, ScriptError
 from generators.settings import shown
 from infrastructure.errors import InputError
-from infrastructure.times import LONGEST_DURATION, MILLISECOND, NEVER, SECOND, to_iso
+from infrastructure.times import MAX_DURATION, MILLISECOND, NEVER, SECOND, to_iso
 
 ERROR_CHANNEL = "error"
 ERRORS_IN_A_ROW = 10
 CALLS_AT_ONE_TIME = 100_000
-LARGEST_STATE = 2 * 2**20  # compressed; a live run writes it at each step
+MAX_STATE_SIZE = 2 * 2**20  # compressed; a live run writes it at each step
 _SECONDS_A_STEP = 1
 _BYTES_A_STEP = 4 * 2**20
 
@@ -58,9 +58,9 @@ class ScriptRunner(Runner):
         if self._is_spent:
             return self._state_before_failure()
         dump = zstandard.compress(self._sandbox.dump(), 1)
-        if len(dump) > LARGEST_STATE:
+        if len(dump) > MAX_STATE_SIZE:
             raise InputError(
-                f"The script keeps more than {LARGEST_STATE >> 20} MB between calls, compressed. "
+                f"The script keeps more than {MAX_STATE_SIZE >> 20} MB between calls, compressed. "
                 "Let it keep less, such as only its newest values."
             )
         return {"progress": asdict(self._progress), "sandbox": b64encode(dump).decode()}
@@ -126,7 +126,7 @@ class ScriptRunner(Runner):
     def _advance(self, milliseconds: float | None, errors: list[ScriptError]) -> str:
         """Returns the reason to pause, if there is one."""
         progress = self._progress
-        if milliseconds is None or milliseconds * MILLISECOND > LONGEST_DURATION:
+        if milliseconds is None or milliseconds * MILLISECOND > MAX_DURATION:
             progress.offset = None
             return ""
         progress.delay = round(milliseconds * MILLISECOND)

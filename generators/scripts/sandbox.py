@@ -22,7 +22,7 @@ from pydantic_monty import (
     ResourceLimits,
 )
 
-from generators.contract import LONGEST_LINE
+from generators.contract import MAX_LINE_LENGTH
 from generators.scripts.host import NO_ACCESS, Host
 from generators.scripts.outline import Script
 from generators.scripts.prelude import AUDIT, PRELUDE, SCRIPT_FILE, SERVE, TURN, construction
@@ -33,7 +33,7 @@ CPU_SECONDS = 1
 # Monty's count starts again whenever the script asks the host for something, so a call has this limit too.
 WALL_SECONDS = 5
 MEMORY = 64 * 2**20
-LARGEST_ANSWER = 1_000_000
+MAX_ANSWER_SIZE = 1_000_000
 _LIMITS = ResourceLimits(max_turn_duration_secs=CPU_SECONDS, max_memory=MEMORY, max_suspensions=2**31)
 _TOO_LONG = (
     f"The script ran too long. A call has {CPU_SECONDS} s of processor time, and {WALL_SECONDS} s in all."
@@ -45,7 +45,7 @@ class ScriptError(Exception):
     """With `is_fatal`, the script broke a limit or reached for the outside, and its sandbox is spent."""
 
     def __init__(self, kind: str, message: str, line: int | None = None, is_fatal: bool = False) -> None:
-        self.kind, self.message, self.line, self.is_fatal = kind, message[:LONGEST_LINE], line, is_fatal
+        self.kind, self.message, self.line, self.is_fatal = kind, message[:MAX_LINE_LENGTH], line, is_fatal
         super().__init__(f"{f'Line {line}: ' if line else ''}{kind}: {self.message}")
 
 
@@ -95,13 +95,13 @@ class Sandbox:
         turn, self._turn = self._waiting(), None
         self._turn = self._run(partial(turn.resume, {"return_value": method}))
         match self._turn and self._turn.args:
-            case (str(text),) if len(answer := text.encode()) <= LARGEST_ANSWER:
+            case (str(text),) if len(answer := text.encode()) <= MAX_ANSWER_SIZE:
                 self.answered += len(answer)
                 try:
                     return parse_json(answer)[0]
                 except InputError as mistake:
                     raise ScriptError("ValueError", mistake.message) from None
-        raise ScriptError("ValueError", f"{method} may return at most {LARGEST_ANSWER:,} bytes of JSON.")
+        raise ScriptError("ValueError", f"{method} may return at most {MAX_ANSWER_SIZE:,} bytes of JSON.")
 
     def close(self) -> None:
         self._open.close()

@@ -22,14 +22,14 @@ def read_id(text: str) -> int | None:
     return int(text) if text.isdecimal() and len(text) < 19 else None
 
 
-LONGEST_AUTHOR = 200
+MAX_AUTHOR_LENGTH = 200
 current_author: ContextVar[str] = ContextVar("current_author", default="")
 
 
 @contextmanager
 def changes_by(author: object) -> Iterator[None]:
     """`author` is a user, or words such as "tidegate apply"."""
-    before = current_author.set(str(author)[:LONGEST_AUTHOR])
+    before = current_author.set(str(author)[:MAX_AUTHOR_LENGTH])
     try:
         yield
     finally:

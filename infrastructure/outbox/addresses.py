@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from infrastructure.errors import InputError
 from infrastructure.outbox.secret_headers import HIDDEN, check_references, names_variable
 
-LONGEST_URL = 2000
+MAX_URL_LENGTH = 2000
 
 # Cloud hosts hand out their credentials at link-local addresses, and at these few others.
 _METADATA_SERVICES = {
@@ -36,8 +36,8 @@ def is_forbidden(address: str) -> bool:
 
 def check_url(url: str) -> None:
     """For when a rule is saved. It looks no name up: the address behind one is checked at each connection."""
-    if len(url) > LONGEST_URL:
-        raise InputError(f"A destination's URL may have at most {LONGEST_URL:,} characters.")
+    if len(url) > MAX_URL_LENGTH:
+        raise InputError(f"A destination's URL may have at most {MAX_URL_LENGTH:,} characters.")
     try:
         parts = urlsplit(url)
         usable = (

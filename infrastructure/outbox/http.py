@@ -18,8 +18,8 @@ from infrastructure.outbox.kind import BUSY, NOT_SET_UP, Refused, TryLater, Unav
 from infrastructure.times import HOUR, SECOND
 
 TIMEOUT_SECONDS = 10.0  # for the whole exchange
-LONGEST_RESPONSE = 64 * 1024
-LONGEST_RETRY_AFTER = HOUR
+MAX_RESPONSE_LENGTH = 64 * 1024
+MAX_RETRY_AFTER = HOUR
 _WHATEVER_IS_SENT = (401, 429, 502, 503)  # no fault of one delivery, so no other may overtake it
 
 _deadline: ContextVar[float] = ContextVar("deadline")
@@ -66,7 +66,7 @@ def _drain(response: httpcore.Response) -> None:
     size = 0
     try:
         for chunk in response.iter_stream():
-            if (size := size + len(chunk)) > LONGEST_RESPONSE:
+            if (size := size + len(chunk)) > MAX_RESPONSE_LENGTH:
                 return
     except (httpcore.TimeoutException, httpcore.NetworkError, httpcore.ProtocolError):
         return
@@ -89,7 +89,7 @@ def _retry_after(text: str) -> int:
         seconds = float(text) if text.isdecimal() else parsedate_to_datetime(text).timestamp() - time.time()
     except (ValueError, OverflowError):
         return 0
-    return int(min(max(seconds * SECOND, 0), LONGEST_RETRY_AFTER))
+    return int(min(max(seconds * SECOND, 0), MAX_RETRY_AFTER))
 
 
 @cache

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from infrastructure.outbox.models import Delivery, Lane
 from infrastructure.outbox.retention import ROWS_AT_ONCE, give_up, trim
-from infrastructure.outbox.sending import LONGEST_WAIT, claim_length, due_lanes, kinds, send_due
+from infrastructure.outbox.sending import MAX_WAIT, claim_length, due_lanes, kinds, send_due
 from infrastructure.times import MILLISECOND, MINUTE, SECOND
 from infrastructure.worker.job import Job
 
@@ -25,7 +25,7 @@ def end_impossible_waits() -> bool:
     if lanes.exists():  # on SQLite even an idle UPDATE makes the cacher wait
         lanes.update(claimed_until=now, paused_until=now)
     waiting = Delivery.objects.filter(
-        Q(queued__gt=ahead) | Q(setbacks__gt=0, due__gt=ahead + timedelta(seconds=LONGEST_WAIT)),
+        Q(queued__gt=ahead) | Q(setbacks__gt=0, due__gt=ahead + timedelta(seconds=MAX_WAIT)),
         state=Delivery.State.PENDING,
     )
     if ids := list(waiting.order_by("id").values_list("id", flat=True)[:ROWS_AT_ONCE]):

@@ -11,7 +11,7 @@ from infrastructure.bulk import insert_rows
 from infrastructure.outbox.models import Delivery, Lane
 from infrastructure.storable import storable_text
 
-LONGEST_ERROR = 500
+MAX_ERROR_LENGTH = 500
 
 
 def enqueue(deliveries: Iterable[Delivery]) -> None:
@@ -27,7 +27,7 @@ def enqueue(deliveries: Iterable[Delivery]) -> None:
         row.destination = storable_text(row.destination)
         row.state = str(row.state)
         row.device = row.device and storable_text(row.device)
-        row.last_error = storable_text(row.last_error[:LONGEST_ERROR])
+        row.last_error = storable_text(row.last_error[:MAX_ERROR_LENGTH])
         if row.state != Delivery.State.PENDING:
             row.finished = row.created
         route = row.kind, row.address or row.destination

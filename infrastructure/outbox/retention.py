@@ -10,7 +10,7 @@ from infrastructure.outbox.models import Delivery, Lane
 
 TRY_FOR = timedelta(days=3)
 KEEP_DELIVERED = timedelta(days=7)
-MOST_DELIVERED = 100_000
+MAX_DELIVERED = 100_000
 ROWS_AT_ONCE = 5_000  # keeps each write short, since the cacher waits behind it on SQLite
 
 
@@ -35,7 +35,7 @@ def trim() -> bool:
     """Only delivered rows go. A failed one stays until someone sends it again or deletes it."""
     delivered = Delivery.objects.filter(state=Delivery.State.DELIVERED)
     unwanted = delivered.filter(finished__lt=timezone.now() - KEEP_DELIVERED)
-    for newest_surplus in delivered.order_by("-id").values_list("id", flat=True)[MOST_DELIVERED:][:1]:
+    for newest_surplus in delivered.order_by("-id").values_list("id", flat=True)[MAX_DELIVERED:][:1]:
         unwanted |= delivered.filter(id__lte=newest_surplus)
     ids = _some(unwanted)
     if ids:

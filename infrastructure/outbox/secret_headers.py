@@ -9,19 +9,19 @@ from infrastructure.errors import InputError
 # Only variables that were set aside for this can be named, so a rule's author cannot read DATABASE_URL.
 PREFIX = "TIDEGATE_SECRET_"
 HIDDEN = "<hidden>"  # shown in place of a secret; written back, it keeps the one that is stored
-MOST_HEADERS = 20
-LONGEST_VALUE = 8000
+MAX_HEADERS = 20
+MAX_VALUE_LENGTH = 8000
 
 _REFERENCE = re.compile(rf"\$\{{([^}}]*)\}}|\$({PREFIX}\w+)")
 _NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}")
-_VALUE = re.compile(rf"[ -~]{{0,{LONGEST_VALUE}}}")
+_VALUE = re.compile(rf"[ -~]{{0,{MAX_VALUE_LENGTH}}}")
 _RESERVED = {"host", "content-length", "transfer-encoding", "connection", "upgrade", "idempotency-key"}
 
 
 def check_headers(headers: object) -> None:
     """For when a rule is saved. No message repeats a value."""
-    if not isinstance(headers, dict) or len(headers) > MOST_HEADERS:
-        raise InputError(f'Write up to {MOST_HEADERS} headers as {{"X-Api-Key": "${{{PREFIX}NAME}}"}}.')
+    if not isinstance(headers, dict) or len(headers) > MAX_HEADERS:
+        raise InputError(f'Write up to {MAX_HEADERS} headers as {{"X-Api-Key": "${{{PREFIX}NAME}}"}}.')
     for name, value in headers.items():
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise InputError("A header's name is letters, digits and hyphens, such as X-Api-Key.")
@@ -54,7 +54,9 @@ def expand_headers(headers: Mapping[str, str]) -> dict[str, str]:
 
 def _check_value(name: str, value: object) -> None:
     if not isinstance(value, str) or not _VALUE.fullmatch(value):
-        raise InputError(f"The header {name} must be one line of ASCII text, up to {LONGEST_VALUE:,} long.")
+        raise InputError(
+            f"The header {name} must be one line of ASCII text, up to {MAX_VALUE_LENGTH:,} long."
+        )
 
 
 def _variable(reference: re.Match[str]) -> str:

@@ -12,7 +12,7 @@ from django.utils import timezone
 from infrastructure.declarations import declared
 from infrastructure.outbox.kind import Kind, NotDelivered, Refused, TryLater, Unavailable
 from infrastructure.outbox.models import Delivery, Lane
-from infrastructure.outbox.queue import LONGEST_ERROR
+from infrastructure.outbox.queue import MAX_ERROR_LENGTH
 from infrastructure.storable import storable_text
 from infrastructure.times import SECOND
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 TURN_SECONDS = 0.5  # results are written once a turn, so a crash repeats at most this much sending
 ROWS_IN_TURN = 200
-LONGEST_WAIT = 15  # seconds, and so the most that a destination waits once it is back
+MAX_WAIT = 15  # seconds, and so the most that a destination waits once it is back
 # After this many failures in a row, a destination is tried once a second however many deliveries are due.
 FAILURES_BEFORE_PAUSE = 3
 _CLAIM_MARGIN = 3  # seconds
@@ -118,7 +118,7 @@ def _record(lane: Lane, delivered: list[int], last: list[Delivery], failure: Not
 
 
 def _record_failure(lane: Lane, batch: list[Delivery], failure: NotDelivered, now: datetime) -> None:
-    reason = storable_text(str(failure)[:LONGEST_ERROR])
+    reason = storable_text(str(failure)[:MAX_ERROR_LENGTH])
     if reason != lane.last_error:
         log.warning("Could not send %s: %s", batch[0], reason)
     lane.last_error = reason
@@ -140,4 +140,4 @@ def _record_failure(lane: Lane, batch: list[Delivery], failure: NotDelivered, no
 
 
 def _back_off(failures: int) -> timedelta:
-    return timedelta(seconds=min(2 ** min(failures - 1, 10), LONGEST_WAIT))
+    return timedelta(seconds=min(2 ** min(failures - 1, 10), MAX_WAIT))

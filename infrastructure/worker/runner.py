@@ -15,7 +15,7 @@ from infrastructure.worker.job import Job
 log = logging.getLogger(__name__)
 
 TURN_SECONDS = 5.0  # after which a busy key gives its place up, in case others are waiting
-LONGEST_REST = 15.0
+MAX_REST = 15.0
 
 
 def declared_jobs() -> list[Job]:
@@ -73,7 +73,7 @@ class Runner:
             else:
                 log.exception("%s failed, and will be tried again", self.job.name)
             connections.close_all()  # the next query connects afresh
-            rest = min(2 * self._failures.get(key, (0.25, 0))[0], LONGEST_REST)
+            rest = min(2 * self._failures.get(key, (0.25, 0))[0], MAX_REST)
             self._failures[key] = rest, time.monotonic() + rest
         else:
             self._failures.pop(key, None)

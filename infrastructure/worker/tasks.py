@@ -21,7 +21,7 @@ from infrastructure.worker.runner import Runner
 log = logging.getLogger(__name__)
 
 QUEUE = f"{os.getenv('REDIS_PREFIX') or 'tidegate'}:jobs"  # or installations would take each other's messages
-LONGEST_QUEUE = 200
+MAX_QUEUE = 200
 SHORTEST_INTERVAL = 0.5  # seconds; a look costs a round trip through Redis here
 
 
@@ -104,7 +104,7 @@ class BoundedScheduler(Scheduler):
     def _try_to_send(self, entry: ScheduleEntry) -> bool:
         try:
             waiting: Any = self._redis.llen(QUEUE)
-            if waiting < LONGEST_QUEUE:
+            if waiting < MAX_QUEUE:
                 self.apply_async(entry, self.producer, advance=False)
         except (redis.RedisError, SchedulingError) as error:
             if not self._away:
@@ -112,4 +112,4 @@ class BoundedScheduler(Scheduler):
             self._away = True
             return False
         self._away = False
-        return waiting < LONGEST_QUEUE
+        return waiting < MAX_QUEUE

@@ -12,7 +12,7 @@ from streams.influx.results import Table
 # Clients choose their dialect by this number. 1.8 is the first that takes /api/v2/write.
 VERSION = "1.8.0-tidegate"
 RETRY_AFTER = "5"  # seconds
-_LONGEST_HEADER = 500
+_MAX_HEADER_LENGTH = 500
 _CODES = {
     401: "unauthorized",
     403: "forbidden",
@@ -34,7 +34,7 @@ def error_answer(status: int, message: str, second_version: bool = False) -> Htt
         {"code": _CODES.get(status, "invalid"), "message": message} if second_version else {"error": message}
     )
     response = answer(status, orjson.dumps(error) + b"\n")
-    response["X-Influxdb-Error"] = message[:_LONGEST_HEADER].encode("unicode_escape").decode().strip()
+    response["X-Influxdb-Error"] = message[:_MAX_HEADER_LENGTH].encode("unicode_escape").decode().strip()
     if status == 401:
         response["WWW-Authenticate"] = 'Basic realm="Tidegate"'
     if status == 503:

@@ -16,7 +16,7 @@ from streams.language.syntax import Interval
 from telemetry.history.reading import Record
 from telemetry.values import as_number
 
-MOST_KEPT_VALUES = 5_000_000  # in one window, for median and percentile
+MAX_KEPT_VALUES = 5_000_000  # in one window, for median and percentile
 _FOLDED_AT_ONCE = 20_000  # records; with many groups, fewer would give each only a few
 
 
@@ -113,9 +113,9 @@ class _Window:
 
     def _keep(self, count: int) -> None:
         self._kept += count
-        if self._kept > MOST_KEPT_VALUES:
+        if self._kept > MAX_KEPT_VALUES:
             raise InputError(
-                f"max-select-point limit exceeded: median and percentile take at most {MOST_KEPT_VALUES} "
+                f"max-select-point limit exceeded: median and percentile take at most {MAX_KEPT_VALUES} "
                 "values in a window. Group by a shorter time."
             )
 

@@ -11,7 +11,7 @@ from streams.measurements import measurement_name
 from telemetry.models import Topic
 from telemetry.topic_names import is_reserved, topic_name
 
-MOST_DATABASES = 1_000
+MAX_DATABASES = 1_000
 
 
 class Source(NamedTuple):
@@ -43,8 +43,8 @@ def topic_prefix(database: str, retention: str = "") -> str:
 def create_database(name: str) -> None:
     topic_prefix(name)
     if not Database.objects.filter(name=name).exists():
-        if Database.objects.count() >= MOST_DATABASES:
-            raise InputError(f"there are {MOST_DATABASES} databases already, which is the limit")
+        if Database.objects.count() >= MAX_DATABASES:
+            raise InputError(f"there are {MAX_DATABASES} databases already, which is the limit")
         Database.objects.get_or_create(name=name)
 
 

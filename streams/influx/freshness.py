@@ -13,7 +13,7 @@ from django.conf import settings
 from infrastructure.times import SECOND
 from telemetry.history.replay import newest_received
 
-LONGEST_WAIT = 2 * SECOND  # from the write, so that a cacher that is down does not slow every query
+MAX_WAIT = 2 * SECOND  # from the write, so that a cacher that is down does not slow every query
 _PAUSE = 0.005  # seconds
 
 
@@ -27,7 +27,7 @@ def wait_for_writes() -> None:
         written = min(_marker().stat().st_mtime_ns, time.time_ns())
     except OSError:
         return
-    while time.time_ns() < written + LONGEST_WAIT and newest_received() < written:
+    while time.time_ns() < written + MAX_WAIT and newest_received() < written:
         time.sleep(_PAUSE)
 
 

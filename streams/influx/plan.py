@@ -26,7 +26,7 @@ from streams.language.syntax import (
 
 SELECTORS = ("min", "max", "first", "last", "percentile")  # each gives one point's value
 ANY_TYPE = ("count", "first", "last")
-MOST_COLUMNS = 2_000
+MAX_COLUMNS = 2_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,12 +71,12 @@ def plan_of(select: Select, schemas: Sequence[Schema]) -> Plan:
     columns: list[Column] = []
     for column in select.columns:
         columns += [] if column in times else _expanded(column, schemas, keys)
-        if len(columns) > MOST_COLUMNS:
-            raise column.at.error(f"found more than {MOST_COLUMNS} columns")
+        if len(columns) > MAX_COLUMNS:
+            raise column.at.error(f"found more than {MAX_COLUMNS} columns")
     places: dict[Term, int] = {}
     formulas = [compile_value(_over_terms(column.expression, places)) for column in columns]
-    if len(places) > MOST_COLUMNS:
-        raise select.at.error(f"found more than {MOST_COLUMNS} fields and calls")
+    if len(places) > MAX_COLUMNS:
+        raise select.at.error(f"found more than {MAX_COLUMNS} fields and calls")
     labels = [str(place) for place in places.values()]
 
     def computed(values: Sequence[Any]) -> list[Any]:

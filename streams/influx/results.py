@@ -9,9 +9,9 @@ from infrastructure.errors import InputError
 # As in InfluxDB's JSON: "name", perhaps "tags", "columns" and "values". A SELECT's times are in nanoseconds.
 Table = dict[str, Any]
 
-MOST_ROWS = 1_000_000
-MOST_CELLS = 10_000_000
-LONGEST_QUERY = 60  # seconds
+MAX_ROWS = 1_000_000
+MAX_CELLS = 10_000_000
+MAX_QUERY_SECONDS = 60  # seconds
 
 
 @dataclass
@@ -28,16 +28,16 @@ class Allowance:
         self.cells += rows * width
 
     def check(self, rows: int, width: int) -> None:
-        if self.rows + rows > MOST_ROWS or self.cells + rows * width > MOST_CELLS:
+        if self.rows + rows > MAX_ROWS or self.cells + rows * width > MAX_CELLS:
             raise InputError(
-                f"max-row-limit exceeded: a query gives at most {MOST_ROWS} rows and {MOST_CELLS} values. "
+                f"max-row-limit exceeded: a query gives at most {MAX_ROWS} rows and {MAX_CELLS} values. "
                 "Shorten its time range, group by a longer time, add a LIMIT, or export the history."
             )
 
     def check_time(self) -> None:
         if self.deadline is not None and time.monotonic() > self.deadline:
             raise InputError(
-                f"query-timeout limit exceeded: it took over {LONGEST_QUERY} s. "
+                f"query-timeout limit exceeded: it took over {MAX_QUERY_SECONDS} s. "
                 "Shorten its time range, or query a stream's rows."
             )
 

@@ -17,7 +17,7 @@ from streams.language.syntax import Select
 from streams.language.time_range import split_time
 from telemetry.history.reading import Record, read_records
 
-MOST_WINDOWS = 200_000  # in one series
+MAX_WINDOWS = 200_000  # in one series
 _CELLS_AT_ONCE = 1_000_000
 Rows = list[list[Any]]
 
@@ -119,9 +119,9 @@ class _Query:
         length, offset = self.select.interval.length, self.select.interval.offset
         windows = range(start - (start - offset) % length, self.end, length)
         windows = (windows[::-1] if self.select.descending else windows)[: self.page.stop]
-        if windows[MOST_WINDOWS:]:
+        if windows[MAX_WINDOWS:]:
             raise InputError(
-                f"max-select-buckets limit exceeded: a series has at most {MOST_WINDOWS} windows. "
+                f"max-select-buckets limit exceeded: a series has at most {MAX_WINDOWS} windows. "
                 "Shorten the time range, group by a longer time, or add fill(none)."
             )
         return windows

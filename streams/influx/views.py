@@ -22,9 +22,9 @@ from streams.influx.answers import (
     show_times,
 )
 from streams.influx.freshness import wait_for_writes
-from streams.influx.results import LONGEST_QUERY, Allowance
+from streams.influx.results import MAX_QUERY_SECONDS, Allowance
 from streams.influx.running import run_statement, scope_for
-from streams.language.parser import LONGEST_TEXT, parse_statements
+from streams.language.parser import MAX_TEXT_LENGTH, parse_statements
 from streams.language.syntax import Select, Statement
 from telemetry.line_protocol.parsing import precision_unit
 
@@ -67,7 +67,7 @@ def query(request: HttpRequest) -> HttpResponse:
 
 
 def _text_of(file: Any) -> str:
-    if file.size > 4 * LONGEST_TEXT:
+    if file.size > 4 * MAX_TEXT_LENGTH:
         raise RequestDataTooBig
     try:
         return file.read().decode("utf-8-sig")
@@ -96,7 +96,7 @@ def _results(
     """As in InfluxDB, a statement that fails stops those after it."""
     if any(scope_for(statement) == Scope.READ for statement in statements):
         wait_for_writes()
-    allowance = Allowance(time.monotonic() + LONGEST_QUERY)
+    allowance = Allowance(time.monotonic() + MAX_QUERY_SECONDS)
     results: list[Result] = [{"statement_id": number} for number in range(len(statements))]
     for number, statement in enumerate(statements):
         try:

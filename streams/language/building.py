@@ -17,7 +17,7 @@ from streams.language.patterns import matcher
 from streams.language.spelling import UNITS
 from streams.language.syntax import Call, Constant, Duration, Expression, Name, Place, Regex, Wildcard
 
-DEEPEST = 50
+MAX_DEPTH = 50
 
 _DURATION_PART = re.compile(r"([0-9]+)([^0-9]+)")
 _ESCAPES = {"n": "\n", "\\": "\\", '"': '"', "'": "'"}
@@ -64,11 +64,11 @@ def _settings(clauses: tuple[_Clause | None, ...]) -> dict[str, Any]:
 def _shallow(expression: Expression) -> Expression:
     """Whoever gets an expression may recurse over it."""
     level = [expression]
-    for _ in range(DEEPEST):
+    for _ in range(MAX_DEPTH):
         level = [child for part in level for child in syntax.children(part)]
         if not level:
             return expression
-    raise level[0].at.error(f"found an expression nested more than {DEEPEST} deep")
+    raise level[0].at.error(f"found an expression nested more than {MAX_DEPTH} deep")
 
 
 def _interval(call: Call) -> syntax.Interval:

@@ -12,8 +12,8 @@ from infrastructure.errors import InputError, suggestion
 from streams.language.building import StatementBuilder
 from streams.language.syntax import Place, Statement
 
-LONGEST_TEXT = 100_000
-MOST_STATEMENTS = 100
+MAX_TEXT_LENGTH = 100_000
+MAX_STATEMENTS = 100
 
 _KEYWORDS = """
     _AND _AS ASC _BY _CREATE _DATABASE _DATABASES _DELAY DESC _DROP FALSE _FIELD _FILL _FROM _GROUP _IN
@@ -46,14 +46,14 @@ def _parser() -> Lark:
 
 def parse_statements(text: str, parameters: Mapping[str, object] | None = None) -> list[Statement]:
     """The statements between semicolons. `parameters` are the values of `$name`."""
-    if len(text) > LONGEST_TEXT:
-        raise InputError(f"A query has at most {LONGEST_TEXT:,} characters; this one has {len(text):,}.")
+    if len(text) > MAX_TEXT_LENGTH:
+        raise InputError(f"A query has at most {MAX_TEXT_LENGTH:,} characters; this one has {len(text):,}.")
     if unstorable := re.search("[\0\ud800-\udfff]", text):
         raise _place(text, unstorable.start()).error(f"found {ascii(unstorable[0])}, which is no text,")
     try:
         tree = _parser().parse(text)
-        if len(tree.children) > MOST_STATEMENTS:
-            raise InputError(f"A query has at most {MOST_STATEMENTS} statements.")
+        if len(tree.children) > MAX_STATEMENTS:
+            raise InputError(f"A query has at most {MAX_STATEMENTS} statements.")
         return StatementBuilder(text, parameters or {}).transform(tree).children
     except UnexpectedInput as surprise:
         raise _explain(text, surprise) from None

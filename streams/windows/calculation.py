@@ -15,7 +15,7 @@ from streams.rule import StreamRule
 from telemetry.fields import ABSENT, own_key, path_steps, read_field
 from telemetry.messages import Payload
 
-MOST_KEPT_VALUES = 2_000_000  # by one stream, for median and percentile
+MAX_KEPT_VALUES = 2_000_000  # by one stream, for median and percentile
 _FLOATS = {float}
 _OVER_LIMIT = False  # in place of the values that a window could not keep
 
@@ -120,13 +120,13 @@ class Calculation:
     def _make_room(self, summaries: Summaries, slot: int, count: int) -> bool:
         if summaries[slot] is _OVER_LIMIT:
             return False
-        if self.kept_values + count <= MOST_KEPT_VALUES:
+        if self.kept_values + count <= MAX_KEPT_VALUES:
             self.kept_values += count
             return True
         self.kept_values -= len(summaries[slot] or ())
         summaries[slot] = _OVER_LIMIT
         self.leave_out(
-            f"A median or percentile was left out: a stream keeps at most {MOST_KEPT_VALUES:,} values. "
+            f"A median or percentile was left out: a stream keeps at most {MAX_KEPT_VALUES:,} values. "
             "Use a shorter interval."
         )
         return False

@@ -9,9 +9,9 @@ from telemetry.messages import Series
 
 MOST_OPEN_WINDOWS = 200_000
 MOST_GROUPS = 300_000  # idle ones too, which are remembered so that their late points are known as such
-MOST_SERIES = 300_000  # over all open windows; repeats in further ones are found from history
+MAX_SERIES = 300_000  # over all open windows; repeats in further ones are found from history
 RECENT_POINTS = 20_000  # held as they are, besides a few for each series
-LONGEST_KEY = 2_000
+MAX_KEY_LENGTH = 2_000
 
 # Where a series' next points go (see lanes.py): their range of times, the group, the series' recent points,
 # their window, and the series' name.
@@ -38,8 +38,8 @@ class OpenGroups:
         return self._calculation.kept_values
 
     def new_group(self, key: Key) -> Group | None:
-        if sum(map(len, key)) > LONGEST_KEY:
-            self._calculation.leave_out(f"A point was left out: its keys pass {LONGEST_KEY:,} characters.")
+        if sum(map(len, key)) > MAX_KEY_LENGTH:
+            self._calculation.leave_out(f"A point was left out: its keys pass {MAX_KEY_LENGTH:,} characters.")
             return None
         if len(self.groups) >= MOST_GROUPS:
             self._forget_idle_groups()
@@ -61,7 +61,7 @@ class OpenGroups:
         if series is None:
             window.by_arrival = True
         elif series not in window.recent:
-            if self._series_count < MOST_SERIES:
+            if self._series_count < MAX_SERIES:
                 self._series_count += 1
             else:
                 window.doubtful, series = True, None

@@ -11,7 +11,7 @@ from streams.rule import StreamRule
 from streams.windows.calculation import Calculation
 from streams.windows.filtering import FilterStream
 from streams.windows.grouping import Grouping
-from streams.windows.open_groups import LONGEST_KEY, MOST_OPEN_WINDOWS, RECENT_POINTS
+from streams.windows.open_groups import MAX_KEY_LENGTH, MOST_OPEN_WINDOWS, RECENT_POINTS
 from streams.windows.outlet import Outlet
 from streams.windows.window import Window
 from telemetry.messages import Batch, Message
@@ -77,7 +77,7 @@ def recompute(
             if not wanted(start, key) or (calculation.test and not calculation.test(message.payload)):
                 continue
             if key not in windows:
-                if sum(map(len, key)) > LONGEST_KEY:
+                if sum(map(len, key)) > MAX_KEY_LENGTH:
                     continue
                 if len(windows) == MOST_OPEN_WINDOWS:
                     raise InputError(f'A window of "{rule.name}" has more than {MOST_OPEN_WINDOWS:,} groups.')

@@ -11,7 +11,7 @@ from streams.windows.filtering import Reader
 from streams.windows.group import NO_CLOCK, Group
 from streams.windows.grouping import Grouping
 from streams.windows.journal import Journal, state_name
-from streams.windows.open_groups import MOST_SERIES, OpenGroups
+from streams.windows.open_groups import MAX_SERIES, OpenGroups
 from streams.windows.outlet import Outlet
 from streams.windows.window import Window
 from telemetry.line_protocol.series import series_of
@@ -151,7 +151,7 @@ class WindowedStream:
         return counts
 
     def _learn(self, series: Series) -> tuple[Series, str, Key | None, bool | None]:
-        if len(self._known) >= MOST_SERIES // 2:
+        if len(self._known) >= MAX_SERIES // 2:
             self._known.clear()
             self.state.lanes.clear()
         tags, test = series.tags, self.calculation.test

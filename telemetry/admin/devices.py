@@ -13,12 +13,12 @@ from unfold.decorators import action
 from unfold.widgets import UnfoldAdminFileFieldWidget, UnfoldAdminTextareaWidget
 
 from infrastructure.admin.display import brief, link
+from infrastructure.admin.links import device_url
 from infrastructure.admin.validated import ValidatedAdmin, ValidatedForm
 from infrastructure.errors import InputError
 from infrastructure.models.validated import changes_by
 from infrastructure.storable import storable_text
-from telemetry.admin.links import device_url
-from telemetry.device_import import LARGEST_FILE, import_devices
+from telemetry.device_import import MAX_FILE_SIZE, import_devices
 from telemetry.models import Device, Zone
 
 
@@ -37,8 +37,8 @@ class DeviceFileForm(forms.Form):
     file = forms.FileField(widget=UnfoldAdminFileFieldWidget)
 
     def clean_file(self) -> object:
-        if self.cleaned_data["file"].size > LARGEST_FILE:
-            raise forms.ValidationError(f"A file may have at most {LARGEST_FILE // 2**20} MB. Split it.")
+        if self.cleaned_data["file"].size > MAX_FILE_SIZE:
+            raise forms.ValidationError(f"A file may have at most {MAX_FILE_SIZE // 2**20} MB. Split it.")
         return self.cleaned_data["file"]
 
 

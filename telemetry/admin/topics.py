@@ -7,9 +7,9 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from infrastructure.admin.display import NOTHING, code, link, link_to_list, moment_of
+from infrastructure.admin.links import topic_url
 from infrastructure.admin.validated import LongListAdmin, ReadOnlyAdmin, ValidatedAdmin, exact_filter
 from infrastructure.times import MILLISECOND, SECOND, format_duration
-from telemetry.admin.links import topic_url
 from telemetry.models import LastValues, RejectedMessage, Topic
 from telemetry.topic_names import PULSAR_PREFIX
 from telemetry.topics import ODDITIES

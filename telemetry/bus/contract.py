@@ -43,7 +43,7 @@ class Arrival:
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class MessageRun:
     """Consecutive messages from outside producers on one topic. Each body is one message, or is malformed."""
 
     topic: str
@@ -52,8 +52,10 @@ class Run:
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
-    arrivals: list[Arrival | Run]  # in order of `received`, and all after the positions given at the start
+class BusRead:
+    arrivals: list[
+        Arrival | MessageRun
+    ]  # in order of `received`, and all after the positions given at the start
     positions: Positions  # all of them, after these arrivals
     caught_up_at: int | None  # a wall-clock time before which nothing is left unread, if one is known
 
@@ -71,7 +73,7 @@ class Reader(Protocol):
         One of `if_used` is read only if it is being read already, and such a producer has written to it.
         """
 
-    def read(self, wait: float) -> Reading:
+    def read(self, wait: float) -> BusRead:
         """What is waiting, up to a few megabytes. If nothing is, waits up to `wait` seconds for it."""
 
     def acknowledge(self) -> None:

@@ -15,8 +15,8 @@ from telemetry.bus.contract import Bus, BusUnavailableError, Entry
 from telemetry.messages import Origin, OutageMark
 from telemetry.topic_names import is_reserved, topic_name
 
-LONGEST_BACKLOG = 2**30  # bytes
-LONGEST_KEY = 255
+MAX_BACKLOG = 2**30  # bytes
+MAX_KEY_LENGTH = 255
 
 _backlog: tuple[Bus | None, float, int] = (None, 0.0, 0)  # of which bus, until when it stands, and its bytes
 _held: ContextVar[list[Entry] | None] = ContextVar("held_entries", default=None)
@@ -41,14 +41,14 @@ def publish_entries(entries: Sequence[Entry]) -> None:
     for entry in entries:
         if is_reserved(entry.topic):
             raise InputError(f'Only Tidegate publishes on "{entry.topic}".')
-        if entry.key is not None and not 0 < len(entry.key) <= LONGEST_KEY:
-            raise InputError(f"An Idempotency-Key has 1 to {LONGEST_KEY} characters.")
+        if entry.key is not None and not 0 < len(entry.key) <= MAX_KEY_LENGTH:
+            raise InputError(f"An Idempotency-Key has 1 to {MAX_KEY_LENGTH} characters.")
     if pairing.mismatch:
         raise BusUnavailableError(pairing.mismatch)
     bus = get_bus()
-    if _recent_backlog(bus) > LONGEST_BACKLOG:
+    if _recent_backlog(bus) > MAX_BACKLOG:
         raise BusUnavailableError(
-            f"The message cacher is more than {LONGEST_BACKLOG >> 20} MB behind. Is it running?"
+            f"The message cacher is more than {MAX_BACKLOG >> 20} MB behind. Is it running?"
         )
     if (held := _held.get()) is None:
         bus.publish(entries)

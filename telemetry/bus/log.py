@@ -19,11 +19,11 @@ from infrastructure.errors import InputError
 from telemetry.bus.contract import (
     Arrival,
     BusMismatchError,
+    BusRead,
     BusUnavailableError,
     Entry,
+    MessageRun,
     Positions,
-    Reading,
-    Run,
 )
 from telemetry.messages import Origin
 
@@ -225,7 +225,7 @@ class LogReader:
     def follow(self, topics: Collection[str], if_used: Collection[str] = ()) -> None:
         """Every topic is in the one log."""
 
-    def read(self, wait: float) -> Reading:
+    def read(self, wait: float) -> BusRead:
         reading = self._read_waiting()
         if not reading.arrivals and reading.caught_up_at is None:  # a timer that is due must not spin on this
             select.select([self._bell], [], [], WAIT_FOR_WRITER)
@@ -280,11 +280,11 @@ class LogReader:
         fcntl.flock(self._turn, fcntl.LOCK_UN)
         return now
 
-    def _read_waiting(self) -> Reading:
+    def _read_waiting(self) -> BusRead:
         with suppress(BlockingIOError):
             os.read(self._bell, 65536)
         caught_up_at = self._time_between_writes()
-        arrivals: list[Arrival | Run] = []
+        arrivals: list[Arrival | MessageRun] = []
         size = 0
         rows = self._connection.execute(
             "SELECT id, received, topic, kind, extras, body FROM entries WHERE id > ? ORDER BY id",
@@ -301,4 +301,4 @@ class LogReader:
                 break
         rows.close()
         self._unforgotten_bytes += size
-        return Reading(arrivals, {self._bus.name: str(self._position)}, caught_up_at)
+        return BusRead(arrivals, {self._bus.name: str(self._position)}, caught_up_at)

@@ -15,7 +15,7 @@ from telemetry.models import LastValues
 
 log = logging.getLogger(__name__)
 
-MOST_BYTES = 256 << 20
+MAX_BYTES = 256 << 20
 IDLE_TOPIC_SECONDS = 24 * 3600
 CURRENT_SECONDS = 10
 RENEW_SECONDS = 1
@@ -115,7 +115,7 @@ class CacheWriter:
 
     def _fits(self, topic: str, size: int) -> bool:
         self._sizes[topic] = size
-        if sum(self._sizes.values()) <= MOST_BYTES:
+        if sum(self._sizes.values()) <= MAX_BYTES:
             return True
         log.warning("The last values of %s do not fit in Redis; they are read from the database.", topic)
         redis_client().unlink(topic_key(topic))

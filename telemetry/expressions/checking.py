@@ -11,14 +11,14 @@ from typing import Any
 
 from infrastructure.errors import InputError, suggestion
 from telemetry.expressions.brackets import misused_bit_operator
-from telemetry.expressions.functions import FUNCTIONS, LARGEST_INTEGER_BITS, STRING_METHODS
+from telemetry.expressions.functions import FUNCTIONS, MAX_INTEGER_BITS, STRING_METHODS
 from telemetry.expressions.inputs import HISTORY_FUNCTIONS, ZONES, Input, inputs_of
 from telemetry.expressions.operators import ARITHMETIC
 from telemetry.expressions.reference import Unknown, evaluate
 from telemetry.values import is_null
 
-LONGEST_EXPRESSION = 4000
-DEEPEST_EXPRESSION = 50
+MAX_EXPRESSION_LENGTH = 4000
+MAX_EXPRESSION_DEPTH = 50
 _ALSO_KEYS = {"count", "index", "title"}  # string methods that are likely keys of an object
 _OTHER_SPELLINGS = {"true": "True", "false": "False", "null": "None", "none": "None"}
 _SYNTAX_HINTS = {"&&": "and", "||": "or", " AND ": "and", " OR ": "or", "NOT ": "not", "=>": ">=", "<>": "!="}
@@ -34,8 +34,8 @@ class Checker:
         self._lines = self.text.encode(errors="replace").split(b"\n")
 
     def checked_tree(self) -> ast.expr:
-        if len(self.text) > LONGEST_EXPRESSION:
-            raise InputError(f"has an expression of more than {LONGEST_EXPRESSION:,} characters.")
+        if len(self.text) > MAX_EXPRESSION_LENGTH:
+            raise InputError(f"has an expression of more than {MAX_EXPRESSION_LENGTH:,} characters.")
         try:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(self.text, mode="eval").body
@@ -69,8 +69,8 @@ class Checker:
         return InputError(f"{problem} See column {len(before) + 1}: {before}»{spot}«{after}")
 
     def _check(self, node: ast.expr, depth: int) -> ast.expr:
-        if depth > DEEPEST_EXPRESSION:
-            raise self._mistake(node, f"has an expression that nests more than {DEEPEST_EXPRESSION} deep.")
+        if depth > MAX_EXPRESSION_DEPTH:
+            raise self._mistake(node, f"has an expression that nests more than {MAX_EXPRESSION_DEPTH} deep.")
         checked = self._rewrite(node, depth + 1)
         on_one_line = node.lineno == node.end_lineno
         line = self._lines[node.lineno - 1]
@@ -93,8 +93,8 @@ class Checker:
         match node:
             case ast.Constant(value=None):
                 return ast.Constant(None)
-            case ast.Constant(value=int(value)) if value.bit_length() > LARGEST_INTEGER_BITS:
-                raise self._mistake(node, f"has a number of more than {LARGEST_INTEGER_BITS:,} bits.")
+            case ast.Constant(value=int(value)) if value.bit_length() > MAX_INTEGER_BITS:
+                raise self._mistake(node, f"has a number of more than {MAX_INTEGER_BITS:,} bits.")
             case ast.Constant(value=str() | int() | float() as value) if not is_null(value):
                 return ast.Constant(value)
             case ast.Name():

@@ -9,18 +9,16 @@ import simpleeval
 from telemetry.values import as_number, is_null
 from telemetry.zones import ZoneShape, distance
 
-LARGEST_INTEGER_BITS = 1024
+MAX_INTEGER_BITS = 1024
 MAX_ARGUMENTS = 100
-LONGEST_TEXT = simpleeval.MAX_STRING_LENGTH
+MAX_TEXT_LENGTH = simpleeval.MAX_STRING_LENGTH
 
 
 def bounded(function: Callable[..., Any]) -> Callable[..., Any]:
     def checked(*operands: Any) -> Any:
         result = function(*operands)
         kind = type(result)
-        if (kind is float and result - result) or (
-            kind is int and result.bit_length() > LARGEST_INTEGER_BITS
-        ):
+        if (kind is float and result - result) or (kind is int and result.bit_length() > MAX_INTEGER_BITS):
             raise OverflowError("the result is too large")
         if kind is complex:
             raise ValueError("the result is not a real number")
@@ -102,13 +100,13 @@ def _text(value: Any) -> str:
 
 
 def _replace(text: Any, old: Any, new: Any) -> str:
-    if len(text) + str.count(text, old) * (len(new) - len(old)) > max(len(text), LONGEST_TEXT):
+    if len(text) + str.count(text, old) * (len(new) - len(old)) > max(len(text), MAX_TEXT_LENGTH):
         raise OverflowError("the result is too long")
     return str.replace(text, old, new)
 
 
 def _join(separator: Any, parts: Any) -> str:
-    if sum(len(part) + len(separator) for part in parts) > LONGEST_TEXT:
+    if sum(len(part) + len(separator) for part in parts) > MAX_TEXT_LENGTH:
         raise OverflowError("the result is too long")
     return str.join(separator, parts)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import simpleeval
 
-from telemetry.expressions.functions import LARGEST_INTEGER_BITS, bounded, on_numbers
+from telemetry.expressions.functions import MAX_INTEGER_BITS, bounded, on_numbers
 from telemetry.values import as_boolean, as_number, equals_only_itself, side_by_side, truth_of
 
 Operator = Callable[..., Any]
@@ -56,11 +56,7 @@ def _repeat(left: Any, right: Any) -> Any:
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    if (
-        type(base) is int
-        and type(exponent) is int
-        and (base.bit_length() - 1) * exponent > LARGEST_INTEGER_BITS
-    ):
+    if type(base) is int and type(exponent) is int and (base.bit_length() - 1) * exponent > MAX_INTEGER_BITS:
         raise OverflowError("the result is too large")
     return base**exponent
 

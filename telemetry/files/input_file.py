@@ -14,7 +14,7 @@ from typing import IO, Any
 from infrastructure.errors import InputError
 
 STANDARD_INPUT = "-"
-LONGEST_LINE = 16 * 2**20
+MAX_LINE_LENGTH = 16 * 2**20
 BLOCK = 2**16  # characters read at a time; the rows of one block fit in the processor's cache
 PROBLEMS_KEPT = 5
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -82,9 +82,11 @@ class InputFile:
             if "\0" in piece.lstrip().partition("\n")[0].rstrip("\0"):
                 raise self._not_text("it has NUL characters, as UTF-16 does", "utf-16-le")
             while piece:
-                rest = text.readline(LONGEST_LINE) if whole_lines else ""
-                if len(rest) == LONGEST_LINE:
-                    raise self.error(f"A line has at most {LONGEST_LINE >> 20} MB. Put each row on its own.")
+                rest = text.readline(MAX_LINE_LENGTH) if whole_lines else ""
+                if len(rest) == MAX_LINE_LENGTH:
+                    raise self.error(
+                        f"A line has at most {MAX_LINE_LENGTH >> 20} MB. Put each row on its own."
+                    )
                 self.position = os.lseek(text.fileno(), 0, os.SEEK_CUR)
                 yield piece + rest
                 piece = text.read(BLOCK)

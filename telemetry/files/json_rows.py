@@ -9,9 +9,9 @@ from typing import Any
 import orjson
 
 from infrastructure.errors import InputError
-from telemetry.files.input_file import BLOCK, LONGEST_LINE, InputFile
+from telemetry.files.input_file import BLOCK, MAX_LINE_LENGTH, InputFile
 from telemetry.files.rows import Block
-from telemetry.payloads import DEEPEST, has_long_number, parse_json, whole_number
+from telemetry.payloads import MAX_DEPTH, has_long_number, parse_json, whole_number
 
 _BETWEEN_ROWS = re.compile(r"[\s,]*")
 _NO_OBJECT = 'This row is not a JSON object, such as {"time": "2026-01-05T10:00:00Z", "volts": 12.1}.'
@@ -38,7 +38,7 @@ def message_json(payload: object) -> bytes | None:
     """None for a row that would have its whole batch refused: too deep, or with a broken character."""
     try:
         row = orjson.dumps(payload)
-        if len(row) > 2 * DEEPEST and row.count(b"{") + row.count(b"[") >= DEEPEST:
+        if len(row) > 2 * MAX_DEPTH and row.count(b"{") + row.count(b"[") >= MAX_DEPTH:
             parse_json(b"[%b]" % row)
     except (TypeError, InputError):
         return None
@@ -110,8 +110,8 @@ def _streamed_rows(file: InputFile) -> Iterator[Block]:
             except RecursionError:
                 raise file.error("This row is nested too deep to read.", line) from None
             except json.JSONDecodeError as fault:
-                if ended or len(text) - at > LONGEST_LINE:
-                    limit = "" if ended else f" A row has at most {LONGEST_LINE >> 20} MB."
+                if ended or len(text) - at > MAX_LINE_LENGTH:
+                    limit = "" if ended else f" A row has at most {MAX_LINE_LENGTH >> 20} MB."
                     problem = f"This is not JSON: {fault.msg.removesuffix(' at')}.{limit}"
                     raise file.error(problem, line + text.count("\n", at, fault.pos)) from None
                 break

@@ -18,7 +18,7 @@ FENCE = "```"  # around a table that was pasted from Markdown
 LINES_SAMPLED = 300
 BLOCKS_SAMPLED = 16
 LOWEST_HEADER = 100
-MOST_COLUMNS = 10_000
+MAX_COLUMNS = 10_000
 
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # as Excel writes it
 _ROW_NUMBER = re.compile(r"[1-9][0-9]{0,7}")
@@ -56,8 +56,8 @@ def find_layout(file: InputFile, wanted: Collection[str]) -> Layout:
 
 
 def check_header(file: InputFile, layout: Layout) -> None:
-    if len(layout.header) > MOST_COLUMNS:
-        raise file.error(f"A table has at most {MOST_COLUMNS:,} columns.", layout.lines_above)
+    if len(layout.header) > MAX_COLUMNS:
+        raise file.error(f"A table has at most {MAX_COLUMNS:,} columns.", layout.lines_above)
     if all(is_data(name) for name in layout.header if name):
         raise file.error(
             "There is no header. Add a first line that names the columns.", layout.lines_above or None

@@ -7,7 +7,7 @@ from infrastructure.errors import InputError
 from telemetry.files.input_file import InputFile
 from telemetry.files.options import ReadOptions
 from telemetry.files.rows import Label, Rows
-from telemetry.line_protocol.parsing import LONGEST_POINT, Parsed, parse_lines
+from telemetry.line_protocol.parsing import MAX_POINT_LENGTH, Parsed, parse_lines
 
 _RECENT_SECONDS = range(1_400_000_000, 2_000_000_000)  # 2014 to 2033
 
@@ -43,7 +43,10 @@ def _parsed_blocks(file: InputFile, options: ReadOptions) -> Iterator[tuple[int,
         parsed, whole = parse(lines), len(lines)
         # A string may hold line breaks, so one that is not closed waits for the next block.
         for bad in parsed.bad:
-            if bad.reason == "unbalanced quotes" and sum(map(len, lines[bad.number - 1 :])) < LONGEST_POINT:
+            if (
+                bad.reason == "unbalanced quotes"
+                and sum(map(len, lines[bad.number - 1 :])) < MAX_POINT_LENGTH
+            ):
                 whole = bad.number - 1
                 parsed = parse(lines[:whole])
                 break

@@ -22,10 +22,10 @@ from telemetry.reading.each import split_message
 from telemetry.reading.names import DEVICE_FIELDS, TIME_FIELDS, device_rank, folded, time_rank
 from telemetry.topics import TopicSettings
 
-MOST_OPEN_FILES = 16
+MAX_OPEN_FILES = 16
 
 Items = Iterator[Batch | OutageMark]
-Outcome = TypeVar("Outcome")
+Result = TypeVar("Result")
 
 
 class Recording:
@@ -70,9 +70,9 @@ class Recording:
         """All rows to be sorted are read before any is given, so a fault in a file shows first."""
         return self._merged([ordering.sort(self._unsorted())])
 
-    def replay(self, consume: Callable[[Items], Outcome]) -> Outcome:
+    def replay(self, consume: Callable[[Items], Result]) -> Result:
         """As `consume(self.batches())`, but faster for files in order. `consume` may be started anew."""
-        if len(self.files) <= MOST_OPEN_FILES:
+        if len(self.files) <= MAX_OPEN_FILES:
             try:
                 return consume(self._merged([ordering.presumed_in_order(rows()) for rows in self._to_sort]))
             except ordering.OutOfOrderError:

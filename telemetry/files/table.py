@@ -31,7 +31,7 @@ from telemetry.files.sections import Header, Sections
 from telemetry.reading.names import folded
 
 CELLS_PER_BLOCK = 20_000
-LARGEST_BLOCK = 2**20  # characters
+MAX_BLOCK_SIZE = 2**20  # characters
 ROWS_SAMPLED = 500
 SHEET = "sheet"  # the field that is added where several sheets are read
 
@@ -120,7 +120,7 @@ class Table:
         for grid in self.grids:
             self.file.sheet = grid.name if len(self.grids) > 1 else ""
             sections = Sections(grid, self.is_time, self.file.skip if self.is_time else self._refuse)
-            size = min(CELLS_PER_BLOCK // len(grid.layout.header), LARGEST_BLOCK // grid.layout.longest_line)
+            size = min(CELLS_PER_BLOCK // len(grid.layout.header), MAX_BLOCK_SIZE // grid.layout.longest_line)
             for header, lines, rows in sections.blocks(size + 1):
                 payloads = self._payloads(grid, header, lines, rows, () if self.is_influx else only)
                 if self.is_influx:
@@ -145,7 +145,7 @@ class Table:
     def _find_styles(self) -> None:
         """From the first rows, though a block of a wide table holds fewer."""
         grid = self.grids[0]
-        size = min(ROWS_SAMPLED, 1 + LARGEST_BLOCK // grid.layout.longest_line)
+        size = min(ROWS_SAMPLED, 1 + MAX_BLOCK_SIZE // grid.layout.longest_line)
         for header, _, rows in islice(Sections(grid, self.is_time, lambda *_: None).blocks(size), 1):
             self._styles_of(grid, header, rows)
 

@@ -6,15 +6,15 @@ import orjson
 
 from infrastructure.times import EARLIEST, NEVER
 from telemetry.history.chunks import FORMAT, compress, decompress, unpack_summary
-from telemetry.history.field_types import MOST_FIELDS, FieldTypes
+from telemetry.history.field_types import MAX_FIELDS, FieldTypes
 from telemetry.history.models import Kind, StoredCatalog, StoredChunk
 from telemetry.history.replay import newest_position
-from telemetry.history.store import MOST_FETCHED
+from telemetry.history.store import MAX_FETCHED
 from telemetry.line_protocol.series import read_series
 from telemetry.messages import Series
 from telemetry.topic_names import pulsar_name, topic_name
 
-MOST_SERIES = 1_000_000
+MAX_SERIES = 1_000_000
 WORTH_SAVING = 20  # chunks; readers add the summaries of fewer themselves
 _NULL = "null"
 
@@ -84,7 +84,7 @@ def _add_newer_chunks(catalog: Catalog, topic_key: str) -> None:
         )
         summaries = chunks.values_list("last", "last_received", "format", "summary")
         after = catalog.through
-        while rows := list(summaries.filter(last__gt=after)[:MOST_FETCHED]):
+        while rows := list(summaries.filter(last__gt=after)[:MAX_FETCHED]):
             for _, received, version, stored in rows:
                 summary = unpack_summary(version, bytes(stored))
                 _add(catalog, summary.fields, summary.series, received if kind == Kind.SENT else NEVER)
@@ -94,10 +94,10 @@ def _add_newer_chunks(catalog: Catalog, topic_key: str) -> None:
 
 def _add(catalog: Catalog, fields: FieldTypes, series: list[bytes], received: int) -> None:
     for path, names in fields.items():
-        if path in catalog.typed_fields or len(catalog.typed_fields) < MOST_FIELDS:
+        if path in catalog.typed_fields or len(catalog.typed_fields) < MAX_FIELDS:
             types = catalog.typed_fields.setdefault(path, {})
             types.update({name: max(received, types.get(name, received)) for name in names or [_NULL]})
     known = catalog.series_texts
     for text in series:
-        if known.get(text, EARLIEST) < received and (len(known) < MOST_SERIES or text in known):
+        if known.get(text, EARLIEST) < received and (len(known) < MAX_SERIES or text in known):
             known[text] = received

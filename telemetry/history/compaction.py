@@ -10,7 +10,7 @@ from telemetry.history.models import Kind, StoredChunk
 from telemetry.history.store import FULL_CHUNK, Address, delete_chunks, fetch_chunks, insert_chunks
 
 WORTH_JOINING = 10  # loose chunks; fewer wait for more
-MOST_JOINED = 2_000  # chunks in one transaction, which holds up the cacher on SQLite
+MAX_JOINED = 2_000  # chunks in one transaction, which holds up the cacher on SQLite
 
 
 class _Listed(NamedTuple):
@@ -31,13 +31,13 @@ def compact(topic_key: str, kind: Kind, longest: int) -> bool:
     if oldest is None:
         return False
     rows = chunks.filter(last__gte=oldest).values_list(*_Listed._fields[:-1], *Address._fields)
-    listed = [_Listed(row[0], row[1], row[2], Address(*row[3:])) for row in rows[:MOST_JOINED]]
+    listed = [_Listed(row[0], row[1], row[2], Address(*row[3:])) for row in rows[:MAX_JOINED]]
     *finished, growing = _runs(listed, longest)
     for run in finished:
         _join(run, loose=False)
     if len(growing) >= WORTH_JOINING:
         _join(growing, loose=True)
-    return len(listed) == MOST_JOINED
+    return len(listed) == MAX_JOINED
 
 
 def _runs(listed: list[_Listed], longest: int) -> Iterator[list[Address]]:

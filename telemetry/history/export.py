@@ -18,7 +18,7 @@ from telemetry.history.reading import AsOf, read_records
 from telemetry.history.replay import newest_position, replay
 from telemetry.messages import Batch
 
-MOST_COLUMNS = 10_000
+MAX_COLUMNS = 10_000
 _ROWS_AT_ONCE = 20_000
 
 Row = tuple[int, int, dict[str, Any]]  # time, received, and values by path
@@ -79,8 +79,8 @@ class _Table:
             for path, value in values.items():
                 is_wide = type(value) is int and not -(2**63) <= value < 2**63
                 self.types.setdefault(path, set()).add(object if is_wide else type(value))
-            if len(self.types) > MOST_COLUMNS:
-                raise InputError(f"{topic} has more than {MOST_COLUMNS} fields. Export it as envelopes.")
+            if len(self.types) > MAX_COLUMNS:
+                raise InputError(f"{topic} has more than {MAX_COLUMNS} fields. Export it as envelopes.")
         self.header = [self._unused("time"), self._unused("received"), *self.types]
 
     def rows(self) -> Iterator[Row]:

@@ -8,8 +8,8 @@ from telemetry.messages import Payload
 
 FieldTypes = dict[str, list[str]]  # by path
 
-MOST_FIELDS = 2_000
-_DEEPEST = 8
+MAX_FIELDS = 2_000
+_MAX_DEPTH = 8
 _SAMPLES = 4
 _TYPE_NAMES = {float: "float", int: "integer", str: "string", bool: "boolean", list: "list", dict: "object"}
 
@@ -22,7 +22,7 @@ def field_types(payloads: Sequence[Payload]) -> FieldTypes:
         deque(map(latest.update, payloads), maxlen=0)
     found: FieldTypes = {}
     for payload in (latest, *payloads[: -1 : len(payloads) // _SAMPLES + 1]):
-        _note_fields(payload, "", _DEEPEST, found)
+        _note_fields(payload, "", _MAX_DEPTH, found)
     return found
 
 
@@ -31,7 +31,7 @@ def _note_fields(values: dict[str, Any], prefix: str, depth: int, found: FieldTy
         path = prefix + key
         if type(value) is dict and depth:
             _note_fields(value, path + ".", depth - 1, found)
-        elif path in found or len(found) < MOST_FIELDS:
+        elif path in found or len(found) < MAX_FIELDS:
             names = found.setdefault(path, [])
             name = _TYPE_NAMES.get(type(value))
             if name and name not in names:
@@ -43,7 +43,7 @@ def merge_field_types(parts: Iterable[FieldTypes]) -> FieldTypes:
     for part in parts:
         for path, names in part.items():
             if path not in merged:
-                if len(merged) < MOST_FIELDS:
+                if len(merged) < MAX_FIELDS:
                     merged[path] = names
             elif merged[path] != names:
                 merged[path] = sorted({*merged[path], *names})

@@ -25,14 +25,14 @@ def compact_history() -> bool:
 
 def expire_history(now: int | None = None) -> bool:
     from telemetry.history.catalog import save_catalog
-    from telemetry.history.retention import MOST_REMOVED, expire, free_disk
+    from telemetry.history.retention import MAX_REMOVED, expire, free_disk
 
     now = now or _clock.now()
     more = False
     for topic_key, kept_for in _retentions().items():
         if kept_for is None:
             save_catalog(topic_key)
-        elif expire(topic_key, max(now - kept_for, EARLIEST)) == MOST_REMOVED:
+        elif expire(topic_key, max(now - kept_for, EARLIEST)) == MAX_REMOVED:
             more = True
         else:
             save_catalog(topic_key, now - kept_for)

@@ -11,7 +11,7 @@ from infrastructure.models.counters import Counter
 from infrastructure.times import EARLIEST, NEVER
 from telemetry.history.chunks import NONE, ORIGIN, RECEIVED, SEQUENCE, SERIES, TIME, Chunk, runs
 from telemetry.history.models import Kind, StoredChunk
-from telemetry.history.store import MOST_FETCHED, SEQUENCE_COUNTER, Address, fetch_chunks, topic_keys
+from telemetry.history.store import MAX_FETCHED, SEQUENCE_COUNTER, Address, fetch_chunks, topic_keys
 from telemetry.line_protocol.series import read_series
 from telemetry.messages import Batch, OutageMark
 from telemetry.outages import OUTAGE
@@ -89,13 +89,13 @@ def _batches(
         chunks = StoredChunk.objects.filter(topic_key=key, kind=kind, last__gte=sequences.start).order_by(
             "last"
         )
-        listed = chunks.values_list("first_received", *Address._fields)[:MOST_FETCHED]
+        listed = chunks.values_list("first_received", *Address._fields)[:MAX_FETCHED]
         addresses = [Address(*row[1:]) for row in listed if row[0] < end]
         for address, chunk in zip(addresses, fetch_chunks(addresses), strict=True):
             if chunk is not None and address.last >= sequences.start:
                 yield from _cut(chunk, kind, sequences, start, end)
                 sequences = range(int(chunk.columns[SEQUENCE, -1]) + 1, sequences.stop)
-        if len(addresses) < MOST_FETCHED:
+        if len(addresses) < MAX_FETCHED:
             return
         sequences = range(max(sequences.start, addresses[-1].last + 1), sequences.stop)
 

@@ -10,7 +10,7 @@ from telemetry.history.models import Kind, StoredChunk
 from telemetry.history.store import delete_chunks
 from telemetry.models import Counter
 
-MOST_REMOVED = 100  # chunks in one transaction, which holds up the cacher on SQLite
+MAX_REMOVED = 100  # chunks in one transaction, which holds up the cacher on SQLite
 _PAGES_AT_ONCE = 2_000
 _PAGES_KEPT = 256  # free; new chunks will use them soon
 
@@ -18,7 +18,7 @@ _PAGES_KEPT = 256  # free; new chunks will use them soon
 def expire(topic_key: str, before: int) -> int:
     """Removes some chunks whose messages all arrived before `before`, and returns how many."""
     expired = StoredChunk.objects.filter(topic_key=topic_key, kind=Kind.SENT, last_received__lt=before)
-    lasts = list(expired.order_by("last_received").values_list("last", flat=True)[:MOST_REMOVED])
+    lasts = list(expired.order_by("last_received").values_list("last", flat=True)[:MAX_REMOVED])
     if not lasts:
         return 0
     # Some builds of SQLite overwrite what is deleted, which takes as much room in the write-ahead log.

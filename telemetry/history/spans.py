@@ -9,7 +9,7 @@ import numpy as np
 from infrastructure.times import MINUTE
 from telemetry.history.chunks import Numbers
 
-MOST_SPANS = 8
+MAX_SPANS = 8
 SMALLEST_GAP = 10 * MINUTE
 SCALES = range(32, 65, 4)  # as powers of two: 4 s, a minute, 18 minutes, 5 hours, ...
 
@@ -21,8 +21,8 @@ def spans_of(times: Numbers) -> list[tuple[int, int]]:
         return [(earliest, latest)]
     ordered = np.sort(times)
     gaps = np.diff(ordered).view(np.uint64)  # a gap can pass 63 bits
-    usual = int(np.sort(gaps)[len(gaps) // 2]) if len(gaps) > MOST_SPANS * 2 else 0
-    widest = np.argsort(gaps)[1 - MOST_SPANS :].tolist()
+    usual = int(np.sort(gaps)[len(gaps) // 2]) if len(gaps) > MAX_SPANS * 2 else 0
+    widest = np.argsort(gaps)[1 - MAX_SPANS :].tolist()
     cuts = sorted(place for place in widest if int(gaps[place]) > max(SMALLEST_GAP, 100 * usual))
     starts, ends = [0, *(cut + 1 for cut in cuts)], [*cuts, -1]
     return list(zip(ordered[starts].tolist(), ordered[ends].tolist(), strict=True))

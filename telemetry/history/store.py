@@ -12,8 +12,8 @@ from telemetry.topic_names import pulsar_name
 
 SEQUENCE_COUNTER = "history"
 FULL_CHUNK = 256 * 1024  # bytes of payloads
-MOST_FETCHED = 200  # chunks in one query
-MOST_FETCHED_BYTES = 2 * 1024 * 1024
+MAX_FETCHED = 200  # chunks in one query
+MAX_FETCHED_BYTES = 2 * 1024 * 1024
 
 # Written out, because the ORM would cost a small commit more than all the rest of its history.
 _INSERT_CHUNK = (
@@ -82,9 +82,9 @@ def _groups(addresses: Iterable[Address]) -> Iterator[list[Address]]:
     for address in addresses:
         group.append(address)
         size += address.size
-        if len(group) == most or size >= MOST_FETCHED_BYTES:
+        if len(group) == most or size >= MAX_FETCHED_BYTES:
             yield group
-            group, size, most = [], 0, min(2 * most, MOST_FETCHED)
+            group, size, most = [], 0, min(2 * most, MAX_FETCHED)
     if group:
         yield group
 

@@ -17,7 +17,7 @@ from telemetry.line_protocol.series import read_series
 from telemetry.messages import Batch
 
 FORMAT = 1
-LARGEST_ENTRY = 3 * 1024 * 1024  # Pulsar takes five megabytes
+MAX_ENTRY_SIZE = 3 * 1024 * 1024  # Pulsar takes five megabytes
 _HEADER = struct.Struct("<BII")  # format, points, bytes in the table
 
 
@@ -32,7 +32,7 @@ def _bodies(points: Points) -> Iterator[bytes]:
     series = list(map(attrgetter("series"), points.keys))
     places = {text: place for place, text in enumerate(dict.fromkeys(series))}
     table, payloads = b"\n".join(places), points.payloads_as_json()
-    if count > 1 and len(table) + len(payloads) + 12 * count > LARGEST_ENTRY:
+    if count > 1 and len(table) + len(payloads) + 12 * count > MAX_ENTRY_SIZE:
         del table, payloads
         yield from _bodies(points.chosen(range(count // 2)))
         yield from _bodies(points.chosen(range(count // 2, count)))

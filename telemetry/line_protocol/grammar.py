@@ -9,7 +9,7 @@ import orjson
 from infrastructure.times import EARLIEST, NEVER
 from telemetry.line_protocol.series import SeriesMemo, series_of, series_text
 
-LONGEST_KEY = 65_535  # a measurement with its tags, as in InfluxDB
+MAX_KEY_LENGTH = 65_535  # a measurement with its tags, as in InfluxDB
 
 # Outside strings, a backslash escapes only a separator. Before anything else it is itself.
 _KEY = re.compile(rb"[ \t]*+((?:[^ \n\\]++|\\ ?)*+) *+")
@@ -43,8 +43,8 @@ class Key(NamedTuple):
 
 
 def _read_key(text: bytes) -> Key:
-    if len(text) > LONGEST_KEY:
-        raise BadPointError(f"max key length exceeded: {len(text)} > {LONGEST_KEY}")
+    if len(text) > MAX_KEY_LENGTH:
+        raise BadPointError(f"max key length exceeded: {len(text)} > {MAX_KEY_LENGTH}")
     measurement, *pairs = _COMMA.split(_text(text))
     if not measurement:
         raise BadPointError("missing measurement")

@@ -25,9 +25,9 @@ PRECISIONS = {
     "m": MINUTE,
     "h": HOUR,
 }
-LONGEST_POINT = 1024 * 1024  # bytes
-MOST_NAMED = 100  # bad lines; the rest are counted
-_LONGEST_QUOTE = 200
+MAX_POINT_LENGTH = 1024 * 1024  # bytes
+MAX_NAMED = 100  # bad lines; the rest are counted
+_MAX_QUOTE_LENGTH = 200
 _BLOCK = 500  # lines; small enough to stay in the processor's cache
 _FEW = 8
 
@@ -70,7 +70,7 @@ class Points:
 @dataclass(slots=True)
 class Parsed:
     points: dict[str, Points] = field(default_factory=dict)  # by topic
-    bad: list[BadLine] = field(default_factory=list)  # at most MOST_NAMED
+    bad: list[BadLine] = field(default_factory=list)  # at most MAX_NAMED
     bad_count: int = 0
 
     def batches(self) -> list[Batch]:
@@ -78,8 +78,10 @@ class Parsed:
 
     def refuse(self, number: int, text: bytes, reason: str) -> None:
         self.bad_count += 1
-        if len(self.bad) < MOST_NAMED:
-            self.bad.append(BadLine(number, text[:_LONGEST_QUOTE].decode(errors="replace").strip(), reason))
+        if len(self.bad) < MAX_NAMED:
+            self.bad.append(
+                BadLine(number, text[:_MAX_QUOTE_LENGTH].decode(errors="replace").strip(), reason)
+            )
 
 
 def precision_unit(precision: str) -> int:
@@ -158,7 +160,7 @@ class _Parser:
         for low in range(0, len(lines), step):
             block, block_numbers = lines[low : low + step], numbers[low : low + step]
             try:
-                if max(map(len, block)) > LONGEST_POINT:
+                if max(map(len, block)) > MAX_POINT_LENGTH:
                     raise ValueError("a line's length")
                 keys, fields, times = read_plain_lines(block, self.unit, self.now)
             except ValueError:
@@ -175,8 +177,8 @@ class _Parser:
         """Returns where its last line ends."""
         try:
             key, fields, time, end = read_point(body, start, self.unit, self.now)
-            if end - start > LONGEST_POINT:
-                raise BadPointError(f"a point has at most {LONGEST_POINT} bytes", end)
+            if end - start > MAX_POINT_LENGTH:
+                raise BadPointError(f"a point has at most {MAX_POINT_LENGTH} bytes", end)
         except BadPointError as mistake:
             end = line_end(body, max(start, mistake.reached))
             self.parsed.refuse(number, body[start:end], str(mistake))

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import orjson
 
-from telemetry.devices import LONGEST_DEVICE
+from telemetry.devices import MAX_DEVICE_LENGTH
 from telemetry.messages import Series
 
 Value = TypeVar("Value")
@@ -38,9 +38,9 @@ def series_of(tags: dict[str, str]) -> Series:
     device = ",".join(f"{key.translate(_SEPARATORS)}={tags[key].translate(_SEPARATORS)}" for key in tags)
     if not device.isprintable():
         device = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in device)
-    if len(device) > LONGEST_DEVICE:
+    if len(device) > MAX_DEVICE_LENGTH:
         digest = blake2b(device.encode(), digest_size=12).hexdigest()
-        device = f"{device[: LONGEST_DEVICE - len(digest) - 1]}~{digest}"
+        device = f"{device[: MAX_DEVICE_LENGTH - len(digest) - 1]}~{digest}"
     return Series(tags, device or None)
 
 

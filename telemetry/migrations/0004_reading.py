@@ -67,7 +67,7 @@ class Migration(migrations.Migration):
         migrations.AlterField(
             model_name='topic',
             name='timezone',
-            field=models.CharField(blank=True, help_text='For times that name no zone, such as Europe/Oslo. Empty: UTC, unless a device is seen to be on local time.', max_length=64),
+            field=models.CharField(blank=True, help_text='For times that name no zone, such as Europe/Oslo. Empty: UTC, or a device\'s own offset.', max_length=64),
         ),
         migrations.RunPython(mark_guesses, migrations.RunPython.noop),
     ]

@@ -3,7 +3,7 @@ from django.dispatch import Signal
 
 from infrastructure.errors import InputError
 from infrastructure.models.validated import RuleModel
-from telemetry.devices import LONGEST_DEVICE, DeviceSettings, device_name
+from telemetry.devices import MAX_DEVICE_LENGTH, DeviceSettings, device_name
 from telemetry.topic_names import topic_name
 
 # Each receiver returns the attributes that its rules read, so that a column may spell one in another case.
@@ -13,7 +13,7 @@ attributes_in_use = Signal()
 class Device(RuleModel):
     """A device needs a row only to have attributes, to be expected, or to be retired."""
 
-    name = models.CharField(max_length=LONGEST_DEVICE, unique=True, help_text="As its messages spell it.")
+    name = models.CharField(max_length=MAX_DEVICE_LENGTH, unique=True, help_text="As its messages spell it.")
     attributes = models.JSONField(
         default=dict,
         blank=True,

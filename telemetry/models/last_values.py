@@ -2,15 +2,15 @@
 
 from django.db import models
 
-from telemetry.devices import LONGEST_DEVICE
-from telemetry.topic_names import LONGEST_TOPIC
+from telemetry.devices import MAX_DEVICE_LENGTH
+from telemetry.topic_names import MAX_TOPIC_LENGTH
 
 
 class LastValues(models.Model):
     """What a device last said on a topic. Only the cacher writes these."""
 
-    topic = models.CharField(max_length=LONGEST_TOPIC)
-    device = models.CharField(max_length=LONGEST_DEVICE, blank=True)  # empty on a shared topic
+    topic = models.CharField(max_length=MAX_TOPIC_LENGTH)
+    device = models.CharField(max_length=MAX_DEVICE_LENGTH, blank=True)  # empty on a shared topic
     received = models.BigIntegerField()
     time = models.BigIntegerField()
     values = models.TextField()  # JSON, as text because PostgreSQL's JSON types refuse an escaped NUL
@@ -32,7 +32,7 @@ class Census(models.Model):
 
     topics = models.IntegerField()
     devices = models.IntegerField()
-    fullest = models.CharField(max_length=LONGEST_TOPIC, blank=True)  # the topic with the most devices
+    fullest = models.CharField(max_length=MAX_TOPIC_LENGTH, blank=True)  # the topic with the most devices
     devices_on_fullest = models.IntegerField()
 
     def __str__(self) -> str:

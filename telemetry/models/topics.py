@@ -5,9 +5,9 @@ from django.db import models
 from infrastructure.errors import InputError
 from infrastructure.models.validated import RuleModel
 from infrastructure.times import HOUR, MINUTE, SECOND, TIME_UNITS, format_duration
-from telemetry.fields import LONGEST_FIELD
+from telemetry.fields import MAX_FIELD_LENGTH
 from telemetry.models.durations import DurationTextField, read_duration
-from telemetry.topic_names import LONGEST_TOPIC, name_clash, pulsar_name, topic_name
+from telemetry.topic_names import MAX_TOPIC_LENGTH, name_clash, pulsar_name, topic_name
 from telemetry.topics import NO_FIELD, ODDITIES, TopicSettings
 
 DEFAULT_RETENTION = "30d"
@@ -15,17 +15,17 @@ _HARMLESS_LAG = 10 * SECOND
 
 
 class Topic(RuleModel):
-    name = models.CharField(max_length=LONGEST_TOPIC, unique=True, help_text="Such as /robot/status.")
+    name = models.CharField(max_length=MAX_TOPIC_LENGTH, unique=True, help_text="Such as /robot/status.")
     pulsar_name = models.CharField(
-        "Pulsar name", max_length=LONGEST_TOPIC, unique=True, editable=False, blank=True
+        "Pulsar name", max_length=MAX_TOPIC_LENGTH, unique=True, editable=False, blank=True
     )
     device_field = models.CharField(
-        max_length=LONGEST_FIELD,
+        max_length=MAX_FIELD_LENGTH,
         blank=True,
         help_text='Names the device. Empty: found in the messages. "none": a shared topic.',
     )
     time_field = models.CharField(
-        max_length=LONGEST_FIELD,
+        max_length=MAX_FIELD_LENGTH,
         blank=True,
         help_text='Holds the time. Empty: found in the messages. "none": the time of arrival.',
     )
@@ -41,7 +41,7 @@ class Topic(RuleModel):
         help_text="For times that name no zone, such as Europe/Oslo. Empty: UTC, or a device's own offset.",
     )
     each = models.CharField(
-        max_length=LONGEST_FIELD,
+        max_length=MAX_FIELD_LENGTH,
         blank=True,
         help_text='For a message that holds many: the field with their list, or "*" if its keys are devices.',
     )
@@ -143,13 +143,13 @@ def _field_name(text: str) -> str:
 
 
 REJECTIONS_KEPT = 1000
-LONGEST_EXCERPT = 2000
+MAX_EXCERPT_LENGTH = 2000
 
 
 class RejectedMessage(models.Model):
     """One of the latest messages that could not be used. Its topic counts them all."""
 
-    topic = models.CharField(max_length=LONGEST_TOPIC)
+    topic = models.CharField(max_length=MAX_TOPIC_LENGTH)
     received = models.DateTimeField()
     reason = models.TextField()
     payload = models.TextField(blank=True)

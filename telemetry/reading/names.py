@@ -9,7 +9,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from telemetry.devices import device_name
-from telemetry.fields import LONGEST_FIELD
+from telemetry.fields import MAX_FIELD_LENGTH
 from telemetry.messages import Payload
 
 # Spelled exactly so, these come before all others.
@@ -68,7 +68,7 @@ def fields_in(payload: Payload) -> Iterator[tuple[str, Any]]:
                 if (left := left - 1) < 0:
                     return
                 # No path leads there, or no setting could hold it.
-                if (prefix and "." in key) or not key.isprintable() or len(prefix + key) > LONGEST_FIELD:
+                if (prefix and "." in key) or not key.isprintable() or len(prefix + key) > MAX_FIELD_LENGTH:
                     continue
                 yield prefix + key, value
                 if type(value) is dict and "." not in key:

@@ -10,7 +10,7 @@ from typing import Any
 
 from infrastructure.errors import InputError
 from infrastructure.times import FAR_AHEAD, YEAR_2000, format_duration, from_datetime
-from telemetry.devices import LONGEST_DEVICE, device_name
+from telemetry.devices import MAX_DEVICE_LENGTH, device_name
 from telemetry.fields import ABSENT, read_column, read_field
 from telemetry.messages import Batch, Payload, Rejection
 from telemetry.reading.clocks import LocalClocks, TimeField, local_time
@@ -105,7 +105,8 @@ class TopicReader:
     def _why_no_device(self, payload: Payload) -> str:
         if read_field(payload, self.keyed_by) is ABSENT:
             return f'The message lacks "{self.keyed_by}", which is this topic\'s device field.'
-        return f'"{self.keyed_by}" names no device: it must be a number, or 1 to {LONGEST_DEVICE} printable characters.'
+        wanted = f"1 to {MAX_DEVICE_LENGTH} printable characters"
+        return f'"{self.keyed_by}" names no device: it must be a number, or {wanted}.'
 
     def _with_times(self, batch: Batch, counts: TopicCounts) -> Iterator[Batch]:
         field, received = self.time_field, batch.received_each()
@@ -177,7 +178,7 @@ def read_devices(batch: Batch, keyed_by: str) -> list[str | None]:
         return [None] * len(batch.payloads)
     values = read_column(batch.payloads, keyed_by)
     try:
-        if "".join(values).isprintable() and all(values) and max(map(len, values)) <= LONGEST_DEVICE:
+        if "".join(values).isprintable() and all(values) and max(map(len, values)) <= MAX_DEVICE_LENGTH:
             return values
     except TypeError:
         pass

@@ -5,8 +5,8 @@ import pytest
 from django.core.management import call_command
 
 from cacher.live import Cacher, loop, write_behind
+from cacher.live.idempotency import forget_old_keys
 from cacher.live.lease import LeaseLostError
-from cacher.live.repeats import forget_old_keys
 from cacher.models import Heartbeat, Lease, SeenKey
 from data_collection.factories import factories
 from data_collection.models import Event
@@ -14,8 +14,8 @@ from infrastructure.errors import InputError
 from infrastructure.times import SECOND, from_datetime
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusMismatchError, Entry
+from telemetry.bus.heartbeat import FIRST
 from telemetry.bus.intake import publish
-from telemetry.bus.pulse import FIRST
 from telemetry.messages import Origin
 from telemetry.models import LastValues
 
@@ -30,7 +30,7 @@ def restart(cacher):
     assert cacher.start()
 
 
-def pulse(body=b""):
+def heartbeat(body=b""):
     get_bus().publish([Entry("", body, "pulse")])
 
 
@@ -123,17 +123,17 @@ def test_state_from_a_newer_release_is_refused(cacher):
 @pytest.mark.parametrize("cacher_is_first", [True, False])
 def test_time_when_all_was_down_is_no_silence(wait, cacher, down_for, cacher_is_first):
     make_trigger("lost", "", silence="2s")
-    pulse(FIRST)
+    heartbeat(FIRST)
     publish("/m", {"t": 1})
     cacher.step()
     wait(down_for)
     restart(cacher)
     if cacher_is_first:
         cacher.step()
-    pulse(FIRST)
+    heartbeat(FIRST)
     for _ in range(31):
         wait(2)
-        pulse()
+        heartbeat()
     cacher.step()
     assert not Event.objects.exists()
     wait(1)
@@ -145,7 +145,7 @@ def test_time_when_only_the_cacher_was_down_is(wait, cacher):
     make_trigger("lost", "", silence="20s")
     publish("/m", {"t": 1})
     for _ in range(15):
-        pulse()
+        heartbeat()
         wait(2)
     publish("/m", {"t": 1})
     restart(cacher)

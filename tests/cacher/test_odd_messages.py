@@ -8,7 +8,7 @@ import pytest
 
 from data_collection.factories import factories
 from data_collection.models import Event, Pose
-from data_collection.recording import events
+from data_collection.storing import events
 from infrastructure.outbox.models import Delivery
 from infrastructure.times import EARLIEST, HOUR, NEVER
 from streams import jobs
@@ -114,7 +114,7 @@ def test_no_value_in_any_field_stops_a_commit(rules, settle, api):
 
 
 def test_a_value_too_large_for_a_json_column_is_left_out_of_its_event(rules, cacher, monkeypatch):
-    monkeypatch.setattr(events, "LARGEST_JSON", 1000)
+    monkeypatch.setattr(events, "MAX_JSON_SIZE", 1000)
     publish("/m", USUAL | {"key": "x" * 1000})
     cacher.step()
     assert Event.objects.get(trigger_key="each").metadata == {"v": 95, "deep": "(too large)"}

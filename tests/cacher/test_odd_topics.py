@@ -31,7 +31,7 @@ def test_a_topic_keeps_its_values_when_renamed_to_another_spelling_of_its_pulsar
 
 
 def test_large_values_under_new_keys_do_not_pile_up(cacher, monkeypatch):
-    monkeypatch.setattr(storage, "LARGEST_VALUES", 350)
+    monkeypatch.setattr(storage, "MAX_VALUES_SIZE", 350)
     publish("/camera", [{f"frame {number}": "x" * 100} for number in range(8)])
     cacher.step()
     assert list(orjson.loads(LastValues.objects.get().values)) == ["frame 6", "frame 7"]

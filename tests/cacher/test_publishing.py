@@ -128,7 +128,7 @@ def test_publishing_needs_the_publish_scope(client, api_with):
 
 def test_a_long_backlog_pushes_back(api, monkeypatch):
     assert post(api, '{"t": 1}').status_code == 202
-    monkeypatch.setattr(intake, "LONGEST_BACKLOG", 5)
+    monkeypatch.setattr(intake, "MAX_BACKLOG", 5)
     monkeypatch.setattr(intake, "_backlog", (None, 0, 0))
     answer = post(api, '{"t": 1}')
     assert (answer.status_code, answer.headers["Retry-After"]) == (503, "2")

@@ -21,7 +21,7 @@ from infrastructure.outbox.models import Delivery
 from infrastructure.outbox.sending import due_lanes, send_due
 from infrastructure.times import DAY
 from telemetry.history.clock import DoubtedClock
-from tests.data_collection.recording.test_record import OPENED, POSE, POST, commit
+from tests.data_collection.storing.test_record import OPENED, POSE, POST, commit
 from tests.support.services import wait_until
 from workbench.rules.applying import apply_rules
 from workbench.rules.reader import read_rules

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from infrastructure.errors import InputError
-from infrastructure.times import LONGEST_DURATION, SECOND, format_duration, parse_duration, read_time, to_iso
+from infrastructure.times import MAX_DURATION, SECOND, format_duration, parse_duration, read_time, to_iso
 
 MOMENT = 1_767_225_601_500_000_000
 
@@ -49,6 +49,6 @@ def test_a_moment_reads_back_to_the_nanosecond(moment):
     assert read_time(to_iso(moment)) == moment
 
 
-@given(st.integers(0, LONGEST_DURATION))
+@given(st.integers(0, MAX_DURATION))
 def test_a_duration_reads_back(length):
     assert parse_duration(format_duration(length)) == length

@@ -44,7 +44,7 @@ def test_a_small_body_that_would_fill_memory_is_refused(
 def test_only_what_is_outside_strings_is_counted(texts, spare):
     body = orjson.dumps([texts, *[[]] * spare])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(payloads, "MOST_CONTAINERS", 4)
+        patch.setattr(payloads, "MAX_CONTAINERS", 4)
         if spare <= 2:
             assert payloads.parse_json(body)[0][0] == texts
         else:

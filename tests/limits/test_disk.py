@@ -55,7 +55,7 @@ def test_a_write_that_the_disk_refuses_is_not_accepted(api, cacher, is_open):
 
 def test_a_long_backlog_is_a_fault(db, monkeypatch):
     intake.publish("/m", {"t": 1})
-    monkeypatch.setattr(intake, "LONGEST_BACKLOG", 5)
+    monkeypatch.setattr(intake, "MAX_BACKLOG", 5)
     monkeypatch.setattr(intake, "_backlog", (None, 0, 0))
     assert not examine(["bus"])["bus"].works
 

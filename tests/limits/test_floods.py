@@ -11,16 +11,16 @@ from telemetry import capacity
 from telemetry.bus.intake import publish
 from telemetry.models import Device, LastValues, RejectedMessage, Topic
 from tests.cacher.test_live import make_trigger, restart
-from workbench.health import room
+from workbench.health import capacity as checks
 from workbench.health.checks import examine
 
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
-    monkeypatch.setattr(capacity, "MOST_TOPICS", 10)
-    monkeypatch.setattr(capacity, "MOST_DEVICES", 10)
-    monkeypatch.setattr(capacity, "MOST_DEVICES_IN_ALL", 15)
-    monkeypatch.setattr(room, "STORM_EVENTS", 100)
+    monkeypatch.setattr(capacity, "MAX_TOPICS", 10)
+    monkeypatch.setattr(capacity, "MAX_DEVICES", 10)
+    monkeypatch.setattr(capacity, "MAX_DEVICES_IN_ALL", 15)
+    monkeypatch.setattr(checks, "STORM_EVENTS", 100)
     monkeypatch.setattr(limits, "TRUSTED_SECONDS", -1)
     monkeypatch.setattr(limits, "_census", (0, None))
 

@@ -39,8 +39,8 @@ def fill(clock):
     from generators.models import Generator
     from telemetry.bus.connection import get_bus
     from telemetry.bus.contract import BusUnavailableError, Entry
+    from telemetry.bus.heartbeat import FIRST
     from telemetry.bus.intake import publish, publish_entries
-    from telemetry.bus.pulse import FIRST
     from telemetry.history.catalog import WORTH_SAVING
     from telemetry.history.jobs import compact_history, expire_history
     from telemetry.line_protocol.entries import entries_of

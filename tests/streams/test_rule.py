@@ -2,7 +2,7 @@ import pytest
 
 from infrastructure.errors import InputError
 from infrastructure.times import MINUTE, SECOND
-from streams.chains import LONGEST_CHAIN, in_order
+from streams.chains import MAX_CHAIN, in_order
 from streams.rule import Column, StreamRule, parse_stream
 
 
@@ -72,7 +72,7 @@ def test_a_cycle_is_refused():
 
 
 def test_a_chain_has_a_longest_length():
-    chain = [link(f"s{n}", f"/{n}", f"/{n + 1}") for n in range(LONGEST_CHAIN + 1)]
-    assert len(in_order(chain[1:])) == LONGEST_CHAIN
+    chain = [link(f"s{n}", f"/{n}", f"/{n + 1}") for n in range(MAX_CHAIN + 1)]
+    assert len(in_order(chain[1:])) == MAX_CHAIN
     with pytest.raises(InputError, match="chain of more than"):
         in_order(chain)

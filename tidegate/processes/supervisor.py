@@ -9,13 +9,13 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from tidegate.processes import lifeline
+from tidegate.processes import parent_watch
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
 STEADY_SECONDS = 10.0  # a process that lived this long is restarted at once
-LONGEST_DELAY = 10.0
+MAX_DELAY = 10.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ class Supervisor:
     def __init__(self, processes: list[Process], inherited: int) -> None:
         self._children = [_Child(process) for process in processes if process.wanted]
         self._inherited = inherited
-        self._lifeline, self._held_end = os.pipe()
+        self._watched_end, self._held_end = os.pipe()
         self._stop_requests = 0
 
     def run(self) -> None:
@@ -74,9 +74,9 @@ class Supervisor:
         child.starts_at = time.monotonic()
         child.running = subprocess.Popen(
             [sys.executable, sys.argv[0], child.process.command, *child.process.options],
-            env=os.environ | {lifeline.VARIABLE: str(self._lifeline)},
+            env=os.environ | {parent_watch.VARIABLE: str(self._watched_end)},
             stdin=subprocess.DEVNULL,
-            pass_fds=(self._lifeline, self._inherited),
+            pass_fds=(self._watched_end, self._inherited),
             process_group=0,  # Ctrl-C then reaches only the supervisor, which stops the rest
         )
         log.info("Started %s (process %d)", child.process.command, child.running.pid)
@@ -88,7 +88,7 @@ class Supervisor:
         now = time.monotonic()
         # Only a process that keeps failing by itself is held back; one that was killed is not at fault.
         failing = status != -signal.SIGKILL and now - child.starts_at < STEADY_SECONDS
-        child.delay = min(2 * child.delay or 0.5, LONGEST_DELAY) if failing else 0
+        child.delay = min(2 * child.delay or 0.5, MAX_DELAY) if failing else 0
         child.starts_at = now + child.delay
         how = f"signal {-status}" if status < 0 else f"exit status {status}"
         log.warning("%s ended with %s. Restarting it in %g s", child.process.command, how, child.delay)
@@ -99,7 +99,7 @@ class Supervisor:
         running = [child.running for child in self._children if child.running]
         for process in running:
             process.terminate()
-        deadline = time.monotonic() + lifeline.GRACE_SECONDS
+        deadline = time.monotonic() + parent_watch.GRACE_SECONDS
         while any(process.poll() is None for process in running):
             if self._stop_requests > 1 or time.monotonic() > deadline:
                 break

@@ -14,7 +14,7 @@ from django.db import connections
 from django.utils.module_loading import import_string
 
 from infrastructure.errors import InputError
-from tidegate.processes.lifeline import stop_when_closed
+from tidegate.processes.parent_watch import stop_when_closed
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from telemetry.messages import Batch, OutageMark
 from telemetry.topic_names import pulsar_name
 from workbench.backtest.inputs import Use, input_topics, topics_read, uses
 
-MOST_COLUMNS_KEPT = 1_000
+MAX_COLUMNS_KEPT = 1_000
 ROWS_DESCRIBED = 20
 
 
@@ -45,7 +45,7 @@ class FieldCheck:
             if path_steps(field)[0] in names and any(read_field(row, field) is not ABSENT for row in payloads)
         }
         columns = self._columns[key]
-        if self._unseen[key] and len(columns) < MOST_COLUMNS_KEPT and not names <= columns.keys():
+        if self._unseen[key] and len(columns) < MAX_COLUMNS_KEPT and not names <= columns.keys():
             described = (path for payload in islice(payloads, ROWS_DESCRIBED) for path in _paths(payload))
             columns |= dict.fromkeys([*described, *sorted(names)])
 

@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from infrastructure.models.validated import LONGEST_AUTHOR
+from infrastructure.models.validated import MAX_AUTHOR_LENGTH
 
 
 class RuleChange(models.Model):
@@ -11,7 +11,7 @@ class RuleChange(models.Model):
         DELETED = "deleted"
 
     at = models.DateTimeField(default=timezone.now)
-    author = models.CharField(max_length=LONGEST_AUTHOR, blank=True)
+    author = models.CharField(max_length=MAX_AUTHOR_LENGTH, blank=True)
     action = models.CharField(max_length=10, choices=Action)
     model = models.CharField(max_length=100)  # such as "streams.stream"
     rule_id = models.BigIntegerField(null=True)  # None if it is about many

@@ -15,7 +15,7 @@ from telemetry.device_import import Imported
 from telemetry.models import Device
 from workbench.changes.models import RuleChange
 
-LONGEST_VALUE = 500
+MAX_VALUE_LENGTH = 500
 # By model, the settings whose values are shown. Any other is only named, since it may hold a secret.
 WATCHED = {
     "data_collection.conditionvariable": {"name", "variable"},
@@ -133,7 +133,7 @@ def _spelled(value: object) -> str:
     if value in (None, ""):
         return "unset"
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-    return Truncator(text[: LONGEST_VALUE + 1]).chars(LONGEST_VALUE)
+    return Truncator(text[: MAX_VALUE_LENGTH + 1]).chars(MAX_VALUE_LENGTH)
 
 
 def _change(rule: Model, action: str, details: str = "") -> RuleChange:

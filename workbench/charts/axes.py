@@ -5,7 +5,7 @@ from math import ceil, floor, log10
 
 from infrastructure.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, to_datetime
 
-MOST_TIME_TICKS = 8
+MAX_TIME_TICKS = 8
 _TIME_STEPS = [
     *(count * MILLISECOND for count in (1, 2, 5, 10, 20, 50, 100, 200, 500)),
     *(count * unit for unit in (SECOND, MINUTE) for count in (1, 2, 5, 10, 15, 30)),
@@ -25,7 +25,7 @@ class TimeAxis:
         return round(min(100, max(0, (time - self.start) / (self.end - self.start) * 100)), 2)
 
     def ticks(self) -> list[tuple[float, str]]:
-        step = next(step for step in _TIME_STEPS if (self.end - self.start) / step <= MOST_TIME_TICKS)
+        step = next(step for step in _TIME_STEPS if (self.end - self.start) / step <= MAX_TIME_TICKS)
         times = range(-(-self.start // step) * step, self.end + 1, step)
         return [(self.place(time), _time_label(time, step)) for time in times]
 

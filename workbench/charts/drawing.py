@@ -14,7 +14,7 @@ from workbench.charts.signal import Point, Signal
 
 COLOURS = 8
 TOUCHING = 0.15  # per cent of the width; closer boxes of one tone are drawn as one
-MOST_DOTTED = 40
+MAX_DOTTED = 40
 _TRUTH_COLOURS = {"true": "tg-c2", "false": "tg-muted"}
 
 Stretches = list[list[Point]]
@@ -111,7 +111,7 @@ def _numbers(stretches: Stretches) -> list[list[Any]]:
 
 def _paths(runs: list[list[Any]], steps: bool, axis: TimeAxis, scale: ValueAxis) -> dict[str, str]:
     line, dots = [], []
-    is_sparse = sum(map(len, runs)) <= MOST_DOTTED
+    is_sparse = sum(map(len, runs)) <= MAX_DOTTED
     for run in runs:
         places = [(axis.place(time), scale.place(value)) for time, value in run]
         line.append("M{:g} {:g}".format(*places[0]))

@@ -13,10 +13,10 @@ from telemetry.values import as_number
 Value = float | str | None  # a number, a state, or a break in the line
 Point = tuple[int, Value]
 
-MOST_BUCKETS = 600
+MAX_BUCKETS = 600
 GAP_IN_STEPS = 8  # a pause of more usual steps than this is drawn as a gap
-LONGEST_STATE = 80
-LARGEST = 1e300  # so that the distance between two values is still a float
+MAX_STATE_LENGTH = 80
+MAX_DRAWN = 1e300  # so that the distance between two values is still a float
 
 
 @dataclass(slots=True)
@@ -70,7 +70,7 @@ class Signal:
             bucket = self._buckets[time // self._width] = _Bucket(point, point)
         bucket.take(point)
         bucket.count += 1
-        while len(self._buckets) > MOST_BUCKETS:
+        while len(self._buckets) > MAX_BUCKETS:
             self._widen()
 
     @property
@@ -110,5 +110,5 @@ def drawable(value: Any) -> Value:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, int | float):
-        return value if abs(value) < LARGEST else None
-    return None if value is None else str(value)[:LONGEST_STATE]
+        return value if abs(value) < MAX_DRAWN else None
+    return None if value is None else str(value)[:MAX_STATE_LENGTH]

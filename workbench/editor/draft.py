@@ -12,7 +12,7 @@ from infrastructure.errors import InputError
 from infrastructure.models.validated import read_id
 
 TEXTS = ("key", "name", "description", *SETTINGS, "event_type", "level", "version")
-MOST_ROWS = 200
+MAX_ROWS = 200
 
 
 @dataclass(slots=True)
@@ -74,8 +74,8 @@ class Draft:
 def _rows(form: QueryDict, prefix: str, kind: type) -> list[tuple[str, ...]]:
     columns = [[*map(_tidy, form.getlist(f"{prefix}-{column.name}"))] for column in fields(kind)]
     count = max(map(len, columns))
-    if count > MOST_ROWS:
-        raise InputError(f"The editor takes up to {MOST_ROWS} variables, and as many requested data.")
+    if count > MAX_ROWS:
+        raise InputError(f"The editor takes up to {MAX_ROWS} variables, and as many requested data.")
     return list(zip(*(column + [""] * (count - len(column)) for column in columns), strict=True))
 
 

@@ -22,9 +22,9 @@ from telemetry.values import as_number
 from workbench.editor.draft import Draft, VariableRow
 from workbench.replay import wording
 
-MOST_TOPICS = 200
-MOST_FIELDS = 5000
-MOST_DEVICES_READ = 500
+MAX_TOPICS = 200
+MAX_FIELDS = 5000
+MAX_DEVICES_READ = 500
 _EVENT_FIELDS = list(EventOpened(0, "", 0, "", None, 0, 0, 0, False, {}, {}, None).as_message())
 
 
@@ -45,7 +45,7 @@ class SeenFields:
 
     def offers(self) -> list[Offer]:
         """Those of the topics that were most lately heard come first."""
-        heard = Topic.objects.order_by("-last_received").values_list("name", flat=True)[:MOST_TOPICS]
+        heard = Topic.objects.order_by("-last_received").values_list("name", flat=True)[:MAX_TOPICS]
         names = dict.fromkeys([*heard, *(stream.target for stream in self._streams)])
         found = (
             Offer(f"{topic}.{field}", variable_name(field), self._about(topic, field))
@@ -53,7 +53,7 @@ class SeenFields:
             for field, kind in self._fields(topic).items()
             if kind != "object"
         )
-        return list(islice(found, MOST_FIELDS))
+        return list(islice(found, MAX_FIELDS))
 
     def remark_on(self, source: FieldRef) -> tuple[bool, str]:
         """Whether the field has been seen, and what it holds or what may have been meant."""
@@ -65,7 +65,7 @@ class SeenFields:
         if source.is_attribute:
             return False, f'No device was found with "{field}".{suggestion(field, fields)}'
         if not fields:
-            others = Topic.objects.exclude(name=topic).values_list("name", flat=True)[:MOST_TOPICS]
+            others = Topic.objects.exclude(name=topic).values_list("name", flat=True)[:MAX_TOPICS]
             return False, f"Nothing has come on {topic} yet.{suggestion(topic, others)}"
         return False, f'"{field}" has not been seen on {topic}.{suggestion(field, fields)}'
 
@@ -76,7 +76,7 @@ class SeenFields:
     def _read_fields(self, topic: str) -> dict[str, str]:
         """With their types, where those are known."""
         if topic == DEVICE:
-            listed = Device.objects.values_list("attributes", flat=True)[:MOST_DEVICES_READ]
+            listed = Device.objects.values_list("attributes", flat=True)[:MAX_DEVICES_READ]
             return {name: "attribute" for attributes in listed for name in attributes}
         if topic == EVENTS_TOPIC:
             return dict.fromkeys(_EVENT_FIELDS, "of another trigger's event")
@@ -113,6 +113,6 @@ def draft_from_field(topic: str, field: str, device: str) -> Draft:
         draft.texts["condition"] = name
     elif type(number := as_number(sample)) in (int, float):
         draft.texts["condition"] = f"{name} > {float(f'{number:.2g}'):g}"
-    elif type(sample) is str and len(sample) <= wording.LONGEST_VALUE:
+    elif type(sample) is str and len(sample) <= wording.MAX_VALUE_LENGTH:
         draft.texts["condition"] = f"{name} == {sample!r}"
     return draft

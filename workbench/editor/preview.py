@@ -26,12 +26,12 @@ from workbench.replay.scope import history_for, reach_back, rules_around, with_t
 from workbench.replay.wording import moment
 
 USUAL_MESSAGES = 50_000
-MOST_MESSAGES = 250_000
-MOST_FIRINGS = 20_000
+MAX_MESSAGES = 250_000
+MAX_FIRINGS = 20_000
 
 
 @dataclass(slots=True)
-class Outcome:
+class PreviewResult:
     rule: TriggerRule
     draft: Run
     saved: Run | None
@@ -53,11 +53,11 @@ class Preview:
     def rules(self) -> Rules:
         return with_triggers(self.around, *self.versions)
 
-    def on_history(self, start: int | None, end: int) -> Outcome:
+    def on_history(self, start: int | None, end: int) -> PreviewResult:
         """By arrival time. With no start it takes the newest messages, as it does when there are too many."""
-        reach = reach_back(self.rules, end, USUAL_MESSAGES if start is None else MOST_MESSAGES)
+        reach = reach_back(self.rules, end, USUAL_MESSAGES if start is None else MAX_MESSAGES)
         items = history_for(self.rules, reach if start is None else max(start, reach), end)
-        outcome = self._run(items, until=min(end, time.time_ns()), most=2 * MOST_MESSAGES)
+        outcome = self._run(items, until=min(end, time.time_ns()), most=2 * MAX_MESSAGES)
         if start is not None and start < reach and not outcome.cut_short:
             outcome.cut_short = (
                 f"That time has more messages than a preview takes. It began at {moment(reach)} UTC, "
@@ -65,7 +65,7 @@ class Preview:
             )
         return outcome
 
-    def on_file(self, upload: UploadedFile, topic: str, options: ReadOptions) -> Outcome:
+    def on_file(self, upload: UploadedFile, topic: str, options: ReadOptions) -> PreviewResult:
         own = with_triggers(self.around, self.rule)
         topic = topic or next(iter(input_topics(own).values()), "")
         if not topic:
@@ -74,7 +74,7 @@ class Preview:
             recording.open(upload, topic, partial(target_for, own, topic))
             topics = {one.name: one for one in (*self.around.topics, *recording.topics.values())}
             self.around = replace(self.around, topics=tuple(topics.values()))
-            outcome = recording.replay(partial(self._run, until=None, most=MOST_MESSAGES))
+            outcome = recording.replay(partial(self._run, until=None, most=MAX_MESSAGES))
             if outcome.draft.summary.first is None and not outcome.cut_short:
                 raise InputError(recording.problems[0] if recording.problems else "The file has no messages.")
             outcome.notes += (
@@ -82,7 +82,7 @@ class Preview:
             )
         return outcome
 
-    def _run(self, items: Iterable[Batch | OutageMark], until: int | None, most: int) -> Outcome:
+    def _run(self, items: Iterable[Batch | OutageMark], until: int | None, most: int) -> PreviewResult:
         runs = [Run(self.around, rule.key) for rule in self.versions]
         for run, rule in zip(runs, self.versions, strict=True):
             run.install(rule)
@@ -95,8 +95,8 @@ class Preview:
                 run.take(item)
             taken += len(item.payloads) if isinstance(item, Batch) else 0
             self.budget.limit(taken, most, "messages")
-            self.budget.limit(max(run.health.fired for run in runs), MOST_FIRINGS, "firings")
-        outcome = Outcome(self.rule, draft, others[0] if others else None, readings)
+            self.budget.limit(max(run.health.fired for run in runs), MAX_FIRINGS, "firings")
+        outcome = PreviewResult(self.rule, draft, others[0] if others else None, readings)
         outcome.topics = [one for one in self.around.topics if pulsar_name(one.name) in check.topics]
         if self.budget.stopped_by:
             reached = f", at the message received {moment(draft.engine.clock)} UTC" if taken else ""

@@ -13,19 +13,19 @@ from workbench.backtest.text_table import counted
 from workbench.charts import Chart, Lane, Marker, Shade
 from workbench.charts.chart import Tone
 from workbench.editor.difference import GONE, MOVED, NEW, SAME, Change, changes_between
-from workbench.editor.preview import Outcome
+from workbench.editor.preview import PreviewResult
 from workbench.replay import wording
 from workbench.replay.readings import height_of
 from workbench.replay.run import Firing
 
-MOST_ROWS = 100
-MOST_DEVICES_LISTED = 200
-MOST_REASONS = 3
+MAX_ROWS = 100
+MAX_DEVICES_LISTED = 200
+MAX_REASONS = 3
 _TONES: dict[str, Tone] = {SAME: "muted", NEW: "good", GONE: "bad", MOVED: "warn"}
 
 
 def preview_context(
-    outcome: Outcome, device: str, zoom: tuple[int, int] | None, recorded_by: Trigger | None
+    outcome: PreviewResult, device: str, zoom: tuple[int, int] | None, recorded_by: Trigger | None
 ) -> dict[str, Any]:
     """`recorded_by` is the saved trigger, if the preview is on the history that its events came from."""
     draft, saved = outcome.draft, outcome.saved
@@ -45,14 +45,14 @@ def preview_context(
         "first": draft.summary.first is not None and wording.moment(draft.summary.first)[:19],
         "devices": [
             (name, devices[name])
-            for name in dict.fromkeys([*devices][:MOST_DEVICES_LISTED] + [chosen])
+            for name in dict.fromkeys([*devices][:MAX_DEVICES_LISTED] + [chosen])
             if name
         ],
         "device": chosen,
         "chart": _chart(outcome, chosen, changes, zoom),
         "zoom": zoom,
-        "rows": _rows(listed[-MOST_ROWS:][::-1], outcome, recorded_by),
-        "rows_left_out": max(0, len(listed) - MOST_ROWS),
+        "rows": _rows(listed[-MAX_ROWS:][::-1], outcome, recorded_by),
+        "rows_left_out": max(0, len(listed) - MAX_ROWS),
         "notes": [wording.as_html(note) for note in (*outcome.notes, *_health_notes(outcome))],
         "fields_used": list(map(_fields_used, outcome.topics)),
         "cut_short": outcome.cut_short,
@@ -68,7 +68,7 @@ def _fields_used(topic: TopicSettings) -> str:
     return f"{topic.name}: {device}, {time}"
 
 
-def _devices(outcome: Outcome, firings: list[Firing], differing: list[Change]) -> dict[str, int]:
+def _devices(outcome: PreviewResult, firings: list[Firing], differing: list[Change]) -> dict[str, int]:
     """With their firings; the one that is most worth a look comes first."""
     fired = Counter(firing.device for firing in firings)
     changed = Counter(change.firing.device for change in differing)
@@ -77,7 +77,7 @@ def _devices(outcome: Outcome, firings: list[Firing], differing: list[Change]) -
 
 
 def _chart(
-    outcome: Outcome, device: str | None, changes: list[Change], zoom: tuple[int, int] | None
+    outcome: PreviewResult, device: str | None, changes: list[Change], zoom: tuple[int, int] | None
 ) -> Chart:
     own = [change for change in changes if change.firing.device == device]
     drafts = [change.firing for change in own if change.kind != GONE]
@@ -120,7 +120,7 @@ def _lasted(firing: Firing) -> str:
     return wording.length(firing.end - firing.start) if firing.end > firing.start else "instant"
 
 
-def _rows(changes: list[Change], outcome: Outcome, recorded_by: Trigger | None) -> list[dict[str, Any]]:
+def _rows(changes: list[Change], outcome: PreviewResult, recorded_by: Trigger | None) -> list[dict[str, Any]]:
     ids = _recorded_ids(changes, recorded_by) if recorded_by else {}
     rows = []
     for change in changes:
@@ -155,11 +155,11 @@ def _recorded_ids(changes: list[Change], trigger: Trigger) -> dict[tuple[str, An
     return {(device, fired): pk for device, fired, pk in events.values_list("device", "fired_datetime", "id")}
 
 
-def _health_notes(outcome: Outcome) -> list[str]:
+def _health_notes(outcome: PreviewResult) -> list[str]:
     health, summary = outcome.draft.health, outcome.draft.summary
     notes = [
         f"The result was unknown {counted(count, 'time')}: {reason}."
-        for reason, count in health.unknown.most_common(MOST_REASONS)
+        for reason, count in health.unknown.most_common(MAX_REASONS)
     ]
     if health.last_error and health.last_error not in health.unknown:
         notes.append(f"{counted(health.errors, 'error')}. The last: {health.last_error}")

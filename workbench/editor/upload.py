@@ -14,7 +14,7 @@ from telemetry.files.recording import Recording
 from workbench.file_options import with_database_of
 from workbench.replay.budget import Budget
 
-LARGEST_FILE = 20 * 2**20  # bytes, as sent and unpacked
+MAX_FILE_SIZE = 20 * 2**20  # bytes, as sent and unpacked
 _INSTEAD = "Use part of it, or `tidegate backtest`, which has no limit."
 
 
@@ -51,7 +51,7 @@ class Upload(Recording):
 def _check_size(upload: UploadedFile) -> None:
     size = upload.size or 0
     with suppress(OSError, EOFError, zlib.error):  # it is not gzip, or the reader will say what is wrong
-        size = max(size, len(gzip.GzipFile(fileobj=upload.file, mode="rb").read(LARGEST_FILE + 1)))
+        size = max(size, len(gzip.GzipFile(fileobj=upload.file, mode="rb").read(MAX_FILE_SIZE + 1)))
     upload.seek(0)
-    if max(size, unpacked_size(upload.file)) > LARGEST_FILE:
-        raise InputError(f"A preview takes a file of up to {LARGEST_FILE >> 20} MB, unpacked. {_INSTEAD}")
+    if max(size, unpacked_size(upload.file)) > MAX_FILE_SIZE:
+        raise InputError(f"A preview takes a file of up to {MAX_FILE_SIZE >> 20} MB, unpacked. {_INSTEAD}")

@@ -21,16 +21,16 @@ from workbench.admin_pages import admin_page, render_page
 from workbench.editor.checking import WHOLE_FORM, Check
 from workbench.editor.draft import DataRow, Draft, VariableRow
 from workbench.editor.fields import SeenFields, draft_from_field
-from workbench.editor.preview import Outcome, Preview
+from workbench.editor.preview import Preview, PreviewResult
 from workbench.editor.preview_page import preview_context
 from workbench.editor.saving import save_draft
-from workbench.editor.upload import LARGEST_FILE
+from workbench.editor.upload import MAX_FILE_SIZE
 from workbench.file_options import read_options
 from workbench.replay.budget import BusyError, replay_budget
 from workbench.replay.wording import as_html, rule_in_words
 
-MOST_LISTED = 500
-MOST_OFFERED_DATA = 50
+MAX_LISTED = 500
+MAX_OFFERED_DATA = 50
 _NOT_GIVEN = "not given"
 SEEING = ("data_collection.view_trigger", "access.read_data")
 
@@ -70,9 +70,9 @@ def edit_trigger(request: HttpRequest, pk: int | None = None) -> HttpResponse:
         data_rows=[_data_row(row, row.stored(), stored) for row in draft.requested_data],
         blank_data=_data_row(DataRow(destination_url="$EVENT$"), None, None),
         stored_data=_other_requested_data(request, stored),
-        event_types=EventType.objects.all()[:MOST_LISTED],
+        event_types=EventType.objects.all()[:MAX_LISTED],
         levels=Level.values,
-        largest_file=LARGEST_FILE,
+        largest_file=MAX_FILE_SIZE,
     )
 
 
@@ -101,7 +101,7 @@ def _other_requested_data(request: HttpRequest, trigger: Trigger | None) -> list
     if not request.user.has_perm("data_collection.view_requesteddata"):
         return []
     rows = RequestedData.objects.exclude(triggers=trigger) if trigger else RequestedData.objects.all()
-    return [_data_row(_as_shown(DataRow.of(row), request), row, trigger) for row in rows[:MOST_OFFERED_DATA]]
+    return [_data_row(_as_shown(DataRow.of(row), request), row, trigger) for row in rows[:MAX_OFFERED_DATA]]
 
 
 def _as_shown(row: DataRow, request: HttpRequest) -> DataRow:
@@ -186,7 +186,7 @@ def _completed(rule: TriggerRule, check: Check) -> TriggerRule:
     return replace(rule, key=key, event_type=texts["event_type"] or key, requested_data=requested)
 
 
-def _outcome(request: HttpRequest, preview: Preview) -> Outcome:
+def _outcome(request: HttpRequest, preview: Preview) -> PreviewResult:
     form = request.POST
     source = form.get("source", "")
     if source == "file":

@@ -31,7 +31,7 @@ from workbench.explain.versions import Version, version_of, versions_of
 from workbench.replay import wording
 from workbench.replay.budget import Budget
 
-MOST_KEYS_SUGGESTED_FROM = 2000
+MAX_KEYS_SUGGESTED_FROM = 2000
 
 
 @dataclass(slots=True)
@@ -91,7 +91,7 @@ def explain(key: str, device: str, at: str, budget: Budget) -> Answer:
 def _trigger(key: str) -> Trigger:
     trigger = Trigger.with_parts().filter(key=key).first() if key.isprintable() else None
     if trigger is None:
-        keys = Trigger.objects.values_list("key", flat=True)[:MOST_KEYS_SUGGESTED_FROM]
+        keys = Trigger.objects.values_list("key", flat=True)[:MAX_KEYS_SUGGESTED_FROM]
         raise InputError(f'There is no trigger "{key}".{suggestion(key[:200], keys)}', "trigger")
     return trigger
 

@@ -14,8 +14,8 @@ from workbench.explain.replaying import Trace
 from workbench.replay import wording
 from workbench.replay.readings import height_of
 
-MOST_PARTS = 6
-MOST_EVENTS = 500
+MAX_PARTS = 6
+MAX_EVENTS = 500
 _STATES = {True: True, False: False, None: "unknown"}
 
 
@@ -48,7 +48,7 @@ def _recorded(events: QuerySet[Event], start: int, end: int) -> list[Shade]:
     since = to_datetime(start)
     reaching = Q(fired_datetime__gte=since) | Q(end_datetime__gte=since) | Q(is_open=True)
     shades = []
-    for event in events.filter(reaching, fired_datetime__lte=to_datetime(end))[:MOST_EVENTS]:
+    for event in events.filter(reaching, fired_datetime__lte=to_datetime(end))[:MAX_EVENTS]:
         fired = from_datetime(event.fired_datetime)
         ended = None if event.is_open else from_datetime(event.end_datetime or event.fired_datetime)
         label = f"event {event.pk}, fired {wording.moment(fired)}"
@@ -75,7 +75,7 @@ def _part_signals(trace: Trace) -> Iterator[Signal]:
         if one
         for part in one.parts()
     ]
-    for prefix, part in islice(parts, MOST_PARTS):
+    for prefix, part in islice(parts, MAX_PARTS):
         if part.text not in rule.variables:  # a bare variable has a strip already
             points = ((step.time, _STATES[truth(part.truth(step.values))]) for step in trace.steps)
             yield Signal(prefix + part.text, points)

@@ -18,7 +18,7 @@ from workbench.explain.findings import Finding, Reason
 from workbench.explain.replaying import Trace
 from workbench.replay import wording
 
-MOST_SUGGESTED_FROM = 2000
+MAX_SUGGESTED_FROM = 2000
 _EVENTS_KEY = pulsar_name(EVENTS_TOPIC)
 
 
@@ -32,7 +32,7 @@ def last_values(rule: TriggerRule) -> QuerySet[LastValues]:
     return LastValues.objects.filter(topic__in=topic_names(rule).values())
 
 
-def devices_of(rule: TriggerRule, most: int = MOST_SUGGESTED_FROM) -> list[str]:
+def devices_of(rule: TriggerRule, most: int = MAX_SUGGESTED_FROM) -> list[str]:
     heard = last_values(rule).exclude(device="").order_by("device").values_list("device", flat=True)
     return list(dict.fromkeys(heard[:most]))
 
@@ -97,7 +97,7 @@ def _no_field(name: str, ref: FieldRef, topic: str, device: str | None) -> str:
         return ""
     fields = fields_seen(topic)
     if not fields and not rows.exists():
-        others = Topic.objects.exclude(name=topic).values_list("name", flat=True)[:MOST_SUGGESTED_FROM]
+        others = Topic.objects.exclude(name=topic).values_list("name", flat=True)[:MAX_SUGGESTED_FROM]
         return f"`{name}` was never received: nothing has come on {topic}.{_meant(topic, others)}"
     if ref.field not in fields:
         which = "" if name == ref.field else f" (`{ref.field}`)"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from data_collection.firing.trigger import Step
+from data_collection.firing.trigger import TraceStep
 from data_collection.trigger_rule import EVERY
 from telemetry.expressions import Expression, Unknown
 from workbench.backtest.text_table import counted
@@ -13,11 +13,11 @@ from workbench.explain.replaying import Trace
 from workbench.replay import wording
 from workbench.replay.wording import length
 
-MOST_PARTS_NAMED = 3
+MAX_PARTS_NAMED = 3
 ONE_EACH = "It fires once for each episode."
 
 
-def step_at(trace: Trace) -> Step | None:
+def step_at(trace: Trace) -> TraceStep | None:
     """The last one at or before the moment. Of several at one time, a firing counts."""
     passed = [step for step in trace.steps if step.time <= trace.place.at]
     step = max(reversed(passed), key=lambda step: (step.time, step.fired), default=None)
@@ -69,7 +69,7 @@ class ConditionReasons:
         following = "".join(f" The first was at {self.when(step.time)}." for step in self.trace.steps[:1])
         return Finding(Reason.NO_MESSAGES, f"{text}, as far as history shows.{following}")
 
-    def _of_step(self, step: Step) -> Finding:
+    def _of_step(self, step: TraceStep) -> Finding:
         rule, result = step.rule, step.result
         assert rule.condition
         if step.fired and (step.time == self.at or not step.is_open):
@@ -114,12 +114,12 @@ class ConditionReasons:
             Reason.UNKNOWN if self.trace.run.health.last_error else Reason.COOLDOWN, f"{true}. {cause}"
         )
 
-    def _firing(self, step: Step) -> Finding:
+    def _firing(self, step: TraceStep) -> Finding:
         return Finding(
             Reason.WOULD_FIRE, f"It fires at {self.when(step.time)} in the replay.", fired=step.time
         )
 
-    def _stale(self, step: Step, result: Unknown) -> Finding:
+    def _stale(self, step: TraceStep, result: Unknown) -> Finding:
         name = result.reason.split()[0]
         return Finding(
             Reason.MAX_AGE,
@@ -127,7 +127,7 @@ class ConditionReasons:
             f"`{name}` was older than the max_age of {length(step.rule.max_age)}.",
         )
 
-    def _of_waiting(self, step: Step) -> Finding:
+    def _of_waiting(self, step: TraceStep) -> Finding:
         rule, since = step.rule, step.since
         assert since is not None and rule.condition
         later = self.trace.steps[_index(self.trace.steps, step) :]
@@ -158,7 +158,7 @@ class ConditionReasons:
         assert outcome.rule.condition
         return Finding(Reason.HOLD, f"{text} Then {why(outcome.rule.condition, outcome)}.")
 
-    def _nearest_miss(self, explained: Step | None) -> Iterator[Finding]:
+    def _nearest_miss(self, explained: TraceStep | None) -> Iterator[Finding]:
         """People seldom know the very second."""
         place = self.trace.place
         near = [step for step in self.trace.steps if step is not explained and step.time >= place.start]
@@ -173,8 +173,8 @@ class ConditionReasons:
         yield (self._firing(outcome) if outcome.fired else self._of_step(nearest)).after("Nearby,")
 
 
-def why(expression: Expression, step: Step) -> str:
-    return " and ".join(map(_part_in_words, deciding_parts(expression, step.values)[:MOST_PARTS_NAMED]))
+def why(expression: Expression, step: TraceStep) -> str:
+    return " and ".join(map(_part_in_words, deciding_parts(expression, step.values)[:MAX_PARTS_NAMED]))
 
 
 def _part_in_words(part: Part) -> str:
@@ -186,5 +186,5 @@ def _part_in_words(part: Part) -> str:
     return f"`{part.text}` was {part.shown_result}{inputs}"
 
 
-def _index(steps: list[Step], wanted: Step) -> int:
+def _index(steps: list[TraceStep], wanted: TraceStep) -> int:
     return next(place for place, step in enumerate(steps) if step is wanted)

@@ -18,7 +18,7 @@ from workbench.explain.versions import Version
 from workbench.replay import wording
 from workbench.replay.budget import Budget
 
-LONGEST_SHOWN = 20  # times the usual stretch; the end of a longer event is left out of its chart
+MAX_SHOWN_LENGTH = 20  # times the usual stretch; the end of a longer event is left out of its chart
 
 
 def trace_of(event: Event, version: Version, budget: Budget) -> Trace:
@@ -31,7 +31,7 @@ def trace_of(event: Event, version: Version, budget: Budget) -> Trace:
     place = replace(place, last_arrival=max(place.last_arrival, min(arrived, now)))
     if event.end_datetime:
         ended = from_datetime(event.end_datetime)
-        if ended - fired < LONGEST_SHOWN * (place.end - place.start):
+        if ended - fired < MAX_SHOWN_LENGTH * (place.end - place.start):
             last = replayer.place_of(ended, version.rule)
             place = replace(
                 place, end=max(place.end, last.end), last_arrival=max(place.last_arrival, last.last_arrival)

@@ -18,7 +18,7 @@ from workbench.backtest.inputs import input_topics, topics_read, uses
 from workbench.replay.budget import Budget
 
 NEIGHBOURS = 40  # of the device's messages on either side of the moment
-MOST_SEARCHED = 100_000  # of a topic's messages, for each search
+MAX_SEARCHED = 100_000  # of a topic's messages, for each search
 LEAST_MARGIN = MINUTE
 FURTHEST_NEIGHBOUR = 48 * HOUR
 
@@ -114,5 +114,5 @@ def _messages(
             if sender in (None, device):
                 yield Message(topic, payload, received, time, sender, series)
         searched += len(records)
-        if searched > MOST_SEARCHED or budget.is_spent:
+        if searched > MAX_SEARCHED or budget.is_spent:
             return

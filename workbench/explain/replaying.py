@@ -10,7 +10,7 @@ from operator import attrgetter
 from django.db.models import QuerySet
 
 from data_collection.firing.states import TriggerState
-from data_collection.firing.trigger import Step
+from data_collection.firing.trigger import TraceStep
 from data_collection.models import Event
 from data_collection.trigger_rule import EVERY, TriggerRule
 from infrastructure.times import EARLIEST, HOUR, from_datetime, to_datetime
@@ -31,9 +31,9 @@ from workbench.replay.scope import history_for, reach_back, rules_around, with_t
 
 WARM_UP_TIME = HOUR
 WARM_UP_MESSAGES = 10_000
-MOST_OF_A_DEVICE = 60_000  # messages before the moment
-MOST_OF_A_FLEET = 1_000_000
-MOST_REPLAYED = 200_000
+MAX_OF_A_DEVICE = 60_000  # messages before the moment
+MAX_OF_A_FLEET = 1_000_000
+MAX_REPLAYED = 200_000
 
 
 @dataclass(slots=True)
@@ -45,7 +45,7 @@ class Trace:
     readings: Readings
     began: int = EARLIEST  # the arrival time, unless it is the beginning of history
     stopped_by: str = ""
-    steps: list[Step] = field(default_factory=list)  # in order of time
+    steps: list[TraceStep] = field(default_factory=list)  # in order of time
     messages: list[Message] = field(default_factory=list)  # in order of arrival
     late: list[Message] = field(default_factory=list)
 
@@ -84,7 +84,7 @@ class Replayer:
     def trace(self, place: Place, versions: list[Version], recorded: QuerySet[Event] | None) -> Trace:
         """`recorded` tells how the trigger stood when the replay begins. One version must be in force."""
         version = [one for one in versions if one.since <= place.arrival][-1]
-        steps: list[Step] = []
+        steps: list[TraceStep] = []
         run, began = Run(self.around, self.key, trace=steps), self._beginning(place)
         trace = Trace(version, self.device, place, run, Readings(version.rule), began)
         coming = deque(versions)
@@ -103,7 +103,7 @@ class Replayer:
             else:
                 self._feed(item, trace, coming, newest)
             self._keep_steps(steps, trace)
-            self.budget.limit(len(trace.messages), MOST_REPLAYED, "messages")
+            self.budget.limit(len(trace.messages), MAX_REPLAYED, "messages")
         trace.stopped_by = self.budget.stopped_by
         if not trace.stopped_by:
             self._install_due(coming, place.last_arrival, run)
@@ -112,7 +112,7 @@ class Replayer:
         self._keep_steps(steps, trace)
         return trace
 
-    def _keep_steps(self, steps: list[Step], trace: Trace) -> None:
+    def _keep_steps(self, steps: list[TraceStep], trace: Trace) -> None:
         """Those of the stretch that is shown, and the last one before it."""
         place = trace.place
         own = (step for step in steps if (step.rule.key, step.device) == (self.key, self.device))
@@ -123,10 +123,8 @@ class Replayer:
 
     def _beginning(self, place: Place) -> int:
         topics = topics_read(self.rules).values()
-        devices = LastValues.objects.filter(topic__in=topics)[
-            : MOST_OF_A_FLEET // MOST_OF_A_DEVICE + 1
-        ].count()
-        most = min(MOST_OF_A_FLEET, MOST_OF_A_DEVICE * max(1, devices))
+        devices = LastValues.objects.filter(topic__in=topics)[: MAX_OF_A_FLEET // MAX_OF_A_DEVICE + 1].count()
+        most = min(MAX_OF_A_FLEET, MAX_OF_A_DEVICE * max(1, devices))
         first = max(EARLIEST + WARM_UP_TIME, place.first_arrival)
         wanted = min(first - WARM_UP_TIME, reach_back(self.rules, first, WARM_UP_MESSAGES))
         return max(wanted, reach_back(self.rules, place.arrival, most))

@@ -24,7 +24,7 @@ from workbench.rule_tests.reading import read_tests
 from workbench.rule_tests.writing import as_test_file
 from workbench.rules.yaml_reader import parse_yaml
 
-MOST_MESSAGES = 10_000
+MAX_MESSAGES = 10_000
 _HEADER = """\
 # Run this with: tidegate test FILE
 # "expect" is what these rules do now. If they should do something else, write that there, and mend them.
@@ -35,9 +35,9 @@ def rule_test_of(trace: Trace) -> str:
     if trace.stopped_by:
         raise InputError(f"The replay stopped after {trace.stopped_by}, so the test would lack messages.")
     messages = _stretch(trace)
-    if len(messages) > MOST_MESSAGES:
+    if len(messages) > MAX_MESSAGES:
         raise InputError(
-            f"This stretch has {len(messages):,} messages, and a saved test holds up to {MOST_MESSAGES:,}. "
+            f"This stretch has {len(messages):,} messages, and a saved test holds up to {MAX_MESSAGES:,}. "
             "Use `tidegate export_history` and `tidegate backtest` instead."
         )
     if not messages:

@@ -12,7 +12,7 @@ from data_collection.trigger_rule import TriggerRule, build_trigger
 from infrastructure.errors import InputError
 from infrastructure.times import from_datetime
 
-MOST_VERSIONS = 200
+MAX_VERSIONS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ def version_that_fired(event: Event) -> Version | None:
 
 def _valid(kept: QuerySet[TriggerVersion]) -> list[Version]:
     versions = []
-    for row in kept[:MOST_VERSIONS]:
+    for row in kept[:MAX_VERSIONS]:
         try:
             versions.append(version_of(row.definition, row.version, from_datetime(row.changed_at)))
         except InputError:

@@ -25,8 +25,8 @@ from workbench.explain.versions import version_that_fired
 from workbench.replay import wording
 from workbench.replay.budget import BusyError, replay_budget
 
-MOST_LISTED = 1000
-MOST_DELIVERIES = 50
+MAX_LISTED = 1000
+MAX_DELIVERIES = 50
 SEEING = ("data_collection.view_trigger", "data_collection.view_event", "access.read_data")
 _GOOD = (Reason.FIRED, Reason.ALREADY_OPEN)
 
@@ -37,7 +37,7 @@ def why_not(request: HttpRequest) -> HttpResponse:
     asked = {name: request.GET.get(name, "") for name in ("trigger", "device", "at")}
     context: dict[str, Any] = {
         "asked": asked,
-        "keys": Trigger.objects.values_list("key", flat=True)[:MOST_LISTED],
+        "keys": Trigger.objects.values_list("key", flat=True)[:MAX_LISTED],
     }
     try:
         if asked["trigger"]:
@@ -57,7 +57,7 @@ def why_not(request: HttpRequest) -> HttpResponse:
 
 def _devices(key: str) -> list[str]:
     trigger = Trigger.with_parts().filter(key=key).first() if key.isprintable() else None
-    return devices_of(trigger.to_rule(), MOST_LISTED) if trigger and not trigger.mistake() else []
+    return devices_of(trigger.to_rule(), MAX_LISTED) if trigger and not trigger.mistake() else []
 
 
 def _answer_context(answer: Answer) -> dict[str, Any]:
@@ -95,7 +95,7 @@ def _download(trace: Trace) -> HttpResponse:
 def show_event(request: HttpRequest, pk: int) -> HttpResponse:
     event = get_object_or_404(Event.objects.select_related("event_type", "trigger"), pk=pk)
     version = version_that_fired(event) if request.user.has_perms(SEEING) else None
-    deliveries = Delivery.with_problems().filter(event_id=pk).order_by("id")[:MOST_DELIVERIES]
+    deliveries = Delivery.with_problems().filter(event_id=pk).order_by("id")[:MAX_DELIVERIES]
     start, end = from_datetime(event.start_datetime), event.end_datetime and from_datetime(event.end_datetime)
     return render_page(
         request,

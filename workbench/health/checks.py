@@ -19,13 +19,13 @@ from telemetry.bus.intake import publish_entries
 from telemetry.bus.pairing import WrongBusError, check_pairing
 from telemetry.cache.layout import redis_client
 from telemetry.models import Counter
+from workbench.health.capacity import check_devices, check_disk, check_events
 from workbench.health.finding import Finding
 from workbench.health.reading import check_reading
-from workbench.health.room import check_devices, check_disk, check_events
-from workbench.health.worker_sign import SIGN_EVERY, WORKER_SEEN
+from workbench.health.worker_heartbeat import SIGN_EVERY, WORKER_SEEN
 
 CACHER_SILENCE = 15 * SECOND
-LONGEST_LAG = 5 * MINUTE
+MAX_LAG = 5 * MINUTE
 WORKER_SILENCE = 6 * SIGN_EVERY
 
 
@@ -95,7 +95,7 @@ def check_cacher() -> Finding:
         return Finding(False, heartbeat.error, "Its log says more. It tries again by itself.")
     if not heartbeat.read_up_to:
         return Finding(False, "The message cacher is starting.", "Wait a moment.")
-    if now - heartbeat.read_up_to > LONGEST_LAG:
+    if now - heartbeat.read_up_to > MAX_LAG:
         fix = "If the lag does not shrink, send fewer messages or give the cacher a faster machine."
         return Finding(False, f"The message cacher is {_length(now - heartbeat.read_up_to)} behind.", fix)
     return Finding(True, f"{_length(now - heartbeat.read_up_to)} behind")

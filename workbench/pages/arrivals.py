@@ -14,13 +14,13 @@ from telemetry.line_protocol.series import read_series
 from telemetry.messages import Message, Payload, Series
 from telemetry.topic_names import pulsar_name
 
-MOST_MESSAGES = 1_000
-MOST_CHUNKS = 400
-MOST_BYTES = 4_000_000
+MAX_MESSAGES = 1_000
+MAX_CHUNKS = 400
+MAX_BYTES = 4_000_000
 
 
 def arrivals(
-    topic: str, device: str | None = None, received_by: int | None = None, most: int = MOST_MESSAGES
+    topic: str, device: str | None = None, received_by: int | None = None, most: int = MAX_MESSAGES
 ) -> list[Message]:
     """Newest first. `received_by`, when the device was last heard, spares reading all that came since."""
     device_field = device_field_of(topic)
@@ -48,11 +48,11 @@ def _newest_chunks(topic_key: str, received_by: int | None) -> list[Address]:
             later = chunks.filter(last_received__gt=received_by).order_by("last_received", "last")
             if last := later.values_list("last", flat=True).first():
                 chunks = chunks.filter(last__lte=last)
-        found += map(Address._make, chunks.order_by("-last").values_list(*Address._fields)[:MOST_CHUNKS])
+        found += map(Address._make, chunks.order_by("-last").values_list(*Address._fields)[:MAX_CHUNKS])
     found.sort(key=attrgetter("last"), reverse=True)
     size = 0
     for place, address in enumerate(found):
-        if size > MOST_BYTES:
+        if size > MAX_BYTES:
             return found[:place]
         size += address.size
     return found

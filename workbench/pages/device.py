@@ -9,12 +9,12 @@ from telemetry.cache.latest import latest
 from telemetry.devices import device_name
 from telemetry.models import Device, LastValues, Topic
 from workbench.admin_pages import admin_page
-from workbench.pages.field_chart import Reading, chart_fields
+from workbench.pages.field_chart import FieldValues, chart_fields
 from workbench.pages.fields import field_rows
 from workbench.pages.open_events import open_events
 from workbench.pages.parts import Context, render_parts
 from workbench.pages.period import Period, period_of
-from workbench.pages.pose_map import MOST_PLACES, Place, map_of, place_in, position_fields, stored_zones
+from workbench.pages.pose_map import MAX_PLACES, Place, map_of, place_in, position_fields, stored_zones
 from workbench.pages.timeline import latest_times, marks, timeline_of
 from workbench.pages.topic import TopicView
 
@@ -75,7 +75,7 @@ class _DeviceView:
     @cached_property
     def _period(self) -> Period:
         times = [message.time for message in self.traffic.messages()] if self.traffic else []
-        poses = map(from_datetime, self._poses.values_list("timestamp", flat=True)[:MOST_PLACES])
+        poses = map(from_datetime, self._poses.values_list("timestamp", flat=True)[:MAX_PLACES])
         return period_of(self._request.GET, times or latest_times(self._events) or list(poses))
 
     def _map(self) -> Context:
@@ -85,18 +85,18 @@ class _DeviceView:
             timestamp__range=(to_datetime(self._period.start), to_datetime(self._period.end))
         )
         rows = during.values_list("timestamp", "lat", "lon", "heading")
-        poses = [Place(from_datetime(at), lat, lon, heading) for at, lat, lon, heading in rows[:MOST_PLACES]]
+        poses = [Place(from_datetime(at), lat, lon, heading) for at, lat, lon, heading in rows[:MAX_PLACES]]
         track = self._reported_places()
         if not (poses or track) and (last := self._poses.first()):
             poses = [Place(from_datetime(last.timestamp), last.lat, last.lon, last.heading)]
         return {"map": map_of(stored_zones(), track[::-1], poses[::-1]) if poses or track else None}
 
     def _reported_places(self) -> list[Place]:
-        """Where its messages say that it was, newest first, and thinned evenly to MOST_PLACES."""
+        """Where its messages say that it was, newest first, and thinned evenly to MAX_PLACES."""
         for topic in self._topics[:TOPICS_SEARCHED]:
             last = latest(topic.name, self._name)
             if last and (fields := position_fields([row.path for row in field_rows({}, [], last.values)])):
-                reading = Reading(topic.name, self._period, self._name)
+                reading = FieldValues(topic.name, self._period, self._name)
                 places = [place for at, _, payload, _ in reading if (place := place_in(payload, fields, at))]
-                return places[:: len(places) // MOST_PLACES + 1]
+                return places[:: len(places) // MAX_PLACES + 1]
         return []

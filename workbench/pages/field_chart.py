@@ -10,12 +10,12 @@ from workbench.charts import Chart, Marker, Panel, Shade, Signal
 from workbench.pages.arrivals import sender
 from workbench.pages.period import Period
 
-MOST_READ = 200_000  # messages
-MOST_DEVICES = 8
+MAX_READ = 200_000  # messages
+MAX_DEVICES = 8
 
 
-class Reading:
-    """A period's messages, newest first, as far as MOST_READ allows."""
+class FieldValues:
+    """A period's messages, newest first, as far as MAX_READ allows."""
 
     def __init__(self, topic: str, period: Period, device: str | None = None) -> None:
         self._topic, self._period, self._device = topic, period, device
@@ -26,7 +26,7 @@ class Reading:
         by_series = None if device is None or device_field else lambda series: series.device == device
         for records in read_records(self._topic, self._period.start, self._period.end + 1, True, by_series):
             for time, _, _, payload, series, origin in records:
-                if (read := read + 1) > MOST_READ:
+                if (read := read + 1) > MAX_READ:
                     self.stopped_at = time
                     return
                 name = sender(payload, series, device_field)
@@ -53,14 +53,14 @@ def chart_fields(
     """With `generator`, only what that one sent."""
     signals: dict[str | None, dict[str, Signal]] = {}
     left_out = set()
-    reading = Reading(topic, period, device)
+    reading = FieldValues(topic, period, device)
     for time, name, payload, origin in reading:
         if generator and (origin is None or origin.generator != generator):
             continue
         for field in fields:
             if (value := read_field(payload, field)) is ABSENT:
                 continue
-            if name not in signals and len(signals) == MOST_DEVICES:
+            if name not in signals and len(signals) == MAX_DEVICES:
                 left_out.add(name)
                 break
             own = signals.setdefault(name, {})

@@ -8,9 +8,9 @@ from telemetry.history.field_types import FieldTypes, field_types
 from telemetry.messages import Message, Payload
 from telemetry.values import as_number
 
-MOST_ROWS = 300
+MAX_ROWS = 300
 ITEMS_SHOWN = 8  # of a list
-_DEEPEST = 8
+_MAX_DEPTH = 8
 _NUMBERS = {"float", "integer"}
 
 
@@ -33,7 +33,7 @@ def field_rows(known: FieldTypes, messages: Sequence[Message], earlier: Payload)
     rows = {path: FieldRow(path, types) for path, types in known.items()}
     sources = [(one.payload, one.received, one.device) for one in messages]
     for payload, received, device in [*sources, (earlier, None, None)]:
-        for path, value in _leaves(payload, "", _DEEPEST):
+        for path, value in _leaves(payload, "", _MAX_DEPTH):
             row = rows.get(path)
             if row is None or not row.has_value:
                 types = row.types if row else field_types([{"": value}]).get("", ["object"])

@@ -15,7 +15,7 @@ from workbench.pages.rates import STEP, STEPS, rate_of
 from workbench.pages.timeline import latest_times, timeline_of
 
 TOPICS_SHOWN = 8
-MOST_TOPICS_SUMMED = 50
+MAX_TOPICS_SUMMED = 50
 LATELY = 5 * MINUTE
 PERMISSIONS = ("access.read_data", "data_collection.view_event")
 
@@ -54,7 +54,7 @@ def _overview(request: HttpRequest) -> Context:
 
 def _traffic(now: int) -> Context:
     heard = Topic.objects.filter(last_received__gt=0).order_by("-last_received")
-    topics = [topic for topic in heard[: MOST_TOPICS_SUMMED + 1] if not is_reserved(topic.name)]
+    topics = [topic for topic in heard[: MAX_TOPICS_SUMMED + 1] if not is_reserved(topic.name)]
     active = [topic for topic in topics if topic.last_received >= now - STEP * STEPS]
     rated = [(topic, rate_of(topic.name, now)) for topic in (topics[:TOPICS_SHOWN] + active[TOPICS_SHOWN:])]
     rated.sort(key=lambda pair: (-sum(pair[1].counts), pair[0].name))
@@ -62,5 +62,5 @@ def _traffic(now: int) -> Context:
         "topics": sorted(rated[:TOPICS_SHOWN], key=lambda pair: pair[0].name),
         "has_more_topics": len(topics) > TOPICS_SHOWN,
         "total_rate": sum(rate.per_second for _, rate in rated),
-        "rate_is_partial": len(active) > MOST_TOPICS_SUMMED,
+        "rate_is_partial": len(active) > MAX_TOPICS_SUMMED,
     }

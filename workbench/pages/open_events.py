@@ -6,7 +6,7 @@ from data_collection.models.event_types import Level
 from data_collection.models.events import EVENT_LEVEL
 from workbench.pages.parts import Context
 
-MOST_SHOWN = 10
+MAX_SHOWN = 10
 _SEVERITY = Case(
     *(When(Exact(EVENT_LEVEL, level), then=Value(rank)) for rank, level in enumerate(Level.values))
 )
@@ -23,4 +23,4 @@ def open_events(events: QuerySet[Event]) -> Context:
     waits = Q(acknowledged_at=None)
     counts = events.aggregate(open_count=Count("id"), waiting_count=Count("id", filter=waits))
     in_order = events.order_by(Case(When(waits, then=0), default=1), _SEVERITY.desc(), "-fired_datetime")
-    return {"open_events": list(in_order.select_related("event_type")[:MOST_SHOWN]), **counts}
+    return {"open_events": list(in_order.select_related("event_type")[:MAX_SHOWN]), **counts}

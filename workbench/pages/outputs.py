@@ -18,8 +18,8 @@ from workbench.pages.parts import Context
 from workbench.pages.period import period_of
 from workbench.pages.rates import rate_of
 
-MOST_TOPICS = 3
-MOST_FIELDS = 4
+MAX_TOPICS = 3
+MAX_FIELDS = 4
 
 
 @admin_page("access.read_data", "streams.view_stream")
@@ -40,7 +40,7 @@ def generator_output(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _outputs(request: HttpRequest, topics: Sequence[str], generator: str, **context: object) -> HttpResponse:
-    outputs = [output for topic in topics[:MOST_TOPICS] if (output := _output(request, topic, generator))]
+    outputs = [output for topic in topics[:MAX_TOPICS] if (output := _output(request, topic, generator))]
     return render(request, "pages/parts/output.html", {"outputs": outputs, **context})
 
 
@@ -52,7 +52,7 @@ def _output(request: HttpRequest, topic: str, generator: str) -> Context | None:
         return None
     keys = [*(Topic.objects.filter(name=topic).values_list("device_field", "time_field").first() or ())]
     keys += messages[0].series.tags if messages[0].series else ()
-    fields = worth_charting(field_rows({}, messages, {}), keys)[:MOST_FIELDS]
+    fields = worth_charting(field_rows({}, messages, {}), keys)[:MAX_FIELDS]
     period = period_of(request.GET, [message.time for message in messages])
     plotted = chart_fields(topic, fields, period, generator=generator)
     return {

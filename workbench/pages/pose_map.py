@@ -12,9 +12,9 @@ from telemetry.models import Zone
 from telemetry.values import as_number
 from telemetry.zones import EARTH_RADIUS, ZoneShape
 
-MOST_PLACES = 2_000
-MOST_ZONES = 200
-MOST_DOTS = 200
+MAX_PLACES = 2_000
+MAX_ZONES = 200
+MAX_DOTS = 200
 WIDTH, HEIGHT = 600, 400
 SMALLEST_SPAN = 30.0  # metres, from top to bottom
 NEARBY = 4  # the sheet grows by up to this factor to show a zone whole
@@ -50,7 +50,7 @@ def place_in(payload: Payload, fields: tuple[str, str], time: int) -> Place | No
 
 
 def stored_zones() -> list[ZoneShape]:
-    return [shape for zone in Zone.objects.all()[:MOST_ZONES] if (shape := shape_of(zone))]
+    return [shape for zone in Zone.objects.all()[:MAX_ZONES] if (shape := shape_of(zone))]
 
 
 def shape_of(zone: Zone) -> ZoneShape | None:
@@ -114,7 +114,7 @@ def map_of(
     return {
         "zones": list(_zones_on(sheet, outlines)),
         "track": sheet.path(line or dots),
-        "dots": [(*sheet.at(point), place) for point, place in zip(dots, poses, strict=True)][-MOST_DOTS:],
+        "dots": [(*sheet.at(point), place) for point, place in zip(dots, poses, strict=True)][-MAX_DOTS:],
         "pose_count": len(poses),
         "is_reported": bool(track),
         "last": last,

@@ -17,22 +17,22 @@ from cacher.models import Heartbeat
 from data_collection.models import Trigger
 from data_collection.pitfalls import MAY_BE_PITFALL
 from generators.models import LogEntry, Run, Status
+from infrastructure.admin.links import page_url, topic_url
 from infrastructure.errors import suggestion
 from infrastructure.outbox.models import Delivery, Lane
 from infrastructure.times import SECOND, format_duration
 from streams.models import Stream
-from telemetry.admin.links import page_url, topic_url
 from telemetry.history.catalog import fields_seen
-from telemetry.history.field_types import MOST_FIELDS, FieldTypes
+from telemetry.history.field_types import MAX_FIELDS, FieldTypes
 from telemetry.models import RejectedMessage, Topic
 from telemetry.topic_names import is_reserved
 from workbench.backtest.text_table import counted
 from workbench.charts.chart import Tone
-from workbench.health.checks import LONGEST_LAG, examine, parts_in_use
+from workbench.health.checks import MAX_LAG, examine, parts_in_use
 from workbench.health.reading import Doubt, doubts, impossible_triggers
 from workbench.pages.variables import variables_in_use
 
-MOST_OF_A_KIND = 5
+MAX_OF_A_KIND = 5
 NOTABLE_LAG = 30 * SECOND
 # A page that loads has a database, and trying a broker that is down takes long. The cacher reports that.
 _NOT_TRIED = ("database", "bus", "messages")
@@ -62,8 +62,8 @@ def problems_for(user: Any) -> list[Problem]:
     found = []
     for find, permission, listing in _SOURCES:
         if user.has_perm(permission):
-            some = list(islice(find(), MOST_OF_A_KIND + 1))
-            if len(some) > MOST_OF_A_KIND:
+            some = list(islice(find(), MAX_OF_A_KIND + 1))
+            if len(some) > MAX_OF_A_KIND:
                 some[-1] = Problem(some[-2].tone, "There are more like that", "", reverse(listing))
             found += some
     return sorted(found, key=lambda problem: problem.tone != "bad")
@@ -81,7 +81,7 @@ def _parts() -> Iterator[Problem]:
         if not found.ok:
             url = reverse(_PAGES.get(part, "system-page"))
             yield Problem("warn" if found.is_warning else "bad", found.text, found.fix, url)
-    if findings["cacher"].ok and NOTABLE_LAG < (behind := lag() or 0) <= LONGEST_LAG:
+    if findings["cacher"].ok and NOTABLE_LAG < (behind := lag() or 0) <= MAX_LAG:
         title = f"The message cacher is {format_duration(behind // SECOND * SECOND)} behind."
         yield Problem(
             "warn", title, "Events come that much later, but nothing is lost.", reverse("system-page")
@@ -90,7 +90,7 @@ def _parts() -> Iterator[Problem]:
 
 def _triggers() -> Iterator[Problem]:
     ailing = ~Q(load_error="") | Q(error_count__gt=0) | Q(unknown_event_type_count__gt=0)
-    for trigger in Trigger.objects.filter(ailing, is_active=True)[: MOST_OF_A_KIND + 1]:
+    for trigger in Trigger.objects.filter(ailing, is_active=True)[: MAX_OF_A_KIND + 1]:
         name, url = f'Trigger "{trigger.key}"', _change_url("data_collection_trigger", trigger.pk)
         if trigger.load_error:
             yield Problem("bad", f"{name} is not running", trigger.load_error, url)
@@ -123,7 +123,7 @@ def _unseen_variables() -> Iterator[Problem]:
 
 def _has(fields: FieldTypes, path: str) -> bool:
     """History lists a list but not its items, and an object's members but not the object."""
-    if path in fields or path.partition("[")[0] in fields or not 0 < len(fields) < MOST_FIELDS:
+    if path in fields or path.partition("[")[0] in fields or not 0 < len(fields) < MAX_FIELDS:
         return True
     return any(known.startswith(f"{path}.") for known in fields)
 

@@ -8,15 +8,15 @@ from django.db.models import QuerySet
 from django.urls import reverse
 
 from data_collection.models import Event
+from infrastructure.admin.links import device_url
 from infrastructure.times import from_datetime, to_datetime
-from telemetry.admin.links import device_url
 from workbench.charts import Chart, Lane, Marker, Shade
 from workbench.charts.chart import Tone
 from workbench.pages.open_events import still_open
 from workbench.pages.period import Period
 
-MOST_EVENTS = 1_000
-MOST_LANES = 15
+MAX_EVENTS = 1_000
+MAX_LANES = 15
 TONES: dict[str, Tone] = {"critical": "bad", "error": "bad", "warning": "warn", "info": "info"}
 _COLUMNS = (
     "device",
@@ -47,7 +47,7 @@ class Timeline:
         groups = defaultdict(list)
         for event in sorted(self.events, key=lambda event: not event.is_open):
             groups[name_of(event)].append(event)
-        shown = sorted(list(groups)[:MOST_LANES])
+        shown = sorted(list(groups)[:MAX_LANES])
         lanes = [Lane(name or "No device", *marks(groups[name]), url_of(name)) for name in shown]
         chart = Chart((), self.period.start, self.period.end, lanes=lanes, empty="No events in this time.")
         return chart, len(groups) - len(shown)
@@ -61,13 +61,13 @@ def timeline_of(events: QuerySet[Event], period: Period) -> Timeline:
     start, end = to_datetime(period.start), to_datetime(period.end)
     events = events.select_related("event_type").only(*_COLUMNS)
     newest_first = events.order_by("-fired_datetime")
-    during = list(newest_first.filter(fired_datetime__range=(start, end))[: MOST_EVENTS + 1])
+    during = list(newest_first.filter(fired_datetime__range=(start, end))[: MAX_EVENTS + 1])
     # No index finds those that fired earlier and lasted into the period, so only the nearest are tried.
-    nearest = newest_first.filter(fired_datetime__lt=start).values_list("id", flat=True)[: 5 * MOST_EVENTS]
+    nearest = newest_first.filter(fired_datetime__lt=start).values_list("id", flat=True)[: 5 * MAX_EVENTS]
     lasting = events.filter(id__in=nearest, end_datetime__gte=start)
-    found = [*during[:MOST_EVENTS], *lasting[:MOST_EVENTS], *still_open(events)[:MOST_EVENTS]]
+    found = [*during[:MAX_EVENTS], *lasting[:MAX_EVENTS], *still_open(events)[:MAX_EVENTS]]
     distinct = {event.pk: event for event in found if event.start_datetime <= end}
-    return Timeline(period, list(distinct.values()), len(during) > MOST_EVENTS)
+    return Timeline(period, list(distinct.values()), len(during) > MAX_EVENTS)
 
 
 def marks(events: Iterable[Event]) -> tuple[list[Shade], list[Marker]]:

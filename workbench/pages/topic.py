@@ -7,9 +7,9 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from data_collection.models import Trigger
+from infrastructure.admin.links import topic_url
 from infrastructure.errors import InputError
 from streams.models import Stream
-from telemetry.admin.links import topic_url
 from telemetry.cache.latest import latest_of
 from telemetry.history.catalog import fields_seen
 from telemetry.models import LastValues, Topic
@@ -19,7 +19,7 @@ from workbench.admin_pages import admin_page
 from workbench.health.reading import doubts_on
 from workbench.pages.arrivals import arrivals
 from workbench.pages.field_chart import chart_fields
-from workbench.pages.fields import MOST_ROWS, FieldRow, field_rows, worth_charting
+from workbench.pages.fields import MAX_ROWS, FieldRow, field_rows, worth_charting
 from workbench.pages.parts import Context, render_parts
 from workbench.pages.period import period_of
 from workbench.pages.rates import rate_of
@@ -116,7 +116,7 @@ class TopicView:
         return {"period": period, "plotted": plotted, "chart": plotted.drawn(self.field())}
 
     def fields(self) -> Context:
-        return {"rows": self.rows()[:MOST_ROWS], "rows_left_out": len(self.rows()[MOST_ROWS:])}
+        return {"rows": self.rows()[:MAX_ROWS], "rows_left_out": len(self.rows()[MAX_ROWS:])}
 
     def tail(self) -> Context:
         return {"tail": arrivals(self.topic.name, self.device, self._received_by, TAIL)}

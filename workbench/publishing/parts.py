@@ -12,8 +12,8 @@ from telemetry.files.json_rows import message_json
 from telemetry.line_protocol.writing import to_line
 from telemetry.messages import Batch, Origin, OutageMark
 
-MOST_ROWS = 5_000
-LARGEST_PART = 2**20  # bytes; a longer row goes by itself
+MAX_ROWS = 5_000
+MAX_PART_SIZE = 2**20  # bytes; a longer row goes by itself
 
 
 class Address(NamedTuple):
@@ -41,7 +41,7 @@ def parts_of(items: Iterable[Batch | OutageMark], topic: str, left_out: LeftOut)
         rows: list[bytes] = []
         size = 0
         for row in (row for _, piece in pieces for row in piece):
-            if rows and (len(rows) == MOST_ROWS or size + len(row) > LARGEST_PART):
+            if rows and (len(rows) == MAX_ROWS or size + len(row) > MAX_PART_SIZE):
                 yield _part(address, rows)
                 rows, size = [], 0
             rows.append(row)

@@ -12,7 +12,7 @@ from workbench.progress import Progress
 from workbench.publishing.parts import Part
 
 FIRST_WAIT = 0.2
-LONGEST_WAIT = 10.0
+MAX_WAIT = 10.0
 
 
 class TryAgainError(Exception):
@@ -69,4 +69,4 @@ def _send(part: Part, receiver: Receiver, key: str, patience: float, progress: P
             if progress.is_due:
                 progress.show(f"{failure} Trying again.")
             sleep(min(max(wait, failure.wait), left))
-            wait = min(2 * wait, LONGEST_WAIT)
+            wait = min(2 * wait, MAX_WAIT)

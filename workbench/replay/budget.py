@@ -7,12 +7,12 @@ from contextlib import contextmanager
 
 from telemetry.messages import Batch, OutageMark
 
-MOST_AT_ONCE = 2  # in each process
-LONGEST_SECONDS = 8.0
-LARGEST_STEP = 256  # messages between two looks at the clock
+MAX_AT_ONCE = 2  # in each process
+MAX_SECONDS = 8.0
+MAX_STEP_SIZE = 256  # messages between two looks at the clock
 SLOW_STEP_SECONDS = 0.05
 
-_places = threading.BoundedSemaphore(MOST_AT_ONCE)
+_places = threading.BoundedSemaphore(MAX_AT_ONCE)
 
 
 class BusyError(Exception):
@@ -49,7 +49,7 @@ class Budget:
                 began, stop = time.monotonic(), min(start + size, len(item.payloads))
                 yield item.part(start, stop)
                 is_slow = time.monotonic() - began > SLOW_STEP_SECONDS
-                size = max(1, size // 4) if is_slow else min(LARGEST_STEP, size + stop - start)
+                size = max(1, size // 4) if is_slow else min(MAX_STEP_SIZE, size + stop - start)
                 start = stop
 
 
@@ -59,6 +59,6 @@ def replay_budget() -> Iterator[Budget]:
     if not _places.acquire(blocking=False):
         raise BusyError
     try:
-        yield Budget(LONGEST_SECONDS)
+        yield Budget(MAX_SECONDS)
     finally:
         _places.release()

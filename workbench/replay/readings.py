@@ -15,10 +15,10 @@ from telemetry.messages import Batch
 from telemetry.topic_names import pulsar_name
 from telemetry.values import as_number
 from workbench.charts import Panel, Signal, Threshold
-from workbench.charts.signal import LARGEST, drawable
+from workbench.charts.signal import MAX_DRAWN, drawable
 
-MOST_CHARTED = 6
-MOST_THRESHOLDS = 4
+MAX_CHARTED = 6
+MAX_THRESHOLDS = 4
 STEPS_SAMPLED = 100
 
 
@@ -27,7 +27,7 @@ class Readings:
 
     def __init__(self, rule: TriggerRule) -> None:
         self.rule = rule
-        self.sources = dict(_by_use(rule)[:MOST_CHARTED])
+        self.sources = dict(_by_use(rule)[:MAX_CHARTED])
         self.by_device: dict[str | None, dict[str, tuple[list[int], list[Any]]]] = defaultdict(
             lambda: defaultdict(lambda: ([], []))
         )
@@ -63,7 +63,7 @@ class Readings:
             own, shared = (self.by_device.get(owner, {}).get(name) for owner in (device, None))
             points = zip(*(own or shared or ([], [])), strict=True)
             signal = Signal(name, (point for point in points if start <= point[0] <= end))
-            panels.append(Panel([signal], list(_thresholds(self.rule, name, attributes))[:MOST_THRESHOLDS]))
+            panels.append(Panel([signal], list(_thresholds(self.rule, name, attributes))[:MAX_THRESHOLDS]))
         return panels
 
 
@@ -91,7 +91,7 @@ def _thresholds(rule: TriggerRule, name: str, attributes: Mapping[str, Any]) -> 
                     value = _fixed_value(other, rule, attributes)
                 case _:
                     continue
-            if type(value) in (int, float) and abs(value) < LARGEST and value not in seen:
+            if type(value) in (int, float) and abs(value) < MAX_DRAWN and value not in seen:
                 seen.add(value)
                 yield Threshold(value, prefix + getattr(node, "source", ""))
 

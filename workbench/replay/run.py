@@ -7,7 +7,7 @@ from typing import Any
 from django.conf import settings
 
 from cacher.engine import Effects, Engine, Rules
-from data_collection.firing.trigger import Step
+from data_collection.firing.trigger import TraceStep
 from data_collection.models.requested_data import shown_destination
 from data_collection.trigger_rule import TriggerRule
 from telemetry.messages import Batch, OutageMark
@@ -27,7 +27,7 @@ class Firing:
 
 
 class Run:
-    def __init__(self, around: Rules, key: str, trace: list[Step] | None = None) -> None:
+    def __init__(self, around: Rules, key: str, trace: list[TraceStep] | None = None) -> None:
         self.around = around
         self.key = key
         self.engine = Engine(around, base_url=settings.TIDEGATE_URL, trace=trace)

@@ -16,7 +16,7 @@ from telemetry.models import Device, Topic, Zone
 from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
 from workbench.backtest.inputs import input_topics, topics_read
 
-MOST_CHUNKS = 10_000
+MAX_CHUNKS = 10_000
 
 
 def rules_around(
@@ -57,13 +57,13 @@ def reach_back(rules: Rules, end: int, messages: int) -> int:
     newest_first = (
         StoredChunk.objects.filter(topic_key=key, kind=kind, last_received__lt=end)
         .order_by("-last_received")
-        .values_list("last_received", "first_received", "count")[: MOST_CHUNKS + 1]
+        .values_list("last_received", "first_received", "count")[: MAX_CHUNKS + 1]
         .iterator(200)
         for key, kind in sources
     )
     start = end
     for place, (_, first_received, count) in enumerate(heapq.merge(*newest_first, reverse=True)):
-        if messages <= 0 or place == MOST_CHUNKS:
+        if messages <= 0 or place == MAX_CHUNKS:
             return start
         start, messages = first_received, messages - count
     return EARLIEST

@@ -11,7 +11,7 @@ from data_collection.trigger_rule import EVERY, TriggerRule
 from infrastructure.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, to_iso
 from infrastructure.value_text import value_text
 
-LONGEST_VALUE = 60
+MAX_VALUE_LENGTH = 60
 _UNITS = ((DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (SECOND, "s"))
 
 
@@ -34,7 +34,7 @@ def moment(time: int, near: int | None = None) -> str:
 
 
 def value(shown: Any) -> str:
-    return value_text(shown, LONGEST_VALUE, rounded=True)
+    return value_text(shown, MAX_VALUE_LENGTH, rounded=True)
 
 
 def values(shown: Mapping[str, Any]) -> str:

@@ -15,7 +15,7 @@ _NESTED_KEYS = ("metadata", "values", "tags", "fields")
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class RuleTestResult:
     test: RuleTest
     missing: list[Expected]
     unexpected: list[Found]
@@ -26,13 +26,13 @@ class Outcome:
         return not self.missing and not self.unexpected
 
 
-def run_test(test: RuleTest) -> Outcome:
+def run_test(test: RuleTest) -> RuleTestResult:
     backtest = run_backtest(test.rules, test.messages, test.until)
     found = list(map(_comparable, backtest.records))
     taken = _pair([expected.record for expected in test.expect], found)
     met = set(taken.values())
     missing = [expected for index, expected in enumerate(test.expect) if index not in met]
-    return Outcome(
+    return RuleTestResult(
         test, missing, [one for index, one in enumerate(found) if index not in taken], backtest.summary
     )
 

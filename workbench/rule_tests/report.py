@@ -11,14 +11,14 @@ from telemetry.messages import Batch
 from telemetry.topic_names import pulsar_name
 from workbench.backtest.inputs import topics_read
 from workbench.backtest.summary_text import rejection_lines, trouble_lines
-from workbench.rule_tests.comparing import Found, Outcome, differing_keys
+from workbench.rule_tests.comparing import Found, RuleTestResult, differing_keys
 from workbench.rule_tests.reading import TIME_KEYS
 
-MOST_SHOWN = 20
+MAX_SHOWN = 20
 _IDENTITY = ("kind", "trigger", "stream", "device", "tags")
 
 
-def report_lines(outcome: Outcome) -> Iterator[str]:
+def report_lines(outcome: RuleTestResult) -> Iterator[str]:
     test = outcome.test
     yield f"ok    {test.name}" if outcome.passed else f"FAIL  {test.name} ({test.place})"
     if outcome.passed:
@@ -28,9 +28,9 @@ def report_lines(outcome: Outcome) -> Iterator[str]:
     yield from (f"      {line}" for line in (*details, *_unread_topics(outcome)))
 
 
-def _differences(outcome: Outcome) -> Iterator[str]:
+def _differences(outcome: RuleTestResult) -> Iterator[str]:
     unexpected = list(outcome.unexpected)
-    for expected in outcome.missing[:MOST_SHOWN]:
+    for expected in outcome.missing[:MAX_SHOWN]:
         alike = [found for found in unexpected if found.keys() >= expected.record.keys()]
         if not alike:
             yield f"missing     {_shown(expected.record)} ({expected.place})"
@@ -41,9 +41,9 @@ def _differences(outcome: Outcome) -> Iterator[str]:
         for key in differing_keys(expected.record, nearest):
             wanted, got = _value(key, expected.record[key]), _value(key, nearest[key])
             yield f"              {key}: expected {wanted}, got {got}"
-    for found in unexpected[:MOST_SHOWN]:
+    for found in unexpected[:MAX_SHOWN]:
         yield f"unexpected  {_shown({key: value for key, value in found.items() if _is_telling(key, value)})}"
-    if more := len(outcome.missing[MOST_SHOWN:]) + len(unexpected[MOST_SHOWN:]):
+    if more := len(outcome.missing[MAX_SHOWN:]) + len(unexpected[MAX_SHOWN:]):
         yield f"and {more:,} more"
 
 
@@ -67,7 +67,7 @@ def _value(key: str, value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _unread_topics(outcome: Outcome) -> Iterator[str]:
+def _unread_topics(outcome: RuleTestResult) -> Iterator[str]:
     """A misspelt topic would let a test pass that expects nothing."""
     read = topics_read(outcome.test.rules)
     for topic in dict.fromkeys(batch.topic for batch in outcome.test.messages if isinstance(batch, Batch)):

@@ -16,12 +16,12 @@ from workbench.rules.sections import all_sections
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class ApplyResult:
     changes: list[Change]
     unlisted_triggers: list[str]  # still stored, though the file lacks them
 
 
-def apply_rules(file: RulesFile, *, prune: bool = False, dry_run: bool = False) -> Outcome:
+def apply_rules(file: RulesFile, *, prune: bool = False, dry_run: bool = False) -> ApplyResult:
     """A dry run does the same and rolls back, so it finds every refusal that a real run would."""
     sections = list(all_sections().values())
     pruned = sections[::-1] if prune else []
@@ -39,7 +39,7 @@ def apply_rules(file: RulesFile, *, prune: bool = False, dry_run: bool = False) 
         for section in sections
         for change in changes_between(section.noun, before[section.key], after[section.key])
     ]
-    return Outcome(changes, _unlisted(after["triggers"], file, "triggers"))
+    return ApplyResult(changes, _unlisted(after["triggers"], file, "triggers"))
 
 
 def _to_save(section: Section[Any], file: RulesFile, stored: dict[str, Any]) -> list[Entry[Any]]:

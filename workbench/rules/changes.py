@@ -8,7 +8,7 @@ from typing import Any
 from workbench.rules.section import Secret, same
 
 ADDED, CHANGED, REMOVED = "+", "~", "-"
-LONGEST_SHOWN = 200
+MAX_SHOWN_LENGTH = 200
 _UNSET = object()
 
 
@@ -54,7 +54,7 @@ def _are_records(value: Any) -> bool:
 
 def _shown(value: Any) -> str:
     text = "(default)" if value is _UNSET else value.shown if isinstance(value, Secret) else _as_json(value)
-    return text if len(text) <= LONGEST_SHOWN else f"{text[:LONGEST_SHOWN]}..."
+    return text if len(text) <= MAX_SHOWN_LENGTH else f"{text[:MAX_SHOWN_LENGTH]}..."
 
 
 def _as_json(value: Any) -> str:

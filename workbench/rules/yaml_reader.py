@@ -12,10 +12,10 @@ import yaml
 from infrastructure.errors import InputError
 from workbench.rules.nodes import Node
 
-LARGEST_FILE = 16 * 2**20
-DEEPEST_NESTING = 64
-MOST_VALUES = 1_000_000  # an alias counts as all that it stands for
-LONGEST_NUMBER = 100
+MAX_FILE_SIZE = 16 * 2**20
+MAX_NESTING = 64
+MAX_VALUES = 1_000_000  # an alias counts as all that it stands for
+MAX_NUMBER_LENGTH = 100
 
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]+)?")
 _WORDS: dict[str, Any] = {
@@ -29,7 +29,7 @@ _WORDS: dict[str, Any] = {
 }
 _TEXT_TAG = "tag:yaml.org,2002:str"
 _MERGE = "<<"
-_TOO_DEEP = f"A YAML file nests at most {DEEPEST_NESTING} deep."
+_TOO_DEEP = f"A YAML file nests at most {MAX_NESTING} deep."
 _NO_BREAK = "\N{NO-BREAK SPACE}"
 _RETYPE = "There is a no-break space here, as in text pasted from a page. Type a plain space."
 _HINTS = {
@@ -46,7 +46,7 @@ _HINTS = {
 def read_yaml(path: str | Path) -> Node:
     try:
         with open(path, "rb") as file:
-            source = file.read(LARGEST_FILE + 1)
+            source = file.read(MAX_FILE_SIZE + 1)
     except OSError as failure:
         raise InputError(f"Cannot read this file: {failure.strerror}.", place=str(path)) from None
     return parse_yaml(source, str(path))
@@ -55,8 +55,8 @@ def read_yaml(path: str | Path) -> Node:
 def parse_yaml(source: str | bytes, file: str) -> Node:
     """`file` is the name that errors give."""
     source = source.encode(errors="surrogatepass") if isinstance(source, str) else source
-    if len(source) > LARGEST_FILE:
-        raise InputError(f"A YAML file has at most {LARGEST_FILE >> 20} MB. Split it.", place=file)
+    if len(source) > MAX_FILE_SIZE:
+        raise InputError(f"A YAML file has at most {MAX_FILE_SIZE >> 20} MB. Split it.", place=file)
     try:
         return _Composer(yaml.parse(source, yaml.CBaseLoader), file).document()
     except yaml.MarkedYAMLError as fault:
@@ -172,7 +172,7 @@ class _Composer:
         number = _NUMBER.fullmatch(text)
         if not number:
             return _WORDS.get(text, text)
-        if len(text) > LONGEST_NUMBER or math.isinf(float(text)):
+        if len(text) > MAX_NUMBER_LENGTH or math.isinf(float(text)):
             raise self._error(event, "This number is too large. If it is text, put it in quotes.")
         return float(text) if number.lastindex else int(text)
 
@@ -190,10 +190,10 @@ class _Composer:
     def _count(self, event: Any, values: int, depth: int) -> None:
         self.values += values
         self.deepest = max(self.deepest, depth)
-        if depth > DEEPEST_NESTING:
+        if depth > MAX_NESTING:
             raise self._error(event, _TOO_DEEP)
-        if self.values > MOST_VALUES:
-            raise self._error(event, f"A YAML file holds at most {MOST_VALUES:,} values, aliases expanded.")
+        if self.values > MAX_VALUES:
+            raise self._error(event, f"A YAML file holds at most {MAX_VALUES:,} values, aliases expanded.")
 
     def _error(self, event: Any, message: str) -> InputError:
         return InputError(message, place=f"{self.file}:{_line(event)}")

@@ -13,10 +13,10 @@ from django.db.models import Model
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
+from infrastructure.admin import links
 from infrastructure.home import demo_home
 from infrastructure.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, from_datetime, to_datetime, to_iso
 from infrastructure.value_text import pairs_text, value_text
-from telemetry.admin import links
 from telemetry.models import Zone
 from workbench.changes.models import RuleChange
 from workbench.pages.pose_map import map_of, shape_of

@@ -27,9 +27,9 @@ class Command(ServiceCommand):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
+        from cacher.live.dead_letters import ask_to_set_aside
         from cacher.live.lease import forget_positions
         from cacher.live.process import CacherProcess
-        from cacher.live.setting_aside import ask_to_set_aside
         from cacher.live.wall_clock import reset_clock
 
         if options["new_bus"]:

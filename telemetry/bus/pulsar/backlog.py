@@ -16,7 +16,7 @@ from telemetry.models import Counter
 
 READ_TO = "pulsar intake read to"
 PRECISION = SECOND // 5
-MOST_MOMENTS = 10_000
+MAX_MOMENTS = 10_000
 
 
 class Backlog:
@@ -33,7 +33,7 @@ class Backlog:
                 self._sent.append([at, 0])
             self._sent[-1][1] += size
             self._bytes += size
-            if len(self._sent) > MOST_MOMENTS:
+            if len(self._sent) > MAX_MOMENTS:
                 _, oldest = self._sent.popleft()
                 self._sent[0][1] += oldest
 

@@ -11,7 +11,7 @@ from telemetry.messages import Origin
 
 FORMAT = 1
 PROPERTY = "tidegate"
-LARGEST_BODY = 4 << 20  # a broker takes 5 MiB unless it is set otherwise
+MAX_BODY_SIZE = 4 << 20  # a broker takes 5 MiB unless it is set otherwise
 
 
 def properties_of(entry: Entry) -> dict[str, str]:
@@ -44,12 +44,12 @@ def parts_of(entry: Entry) -> Iterator[Entry]:
 
 
 def _halved(body: bytes, kind: str) -> Iterator[bytes]:
-    if len(body) <= LARGEST_BODY:
+    if len(body) <= MAX_BODY_SIZE:
         yield body
         return
     halves = _halves_of_array(body) if kind == "json" else []  # points come in entries that fit, if any can
     if not halves:
-        raise InputError(f"On Pulsar, one message holds at most {LARGEST_BODY >> 20} MiB.")
+        raise InputError(f"On Pulsar, one message holds at most {MAX_BODY_SIZE >> 20} MiB.")
     for half in halves:
         yield from _halved(half, kind)
 

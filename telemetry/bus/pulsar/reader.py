@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
-from telemetry.bus.contract import Arrival, BusMismatchError, Positions, Reading, Run
+from telemetry.bus.contract import Arrival, BusMismatchError, BusRead, MessageRun, Positions
 from telemetry.bus.pulsar.broker import Broker, failures_as_unavailable
 from telemetry.bus.pulsar.entries import entry_from
 from telemetry.bus.pulsar.partition import Partition, Stretch
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 READING_BYTES = 8 << 20
 READING_SECONDS = 0.25  # how long a read waits for messages that the broker is known to hold
-LONGEST_WAIT = 2
+MAX_WAIT = 2
 _RESENDS = "senders"
 _DROPPED = "dropped "
 
@@ -53,12 +53,12 @@ class PulsarReader:
         kept = (topic for topic in if_used if PULSAR_PREFIX + pulsar_name(topic) in used)
         self._topics = sorted(topic for topic in {*topics, *kept} if not is_reserved(topic))
 
-    def read(self, wait: float) -> Reading:
+    def read(self, wait: float) -> BusRead:
         with self._connection() as subscriptions:
             partitions = list(subscriptions.partitions.values())
             subscriptions.arrived.clear()
             if not any(partition.has_waiting() for partition in partitions):
-                subscriptions.arrived.wait(min(wait, LONGEST_WAIT))
+                subscriptions.arrived.wait(min(wait, MAX_WAIT))
             for name, partition in subscriptions.partitions.items():
                 partition.committed = self._committed.get(name)
                 partition.ask_for_end()
@@ -66,7 +66,7 @@ class PulsarReader:
             arrivals = [arrival for stretch in stretches for arrival in self._arrivals_of(stretch)]
         self._positions |= {name: partition.position for name, partition in subscriptions.partitions.items()}
         read_to = min(partition.read_to or 0 for partition in partitions)
-        return Reading(arrivals, self._stored(), read_to or None)
+        return BusRead(arrivals, self._stored(), read_to or None)
 
     def acknowledge(self) -> None:
         if self._subscriptions and self._subscriptions.are_unbroken():
@@ -123,13 +123,13 @@ class PulsarReader:
                 _ask_again_those_that_hold_up(partitions)
                 subscriptions.arrived.wait(min(left, 0.005))
 
-    def _arrivals_of(self, stretch: Stretch) -> Iterator[Arrival | Run]:
+    def _arrivals_of(self, stretch: Stretch) -> Iterator[Arrival | MessageRun]:
         stamps = stretch.stamps
         if stamps[0] < self._last_received:
             stamps = [max(stamp, self._last_received) for stamp in stamps]
         self._last_received = stamps[-1]
         if stretch.topic:
-            yield Run(stretch.topic, stretch.bodies, stamps)
+            yield MessageRun(stretch.topic, stretch.bodies, stamps)
             return
         self._intake_read_to = stamps[-1]
         for message, body, received in zip(stretch.messages, stretch.bodies, stamps, strict=True):

@@ -13,7 +13,7 @@ from data_collection.models import Event, EventType
 from data_collection.models.event_types import Level
 from data_collection.notifications.models import Mute
 from data_collection.notifications.rule import LEVELS
-from data_collection.recording import record
+from data_collection.storing import record
 from infrastructure.outbox import addresses, sending
 from infrastructure.outbox.models import Delivery, Lane
 from infrastructure.times import HOUR, SECOND, parse_time

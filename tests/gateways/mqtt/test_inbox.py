@@ -156,7 +156,7 @@ def test_a_retained_message_among_live_ones_that_are_not_retained_is_news_once()
 
 
 def test_only_the_topics_heard_last_are_remembered(monkeypatch):
-    monkeypatch.setattr(retained, "MOST_TOPICS", 2)
+    monkeypatch.setattr(retained, "MAX_TOPICS", 2)
     seen, (a, b, c) = Seen(), map(retained.digest, (b"a", b"b", b"c"))
     news = [seen.is_news(topic, a, True, False) for topic in (a, b, a, c, a, b)]
     assert news == [True, True, False, True, False, True]

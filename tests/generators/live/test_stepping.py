@@ -112,7 +112,7 @@ def test_what_the_bus_refused_goes_out_later_even_if_the_run_is_paused_by_then(l
 def test_with_no_rate_it_waits_for_the_cacher_and_pauses_before_it_fills_the_disk(live, monkeypatch):
     monkeypatch.setattr(stepping, "ROWS_A_STEP", 100)
     monkeypatch.setattr(stepping, "BACKLOG_ALLOWED", 1500)
-    monkeypatch.setattr(stepping, "MOST_UNPACED", 5000)
+    monkeypatch.setattr(stepping, "MAX_UNPACED", 5000)
     generator = counting({})
     for _ in range(5):
         live.work()
@@ -144,7 +144,7 @@ def test_a_table_with_no_rate_does_not_hold_up_one_with_a_rate(live, monkeypatch
 
 
 def test_a_large_step_is_cut_into_entries(live, monkeypatch):
-    monkeypatch.setattr(entries, "LARGEST_ENTRY", 200)
+    monkeypatch.setattr(entries, "MAX_ENTRY_SIZE", 200)
     generator = counting({"limit": 100})
     live.work()
     assert generator.run.entries > 5 and live.heard("/n", "n") == list(range(100))

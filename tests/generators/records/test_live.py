@@ -89,7 +89,7 @@ def test_a_range_with_too_many_records_pauses_the_run_and_loses_none(live, monke
     store(HISTORY | COPIES | {"start": "now-10s", "end": "now", "interval": "1m"})
     generator = Generator.objects.get()
     with monkeypatch.context() as patch:
-        patch.setattr("generators.records.methods.MOST_RECORDS", 2)
+        patch.setattr("generators.records.methods.MAX_RECORDS", 2)
         live.settle()
     assert "Choose a shorter interval" in generator.run.note
     generator.start()

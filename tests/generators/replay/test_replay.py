@@ -152,6 +152,6 @@ def test_an_upload_is_kept_while_a_generator_uses_it(api):
 
 
 def test_an_upload_that_unpacks_past_the_limit_is_refused(api, monkeypatch):
-    monkeypatch.setattr(recordings, "LARGEST_RECORDING", 2**20)
+    monkeypatch.setattr(recordings, "MAX_RECORDING_SIZE", 2**20)
     answer = upload(api, b"0" * 2**21)
     assert answer.status_code == 400 and "at most 1 MB" in answer.json()["file"][0]

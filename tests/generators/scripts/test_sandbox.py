@@ -97,7 +97,7 @@ def test_a_script_whose_clock_stands_still_is_paused(live, monkeypatch):
 
 
 def test_a_script_that_keeps_too_much_is_paused(live, monkeypatch):
-    monkeypatch.setattr("generators.scripts.runner.LARGEST_STATE", 50_000)
+    monkeypatch.setattr("generators.scripts.runner.MAX_STATE_SIZE", 50_000)
     generator = start("self.kept = [random.random() for _ in range(20_000)]")
     live.settle()
     assert "The script keeps more than" in generator.run.note

@@ -9,7 +9,7 @@ from django.utils import timezone
 from data_collection.effects import PostRequested, TriggerEffects
 from data_collection.factories import factories
 from data_collection.models import RequestedData, TriggerVersion
-from data_collection.recording import record
+from data_collection.storing import record
 from infrastructure.errors import InputError
 from infrastructure.outbox import sending
 from infrastructure.outbox.models import Delivery, Lane

@@ -195,7 +195,7 @@ def test_after_three_days_of_failing_deliveries_are_listed_as_failed(receiver, w
 
 
 def test_only_delivered_rows_are_trimmed_by_count_and_by_age(wait, monkeypatch):
-    monkeypatch.setattr(retention, "MOST_DELIVERED", 2)
+    monkeypatch.setattr(retention, "MAX_DELIVERED", 2)
     listed = ["failed", "delivered", "delivered", "delivered"]
     enqueue(Delivery(kind="webhook", payload=n, state=state) for n, state in enumerate(listed))
     retention.trim()

@@ -78,7 +78,7 @@ def test_a_worker_that_redis_refuses_exits_with_a_failure(system, own_redis, que
 
 
 def test_beat_does_not_fill_redis_while_no_worker_runs(own_redis, queue, monkeypatch):
-    monkeypatch.setattr(tasks, "LONGEST_QUEUE", 5)
+    monkeypatch.setattr(tasks, "MAX_QUEUE", 5)
     jobs = [Job(f"idle {number}", lambda: None, every=SECOND) for number in range(20)]
     with tasks.make_app(jobs, own_redis.url) as app:
         tasks.BoundedScheduler(app).tick()
@@ -91,7 +91,7 @@ def test_a_rare_job_does_not_lose_its_turn(own_redis, queue, monkeypatch, obstac
     with tasks.make_app([Job("rare", lambda: None, every=HOUR)], own_redis.url) as app:
         scheduler = tasks.BoundedScheduler(app)
         if obstacle == "a long queue":
-            queue.lpush(tasks.QUEUE, *range(tasks.LONGEST_QUEUE))
+            queue.lpush(tasks.QUEUE, *range(tasks.MAX_QUEUE))
         else:
             refuse_writes(queue, True)
         scheduler.tick()

@@ -116,10 +116,10 @@ def test_a_statement_that_cannot_run_names_the_cause(store, ask, statement, caus
 @pytest.mark.parametrize(
     ("limit", "statement", "cause"),
     [
-        ("results.MOST_ROWS", "SELECT v FROM m", "max-row-limit"),
-        ("results.MOST_ROWS", "SELECT sum(v) FROM m GROUP BY *", "max-row-limit"),
-        ("results.MOST_CELLS", "SELECT * FROM m LIMIT 4", "max-row-limit"),
-        ("calls.MOST_KEPT_VALUES", "SELECT median(v) FROM m", "max-select-point"),
+        ("results.MAX_ROWS", "SELECT v FROM m", "max-row-limit"),
+        ("results.MAX_ROWS", "SELECT sum(v) FROM m GROUP BY *", "max-row-limit"),
+        ("results.MAX_CELLS", "SELECT * FROM m LIMIT 4", "max-row-limit"),
+        ("calls.MAX_KEPT_VALUES", "SELECT median(v) FROM m", "max-select-point"),
     ],
 )
 def test_a_query_past_a_limit_is_refused_not_cut_short(store, ask, monkeypatch, limit, statement, cause):

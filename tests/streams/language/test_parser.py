@@ -5,8 +5,8 @@ import pytest
 from infrastructure.errors import InputError
 from infrastructure.times import HOUR, MINUTE, SECOND
 from streams.language import syntax as s
-from streams.language.building import DEEPEST
-from streams.language.parser import LONGEST_TEXT, MOST_STATEMENTS, parse_statements
+from streams.language.building import MAX_DEPTH
+from streams.language.parser import MAX_STATEMENTS, MAX_TEXT_LENGTH, parse_statements
 from streams.language.spelling import spell
 
 GRAFANA = r"""SELECT mean("value") * 100 AS "%" FROM "autogen"."cpu" WHERE ("host"::tag =~ /^(a|b\/c)$/)
@@ -144,10 +144,10 @@ def test_an_expression_is_spelled_so_that_it_reads_back(text):
         ("SELECT a INTO b FROM c", "found INTO"),
         ("CREATE DATABASE d WITH DURATION 1d", "found WITH, expected the end"),
         ("SELECT a FROM \0", "no text"),
-        pytest.param("SELECT " + "a+" * DEEPEST + "a FROM x", "nested more than", id="long sum"),
+        pytest.param("SELECT " + "a+" * MAX_DEPTH + "a FROM x", "nested more than", id="long sum"),
         pytest.param("SELECT " + "f(" * 2000 + ")" * 2000 + " FROM x", "nested more than", id="deep"),
-        pytest.param(" " * (LONGEST_TEXT + 1), "at most 100,000 characters", id="long"),
-        pytest.param("SHOW DATABASES;" * (MOST_STATEMENTS + 1), "at most 100 statements", id="many"),
+        pytest.param(" " * (MAX_TEXT_LENGTH + 1), "at most 100,000 characters", id="long"),
+        pytest.param("SHOW DATABASES;" * (MAX_STATEMENTS + 1), "at most 100 statements", id="many"),
     ],
 )
 def test_errors_name_the_cause_and_the_place(text, message):

@@ -254,7 +254,7 @@ def test_a_forgotten_groups_late_point_does_not_replace_its_row(monkeypatch):
 
 
 def test_a_median_over_the_cap_is_left_out_never_approximated(monkeypatch):
-    monkeypatch.setattr(calculation, "MOST_KEPT_VALUES", 5)
+    monkeypatch.setattr(calculation, "MAX_KEPT_VALUES", 5)
     run = Driver(stream('median(v), count(v) FROM "/m" GROUP BY time(1m)'))
     run.feed(*[message(1, 1, v=1)] * 6, *[message(61, 61, v=2)] * 5)
     assert run.finish() == [(0, {"count_v": 6}), (60, {"median_v": 2, "count_v": 5})]

@@ -1,6 +1,6 @@
 import time
 
-from telemetry.bus.contract import BusUnavailableError, Run
+from telemetry.bus.contract import BusUnavailableError, MessageRun
 
 
 def read_all(reader, timeout=90):
@@ -24,7 +24,7 @@ def bodies_from(reader):
 
 def flattened(arrivals):
     for arrival in arrivals:
-        if isinstance(arrival, Run):
+        if isinstance(arrival, MessageRun):
             for body, received in zip(arrival.bodies, arrival.received, strict=True):
                 yield arrival.topic, body, received
         else:

@@ -109,7 +109,7 @@ class TestInRedis:
         assert read("/t", "r1") == ({"v": 2}, "redis")
 
     def test_a_topic_past_the_bound_is_read_from_the_database(self, writer, monkeypatch):
-        monkeypatch.setattr(writer_module, "MOST_BYTES", 20_000)
+        monkeypatch.setattr(writer_module, "MAX_BYTES", 20_000)
         writer.write([store("/small", "r1", {"v": 1}), store("/large", "r0", {"v": 1})])
         for _ in range(2):
             writer.write([store("/large", f"r{number}", {"v": "x" * 1000}) for number in range(1, 40)])

@@ -36,7 +36,7 @@ def test_a_replay_takes_the_chosen_topics_and_times():
 
 
 def test_compaction_during_a_replay_loses_and_repeats_nothing(monkeypatch):
-    monkeypatch.setattr("telemetry.history.replay.MOST_FETCHED", 20)
+    monkeypatch.setattr("telemetry.history.replay.MAX_FETCHED", 20)
     written = one_by_one(write_at_random(4))
     going = replay(None)
     begun = [next(going) for _ in range(7)]

@@ -208,7 +208,7 @@ def test_each_series_has_a_valid_device_name_of_its_own():
 
 
 def test_a_large_write_becomes_several_entries_in_order(monkeypatch):
-    monkeypatch.setattr(entries, "LARGEST_ENTRY", 300)
+    monkeypatch.setattr(entries, "MAX_ENTRY_SIZE", 300)
     made = entries_of(parse_lines("".join(f"m,t={n % 3} v={n}i {n}\n" for n in range(40)).encode(), "db/rp"))
     batches = [batch_of(entry, 99) for entry in made]
 

@@ -140,13 +140,13 @@ def test_each_limit_cuts_the_preview_short_and_says_so(past, preview, monkeypatc
     for start in range(0, 60, 10):
         past.volts(dict.fromkeys(range(start, start + 10), 10))
     with monkeypatch.context() as patch:
-        patch.setattr(previews, "MOST_FIRINGS", 5)
+        patch.setattr(previews, "MAX_FIRINGS", 5)
         assert "Cut short. It stopped after 5 firings" in preview(fire="every")
     with monkeypatch.context() as patch:
-        patch.setattr(previews, "MOST_MESSAGES", 20)
+        patch.setattr(previews, "MAX_MESSAGES", 20)
         words = preview(source="3650d")
         assert "in 20 messages" in words and "It began at 2026-01-05 10:00:40 UTC" in words
-    monkeypatch.setattr(budget, "LONGEST_SECONDS", 0)
+    monkeypatch.setattr(budget, "MAX_SECONDS", 0)
     assert "Cut short. It stopped after 0 seconds" in preview()
     assert "It took more than 0 seconds" in preview(**on_file(CSV))
 

@@ -216,7 +216,7 @@ def test_a_firing_with_no_event_on_record_is_not_called_real(past):
 
 
 def test_what_was_said_or_fired_before_the_replay_begins_still_counts(past, monkeypatch):
-    monkeypatch.setattr(replaying, "MOST_OF_A_DEVICE", 3)
+    monkeypatch.setattr(replaying, "MAX_OF_A_DEVICE", 3)
     past.trigger("volts < least", variables={"volts": "/m.volts", "least": "/m.least"}, cooldown="1d")
     past.send(0, least=11)
     for when in range(1000, 9000, 1000):

@@ -4,7 +4,7 @@ import pytest
 
 from cacher.models import Heartbeat
 from workbench.health import views
-from workbench.health.worker_sign import give_sign_of_life
+from workbench.health.worker_heartbeat import give_sign_of_life
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from cacher.models import Heartbeat
 from infrastructure.times import HOUR
 from telemetry.models import Counter
 from tests.support.services import free_port
-from workbench.health.worker_sign import WORKER_SEEN
+from workbench.health.worker_heartbeat import WORKER_SEEN
 
 
 def faults(client):

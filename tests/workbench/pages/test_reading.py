@@ -92,7 +92,7 @@ def test_bad_lines_are_listed(send, api):
     "stream", ["", 'CREATE STREAM s INTO "/s" ON SELECT count(t) FROM "/m" GROUP BY time(1h)']
 )
 def test_a_message_past_the_device_limit_is_neither_stored_nor_aggregated(send, monkeypatch, stream):
-    monkeypatch.setattr(capacity, "MOST_DEVICES", 1)
+    monkeypatch.setattr(capacity, "MAX_DEVICES", 1)
     apply(f"streams: ['{stream}']" if stream else "topics: {/m: {}}")
     send("/m", {"device": "a", "t": 1}, {"device": "b", "t": 1})
     assert [payload["device"] for batch in replay(["/m"]) for payload in batch.payloads] == ["a"]

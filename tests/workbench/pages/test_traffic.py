@@ -58,7 +58,7 @@ def test_a_period_that_cannot_be_shown_says_why(query):
 
 
 def test_a_chart_says_what_it_leaves_out(admin_client, send, monkeypatch):
-    monkeypatch.setattr(field_chart, "MOST_READ", 20)
+    monkeypatch.setattr(field_chart, "MAX_READ", 20)
     send("/m", *({"device": f"r{number % 10}", "t": number} for number in range(30)))
     page = admin_client.get("/admin/topic/?name=/m")
     assert "The chart stops at" in page.text and "2 more devices" in page.text
@@ -67,7 +67,7 @@ def test_a_chart_says_what_it_leaves_out(admin_client, send, monkeypatch):
 def test_a_device_that_fell_silent_on_a_busy_topic_still_shows_its_last_messages(
     admin_client, send, monkeypatch
 ):
-    monkeypatch.setattr(arrivals, "MOST_CHUNKS", 3)
+    monkeypatch.setattr(arrivals, "MAX_CHUNKS", 3)
     send("/m", {"device": "quiet", "t": 1})
     for number in range(5):
         send("/m", {"device": "busy", "t": number})

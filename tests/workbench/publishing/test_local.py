@@ -158,7 +158,7 @@ def test_a_batch_whose_receipt_is_lost_takes_effect_once(publish, monkeypatch):
         if len(calls) % 2:
             raise BusUnavailableError("No receipt.")
 
-    monkeypatch.setattr(parts, "MOST_ROWS", 2)
+    monkeypatch.setattr(parts, "MAX_ROWS", 2)
     monkeypatch.setattr(local, "publish_entries", lose_every_other_receipt)
     assert len(publish(THREE)) == 3
     assert len(calls) == 4
@@ -167,13 +167,13 @@ def test_a_batch_whose_receipt_is_lost_takes_effect_once(publish, monkeypatch):
 def test_a_publish_that_gave_up_goes_on_under_its_key(publish, monkeypatch):
     def fill_up(entries):
         intake.publish_entries(entries)
-        monkeypatch.setattr(intake, "LONGEST_BACKLOG", -1)
+        monkeypatch.setattr(intake, "MAX_BACKLOG", -1)
 
-    monkeypatch.setattr(parts, "MOST_ROWS", 2)
+    monkeypatch.setattr(parts, "MAX_ROWS", 2)
     monkeypatch.setattr(local, "publish_entries", fill_up)
     with pytest.raises(InputError, match="behind. Is it running. Stopped after 2 rows") as caught:
         publish(THREE, "--retry-for", "0")
-    monkeypatch.setattr(intake, "LONGEST_BACKLOG", 2**30)
+    monkeypatch.setattr(intake, "MAX_BACKLOG", 2**30)
     monkeypatch.setattr(local, "publish_entries", intake.publish_entries)
     assert len(publish(THREE, *str(caught.value).split()[-2:])) == 3
     assert len(publish(THREE)) == 6

@@ -4,13 +4,13 @@ import pytest
 
 from cacher.engine import Engine
 from cacher.live.storage import load_rules, save_state
-from data_collection import recording
+from data_collection import storing
 from data_collection.factories.factories import TriggerFactory
 from data_collection.models import TriggerVersion
 from infrastructure.times import SECOND, parse_time, to_datetime, to_iso
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch, OutageMark
-from telemetry.recording import record_topics
+from telemetry.storing import record_topics
 
 T0 = parse_time("2026-01-05T10:00:00Z")
 
@@ -66,7 +66,7 @@ class Past:
     def _commit(self):
         effects = self.engine.take_effects()
         record_topics(effects.learned, effects.counts, effects.rejections)
-        recording.record(effects.triggers)
+        storing.record(effects.triggers)
         write_history(effects.accepted)
         save_state(self.engine.take_changes())
 

@@ -95,7 +95,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_size_and_depth_are_limited():
-    assert "at most 16 MB" in refusal(b"#" * (yaml_reader.LARGEST_FILE + 1))
+    assert "at most 16 MB" in refusal(b"#" * (yaml_reader.MAX_FILE_SIZE + 1))
     assert "nests at most 64 deep" in refusal("[" * 100_000)
     assert value_of("[" * 64 + "]" * 64)
 

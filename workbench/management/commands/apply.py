@@ -5,7 +5,7 @@ from typing import Any
 
 from infrastructure.database import DatabaseCommand
 
-MOST_NAMED = 5
+MAX_NAMED = 5
 
 
 class Command(DatabaseCommand):
@@ -36,6 +36,6 @@ class Command(DatabaseCommand):
         if dry_run:
             notes.append("This was a dry run, so nothing was saved.")
         if keys := outcome.unlisted_triggers:
-            named = ", ".join(keys[:MOST_NAMED]) + (", ..." if keys[MOST_NAMED:] else "")
+            named = ", ".join(keys[:MAX_NAMED]) + (", ..." if keys[MAX_NAMED:] else "")
             notes.append(f"Triggers that the file lacks stay, unless you add --prune: {named}")
         print("\n".join(notes), file=sys.stderr)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cacher.engine import Rules
 from infrastructure.errors import InputError
 from infrastructure.storable import check_storable
-from telemetry.devices import LONGEST_DEVICE, DeviceSettings, device_name
+from telemetry.devices import MAX_DEVICE_LENGTH, DeviceSettings, device_name
 from telemetry.topic_names import topic_name
 from workbench.rules.nodes import Node
 from workbench.rules.section import Section, delete_unused, save_changes, without_defaults
@@ -41,7 +41,7 @@ class Devices(Section[DeviceSettings]):
             if attributes.setdefault(name, attribute) is not attribute:
                 raise attribute.error(f'device "{node.key}" has the attribute "{name}" twice. Keep one.')
         if device_name(node.key) is None:
-            raise InputError(f"A device's name is 1 to {LONGEST_DEVICE} printable characters.")
+            raise InputError(f"A device's name is 1 to {MAX_DEVICE_LENGTH} printable characters.")
         with node.at("expected_on").locating():
             topics = (
                 [topic_name(text) for text in given["expected_on"].texts()] if "expected_on" in given else []

@@ -1,5 +1,5 @@
 // Offers the fields seen under a variable's input, narrowed by what is typed.
-const MOST_SHOWN = 50;
+const MAX_SHOWN = 50;
 const SOURCE = '[name="variable-source"]';
 
 const element = (tag, properties, ...children) => {
@@ -28,7 +28,7 @@ export function offerFields(form) {
     const isChosen = offers.some((offer) => offer.source === input.value);
     const words = isChosen ? [] : input.value.toLowerCase().split(/\s+/);
     const matching = offers.filter((offer) => words.every((word) => offer.source.toLowerCase().includes(word)));
-    shown = matching.slice(0, MOST_SHOWN);
+    shown = matching.slice(0, MAX_SHOWN);
     list.replaceChildren(
       ...shown.map((offer, index) =>
         element(

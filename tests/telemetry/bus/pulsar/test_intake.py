@@ -34,7 +34,7 @@ def test_an_entry_larger_than_a_pulsar_message_arrives_whole(pulsar_bus):
 
 
 def test_parts_have_keys_of_their_own_and_no_message_or_point_is_cut(monkeypatch):
-    monkeypatch.setattr(entries, "LARGEST_BODY", 30)
+    monkeypatch.setattr(entries, "MAX_BODY_SIZE", 30)
     messages = [{"v": 7**power} for power in range(20)]
 
     parts = list(entries.parts_of(Entry("/t", orjson.dumps(messages), key="k")))

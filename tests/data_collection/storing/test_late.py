@@ -7,7 +7,7 @@ import pytest
 
 from data_collection.factories.factories import TriggerFactory
 from tests.data_collection.event_feeds.test_export import table
-from tests.data_collection.recording.test_record import OPENED, commit
+from tests.data_collection.storing.test_record import OPENED, commit
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 
-VARIABLE = "TIDEGATE_LIFELINE"
+VARIABLE = "TIDEGATE_PARENT_PIPE"
 GRACE_SECONDS = 8.0
 
 
@@ -21,4 +21,4 @@ def stop_when_closed(descriptor: int) -> None:
         time.sleep(GRACE_SECONDS)
         os.kill(os.getpid(), signal.SIGKILL)
 
-    threading.Thread(target=watch, name="lifeline", daemon=True).start()
+    threading.Thread(target=watch, name="parent watch", daemon=True).start()

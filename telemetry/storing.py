@@ -10,8 +10,8 @@ from infrastructure.storable import storable_json, storable_text
 from infrastructure.times import NEVER, to_datetime
 from telemetry.messages import Rejection
 from telemetry.models import Counter, RejectedMessage, Topic
-from telemetry.models.topics import LONGEST_EXCERPT, REJECTIONS_KEPT
-from telemetry.topic_names import LONGEST_TOPIC, pulsar_name
+from telemetry.models.topics import MAX_EXCERPT_LENGTH, REJECTIONS_KEPT
+from telemetry.topic_names import MAX_TOPIC_LENGTH, pulsar_name
 from telemetry.topics import ODDITIES, TopicCounts, TopicSettings
 
 logger = logging.getLogger(__name__)
@@ -95,13 +95,13 @@ def _store_examples(by_key: Mapping[str, TopicCounts]) -> None:
 
 
 def _cause(text: str) -> str:
-    return storable_text(text[:LONGEST_EXCERPT])
+    return storable_text(text[:MAX_EXCERPT_LENGTH])
 
 
 def _list_rejections(rejections: Iterable[Rejection]) -> None:
     RejectedMessage.objects.bulk_create(
         RejectedMessage(
-            topic=storable_text(rejection.topic[:LONGEST_TOPIC]),
+            topic=storable_text(rejection.topic[:MAX_TOPIC_LENGTH]),
             received=to_datetime(rejection.received),
             reason=_cause(rejection.reason),
             payload=_excerpt(rejection.payload),
@@ -114,7 +114,7 @@ def _list_rejections(rejections: Iterable[Rejection]) -> None:
 
 def _excerpt(payload: object) -> str:
     if isinstance(payload, bytes):
-        text = storable_text(payload[: LONGEST_EXCERPT + 1].decode(errors="backslashreplace"))
+        text = storable_text(payload[: MAX_EXCERPT_LENGTH + 1].decode(errors="backslashreplace"))
     else:
         text = storable_json(payload)
-    return text if len(text) <= LONGEST_EXCERPT else text[:LONGEST_EXCERPT] + "…"
+    return text if len(text) <= MAX_EXCERPT_LENGTH else text[:MAX_EXCERPT_LENGTH] + "…"

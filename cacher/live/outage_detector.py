@@ -1,18 +1,18 @@
-"""Finds outages from gaps in the pulses and messages on the bus, so that a backlog shows them as they were."""
+"""Finds outages from gaps in the heartbeats and messages on the bus, so that a backlog shows them as they were."""
 
 from typing import Any
 
 from cacher.engine import Engine
-from cacher.live.decoding import Heartbeat, Input, Pulse
+from cacher.live.decoding import Input, IntakeHeartbeat, SourceHeartbeat
 from infrastructure.times import EARLIEST, NEVER, SECOND
-from telemetry.bus.pulse import PULSE_EVERY
+from telemetry.bus.heartbeat import HEARTBEAT_EVERY
 from telemetry.messages import Batch, OutageMark, Rejection
 from telemetry.outages import HEARTBEAT, MAX_HEARTBEAT_GAP, OVERDUE
 
 SOURCE = "intake"
-PULSE_OVERDUE = PULSE_EVERY + SECOND
-# A pulse can be held up by a busy machine, so a gap is an outage only if it is long or ends with a restart.
-LONGEST_GAP = 10 * SECOND
+INTAKE_OVERDUE = HEARTBEAT_EVERY + SECOND
+# A heartbeat can be held up by a busy machine, so a gap is an outage only if it is long or ends with a restart.
+MAX_GAP = 10 * SECOND
 # A source that has sent no heartbeat for this long, and has no outage either, was switched off or deleted.
 MAX_OVERDUE = 30 * SECOND
 
@@ -25,7 +25,7 @@ class Heartbeats:
         # After a restart, the next is overdue at once.
         self._last = {each.source: EARLIEST for each in engine.outages.recent if each.kind == HEARTBEAT}
 
-    def take(self, heartbeat: Heartbeat) -> None:
+    def take(self, heartbeat: SourceHeartbeat) -> None:
         self._engine.advance(heartbeat.received)
         source, outages = heartbeat.source, self._engine.outages
         known = outages.ongoing(source, HEARTBEAT)
@@ -57,10 +57,10 @@ class Heartbeats:
             self._engine.mark_outage(OutageMark(self._engine.clock, source, ended, topics, kind))
 
 
-class Reception:
+class OutageDetector:
     def __init__(self, engine: Engine, last_proof: int | None) -> None:
         self.engine = engine
-        self.last_proof = last_proof  # None until there has been a pulse
+        self.last_proof = last_proof  # None until there has been a heartbeat
         self._trusted_for = 0  # after a restart, not at all until the next proof
         self._heartbeats = Heartbeats(engine)
 
@@ -70,27 +70,29 @@ class Reception:
 
     def feed(self, item: Input) -> None:
         if isinstance(item, Batch):
-            self.prove(item.received_at(0), item.received_at(-1))
+            self.saw_traffic(item.received_at(0), item.received_at(-1))
             self.engine.feed(item)
-        elif isinstance(item, Pulse):
-            self.prove(item.received, item.received, is_pulse=True, is_restart=item.is_first)
+        elif isinstance(item, IntakeHeartbeat):
+            self.saw_traffic(item.received, item.received, is_heartbeat=True, is_restart=item.is_first)
             self.engine.advance(item.received)
-        elif isinstance(item, Heartbeat):
-            self.prove(item.received, item.received)
+        elif isinstance(item, SourceHeartbeat):
+            self.saw_traffic(item.received, item.received)
             self._heartbeats.take(item)
         elif isinstance(item, Rejection):
             self.engine.reject(item.topic, item.received, item.reason, item.payload)
         else:
-            self.prove(item.at, item.at)
+            self.saw_traffic(item.at, item.at)
             self.engine.mark_outage(item)
 
-    def prove(self, first: int, last: int, is_pulse: bool = False, is_restart: bool = False) -> None:
+    def saw_traffic(
+        self, first: int, last: int, is_heartbeat: bool = False, is_restart: bool = False
+    ) -> None:
         """Something was received from `first` to `last`."""
         self._heartbeats.check(last)
-        if self.last_proof is None and not is_pulse:
+        if self.last_proof is None and not is_heartbeat:
             return
         if self.last_proof is not None and first - self.last_proof > (
-            PULSE_OVERDUE if is_restart else LONGEST_GAP
+            INTAKE_OVERDUE if is_restart else MAX_GAP
         ):
             if not self.is_out:
                 self.engine.mark_outage(OutageMark(self.last_proof, SOURCE))
@@ -98,7 +100,7 @@ class Reception:
         elif self.is_out:
             self.engine.mark_outage(OutageMark(first, SOURCE, ended=True))
         self.last_proof = max(last, self.last_proof or last)
-        self._trusted_for = PULSE_OVERDUE
+        self._trusted_for = INTAKE_OVERDUE
 
     def next_due(self) -> int:
         """The wall-clock time at which there is something to do, even with nothing on the bus."""
@@ -106,14 +108,14 @@ class Reception:
         if self.last_proof is None or self.is_out:
             return due
         return min(
-            due if due <= self.last_proof + self._trusted_for else NEVER, self.last_proof + LONGEST_GAP + 1
+            due if due <= self.last_proof + self._trusted_for else NEVER, self.last_proof + MAX_GAP + 1
         )
 
     def follow_wall_clock(self, now: int) -> None:
         """While it is in doubt whether Tidegate can receive, the arrival clock waits."""
         self._heartbeats.check(now)
         if self.last_proof is not None and not self.is_out:
-            if now - self.last_proof > LONGEST_GAP:
+            if now - self.last_proof > MAX_GAP:
                 self.engine.mark_outage(OutageMark(self.last_proof, SOURCE))
             else:
                 now = min(now, self.last_proof + self._trusted_for)

@@ -11,7 +11,7 @@ from cacher.models import Heartbeat, SeenKey
 from gateways.mqtt.receipts import Receipts, forget_deleted_brokers
 from infrastructure.bulk import insert_rows
 from infrastructure.times import DAY, MINUTE
-from telemetry.bus.contract import Arrival, Run
+from telemetry.bus.contract import Arrival, MessageRun
 
 KEYS_KEPT_FOR = DAY
 _AT_ONCE = 900
@@ -22,17 +22,17 @@ class Taken(NamedTuple):
     receipts: Receipts
 
 
-def without_repeats(arrivals: list[Arrival | Run]) -> tuple[list[Arrival | Run], Taken]:
+def without_repeats(arrivals: list[Arrival | MessageRun]) -> tuple[list[Arrival | MessageRun], Taken]:
     """Also returns what to `remember` with the commit."""
     receipts = Receipts()
-    arrivals = [one for one in arrivals if isinstance(one, Run) or not receipts.is_repeat(one.entry)]
+    arrivals = [one for one in arrivals if isinstance(one, MessageRun) or not receipts.is_repeat(one.entry)]
     arrivals, keys = _without_seen_keys(arrivals)
     return arrivals, Taken(keys, receipts)
 
 
 def _without_seen_keys(
-    arrivals: list[Arrival | Run],
-) -> tuple[list[Arrival | Run], list[tuple[str, int, str]]]:
+    arrivals: list[Arrival | MessageRun],
+) -> tuple[list[Arrival | MessageRun], list[tuple[str, int, str]]]:
     digests = {
         place: hashlib.sha256(f"{arrival.entry.topic}\n{arrival.entry.key}".encode()).hexdigest()[:32]
         for place, arrival in enumerate(arrivals)
@@ -44,7 +44,7 @@ def _without_seen_keys(
     asked = iter(digests.values())
     while some := list(islice(asked, _AT_ONCE)):
         seen.update(SeenKey.objects.filter(digest__in=some).values_list("digest", flat=True))
-    fresh: list[Arrival | Run] = []
+    fresh: list[Arrival | MessageRun] = []
     keys = []
     for place, arrival in enumerate(arrivals):
         if place in digests and isinstance(arrival, Arrival):

@@ -31,7 +31,7 @@ def send_posts(posts: Sequence[PostRequested]) -> None:
 
 
 def _write_poses(posts: list[PostRequested]) -> None:
-    from data_collection.recording.poses import PoseReader  # it imports DRF, which is slow to load
+    from data_collection.storing.poses import PoseReader  # it imports DRF, which is slow to load
 
     reader = PoseReader()
     poses, failures = [], []

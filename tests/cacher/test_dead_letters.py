@@ -2,7 +2,7 @@ import orjson
 import pytest
 from django.core.management import call_command
 
-from cacher.live import loop, setting_aside
+from cacher.live import dead_letters, loop
 from cacher.models import Heartbeat
 from data_collection.models import Event
 from infrastructure.errors import InputError
@@ -25,7 +25,7 @@ def stuck(cacher, monkeypatch):
     publish("/m", [{"t": 94, "odd": 1}, {"t": 95}])
     with pytest.raises(AssertionError):
         cacher.step()
-    Heartbeat.objects.update(error=f"Cannot commit. {setting_aside.ADVICE}")
+    Heartbeat.objects.update(error=f"Cannot commit. {dead_letters.ADVICE}")
     return cacher
 
 
@@ -54,7 +54,7 @@ def test_only_the_failing_messages_are_set_aside_and_they_are_kept_whole(stuck, 
 
 
 def test_a_fault_that_many_messages_meet_sets_none_aside(stuck, home, monkeypatch):
-    monkeypatch.setattr(setting_aside, "MOST_SET_ASIDE", 1)
+    monkeypatch.setattr(dead_letters, "MAX_SET_ASIDE", 1)
     call_command("message_cacher", "--set-aside")
     restart(stuck)
     with pytest.raises(AssertionError):

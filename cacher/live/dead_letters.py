@@ -16,7 +16,7 @@ from telemetry.models import Counter
 
 ASKED = "set aside"
 ADVICE = "If one message causes it, `tidegate message_cacher --set-aside` goes on without that message."
-MOST_SET_ASIDE = 100  # at one request. More than that is no odd message, but a fault to mend.
+MAX_SET_ASIDE = 100  # at one request. More than that is no odd message, but a fault to mend.
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def without_failing(inputs: list[Input], fails: Callable[[list[Input]], bool]) -
     while fails(singles):
         place = bisect_left(range(len(singles)), True, key=lambda last: fails(singles[: last + 1]))
         culprit = singles[place]
-        if not isinstance(culprit, Batch) or len(culprits) == MOST_SET_ASIDE:
+        if not isinstance(culprit, Batch) or len(culprits) == MAX_SET_ASIDE:
             return inputs
         culprits.append(culprit)
         reason = (

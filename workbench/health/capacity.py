@@ -42,9 +42,9 @@ def check_devices() -> Finding:
     )
     fewer_topics = "Name the device in a field, not in the topic, and delete the topics that you do not need."
     shares = [
-        (census.devices_on_fullest, capacity.MOST_DEVICES, f"devices on {census.fullest}", fewer_devices),
-        (census.devices, capacity.MOST_DEVICES_IN_ALL, "devices on all topics together", fewer_devices),
-        (census.topics, capacity.MOST_TOPICS, "topics", fewer_topics),
+        (census.devices_on_fullest, capacity.MAX_DEVICES, f"devices on {census.fullest}", fewer_devices),
+        (census.devices, capacity.MAX_DEVICES_IN_ALL, "devices on all topics together", fewer_devices),
+        (census.topics, capacity.MAX_TOPICS, "topics", fewer_topics),
     ]
     count, most, what, fix = max(shares, key=lambda share: share[0] / share[1])
     if count < NEARLY_FULL * most:

@@ -12,10 +12,10 @@ from data_collection.effects import EventEnded, EventOpened, MetadataAdded, Trig
 from data_collection.models import Event, EventType, Trigger
 from infrastructure.storable import storable_json, storable_text
 from infrastructure.times import MICROSECOND, SECOND, to_datetime
-from telemetry.devices import LONGEST_DEVICE
+from telemetry.devices import MAX_DEVICE_LENGTH
 
 # In characters. As jsonb it can be several times larger, and PostgreSQL stops at 256 MB.
-LARGEST_JSON = 8_000_000
+MAX_JSON_SIZE = 8_000_000
 
 _TABLE = Event._meta.db_table
 _COLUMNS = (
@@ -85,7 +85,7 @@ def _rows(
             triggers.get(event.trigger),
             event.trigger,
             event.rule_version,
-            storable_text(event.device[:LONGEST_DEVICE]) if event.device else "",
+            storable_text(event.device[:MAX_DEVICE_LENGTH]) if event.device else "",
             fired if event.start == event.fired else _stamp(event.start),
             fired,
             _stamp(event.received),
@@ -106,9 +106,9 @@ def _rows(
 
 def _column(document: dict[str, Any]) -> str:
     text = storable_json(document)
-    if len(text) <= LARGEST_JSON:
+    if len(text) <= MAX_JSON_SIZE:
         return text
-    share = LARGEST_JSON // len(document)
+    share = MAX_JSON_SIZE // len(document)
     return storable_json(
         {
             name: "(too large)" if len(storable_json(value)) > share else value

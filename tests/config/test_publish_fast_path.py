@@ -5,9 +5,9 @@ import httpx
 import pytest
 from django.db import connection
 
-from config import short_way
+from config import publish_fast_path
+from config.publish_fast_path import ShortWayHandler
 from config.request_threads import AsgiApplication
-from config.short_way import ShortWayHandler
 from telemetry.bus import log
 from telemetry.bus.connection import get_bus
 
@@ -57,7 +57,7 @@ MIXED = [
 
 @pytest.mark.parametrize(("seconds", "writes"), [(60, 1), (0, 2)], ids=["together", "a slow group breaks up"])
 def test_each_publish_of_a_group_gets_its_own_answer(statuses, monkeypatch, seconds, writes):
-    monkeypatch.setattr(short_way, "MAX_GROUP_SECONDS", seconds)
+    monkeypatch.setattr(publish_fast_path, "MAX_GROUP_SECONDS", seconds)
     assert statuses(*MIXED) == [202, 401, 403, 400, 400, 202]
     assert [arrival.entry.topic for arrival in arrivals()] == ["/a", "/e"]
     assert len({arrival.received for arrival in arrivals()}) == writes

@@ -9,7 +9,7 @@ from data_collection.effects import TriggerHealth
 from data_collection.models import Trigger
 from infrastructure.storable import storable_text
 
-LONGEST_REASON = 1000
+MAX_REASON_LENGTH = 1000
 _ADD_COUNTS = f"""
     UPDATE {Trigger._meta.db_table} SET
         fired_count = fired_count + %s, error_count = error_count + %s, unknown_count = unknown_count + %s,
@@ -42,4 +42,4 @@ def add_health(by_trigger: Mapping[str, TriggerHealth]) -> None:
 
 
 def _reason(text: str) -> str:
-    return storable_text(text[:LONGEST_REASON])
+    return storable_text(text[:MAX_REASON_LENGTH])

@@ -20,7 +20,7 @@ from data_collection.effects import (
 )
 from data_collection.factories.factories import PoseSourceFactory, RequestedDataFactory, TriggerFactory
 from data_collection.models import Event, EventType, Pose, RequestedData, Trigger
-from data_collection.recording import effects_recorded, record
+from data_collection.storing import effects_recorded, record
 from infrastructure.outbox.kind import Refused
 from infrastructure.outbox.models import Delivery
 from infrastructure.times import EARLIEST, MICROSECOND, NEVER, SECOND, parse_time, to_datetime

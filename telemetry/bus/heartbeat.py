@@ -8,23 +8,23 @@ from infrastructure.times import SECOND
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError, Entry
 
-PULSE_EVERY = 2 * SECOND
+HEARTBEAT_EVERY = 2 * SECOND
 FIRST = b"first"  # since the process started, or since it could not publish
 
 logger = logging.getLogger(__name__)
-_pulsing: list[threading.Thread] = []
+_beating: list[threading.Thread] = []
 
 
-def start_pulse() -> None:
-    if any(thread.is_alive() for thread in _pulsing):
+def start_heartbeat() -> None:
+    if any(thread.is_alive() for thread in _beating):
         return
     tried = threading.Event()
-    _pulsing[:] = [threading.Thread(target=_pulse, args=[tried], name="pulse", daemon=True)]
-    _pulsing[0].start()
-    tried.wait(1)  # so that the first pulse comes before the first message
+    _beating[:] = [threading.Thread(target=_beat, args=[tried], name="pulse", daemon=True)]
+    _beating[0].start()
+    tried.wait(1)  # so that the first heartbeat comes before the first message
 
 
-def _pulse(tried: threading.Event) -> None:
+def _beat(tried: threading.Event) -> None:
     body = FIRST
     while True:
         try:
@@ -35,4 +35,4 @@ def _pulse(tried: threading.Event) -> None:
                 logger.warning("Cannot receive: %s", error)
             body = FIRST
         tried.set()
-        time.sleep(PULSE_EVERY / SECOND)
+        time.sleep(HEARTBEAT_EVERY / SECOND)

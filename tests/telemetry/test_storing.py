@@ -5,8 +5,8 @@ from infrastructure.models.counters import RULES_REVISION
 from infrastructure.times import NEVER, YEAR_2000
 from telemetry.messages import Rejection
 from telemetry.models import Counter, RejectedMessage, Topic
-from telemetry.models.topics import LONGEST_EXCERPT, REJECTIONS_KEPT
-from telemetry.recording import record_topics
+from telemetry.models.topics import MAX_EXCERPT_LENGTH, REJECTIONS_KEPT
+from telemetry.storing import record_topics
 from telemetry.topics import TopicCounts, TopicSettings
 
 pytestmark = pytest.mark.django_db
@@ -60,7 +60,7 @@ def test_only_the_latest_rejections_are_listed():
     [
         (b"\xff\0{", "\\xff\ufffd{"),
         ({"a": "\0"}, '{"a": "\ufffd"}'),
-        (b"x" * 5000, "x" * LONGEST_EXCERPT + "…"),
+        (b"x" * 5000, "x" * MAX_EXCERPT_LENGTH + "…"),
     ],
     ids=["bytes", "nul", "long"],
 )
