@@ -9,6 +9,7 @@ TOPIC, BATCH = "/fleet/status", 50
 
 
 @pytest.mark.faults
+@pytest.mark.long
 @pytest.mark.parametrize("database", ["sqlite", pytest.param("postgres", marks=pytest.mark.cluster)])
 def test_every_accepted_message_gives_its_events_once_after_a_restore(system, elsewhere, request, database):
     if database == "postgres":
