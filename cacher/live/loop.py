@@ -21,7 +21,7 @@ from infrastructure.checkpoints import checkpoint
 from infrastructure.models.counters import LAST_EVENT_ID, RULES_REVISION
 from infrastructure.outbox.queue import enqueue
 from infrastructure.times import SECOND
-from streams import recording as stream_recording
+from streams import storing as stream_storing
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusRead, Positions, Reader
 from telemetry.cache.writer import CacheWriter
@@ -173,7 +173,7 @@ class Cacher:
             Census(pk=1, **changes.census).save()
         _record_firings(effects.triggers)
         write_history(effects.accepted)
-        stream_recording.record(effects.streams)
+        stream_storing.record(effects.streams)
         self._behind.choose(changes, everything=has_new_rules)
         return save_state(changes)
 

@@ -11,12 +11,11 @@ from infrastructure.times import NEVER
 from streams.chains import in_order
 from streams.effects import Row, StreamCounts, StreamEffects
 from streams.rule import StreamRule
-from streams.windows.filtering import FilterStream
+from streams.windows.checkpoint import state_name
+from streams.windows.fast_path import take_points
 from streams.windows.grouping import groupings
-from streams.windows.journal import state_name
-from streams.windows.lanes import take_points
-from streams.windows.outlet import Outlet
 from streams.windows.recomputing import messages_in
+from streams.windows.stream import Context, FilterStream
 from streams.windows.windowed import WindowedStream
 from telemetry.messages import Batch, Message
 from telemetry.outages import Outages
@@ -29,7 +28,7 @@ class Windows:
     """Rows go to the streams that read them in here. The caller passes them to triggers and history."""
 
     def __init__(self, outages: Outages) -> None:
-        self._outlet = Outlet(outages)
+        self._context = Context(outages)
         self._streams: list[WindowedStream | FilterStream] = []  # each after those that it reads
         self._windowed: dict[int, WindowedStream] = {}  # by place in that list
         self._readers: dict[str, list[WindowedStream | FilterStream]] = {}  # by topic
@@ -56,11 +55,11 @@ class Windows:
             max_delay = max(own_delay, filtered_delays[rule.source])
             stream: WindowedStream | FilterStream
             if rule.interval:
-                stream = earlier.pop(state_name(rule), None) or WindowedStream(rule, self._outlet)
+                stream = earlier.pop(state_name(rule), None) or WindowedStream(rule, self._context)
                 stream.configure(rule, grouping_of[rule.name], rank, max_delay, roots)
                 self._windowed[rank] = stream
             else:
-                stream = FilterStream(rule, grouping_of[rule.name], self._outlet)
+                stream = FilterStream(rule, grouping_of[rule.name], self._context)
                 filtered_delays[rule.target] = max(filtered_delays[rule.target], max_delay)
             self._streams.append(stream)
             self._readers.setdefault(rule.source, []).append(stream)
@@ -72,7 +71,7 @@ class Windows:
                 counts.open_windows = 0
         successors = {_identity(stream.rule): stream for stream in self._windowed.values()}
         for dropped in earlier.values():
-            self._stale_keys += dropped.journal.keys()
+            self._stale_keys += dropped.checkpoint.keys()
             if successor := successors.get(_identity(dropped.rule)):
                 successor.take_over(dropped)
 
@@ -82,7 +81,7 @@ class Windows:
     @property
     def next_due(self) -> int:
         """No window closes by idling before this time on the arrival clock."""
-        timers = self._outlet.timers
+        timers = self._context.timers
         return min(timers[0][0], NEVER) if timers else NEVER
 
     def take(self, batch: Batch, start: int) -> tuple[int, list[Row]]:
@@ -99,8 +98,8 @@ class Windows:
 
         It stops before a message at or after `next_due`, so that the caller can run all its timers in order.
         """
-        outlet, timers = self._outlet, self._outlet.timers
-        given, stop = len(outlet.rows), len(messages)
+        context, timers = self._context, self._context.timers
+        given, stop = len(context.rows), len(messages)
         takers = (
             [stream.take for stream in self._readers.get(messages[start].topic, ())] if start < stop else []
         )
@@ -110,18 +109,18 @@ class Windows:
             if timers and timers[0][0] <= now and position > start:
                 stop = position
                 break
-            outlet.now, outlet.position = now, position
+            context.now, context.position = now, position
             for take in takers:
                 take(message, False)
             if timers and timers[0][0] <= now:  # a window that had waited for these rows
                 self._run_timers(now)
         self._sweep_timers()
-        return stop, outlet.rows[given:]
+        return stop, context.rows[given:]
 
     def add_points(self, batch: Batch) -> list[Row]:
         """As `add`, but faster, for a whole batch with series and times that arrived at one moment."""
-        outlet, timers, streams = self._outlet, self._outlet.timers, self._readers.get(batch.topic, [])
-        given, now = len(outlet.rows), batch.received
+        context, timers, streams = self._context, self._context.timers, self._readers.get(batch.topic, [])
+        given, now = len(context.rows), batch.received
         assert isinstance(now, int)
         windowed = [stream for stream in streams if isinstance(stream, WindowedStream)]
         # Streams can take the batch one after another only if no third one sees the order of their rows.
@@ -132,36 +131,38 @@ class Windows:
             if timers and timers[0][0] <= now:
                 self._run_timers(now)
 
-        outlet.now = now
+        context.now = now
         for stream in windowed:
             take_points(stream, batch, now, run_timers)
         if len(windowed) > 1:
-            outlet.rows[given:] = sorted(outlet.rows[given:], key=attrgetter("position"))
+            context.rows[given:] = sorted(context.rows[given:], key=attrgetter("position"))
         self._sweep_timers()
-        return outlet.rows[given:]
+        return context.rows[given:]
 
     def run_due(self, now: int) -> list[Row]:
-        given = len(self._outlet.rows)
+        given = len(self._context.rows)
         self._run_timers(now)
-        return self._outlet.rows[given:]
+        return self._context.rows[given:]
 
     def close_all(self, now: int) -> list[Row]:
-        given, self._outlet.now = len(self._outlet.rows), now
+        given, self._context.now = len(self._context.rows), now
         for stream in self._windowed.values():
             stream.close_all()
         self._set_timers()
-        return self._outlet.rows[given:]
+        return self._context.rows[given:]
 
     def take_effects(self) -> StreamEffects:
-        outlet = self._outlet
+        context = self._context
         for stream in self._streams:
             self._collect_counts(stream)
-        effects, self._counts = StreamEffects(outlet.rows, counts=self._counts), {}
-        if outlet.corrections:
+        effects, self._counts = StreamEffects(context.rows, counts=self._counts), {}
+        if context.corrections:
             ranks = {stream.rule.name: rank for rank, stream in enumerate(self._streams)}
-            owed = [correction for correction in outlet.corrections.values() if correction.stream in ranks]
-            effects.corrections = sorted(owed, key=lambda correction: ranks[correction.stream])
-        outlet.rows, outlet.corrections = [], {}
+            pending = [
+                correction for correction in context.corrections.values() if correction.stream in ranks
+            ]
+            effects.corrections = sorted(pending, key=lambda correction: ranks[correction.stream])
+        context.rows, context.corrections = [], {}
         return effects
 
     def take_changes(self) -> dict[str, Any]:
@@ -169,15 +170,15 @@ class Windows:
         changes = dict.fromkeys(self._stale_keys)
         self._stale_keys = []
         for stream in self._windowed.values():
-            changes |= stream.journal.take_changes()
+            changes |= stream.checkpoint.take_changes()
         return changes
 
     def restore(self, stored: Mapping[str, Any]) -> None:
         """Once, after `configure` and before any message."""
         used = set()
         for stream in self._windowed.values():
-            stream.journal.restore(stored)
-            used.update(stream.journal.keys())
+            stream.checkpoint.restore(stored)
+            used.update(stream.checkpoint.keys())
         self._stale_keys += stored.keys() - used
         self._resume()
 
@@ -192,19 +193,19 @@ class Windows:
         self._set_timers()
 
     def _run_timers(self, now: int) -> None:
-        timers, self._outlet.now = self._outlet.timers, now
+        timers, self._context.now = self._context.timers, now
         while timers and timers[0][0] <= now:
             due, rank, key = heappop(timers)
             self._windowed[rank].run_timer(key, due)
 
     def _sweep_timers(self) -> None:
         """A timer that moves earlier leaves its old entry behind."""
-        count = len(self._outlet.timers) - SPARE_TIMERS
+        count = len(self._context.timers) - SPARE_TIMERS
         if count > 0 and count > 2 * sum(stream.state.window_count for stream in self._windowed.values()):
             self._set_timers()
 
     def _set_timers(self) -> None:
-        self._outlet.timers.clear()
+        self._context.timers.clear()
         for stream in self._windowed.values():
             stream.set_timers()
 

@@ -9,11 +9,9 @@ from infrastructure.times import EARLIEST
 from streams.effects import Correction, Key, Row
 from streams.rule import StreamRule
 from streams.windows.calculation import Calculation
-from streams.windows.filtering import FilterStream
 from streams.windows.grouping import Grouping
-from streams.windows.open_groups import MAX_KEY_LENGTH, MOST_OPEN_WINDOWS, RECENT_POINTS
-from streams.windows.outlet import Outlet
-from streams.windows.window import Window
+from streams.windows.open_groups import MAX_KEY_LENGTH, MAX_OPEN_WINDOWS, RECENT_POINTS, Window
+from streams.windows.stream import Context, FilterStream
 from telemetry.messages import Batch, Message
 from telemetry.outages import Outages
 
@@ -35,16 +33,16 @@ class Stretch:
 def stretches(rule: StreamRule, corrections: Iterable[Correction]) -> list[Stretch]:
     found: list[Stretch] = []
     # Those with a `received_by` go first, so that a correction which takes everything has the last word.
-    for owed in sorted(corrections, key=lambda c: (c.received_by is None, c.received_by or 0, c.start)):
-        if not found or found[-1].received_by != owed.received_by or found[-1].end < owed.start:
-            found.append(Stretch(owed.start, owed.start, owed.received_by, {}))
+    for pending in sorted(corrections, key=lambda c: (c.received_by is None, c.received_by or 0, c.start)):
+        if not found or found[-1].received_by != pending.received_by or found[-1].end < pending.start:
+            found.append(Stretch(pending.start, pending.start, pending.received_by, {}))
         stretch = found[-1]
-        stretch.end = rule.window_end(owed.start)
-        keys = stretch.keys.setdefault(owed.start, set())
-        if keys is None or owed.keys is None:
-            stretch.keys[owed.start] = None
+        stretch.end = rule.window_end(pending.start)
+        keys = stretch.keys.setdefault(pending.start, set())
+        if keys is None or pending.keys is None:
+            stretch.keys[pending.start] = None
         else:
-            keys |= owed.keys
+            keys |= pending.keys
     return found
 
 
@@ -63,7 +61,7 @@ def recompute(
 ) -> Iterator[Row]:
     """`messages` are in order of time, with no repeats. `wanted` chooses by window start and key."""
     if not rule.interval:
-        passed = map(FilterStream(rule, grouping, Outlet(Outages())).row_of, messages)
+        passed = map(FilterStream(rule, grouping, Context(Outages())).row_of, messages)
         yield from (row for row in passed if row and wanted(row.time, grouping.key_of_row(row.tags)))
         return
     calculation = Calculation(rule, grouping.device_key)
@@ -79,8 +77,8 @@ def recompute(
             if key not in windows:
                 if sum(map(len, key)) > MAX_KEY_LENGTH:
                     continue
-                if len(windows) == MOST_OPEN_WINDOWS:
-                    raise InputError(f'A window of "{rule.name}" has more than {MOST_OPEN_WINDOWS:,} groups.')
+                if len(windows) == MAX_OPEN_WINDOWS:
+                    raise InputError(f'A window of "{rule.name}" has more than {MAX_OPEN_WINDOWS:,} groups.')
                 windows[key] = Window(start, calculation.empty(), message.origin)
             window = windows[key]
             window.origin = message.origin and window.origin

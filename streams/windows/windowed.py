@@ -7,13 +7,10 @@ from infrastructure.times import EARLIEST, FAR_AHEAD, NEVER, SECOND
 from streams.effects import Key, Row, StreamCounts
 from streams.rule import StreamRule
 from streams.windows.calculation import Calculation
-from streams.windows.filtering import Reader
-from streams.windows.group import NO_CLOCK, Group
+from streams.windows.checkpoint import Checkpoint, state_name
 from streams.windows.grouping import Grouping
-from streams.windows.journal import Journal, state_name
-from streams.windows.open_groups import MAX_SERIES, OpenGroups
-from streams.windows.outlet import Outlet
-from streams.windows.window import Window
+from streams.windows.open_groups import MAX_SERIES, NO_CLOCK, Group, OpenGroups, Window
+from streams.windows.stream import Context, Reader
 from telemetry.line_protocol.series import series_of
 from telemetry.messages import Message, Series
 
@@ -22,12 +19,12 @@ _HELD_BACK = EARLIEST  # as a group's `due`: it waits for another stream, not fo
 
 
 class WindowedStream:
-    def __init__(self, rule: StreamRule, outlet: Outlet) -> None:
+    def __init__(self, rule: StreamRule, context: Context) -> None:
         self.readers: list[Reader] = []
-        self.outlet = outlet
+        self.context = context
         self.calculation = Calculation(rule)
         self.state = OpenGroups(self.calculation)
-        self.journal = Journal(state_name(rule), self.state)
+        self.checkpoint = Checkpoint(state_name(rule), self.state)
 
     def configure(
         self, rule: StreamRule, grouping: Grouping, rank: int, max_delay: int, roots: set[str]
@@ -83,28 +80,28 @@ class WindowedStream:
             if is_settled and series and name is not None:
                 self.state.lay_lane(series, name, group, window, window.start + self.rule.interval)
 
-    def doubt(self, tags: Mapping[str, str] | None, time: int) -> None:
+    def expect_correction(self, tags: Mapping[str, str] | None, time: int) -> None:
         if tags is not None and self._grouping.is_settled_by(tags):
             series = Series(dict(tags), None)
             key = self._grouping.key(series.tags, series)
             group = self.state.groups.get(key) or self.state.new_group(key)
-            message = Message(self.rule.source, {}, self.outlet.now, time, None)
-            doubted = [(group, self._window(group, message, True, False))] if group else []
+            message = Message(self.rule.source, {}, self.context.now, time, None)
+            affected = [(group, self._window(group, message, True, False))] if group else []
         else:
             start = self.rule.window_start(time)
-            if not self._owe(None, start):
+            if not self._request_correction(None, start):
                 return
-            doubted = [(group, group.windows.get(start)) for group in self.state.groups.values()]
-        for group, window in doubted:
+            affected = [(group, group.windows.get(start)) for group in self.state.groups.values()]
+        for group, window in affected:
             if window:
-                window.doubtful = True
+                window.needs_recompute = True
                 self.state.changed_windows[window] = group
 
     def take_over(self, earlier: "WindowedStream") -> None:
         """The windows that were open under the stream's earlier statement get their rows from history."""
         for key, group in sorted(earlier.state.groups.items()):
             for start in sorted(group.windows):
-                self.doubt(earlier._grouping.tags(key), start)
+                self.expect_correction(earlier._grouping.tags(key), start)
 
     def hold(self, time: int, change: int) -> None:
         start = self.rule.window_start(time)
@@ -126,7 +123,7 @@ class WindowedStream:
         deadline = self._deadline(group, group.starts[0])
         if deadline > due:
             group.due = deadline
-            heappush(self.outlet.timers, (deadline, self._rank, key))
+            heappush(self.context.timers, (deadline, self._rank, key))
         elif self._close_first(group):
             self.set_timer(group)
 
@@ -180,7 +177,7 @@ class WindowedStream:
                 self._come_late(group, start, chained, counted)
             elif self.state.has_room(seen == NO_CLOCK):
                 window = Window(start, self.calculation.empty(), message.origin, ahead=seen == NO_CLOCK)
-                window.doubtful = start < rule.changed_at
+                window.needs_recompute = start < rule.changed_at
                 group.windows[start] = window
                 heappush(starts, start)
                 self.state.window_count += 1
@@ -200,7 +197,7 @@ class WindowedStream:
         self.calculation.counts.late += counted
         group.closed_to = max(group.closed_to, start + self.rule.interval)
         if (chained or self.rule.delay is None) and start >= EARLIEST:
-            self._owe(group.key, start)
+            self._request_correction(group.key, start)
 
     def _deadline(self, group: Group, start: int) -> int:
         """When, on the arrival clock, the window closes if the group stays idle."""
@@ -209,7 +206,7 @@ class WindowedStream:
         remaining = start + self._lifetime - group.newest
         if remaining <= 0:
             return group.heard + remaining
-        return self.outlet.outages.deadline(group.heard, remaining, self._roots, self.outlet.now)
+        return self.context.outages.deadline(group.heard, remaining, self._roots, self.context.now)
 
     def set_timer(self, group: Group) -> None:
         group.closes_at = NEVER
@@ -219,11 +216,11 @@ class WindowedStream:
                 due += group.heard - group.newest
             if due < group.due:
                 group.due = due
-                heappush(self.outlet.timers, (due, self._rank, group.key))
+                heappush(self.context.timers, (due, self._rank, group.key))
 
     def _close_first(self, group: Group) -> bool:
         """False if the window has to wait for another stream's rows."""
-        start, rule, outlet = group.starts[0], self.rule, self.outlet
+        start, rule, context = group.starts[0], self.rule, self.context
         if start in self._rows_to_come:
             if group.due != _HELD_BACK:
                 group.due = _HELD_BACK
@@ -235,25 +232,25 @@ class WindowedStream:
         if fields := window.finish(self.calculation):
             series = group.series = group.series or self._grouping.series(group.key)
             row = Row(
-                rule.name, rule.target, start, series, fields, outlet.now, window.origin, outlet.position
+                rule.name, rule.target, start, series, fields, context.now, window.origin, context.position
             )
-            outlet.rows.append(row)
+            context.rows.append(row)
             self.calculation.counts.rows += 1
             for reader in self.readers:
                 reader.take(
                     Message(row.topic, row.payload, row.received, start, None, series, row.origin), True
                 )
-        if window.doubtful:
+        if window.needs_recompute:
             takes_all = rule.delay is None or len(self._roots) > 1
-            self._owe(group.key, start, None if takes_all else outlet.now)
+            self._request_correction(group.key, start, None if takes_all else context.now)
         self._announce(window, -1)
         return True
 
-    def _owe(self, key: Key | None, start: int, received_by: int | None = None) -> bool:
-        is_new = self.outlet.owe(self.rule.name, start, key, received_by)
+    def _request_correction(self, key: Key | None, start: int, received_by: int | None = None) -> bool:
+        is_new = self.context.request_correction(self.rule.name, start, key, received_by)
         if is_new:
             for reader in self.readers:
-                reader.doubt(None if key is None else self._grouping.tags(key), start)
+                reader.expect_correction(None if key is None else self._grouping.tags(key), start)
         return is_new
 
     def _announce(self, window: Window, change: int) -> None:

@@ -16,7 +16,7 @@ ROWS = {
     "Firings of one trigger in a day": "data_collection.firing.limits.MAX_IN_A_DAY",
     "Fields kept as a device's last values": "data_collection.firing.last_values.MAX_FIELDS",
     "An expression": "telemetry.expressions.checking.MAX_EXPRESSION_LENGTH",
-    "Open windows in a stream": "streams.windows.open_groups.MOST_OPEN_WINDOWS",
+    "Open windows in a stream": "streams.windows.open_groups.MAX_OPEN_WINDOWS",
     "The results of a request": "streams.influx.results.MAX_ROWS",
     "A YAML file": "workbench.rules.yaml_reader.MAX_FILE_SIZE",
     "`rate`": "generators.datagen.plans.MAX_RATE",

@@ -9,7 +9,7 @@ import pytest
 
 from infrastructure.times import SECOND
 from streams.aggregates import AGGREGATES, aggregate
-from streams.windows import journal, open_groups
+from streams.windows import checkpoint, open_groups
 from telemetry.line_protocol.series import series_of
 from telemetry.messages import Origin, OutageMark
 from tests.streams.windows.driver import Driver, message, point, stream
@@ -50,7 +50,7 @@ def traffic(seed):
 def recent_points(request, monkeypatch):
     monkeypatch.setattr(open_groups, "RECENT_POINTS", request.param)
     monkeypatch.setattr(open_groups.OpenGroups, "_allowance", lambda self: 12)
-    monkeypatch.setattr(journal, "SPARE_WEIGHT", 500)
+    monkeypatch.setattr(checkpoint, "SPARE_WEIGHT", 500)
 
 
 def by_place(rows):

@@ -234,7 +234,7 @@ def test_state_from_a_newer_release_is_refused():
 
 
 def test_points_from_the_future_cannot_use_up_the_open_windows(monkeypatch):
-    monkeypatch.setattr(open_groups, "MOST_OPEN_WINDOWS", 4)
+    monkeypatch.setattr(open_groups, "MAX_OPEN_WINDOWS", 4)
     run = Driver(stream(BY_HOST))
     run.feed(
         *(point(1, 1000 * n, A, v=1) for n in range(1, 6)), *(point(1, 1, {"host": h}, v=1) for h in "bcd")
@@ -244,7 +244,7 @@ def test_points_from_the_future_cannot_use_up_the_open_windows(monkeypatch):
 
 
 def test_a_forgotten_groups_late_point_does_not_replace_its_row(monkeypatch):
-    monkeypatch.setattr(open_groups, "MOST_GROUPS", 3)
+    monkeypatch.setattr(open_groups, "MAX_GROUPS", 3)
     run = Driver(stream(f"{BY_HOST} DELAY 0s"))
     for number in range(10):
         run.feed(point(number * 100, number * 100, {"host": str(number)}, v=1))

@@ -1,16 +1,44 @@
-"""A stream without windows."""
+"""What all running streams have in common, and the stream without windows."""
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
-from streams.effects import Row, StreamCounts
+from streams.effects import Correction, Key, Row, StreamCounts
 from streams.language.conditions import compile_condition
 from streams.rule import StreamRule
 from streams.windows.grouping import Grouping
-from streams.windows.outlet import Outlet
 from telemetry.fields import ABSENT, read_field
 from telemetry.messages import Message, Series
+from telemetry.outages import Outages
+
+
+@dataclass(slots=True)
+class Context:
+    outages: Outages
+    now: int = 0
+    position: int = 0  # of the message in hand
+    timers: list[tuple[int, int, Key]] = field(default_factory=list)  # a heap: due, stream's rank, group
+    rows: list[Row] = field(default_factory=list)
+    corrections: dict[tuple[str, int, int | None], Correction] = field(default_factory=dict)
+
+    def request_correction(
+        self, stream: str, start: int, key: Key | None, received_by: int | None = None
+    ) -> bool:
+        """False if that was pending already."""
+        pending = self.corrections.get((stream, start, received_by))
+        if pending is None:
+            pending = self.corrections[stream, start, received_by] = Correction(
+                stream, start, set(), received_by
+            )
+        if pending.keys is None or key in pending.keys:
+            return False
+        if key is None:
+            pending.keys = None
+        else:
+            pending.keys.add(key)
+        return True
 
 
 class Reader(Protocol):
@@ -18,7 +46,7 @@ class Reader(Protocol):
 
     def take(self, message: Message, chained: bool) -> None: ...
 
-    def doubt(self, tags: Mapping[str, str] | None, time: int) -> None:
+    def expect_correction(self, tags: Mapping[str, str] | None, time: int) -> None:
         """The row with these tags (None for any) and this time is going to be corrected."""
 
     def hold(self, time: int, change: int) -> None:
@@ -26,17 +54,17 @@ class Reader(Protocol):
 
 
 class FilterStream:
-    def __init__(self, rule: StreamRule, grouping: Grouping, outlet: Outlet) -> None:
+    def __init__(self, rule: StreamRule, grouping: Grouping, context: Context) -> None:
         self.rule = rule
         self.readers: list[Reader] = []
         self.grouping = grouping
-        self._outlet = outlet
+        self._context = context
         self._test = compile_condition(rule.condition, grouping.device_key) if rule.condition else None
         self._counts = StreamCounts()
 
     def take(self, message: Message, chained: bool) -> None:
         if row := self.row_of(message):
-            self._outlet.rows.append(row)
+            self._context.rows.append(row)
             for reader in self.readers:
                 series = None if row.series.distinct else row.series
                 passed = Message(row.topic, row.payload, row.received, row.time, None, series, row.origin)
@@ -62,13 +90,15 @@ class FilterStream:
             return None
         self._counts.rows += 1
         row = Row(rule.name, rule.target, message.time, series, fields, message.received, message.origin)
-        row.position = self._outlet.position
+        row.position = self._context.position
         return row
 
-    def doubt(self, tags: Mapping[str, str] | None, time: int) -> None:
-        if self._outlet.owe(self.rule.name, time, None if tags is None else self.grouping.key_of_row(tags)):
+    def expect_correction(self, tags: Mapping[str, str] | None, time: int) -> None:
+        if self._context.request_correction(
+            self.rule.name, time, None if tags is None else self.grouping.key_of_row(tags)
+        ):
             for reader in self.readers:
-                reader.doubt(tags, time)
+                reader.expect_correction(tags, time)
 
     def hold(self, time: int, change: int) -> None:
         for reader in self.readers:

@@ -12,9 +12,7 @@ from typing import Any
 from infrastructure.errors import InputError
 from streams.language.spelling import spell
 from streams.rule import StreamRule
-from streams.windows.group import Group
-from streams.windows.open_groups import OpenGroups
-from streams.windows.window import Window
+from streams.windows.open_groups import Group, OpenGroups, Window
 
 FORMAT = 1
 GROUPS_IN_A_RECORD = 5_000
@@ -32,7 +30,7 @@ def state_name(rule: StreamRule) -> str:
     return blake2b(text.encode(), digest_size=8).hexdigest()
 
 
-class Journal:
+class Checkpoint:
     def __init__(self, name: str, state: OpenGroups) -> None:
         self._name = name
         self._state = state

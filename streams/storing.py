@@ -21,7 +21,7 @@ def record(effects: StreamEffects) -> None:
     if effects.counts:
         _add_counts(effects.counts)
     if effects.corrections:
-        _owe(effects.corrections)
+        _add_corrections(effects.corrections)
     if effects.rows:
         for stream in Stream.objects.exclude(forward_url=""):
             forward(stream, (row for row in effects.rows if row.stream == stream.name))
@@ -42,9 +42,9 @@ def _add_counts(by_stream: dict[str, StreamCounts]) -> None:
         cursor.executemany(_ADD_COUNTS, additions)
 
 
-def _owe(corrections: list[Correction]) -> None:
+def _add_corrections(corrections: list[Correction]) -> None:
     ids = dict(Stream.objects.values_list("name", "pk"))
-    owed = [
+    pending = [
         OwedCorrection(
             stream_id=ids[correction.stream],
             start=correction.start,
@@ -54,4 +54,4 @@ def _owe(corrections: list[Correction]) -> None:
         for correction in corrections
         if correction.stream in ids
     ]
-    OwedCorrection.objects.bulk_create(owed, batch_size=1000)
+    OwedCorrection.objects.bulk_create(pending, batch_size=1000)

@@ -12,7 +12,7 @@ from telemetry.messages import Batch, Message
 
 def take_points(stream: WindowedStream, batch: Batch, received: int, run_timers: Callable[[], None]) -> None:
     assert batch.series and batch.times
-    state, outlet, payloads = stream.state, stream.outlet, batch.payloads
+    state, context, payloads = stream.state, stream.context, batch.payloads
     lanes, changed = state.lanes, state.changed_windows
     is_real, taken, last_taken = batch.origin is None, 0, -1
     columns = batch.series, batch.times, stream.calculation.read_all(payloads), range(len(payloads))
@@ -23,7 +23,7 @@ def take_points(stream: WindowedStream, batch: Batch, received: int, run_timers:
                 if time > group.newest:
                     group.newest, group.heard = time, received
                     if time >= group.closes_at:
-                        outlet.position = position
+                        context.position = position
                         stream.close_passed(group)
                         run_timers()
                     elif group.closes_at - time + received < group.due:
@@ -37,7 +37,7 @@ def take_points(stream: WindowedStream, batch: Batch, received: int, run_timers:
                 if state.held > state.least_room:
                     state.fold_if_full()
                 continue
-        outlet.position = position
+        context.position = position
         stream.take(
             Message(batch.topic, payloads[position], received, time, None, series, batch.origin), False
         )
