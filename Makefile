@@ -43,7 +43,7 @@ bench: .venv/dev-installed ## Run the benchmarks (BENCHMARKS=deliveries)
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || exit; done
 
 pin: .venv/dev-installed ## Write the requirements files from pyproject.toml (ARGS=--upgrade)
-	$(BIN)/uv pip compile $(PINNING) pyproject.toml -o requirements.txt
+	$(BIN)/uv pip compile $(PINNING) pyproject.toml --extra logs -o requirements.txt
 	$(BIN)/uv pip compile $(PINNING) --group dev -c requirements.txt -o requirements-dev.txt
 
 PINNING = --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make pin" $(ARGS)

@@ -22,7 +22,7 @@ WATCHED = {
     "data_collection.eventtype": {"name", "level"},
     "data_collection.requesteddata": {"name", "payload"},
     "generators.generator": {"key", "deliver", "autostart"},
-    "mqtt.broker": {"name", "is_active", "protocol"},
+    "mqtt.broker": {"connections", "name", "is_active", "protocol"},
     "mqtt.subscription": {"filter", "topic"},
     "notifications.notification": {"name", "service", "is_active", "on_fire", "on_end", "level", "group_for"},
     "notifications.mute": {"device", "until"},
