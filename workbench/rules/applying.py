@@ -10,8 +10,7 @@ from infrastructure.models.counters import RULES_REVISION, Counter
 from telemetry.fields import ABSENT
 from workbench.rules.changes import Change, changes_between
 from workbench.rules.exporting import stored_rules
-from workbench.rules.reader import RulesFile
-from workbench.rules.section import Entry, Section, same
+from workbench.rules.section import Entry, RulesFile, Section, same
 from workbench.rules.sections import all_sections
 
 

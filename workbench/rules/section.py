@@ -5,8 +5,9 @@ A backtest reads rules without setting Django up, so a section imports its model
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from cacher.engine import Rules
@@ -15,8 +16,6 @@ from workbench.rules.nodes import Node
 
 if TYPE_CHECKING:
     from django.db.models import Model
-
-    from workbench.rules.reader import RulesFile
 
 Item = TypeVar("Item")
 _ONLY_REFERENCES = re.compile(r"(?:(?:Bearer|Basic|Token) |[a-z0-9]{1,20}://)?(?:\$\{\w+\}[/:@]?)+")
@@ -27,6 +26,28 @@ class Entry(Generic[Item]):
     name: str  # unique in its section, and the same as in `Section.stored`
     item: Item
     node: Node
+
+
+@dataclass(frozen=True)
+class RulesFile:
+    node: Node
+    sections: dict[str, dict[str, Entry[Any]]]  # by the section's key, then by name
+    kinds: "Collection[Section[Any]]"  # every section that a file may have, in order
+
+    def entries(self, section: str) -> list[Entry[Any]]:
+        return list(self.sections.get(section, {}).values())
+
+    def items(self, section: str) -> list[Any]:
+        return [entry.item for entry in self.entries(section)]
+
+    @cached_property
+    def rules(self) -> Rules:
+        """For the engine. Here the file stands alone, so it is an error to use a zone that it lacks."""
+        rules = Rules()
+        for section in self.kinds:
+            with self.node.at(section.key).locating():
+                rules = section.add_to(rules, self)
+        return rules
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,10 +80,10 @@ class Section(ABC, Generic[Item]):
         With `by_name`, the name as typed is `node.key`. A path in the file is relative to `node.file`.
         """
 
-    def check(self, file: "RulesFile") -> None:
+    def check(self, file: RulesFile) -> None:
         """Refuses entries that contradict each other, once the whole file is read."""
 
-    def add_to(self, rules: Rules, file: "RulesFile") -> Rules:
+    def add_to(self, rules: Rules, file: RulesFile) -> Rules:
         """The engine's rules with this section's share. What it needs must be in the file."""
         return rules
 
@@ -81,7 +102,7 @@ class Section(ABC, Generic[Item]):
         raise NotImplementedError
 
     @abstractmethod
-    def prune(self, names: list[str], file: "RulesFile") -> None:
+    def prune(self, names: list[str], file: RulesFile) -> None:
         """Removes these, which are stored but not in the file. Events and history must stay."""
 
 

@@ -1,14 +1,11 @@
 """`asset_models:` gives each model of asset its points."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from generators.assets.registry import ModelSettings, PointSettings
 from workbench.rules.nodes import Node
-from workbench.rules.section import Section, save_changes, without_defaults
-
-if TYPE_CHECKING:
-    from workbench.rules.reader import RulesFile
+from workbench.rules.section import RulesFile, Section, save_changes, without_defaults
 
 
 class AssetModels(Section[ModelSettings]):
@@ -41,7 +38,7 @@ class AssetModels(Section[ModelSettings]):
         save_changes(model, description=item.description)
         model.set_points(list(item.points))
 
-    def prune(self, names: list[str], file: "RulesFile") -> None:
+    def prune(self, names: list[str], file: RulesFile) -> None:
         from generators.assets.models import AssetModel
 
         for model in AssetModel.objects.filter(name__in=names):

@@ -1,15 +1,12 @@
 """`asset_trees:` groups assets, and tags the groups."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from generators.assets.registry import TreeSettings, unknown
 from workbench.rules.nodes import Node
-from workbench.rules.section import Section, save_changes, without_defaults
+from workbench.rules.section import RulesFile, Section, save_changes, without_defaults
 from workbench.rules.sections.assets import tags_in
-
-if TYPE_CHECKING:
-    from workbench.rules.reader import RulesFile
 
 
 class AssetTrees(Section[TreeSettings]):
@@ -43,7 +40,7 @@ class AssetTrees(Section[TreeSettings]):
         save_changes(tree, tags=item.tags)
         tree.assets.set([ids[name] for name in item.assets])
 
-    def prune(self, names: list[str], file: "RulesFile") -> None:
+    def prune(self, names: list[str], file: RulesFile) -> None:
         from generators.assets.models import AssetTree
 
         AssetTree.objects.filter(name__in=names).delete()

@@ -1,14 +1,11 @@
 """`assets:` gives devices their model and tags."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from generators.assets.registry import AssetSettings, Tags, read_tags, unknown
 from workbench.rules.nodes import Node
-from workbench.rules.section import Section, save_changes, without_defaults
-
-if TYPE_CHECKING:
-    from workbench.rules.reader import RulesFile
+from workbench.rules.section import RulesFile, Section, save_changes, without_defaults
 
 
 class Assets(Section[AssetSettings]):
@@ -38,7 +35,7 @@ class Assets(Section[AssetSettings]):
         asset = Asset.objects.filter(device__name=item.name).first() or Asset(name=item.name)  # type: ignore[misc]
         save_changes(asset, model_id=model.pk, tags=item.tags)
 
-    def prune(self, names: list[str], file: "RulesFile") -> None:
+    def prune(self, names: list[str], file: RulesFile) -> None:
         from generators.assets.models import Asset
 
         for name in names:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cacher.engine import Rules
 from infrastructure.errors import InputError
@@ -12,10 +12,7 @@ from infrastructure.storable import check_storable
 from telemetry.devices import MAX_DEVICE_LENGTH, DeviceSettings, device_name
 from telemetry.topic_names import topic_name
 from workbench.rules.nodes import Node
-from workbench.rules.section import Section, delete_unused, save_changes, without_defaults
-
-if TYPE_CHECKING:
-    from workbench.rules.reader import RulesFile
+from workbench.rules.section import RulesFile, Section, delete_unused, save_changes, without_defaults
 
 _SETTINGS = ("expected_on", "retired", "attributes")
 
@@ -55,7 +52,7 @@ class Devices(Section[DeviceSettings]):
         check_storable(device.attributes)
         yield device.name, device
 
-    def add_to(self, rules: Rules, file: "RulesFile") -> Rules:
+    def add_to(self, rules: Rules, file: RulesFile) -> Rules:
         return replace(rules, devices=tuple(file.items(self.key)))
 
     def stored(self) -> dict[str, Any]:
@@ -73,7 +70,7 @@ class Devices(Section[DeviceSettings]):
             retired=item.retired,
         )
 
-    def prune(self, names: list[str], file: "RulesFile") -> None:
+    def prune(self, names: list[str], file: RulesFile) -> None:
         from telemetry.models import Device
 
         delete_unused(Device.objects.get(name=name) for name in names)

@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cacher.engine import Rules
 from data_collection.notifications.rule import LEVELS
 from data_collection.retention import check_retention
 from workbench.rules.nodes import Node
-from workbench.rules.section import Section, delete_unused, save_changes, without_defaults
+from workbench.rules.section import RulesFile, Section, delete_unused, save_changes, without_defaults
 from workbench.rules.sections.topics import FOREVER
-
-if TYPE_CHECKING:
-    from workbench.rules.reader import RulesFile
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +38,7 @@ class EventTypes(Section[EventTypeEntry]):
             check_retention(settings.get("retention", ""))
         yield settings["name"], EventTypeEntry(**settings)
 
-    def add_to(self, rules: Rules, file: "RulesFile") -> Rules:
+    def add_to(self, rules: Rules, file: RulesFile) -> Rules:
         return replace(
             rules, event_types=rules.event_types | {entry.name for entry in file.entries(self.key)}
         )
@@ -57,7 +54,7 @@ class EventTypes(Section[EventTypeEntry]):
 
         save_changes(EventType.objects.filter(name=item.name).first() or EventType(), **asdict(item))
 
-    def prune(self, names: list[str], file: "RulesFile") -> None:
+    def prune(self, names: list[str], file: RulesFile) -> None:
         from data_collection.models import EventType
 
         delete_unused(EventType.objects.get(name=name) for name in names)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cacher.engine import Rules
 from generators.contract import Surroundings
@@ -15,10 +15,7 @@ from infrastructure.errors import InputError
 from telemetry.topic_names import name_clash, pulsar_name
 from telemetry.topics import TopicSettings
 from workbench.rules.nodes import Node
-from workbench.rules.section import Section
-
-if TYPE_CHECKING:
-    from workbench.rules.reader import RulesFile
+from workbench.rules.section import RulesFile, Section
 
 _FLAGS = ("deliver", "autostart")
 
@@ -50,7 +47,7 @@ class Generators(Section[GeneratorEntry]):
         settings = {name: one.value for name, one in given.items() if name not in ("key", "kind", *_FLAGS)}
         yield key, GeneratorEntry(key, kind, settings, Path(node.file).parent, **flags)
 
-    def add_to(self, rules: Rules, file: "RulesFile") -> Rules:
+    def add_to(self, rules: Rules, file: RulesFile) -> Rules:
         topics = {pulsar_name(topic.name): topic for topic in rules.topics}
         _define(file, topics)
         return replace(rules, topics=tuple(topics.values()))
@@ -84,19 +81,19 @@ class Generators(Section[GeneratorEntry]):
                 raise InputError(mistake.message, *mistake.path[1:]) from None  # a file has no such level
             raise
 
-    def prune(self, names: list[str], file: "RulesFile") -> None:
+    def prune(self, names: list[str], file: RulesFile) -> None:
         from generators.models import Generator
 
         for generator in Generator.objects.filter(key__in=names):
             generator.delete()
 
 
-def generators_of(file: "RulesFile") -> list[Definition]:
+def generators_of(file: RulesFile) -> list[Definition]:
     """The file's generators, for the simulated clock."""
     return _define(file, {pulsar_name(topic.settings.name): topic.settings for topic in file.items("topics")})
 
 
-def _define(file: "RulesFile", topics: dict[str, TopicSettings]) -> list[Definition]:
+def _define(file: RulesFile, topics: dict[str, TopicSettings]) -> list[Definition]:
     """Adds to `topics` the fields that the generators set."""
     sections = {key: file.items(key) for key in file.sections}
     definitions = []

@@ -2,17 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gateways.mqtt.access import PROTOCOLS, SECRETS
 from gateways.mqtt.address import parse_address
 from gateways.mqtt.subscription import SubscriptionRule, check_beside
 from infrastructure.errors import InputError
 from workbench.rules.nodes import Node
-from workbench.rules.section import HIDDEN, Entry, Section, hide_secret, save_changes, without_defaults
-
-if TYPE_CHECKING:
-    from workbench.rules.reader import RulesFile
+from workbench.rules.section import (
+    HIDDEN,
+    Entry,
+    RulesFile,
+    Section,
+    hide_secret,
+    save_changes,
+    without_defaults,
+)
 
 _TEXTS = ("client_id", "username", "password", "ca_certificate", "client_certificate", "client_key")
 _DEFAULTS = {"is_active": True, "protocol": PROTOCOLS[0], "connections": 1, **dict.fromkeys(_TEXTS, "")}
@@ -89,7 +94,7 @@ class Brokers(Section[BrokerEntry]):
             if rule not in kept:
                 row.subscriptions.create(**asdict(rule))
 
-    def prune(self, names: list[str], file: "RulesFile") -> None:
+    def prune(self, names: list[str], file: RulesFile) -> None:
         from gateways.mqtt.models import Broker
 
         Broker.objects.filter(name__in=names).delete()

@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from data_collection.notifications.rule import mute_name
 from infrastructure.errors import InputError, suggestion
 from infrastructure.times import from_datetime, parse_time, to_datetime, to_iso
 from workbench.rules.nodes import Node
-from workbench.rules.section import Section, save_changes, without_defaults
-
-if TYPE_CHECKING:
-    from workbench.rules.reader import RulesFile
+from workbench.rules.section import RulesFile, Section, save_changes, without_defaults
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +62,7 @@ class Mutes(Section[MuteEntry]):
             Mute.objects.filter(**muted).first() or Mute(**muted), until=item.until, reason=item.reason
         )
 
-    def prune(self, names: list[str], file: "RulesFile") -> None:
+    def prune(self, names: list[str], file: RulesFile) -> None:
         """Only for a file that has this section: deploying rules must not undo what an operator muted."""
         from data_collection.notifications.models import Mute
 

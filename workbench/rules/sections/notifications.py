@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from data_collection.notifications.rule import LEVELS, NotificationRule
 from infrastructure.errors import InputError, suggestion
 from workbench.rules.nodes import Node
-from workbench.rules.section import HIDDEN, Section, hide_secret, save_changes, without_defaults
-
-if TYPE_CHECKING:
-    from workbench.rules.reader import RulesFile
+from workbench.rules.section import HIDDEN, RulesFile, Section, hide_secret, save_changes, without_defaults
 
 _DEFAULTS = asdict(NotificationRule())
 
@@ -73,7 +70,7 @@ class Notifications(Section[NotificationEntry]):
         save_changes(row, service_url=url, is_active=item.is_active, **columns)
         row.event_types.set(types[name] for name in wanted)
 
-    def prune(self, names: list[str], file: "RulesFile") -> None:
+    def prune(self, names: list[str], file: RulesFile) -> None:
         from data_collection.notifications.models import Notification
 
         Notification.objects.filter(name__in=names).delete()

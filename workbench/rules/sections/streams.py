@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cacher.engine import Rules
 from infrastructure.errors import InputError
@@ -10,10 +10,7 @@ from streams.chains import in_order
 from streams.forward_target import check_credentials, write_url
 from streams.rule import StreamRule, parse_stream
 from workbench.rules.nodes import Node
-from workbench.rules.section import HIDDEN, Section, hide_secret, save_changes, without_defaults
-
-if TYPE_CHECKING:
-    from workbench.rules.reader import RulesFile
+from workbench.rules.section import HIDDEN, RulesFile, Section, hide_secret, save_changes, without_defaults
 
 SETTINGS = ("statement", "description", "is_active", "forward_url", "forward_credentials")
 
@@ -45,7 +42,7 @@ class Streams(Section[StreamEntry]):
             raise InputError('"forward_credentials" needs "forward_url".', "forward_credentials")
         yield rule.name, StreamEntry(rule, settings)
 
-    def add_to(self, rules: Rules, file: "RulesFile") -> Rules:
+    def add_to(self, rules: Rules, file: RulesFile) -> Rules:
         active = [item.rule for item in file.items(self.key) if item.settings["is_active"]]
         return replace(rules, streams=tuple(in_order(active)))
 
@@ -75,7 +72,7 @@ class Streams(Section[StreamEntry]):
             del settings["forward_credentials"]
         save_changes(stream, **settings)
 
-    def prune(self, names: list[str], file: "RulesFile") -> None:
+    def prune(self, names: list[str], file: RulesFile) -> None:
         from streams.models import Stream
 
         Stream.objects.filter(name__in=names).delete()

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cacher.engine import Rules
 from workbench.rules.nodes import Node
-from workbench.rules.section import Entry, Section
+from workbench.rules.section import Entry, RulesFile, Section
 from workbench.rules.trigger_entry import TriggerEntry, read_trigger
-
-if TYPE_CHECKING:
-    from workbench.rules.reader import RulesFile
 
 
 class Triggers(Section[TriggerEntry]):
@@ -23,7 +20,7 @@ class Triggers(Section[TriggerEntry]):
         trigger = read_trigger(node)
         yield trigger.rule.key, trigger
 
-    def check(self, file: "RulesFile") -> None:
+    def check(self, file: RulesFile) -> None:
         """A slip in a type's name would make a second type, without the level that notifications go by."""
         listed = {entry.name for entry in file.entries("event_types")}
         spellings = {_loosely(name): name for name in listed}
@@ -35,7 +32,7 @@ class Triggers(Section[TriggerEntry]):
                     f"only in case or spacing. Did you mean {meant!r}?"
                 )
 
-    def add_to(self, rules: Rules, file: "RulesFile") -> Rules:
+    def add_to(self, rules: Rules, file: RulesFile) -> Rules:
         zones = {zone.name for zone in rules.zones}
         for entry in file.entries(self.key):
             with entry.node.locating():
@@ -58,7 +55,7 @@ class Triggers(Section[TriggerEntry]):
 
         save_triggers(entries)
 
-    def prune(self, names: list[str], file: "RulesFile") -> None:
+    def prune(self, names: list[str], file: RulesFile) -> None:
         from workbench.rules.trigger_saving import delete_triggers
 
         delete_triggers(names)

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cacher.engine import Rules
 from telemetry.zones import ZoneShape
 from workbench.rules.nodes import Node
-from workbench.rules.section import Section, save_changes
-
-if TYPE_CHECKING:
-    from workbench.rules.reader import RulesFile
+from workbench.rules.section import RulesFile, Section, save_changes
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +26,7 @@ class Zones(Section[ZoneEntry]):
         geojson = node.value
         yield node.key, ZoneEntry(ZoneShape.from_geojson(node.key, geojson), geojson)
 
-    def add_to(self, rules: Rules, file: "RulesFile") -> Rules:
+    def add_to(self, rules: Rules, file: RulesFile) -> Rules:
         return replace(rules, zones=tuple(zone.shape for zone in file.items(self.key)))
 
     def stored(self) -> dict[str, Any]:
@@ -43,7 +40,7 @@ class Zones(Section[ZoneEntry]):
         name = item.shape.name
         save_changes(Zone.objects.filter(name=name).first() or Zone(name=name), geojson=item.geojson)
 
-    def prune(self, names: list[str], file: "RulesFile") -> None:
+    def prune(self, names: list[str], file: RulesFile) -> None:
         from telemetry.models import Zone
 
         for name in names:
