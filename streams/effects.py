@@ -19,7 +19,7 @@ class Row:
     fields: Payload
     received: int
     origin: Origin | None = None
-    position: int = 0  # among the messages given to `Windows.add`, of the one that brought it about
+    position: int = 0  # in the batch given to `Windows.take`, of the message before which it comes
 
     @property
     def tags(self) -> dict[str, str]:

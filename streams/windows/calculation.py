@@ -1,18 +1,21 @@
 """From a stream's points to the fields of a row."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import compress
 from operator import itemgetter
 from typing import Any
 
-from streams.aggregates import AGGREGATES, VALUES, Summary, Times, storable, usable
+import orjson
+
+from infrastructure.storable import storable_json
+from streams.aggregates import AGGREGATES, VALUES, Summary, storable, usable
 from streams.effects import StreamCounts
 from streams.language.conditions import compile_condition
 from streams.language.syntax import Name, walk
 from streams.rule import StreamRule
-from telemetry.fields import ABSENT, own_key, path_steps, read_field
+from telemetry.fields import ABSENT, own_key, path_steps, read_column, read_field
 from telemetry.messages import Payload
 
 MAX_KEPT_VALUES = 2_000_000  # by one stream, for median and percentile
@@ -29,11 +32,14 @@ class Calculation:
         self.kept_values = 0
         parts = walk(rule.condition) if rule.condition else ()
         self.tested = {part.name for part in parts if isinstance(part, Name)}
-        self._fields = tuple(
-            dict.fromkeys([*(column.field for column in rule.columns), *sorted(self.tested)])
-        )
+        self._aggregated = tuple(dict.fromkeys(column.field for column in rule.columns))
+        self._fields = tuple(dict.fromkeys([*self._aggregated, *sorted(self.tested)]))
         self._are_plain = all(path_steps(field) == (field,) for field in self._fields)
-        self.read = _reader(self._fields, self._are_plain)
+        # A line is a JSON array of the aggregated fields, and of the time if a call needs it.
+        self._needs_times = any(
+            AGGREGATES[column.function].summary.fold_by_arrival for column in rule.columns
+        )
+        self._width = len(self._aggregated) + self._needs_times
 
         slots: dict[tuple[str, Summary], int] = {}
         self._slots = [
@@ -45,7 +51,7 @@ class Calculation:
         self._value_slots = [slot for (_, summary), slot in slots.items() if summary is VALUES]
         self._summaries_of_fields = [
             [(slot, summary) for (name, summary), slot in slots.items() if name == field]
-            for field in dict.fromkeys(column.field for column in rule.columns)
+            for field in self._aggregated
         ]
         self._want_numbers = [
             any(summary.takes == "numbers" for _, summary in wanted) for wanted in self._summaries_of_fields
@@ -59,38 +65,77 @@ class Calculation:
             for column, slot in zip(rule.columns, self._slots, strict=True)
         ]
         direct = [
-            (c.name, self._fields.index(c.field), AGGREGATES[c.function].of_floats) for c in rule.columns
+            (column.name, slice(self._fields.index(column.field), None, self._width), call)
+            for column in rule.columns
+            if (call := AGGREGATES[column.function].of_floats)
         ]
-        self._direct = [(name, place, call) for name, place, call in direct if call]
-        if self.test or len(self._direct) < len(direct):
-            self._direct = []
+        self._direct = direct if len(direct) == len(rule.columns) else []
 
-    def of_floats(self, points: Sequence[Point]) -> Payload | None:
-        """The fields of a window with just these points, if the quick way can give them."""
-        if not self._direct or set(map(type, chain.from_iterable(points))) != _FLOATS:
+    def of_floats(self, values: list[Any]) -> Payload | None:
+        """The fields of a window with just these values, point after point, if the quick way can give them."""
+        if not self._direct or set(map(type, values)) != _FLOATS or not math.isfinite(sum(values)):
             return None
-        # That bound rules out NaN and infinities, and any sum that could overflow.
-        if not math.hypot(*chain.from_iterable(points)) < 1e300:
+        try:
+            return {name: call(values[column]) for name, column, call in self._direct}
+        except OverflowError:
             return None
-        columns = list(zip(*points, strict=True))
-        return {name: call(columns[place]) for name, place, call in self._direct}
 
     def empty(self) -> Summaries:
         return [None] * self._size
 
-    def read_all(self, payloads: list[Payload]) -> list[Point]:
+    def point(self, payload: Payload) -> Point:
+        if self._are_plain:
+            return tuple(map(payload.get, self._fields))
+        return [None if (value := read_field(payload, field)) is ABSENT else value for field in self._fields]
+
+    def points(self, payloads: list[Payload]) -> list[Point]:
+        """`point` for each."""
         if self._are_plain:
             with suppress(LookupError):
                 getter = itemgetter(*(own_key(payloads[0], field) for field in self._fields))
                 return list(map(getter, payloads) if len(self._fields) > 1 else zip(map(getter, payloads)))
-        return list(map(self.read, payloads))
+        return list(map(self.point, payloads))
+
+    def line(self, point: Point, time: int) -> bytes:
+        values = point[: len(self._aggregated)]
+        if self._needs_times:
+            values = (*values, time)
+        try:
+            return orjson.dumps(values, option=orjson.OPT_APPEND_NEWLINE)
+        except TypeError:
+            return f"{storable_json(values)}\n".encode()
+
+    def lines(self, payloads: list[Payload], times: list[int]) -> list[bytes]:
+        """The `line` of each one's `point`."""
+        columns = [read_column(payloads, field) for field in self._aggregated]
+        with suppress(TypeError):
+            text = orjson.dumps(list(zip(*columns, *[times] * self._needs_times, strict=True)))
+            if b'"' in text:  # or else no value is missing, since ABSENT is written as text
+                columns = [[None if value is ABSENT else value for value in column] for column in columns]
+                text = orjson.dumps(list(zip(*columns, *[times] * self._needs_times, strict=True)))
+            lines = (b"]\n[".join(text[1:-1].split(b"],[")) + b"\n").splitlines(keepends=True)
+            if len(lines) == len(payloads):  # or else a value was cut in two
+                return lines
+        return list(map(self.line, map(self.point, payloads), times))
 
     def passes(self, point: Point) -> bool:
         return self.test is None or self.test(dict(zip(self._fields, point, strict=True)))
 
-    def fold(self, summaries: Summaries, times: Times, points: Sequence[Point], by_arrival: bool) -> None:
-        columns = zip(self._summaries_of_fields, self._want_numbers, zip(*points, strict=True), strict=False)
-        for wanted, wants_numbers, values in columns:
+    def fold(
+        self, summaries: Summaries, times: list[int], points: list[Point], lines: bytearray, by_arrival: bool
+    ) -> None:
+        if self.test and points:  # only now is it known which values stand
+            passing = list(map(self.passes, points))
+            times, points = list(compress(times, passing)), list(compress(points, passing))
+        columns: list[Sequence[Any]] = list(zip(*points, strict=True))
+        if lines:
+            flat, width = values_of_lines(lines), self._width
+            times = times + (flat[width - 1 :: width] if self._needs_times else [0] * (len(flat) // width))
+            more = [flat[place::width] for place in range(len(self._aggregated))]
+            columns = [[*a, *b] for a, b in zip(columns, more, strict=False)] or [*more]
+        for wanted, wants_numbers, values in zip(
+            self._summaries_of_fields, self._want_numbers, columns, strict=False
+        ):
             present_times, present, numbers = usable(times, values, wants_numbers)
             for slot, summary in wanted:
                 column = numbers if summary.takes == "numbers" else present
@@ -132,7 +177,6 @@ class Calculation:
         return False
 
 
-def _reader(fields: tuple[str, ...], are_plain: bool) -> Callable[[Payload], Point]:
-    if are_plain:
-        return lambda payload: tuple(map(payload.get, fields))
-    return lambda payload: [None if (v := read_field(payload, field)) is ABSENT else v for field in fields]
+def values_of_lines(lines: bytearray) -> list[Any]:
+    """All in one list, line after line."""
+    return orjson.loads(lines.replace(b"]\n[", b",")) if lines else []

@@ -1,33 +1,38 @@
 """All streams, as the one object that the engine drives. It has no I/O and no clock of its own."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from heapq import heappop
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from heapq import heappop, merge
 from operator import attrgetter
 from typing import Any
 
-from infrastructure.times import NEVER
+from infrastructure.times import EARLIEST
 from streams.chains import in_order
 from streams.effects import Row, StreamCounts, StreamEffects
 from streams.rule import StreamRule
 from streams.windows.checkpoint import state_name
-from streams.windows.fast_path import take_points
+from streams.windows.fast_path import take_batch
 from streams.windows.grouping import groupings
 from streams.windows.recomputing import messages_in
 from streams.windows.stream import Context, FilterStream
 from streams.windows.windowed import WindowedStream
-from telemetry.messages import Batch, Message
+from telemetry.messages import Batch
 from telemetry.outages import Outages
+from telemetry.topic_names import EVENTS_TOPIC
 from telemetry.topics import TopicSettings
 
 SPARE_TIMERS = 10_000
+MIN_FAST_BATCH = 6  # messages; fewer are not worth reading by column
+_IN_ORDER = attrgetter("rank", "key")
 
 
 class Windows:
     """Rows go to the streams that read them in here. The caller passes them to triggers and history."""
 
-    def __init__(self, outages: Outages) -> None:
+    def __init__(self, outages: Outages, fast: bool = True) -> None:
+        """Unless it is `fast`, each message is taken by itself: the reference for tests."""
+        self._is_fast = fast
         self._context = Context(outages)
         self._streams: list[WindowedStream | FilterStream] = []  # each after those that it reads
         self._windowed: dict[int, WindowedStream] = {}  # by place in that list
@@ -81,67 +86,33 @@ class Windows:
     @property
     def next_due(self) -> int:
         """No window closes by idling before this time on the arrival clock."""
-        timers = self._context.timers
-        return min(timers[0][0], NEVER) if timers else NEVER
+        return self._context.next_due
 
     def take(self, batch: Batch, start: int) -> tuple[int, list[Row]]:
-        """As `add`, for a batch that has been read."""
-        first, last = batch.received_at(0), batch.received_at(-1)
-        if batch.series and first == last and not start:
-            return len(batch.payloads), self.add_points(replace(batch, received=first))
-        if not start:
-            self._messages = batch.messages()
-        return self.add(self._messages, start)
+        """Takes a batch that has been read, from `start` on, and closes the windows that fall due among its messages.
 
-    def add(self, messages: Sequence[Message], start: int = 0) -> tuple[int, list[Row]]:
-        """Takes one topic's messages from `start` on, and returns where it stopped and the rows so far.
-
-        It stops before a message at or after `next_due`, so that the caller can run all its timers in order.
+        Returns where it stopped, and the rows. With a stream on events it takes one moment of arrival at a time,
+        since the events of that moment have to come before the next.
         """
-        context, timers = self._context, self._context.timers
-        given, stop = len(context.rows), len(messages)
-        takers = (
-            [stream.take for stream in self._readers.get(messages[start].topic, ())] if start < stop else []
-        )
-        for position in range(start, stop):
-            message = messages[position]
-            now = message.received
-            if timers and timers[0][0] <= now and position > start:
-                stop = position
-                break
-            context.now, context.position = now, position
-            for take in takers:
-                take(message, False)
-            if timers and timers[0][0] <= now:  # a window that had waited for these rows
-                self._run_timers(now)
+        context, timers, arrivals = self._context, self._context.timers, batch.received_each()
+        stop = bisect_right(arrivals, arrivals[start], start) if self.watches(EVENTS_TOPIC) else len(arrivals)
+        given, part, last, context.position = len(context.rows), batch.part(start, stop), -1, start
+        steps = [self._steps(stream, part, start) for stream in self._readers.get(batch.topic, ())]
+        for position in steps[0] if len(steps) == 1 else merge(*steps):
+            if position != last:
+                now, last = arrivals[position], position
+                if timers and timers[0] <= now:
+                    self._run_timers(now, arrivals)
+                context.now, context.position = now, position
+        self._run_timers(arrivals[stop - 1], arrivals)
+        context.now = arrivals[stop - 1]
         self._sweep_timers()
         return stop, context.rows[given:]
 
-    def add_points(self, batch: Batch) -> list[Row]:
-        """As `add`, but faster, for a whole batch with series and times that arrived at one moment."""
-        context, timers, streams = self._context, self._context.timers, self._readers.get(batch.topic, [])
-        given, now = len(context.rows), batch.received
-        assert isinstance(now, int)
-        windowed = [stream for stream in streams if isinstance(stream, WindowedStream)]
-        # Streams can take the batch one after another only if no third one sees the order of their rows.
-        if len(windowed) < len(streams) or (len(streams) > 1 and any(stream.readers for stream in streams)):
-            return self.add(list(messages_in([batch])))[1]
-
-        def run_timers() -> None:
-            if timers and timers[0][0] <= now:
-                self._run_timers(now)
-
-        context.now = now
-        for stream in windowed:
-            take_points(stream, batch, now, run_timers)
-        if len(windowed) > 1:
-            context.rows[given:] = sorted(context.rows[given:], key=attrgetter("position"))
-        self._sweep_timers()
-        return context.rows[given:]
-
-    def run_due(self, now: int) -> list[Row]:
-        given = len(self._context.rows)
-        self._run_timers(now)
+    def run_due(self, now: int, until: int = EARLIEST) -> list[Row]:
+        """Closes the windows that are due `now`, and then those due by `until`, each at its own time."""
+        given, self._context.now = len(self._context.rows), now
+        self._run_timers(now if self.watches(EVENTS_TOPIC) else max(now, until))
         return self._context.rows[given:]
 
     def close_all(self, now: int) -> list[Row]:
@@ -192,22 +163,47 @@ class Windows:
             stream.hold_readers()
         self._set_timers()
 
-    def _run_timers(self, now: int) -> None:
-        timers, self._context.now = self._context.timers, now
-        while timers and timers[0][0] <= now:
-            due, rank, key = heappop(timers)
-            self._windowed[rank].run_timer(key, due)
+    def _steps(self, stream: WindowedStream | FilterStream, batch: Batch, first: int) -> Iterator[int]:
+        """The stream takes a message after it has yielded its position."""
+        if self._is_fast and len(batch.payloads) >= MIN_FAST_BATCH and isinstance(stream, WindowedStream):
+            return take_batch(stream, batch, first)
+        return _take_each(stream, batch, first)
+
+    def _run_timers(self, until: int, arrivals: Sequence[int] = ()) -> None:
+        context, timers, streams = self._context, self._context.timers, self._windowed
+        while timers and timers[0] <= until:
+            due = heappop(timers)
+            if due > context.now:
+                context.now = due
+                if arrivals:
+                    context.position = bisect_left(arrivals, due, context.position)
+            groups = context.waiting.pop(due)
+            context.timer_count -= len(groups)
+            if len(groups) > 1:
+                groups.sort(key=_IN_ORDER)
+            for group in groups:
+                if group.due == due:
+                    streams[group.rank].run_timer(group)
+                    if timers and timers[0] < due:  # a window that had waited for this row
+                        self._run_timers(due - 1)
 
     def _sweep_timers(self) -> None:
         """A timer that moves earlier leaves its old entry behind."""
-        count = len(self._context.timers) - SPARE_TIMERS
+        count = self._context.timer_count - SPARE_TIMERS
         if count > 0 and count > 2 * sum(stream.state.window_count for stream in self._windowed.values()):
             self._set_timers()
 
     def _set_timers(self) -> None:
         self._context.timers.clear()
+        self._context.waiting, self._context.timer_count = {}, 0
         for stream in self._windowed.values():
             stream.set_timers()
+
+
+def _take_each(stream: WindowedStream | FilterStream, batch: Batch, first: int) -> Iterator[int]:
+    for position, message in enumerate(messages_in([batch]), first):
+        yield position
+        stream.take(message, False)
 
 
 def _identity(rule: StreamRule) -> tuple[str, int, str]:

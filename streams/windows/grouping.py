@@ -1,7 +1,8 @@
 """Which group a message belongs to, and the tags and device of that group's rows."""
 
 from collections.abc import Iterable, Mapping
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, repeat
 
 import orjson
 
@@ -9,7 +10,7 @@ from streams.chains import in_order
 from streams.effects import Key
 from streams.rule import StreamRule
 from telemetry.devices import device_name
-from telemetry.fields import ABSENT, read_field
+from telemetry.fields import ABSENT, read_column, read_field
 from telemetry.line_protocol.series import series_of
 from telemetry.messages import Payload, Series
 from telemetry.topics import NO_FIELD, TopicSettings
@@ -37,6 +38,15 @@ class Grouping:
             )
         return self.key_of_row(tags | dict(zip(self.names, values, strict=True)))
 
+    def keys(self, payloads: list[Payload]) -> Iterable[Key]:
+        """`key` for each of these JSON messages."""
+        columns: list[Iterable[str]] = []
+        for name in sorted({*self.names, self.device_key} - {""}) if self.all_tags else self.names:
+            values = read_column(payloads, name)
+            texts = values if set(map(type, values)) == {str} else map(key_text, values)
+            columns += [repeat(name), texts] if self.all_tags else [texts]
+        return zip(*columns, strict=False) if columns else repeat(())
+
     def is_settled_by(self, tags: Mapping[str, str]) -> bool:
         """Whether all points with these tags fall in one group."""
         return all(name in tags for name in self.names)
@@ -51,11 +61,14 @@ class Grouping:
         return dict(zip(names, values, strict=True))
 
     def series(self, key: Key) -> Series:
-        tags = self.tags(key)
-        device = device_name(tags.get(self.device_key))
-        return Series(
-            tags, device or series_of({name: value for name, value in tags.items() if value}).device
-        )
+        return _series((key[::2], key[1::2]) if self.all_tags else (self.names, key), self.device_key)
+
+
+@lru_cache(maxsize=2**16)  # so that streams which group alike share it
+def _series(names_and_values: tuple[Key, Key], device_key: str) -> Series:
+    tags = dict(zip(*names_and_values, strict=True))
+    device = device_name(tags.get(device_key))
+    return Series(tags, device or series_of({name: value for name, value in tags.items() if value}).device)
 
 
 def groupings(streams: Iterable[StreamRule], topics: Mapping[str, TopicSettings]) -> dict[str, Grouping]:

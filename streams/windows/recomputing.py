@@ -79,12 +79,14 @@ def recompute(
                     continue
                 if len(windows) == MAX_OPEN_WINDOWS:
                     raise InputError(f'A window of "{rule.name}" has more than {MAX_OPEN_WINDOWS:,} groups.')
-                windows[key] = Window(start, calculation.empty(), message.origin)
+                windows[key] = Window(start, rule.window_end(start))
+                windows[key].origin = message.origin
             window = windows[key]
             window.origin = message.origin and window.origin
             window.by_arrival |= message.series is None or message.series.distinct
             received = max(received, message.received)
-            held += window.put(None, message.time, calculation.read(message.payload))
+            line = calculation.line(calculation.point(message.payload), message.time)
+            held += window.put(None, message.time, line)
             if held > RECENT_POINTS + len(windows):
                 held -= sum(window.fold_older(calculation) for window in windows.values())
         for key, window in sorted(windows.items()):

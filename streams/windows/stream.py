@@ -3,12 +3,15 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from heapq import heappush
 from typing import Protocol
 
+from infrastructure.times import NEVER
 from streams.effects import Correction, Key, Row, StreamCounts
 from streams.language.conditions import compile_condition
 from streams.rule import StreamRule
 from streams.windows.grouping import Grouping
+from streams.windows.open_groups import Group
 from telemetry.fields import ABSENT, read_field
 from telemetry.messages import Message, Series
 from telemetry.outages import Outages
@@ -16,12 +19,29 @@ from telemetry.outages import Outages
 
 @dataclass(slots=True)
 class Context:
+    """What all streams share: the arrival clock, the timers, and where rows and corrections go."""
+
     outages: Outages
     now: int = 0
     position: int = 0  # of the message in hand
-    timers: list[tuple[int, int, Key]] = field(default_factory=list)  # a heap: due, stream's rank, group
+    timers: list[int] = field(default_factory=list)  # a heap of the times in `waiting`
+    waiting: dict[int, list[Group]] = field(default_factory=dict)  # also those whose timer has moved since
+    timer_count: int = 0
     rows: list[Row] = field(default_factory=list)
     corrections: dict[tuple[str, int, int | None], Correction] = field(default_factory=dict)
+
+    @property
+    def next_due(self) -> int:
+        return min(self.timers[0], NEVER) if self.timers else NEVER
+
+    def set_timer(self, group: Group, due: int) -> None:
+        group.due = due
+        self.timer_count += 1
+        if groups := self.waiting.get(due):
+            groups.append(group)
+        else:
+            self.waiting[due] = [group]
+            heappush(self.timers, due)
 
     def request_correction(
         self, stream: str, start: int, key: Key | None, received_by: int | None = None

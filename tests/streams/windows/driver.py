@@ -1,6 +1,7 @@
 """Drives the windows as the engine does. Times are in seconds."""
 
 from collections import Counter
+from itertools import groupby
 
 import orjson
 
@@ -28,12 +29,21 @@ def point(received, time, tags, **fields):
     return sent
 
 
+def batches(*messages):
+    for (topic, origin, is_json), run in groupby(messages, lambda m: (m.topic, m.origin, m.series is None)):
+        *columns, series = map(
+            list, zip(*((m.payload, m.received, m.time, m.series) for m in run), strict=True)
+        )
+        yield Batch(topic, *columns, None if is_json else series, origin)
+
+
 def brief(rows):
     return [(row.time // SECOND, *row.tags.values(), row.fields) for row in rows]
 
 
 class Driver:
-    def __init__(self, *streams, **topic):
+    def __init__(self, *streams, fast=True, **topic):
+        self.fast = fast
         self.streams, self.topics = streams, {"/m": TopicSettings("/m", **topic)}
         self.outages, self.clock, self.stored = Outages(), 0, {}
         self.rows, self.corrections, self.counts = [], [], Counter()
@@ -41,7 +51,7 @@ class Driver:
         self.restart()
 
     def restart(self):
-        self.windows = Windows(self.outages)
+        self.windows = Windows(self.outages, self.fast)
         self.configure(*self.streams)
         self.windows.restore({key: orjson.loads(text) for key, text in self.stored.items()})
 
@@ -50,21 +60,12 @@ class Driver:
         self.windows.configure(streams, self.topics)
 
     def feed(self, *messages):
-        start = 0
-        while start < len(messages):
-            self._run_timers(messages[start].received)
-            start, _ = self.windows.add(messages, start)
-            self.clock = messages[start - 1].received
-        return self._commit(messages)
-
-    def feed_points(self, *messages):
-        """The fast way, for points that arrive together."""
-        first = messages[0]
-        self._run_timers(first.received)
-        payloads, times, series = zip(*((m.payload, m.time, m.series) for m in messages), strict=True)
-        self.windows.add_points(
-            Batch(first.topic, [*payloads], first.received, [*times], [*series], first.origin)
-        )
+        for batch in batches(*messages):
+            start = 0
+            while start < len(batch.payloads):
+                self._run_timers(batch.received[start])
+                start, _ = self.windows.take(batch, start)
+                self.clock = batch.received[start - 1]
         return self._commit(messages)
 
     def advance(self, seconds):
@@ -79,17 +80,13 @@ class Driver:
         self.finish()
         with FinalRows(self.streams, self.topics.values()) as final:
             for messages, effects in self._history:
-                batches = [
-                    Batch(m.topic, [m.payload], m.received, [m.time], m.series and [m.series])
-                    for m in messages
-                ]
-                final.keep(batches, effects, {})
+                final.keep(batches(*messages), effects, {})
             return list(final.rows())
 
     def _run_timers(self, now):
         while self.windows.next_due <= now:
             self.clock = max(self.clock, self.windows.next_due)
-            self.windows.run_due(self.clock)
+            self.windows.run_due(self.clock, now if self.fast else self.clock)
         self.clock = now
 
     def _commit(self, messages=()):

@@ -3,7 +3,7 @@
 import pytest
 
 from telemetry.topics import TopicSettings
-from tests.streams.windows.driver import Driver, message, stream
+from tests.streams.windows.driver import Driver, batches, message, stream
 
 FILTER = 'v FROM "/m" WHERE v > 0'
 WINDOWS = 'mean(v) FROM "/m" GROUP BY time(1m)'
@@ -11,10 +11,10 @@ WINDOWS = 'mean(v) FROM "/m" GROUP BY time(1m)'
 
 def counts_after(before, after):
     driver = Driver(stream(before))
-    driver.windows.add([message(1, 1, d="a", v=1), message(2, 2, d="a", v=2)])
+    driver.windows.take(*batches(message(1, 1, d="a", v=1), message(2, 2, d="a", v=2)), 0)
     driver.topics = {"/m": TopicSettings("/m", device_field="d")}
     driver.configure(*map(stream, after))
-    driver.windows.add([message(3, 3, d="a", v=3)])
+    driver.windows.take(*batches(message(3, 3, d="a", v=3)), 0)
     counts = driver.windows.take_effects().counts["s"]
     assert driver.windows.take_effects().counts == {}
     return counts.points, counts.rows, counts.open_windows

@@ -49,7 +49,7 @@ def traffic(seed):
 @pytest.fixture(autouse=True, params=[0, 20_000], ids=["folding", "holding"])
 def recent_points(request, monkeypatch):
     monkeypatch.setattr(open_groups, "RECENT_POINTS", request.param)
-    monkeypatch.setattr(open_groups.OpenGroups, "_allowance", lambda self: 12)
+    monkeypatch.setattr(open_groups.OpenGroups, "max_held", lambda self: request.param + 12)
     monkeypatch.setattr(checkpoint, "SPARE_WEIGHT", 500)
 
 
@@ -107,30 +107,57 @@ def plainly_computed(messages):
     return rows
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_the_fast_way_for_points_equals_the_plain_one(seed):
-    floats = stream('mean(v), sum(v), min(w), max(w), count(w) FROM "/m" GROUP BY time(20s), * DELAY 3s')
-    tagged = stream("""last(v) FROM "/m" WHERE host != 'a' GROUP BY time(7s), cpu""", "tagged", "/tagged")
-    reader = stream('sum(sum_v) FROM "/out" GROUP BY time(1m)', "reader", "/read")
-    rules = [(floats, tagged), (floats, reader), (floats, tagged, reader)][seed % 3]
-    fast, plain, chance = Driver(*rules), Driver(*rules), random.Random(seed)
+FLOATS = stream('mean(v), sum(v), min(w), max(w), count(w) FROM "/m" GROUP BY time(20s), * DELAY 3s')
+OTHERS = [
+    stream("""last(v), first(w) FROM "/m" WHERE host != 'a' GROUP BY time(7s), cpu""", "tagged", "/tagged"),
+    stream('sum(sum_v) FROM "/out" GROUP BY time(1m) DELAY 0s', "reader", "/read"),
+    stream(
+        'stddev(v), median("a.x") FROM "/m" WHERE v > 0.3 GROUP BY time(9s), "a.k" DELAY 0s', "deep", "/out"
+    ),
+    stream('v AS sum_v FROM "/m" WHERE v > 0.9', "filter", "/out"),
+    stream('mean(v), max("a.x") FROM "/m" WHERE v < 0.8 GROUP BY time(30s)', "all", "/all"),
+]
+ODD_VALUES = [2, None, "7", "],[", [[1], [2]], True, {"a": "\n"}, 1e308, "absent"]
+
+
+def mixed_batches(chance):
+    """JSON messages and points, real and simulated, that arrive together or one by one."""
     series = [series_of({"host": host, "cpu": cpu}) for host in "ab" for cpu in "01"]
     time = received = 1000
-    for _ in range(60):
+    share_of_json = chance.choice([0, 0.5, 1])
+    for _ in range(50):
         received += chance.choice([0, 1, 4, 30])
         origin, batch = chance.choice([None] * 9 + [Origin("g", 1, 1)]), []
-        for _ in range(chance.randint(1, 30)):
-            time = min(time + chance.choice([0, 1]), received + 2)
-            chosen, fields = (
-                chance.choice(series),
-                {"v": chance.random(), "w": chance.choice([0.1, 0.7] * 30 + [2, None])},
-            )
-            sent = point(received, time - chance.choice([0] * 20 + [1, 9, 40, -400]), chosen.tags, **fields)
-            batch.append(replace(sent, series=chosen, origin=origin))
-        fast.feed_points(*batch)
+        is_json, gaps = chance.random() < share_of_json, chance.choice([[0], [0, 0.25, 1]])
+        for _ in range(chance.randint(1, 40)):
+            received += chance.choice(gaps)
+            time = min(time + chance.choice([0, 1, 2]), received + 2)
+            fields = {"v": chance.random(), "w": chance.choice([0.1, 0.7] * 90 + ODD_VALUES)}
+            fields["a"] = {"x": chance.random(), "k": chance.choice(["k", "k", 7])}
+            if chance.random() < 0.02:
+                del fields[chance.choice("vwa")]
+            chosen, sent_at = chance.choice(series), time - chance.choice([0] * 20 + [1, 9, 40, -400])
+            sent = message(received, sent_at, **chosen.tags, **fields)
+            batch.append(replace(sent, series=None if is_json else chosen, origin=origin))
+        yield batch
+
+
+@pytest.mark.parametrize("seed", range(12 * EFFORT))
+def test_the_fast_path_equals_taking_each_message_by_itself(seed, monkeypatch):
+    chance = random.Random(seed)
+    monkeypatch.setattr(open_groups, "MAX_SERIES", chance.choice([5, 1000, 1000]))
+    rules = FLOATS, *chance.sample(OTHERS, chance.randint(0, len(OTHERS)))
+    device_field = chance.choice(["", "host"])
+    fast, plain = (Driver(*rules, fast=is_fast, device_field=device_field) for is_fast in (True, False))
+    for batch in mixed_batches(chance):
+        fast.feed(*batch)
         plain.feed(*batch)
         if chance.random() < 0.2:
             fast.restart()
+        if chance.random() < 0.1:
+            kind, has_ended = chance.choice(["outage", "heartbeat"]), chance.random() < 0.7
+            for run in (fast, plain):
+                run.outages.mark(OutageMark(run.clock, "web", has_ended, kind=kind))
     assert (fast.finish(), fast.counts) == (plain.finish(), plain.counts)
     assert [replace(row, position=0) for row in fast.rows] == [replace(row, position=0) for row in plain.rows]
     assert fast.corrections == plain.corrections

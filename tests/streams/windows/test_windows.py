@@ -7,7 +7,7 @@ from infrastructure.times import HOUR, SECOND
 from streams.effects import Correction
 from streams.windows import calculation, open_groups
 from telemetry.messages import Origin, OutageMark
-from tests.streams.windows.driver import Driver, brief, message, point, stream
+from tests.streams.windows.driver import Driver, batches, brief, message, point, stream
 
 A, B = {"host": "a"}, {"host": "b"}
 SUM = 'sum(v) AS v FROM "/m" GROUP BY time(1m)'
@@ -23,14 +23,22 @@ def test_an_idle_group_closes_on_its_own_clock():
     assert run.advance(1070) == [(0, "a", {"v": 1})]
 
 
-def test_adding_stops_where_a_window_falls_due():
+def test_a_window_that_falls_due_within_a_batch_closes_in_its_place():
     windows = Driver(stream(f"{SUM} DELAY 0s")).windows
-    assert windows.add([message(10, 10, v=1), message(59, 20, v=1), message(99, 21, v=1)])[0] == 2
+    stop, [row] = windows.take(*batches(message(10, 10, v=1), message(59, 20, v=2), message(120, 21, v=4)), 0)
+    assert (stop, row.position, row.received, row.fields) == (3, 2, 99 * SECOND, {"v": 3})
+
+
+def test_with_a_stream_on_events_each_moment_is_taken_by_itself():
+    on_events = stream('count(id) FROM "/tidegate/events" GROUP BY time(1m)', "events", "/events")
+    windows = Driver(stream(SUM), on_events).windows
+    [batch] = batches(*(message(received, 1, v=1) for received in (1, 1, 2, 3)))
+    assert [windows.take(batch, start)[0] for start in (0, 2, 3)] == [2, 3, 4]
 
 
 def test_a_row_names_the_point_that_closed_its_window():
     windows = Driver(stream(f"{SUM} DELAY 0s")).windows
-    stop, rows = windows.add([message(500, time, v=1) for time in (10, 20, 70, 80, 130)])
+    stop, rows = windows.take(*batches(*(message(500, time, v=1) for time in (10, 20, 70, 80, 130))), 0)
     assert (stop, [row.position for row in rows]) == (5, [2, 4])
 
 
@@ -228,7 +236,7 @@ def test_a_dropped_streams_state_is_deleted(restarts):
 def test_state_from_a_newer_release_is_refused():
     run = Driver(stream(SUM))
     run.feed(message(1, 1, v=1))
-    run.stored = {key: text.replace(b'"format":1', b'"format":2') for key, text in run.stored.items()}
+    run.stored = {key: text.replace(b'"format":2', b'"format":3') for key, text in run.stored.items()}
     with pytest.raises(InputError, match="newer Tidegate"):
         run.restart()
 
