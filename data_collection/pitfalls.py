@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from data_collection.trigger_rule import TriggerRule
 from infrastructure.errors import InputError
-from telemetry.expressions.inputs import Input, inputs_of
+from telemetry.expressions.inputs import inputs_of
 
 MAY_BE_PITFALL = "[&|^~]"  # a pattern that narrows a search of stored conditions
 
@@ -55,9 +55,7 @@ def _may_be(node: ast.expr, wanted: bool, lacking: set[str]) -> bool:
         case ast.BoolOp():
             joined = all if isinstance(node.op, ast.And) == wanted else any
             return joined(_may_be(operand, wanted, lacking) for operand in node.values)
-    needs = {
-        Input.named(name).variable for name in inputs_of(node) if Input.named(name).function != "changed"
-    }
+    needs = {one.variable for one in inputs_of(node).values() if one.function != "changed"}
     has_way_round = any(
         isinstance(one, ast.IfExp) or getattr(one, "id", "") == "default" for one in ast.walk(node)
     )

@@ -29,8 +29,8 @@ class NewerFormatError(InputError):
     """It stops the reader. To skip the data would lose what an upgrade can still read."""
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.5) -> str:
     """A sentence, with its leading space, that offers the nearest known word; empty if none is near."""
     spellings = {name.casefold(): name for name in known}
-    nearest = get_close_matches(word.casefold(), spellings, n=1, cutoff=0.5)
+    nearest = get_close_matches(word.casefold(), spellings, n=1, cutoff=cutoff)
     return f' Did you mean "{spellings[nearest[0]]}"?' if nearest else ""

@@ -1,18 +1,28 @@
 """Checks an expression against the language, and rewrites it into the few forms that the evaluators know.
 
-In a checked tree `prev(x)` and its kin are plain names, a method is a function, an attribute is a key, each
-comparison has two sides, and every node has its `source`.
+In a checked tree `prev(x)`, windows and fleet functions are plain names, a method is a function, an
+attribute is a key, each comparison has two sides, and every node has its `source`.
 """
 
 import ast
 import warnings
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
 from infrastructure.errors import InputError, suggestion
+from infrastructure.times import format_duration, parse_duration
 from telemetry.expressions.brackets import misused_bit_operator
-from telemetry.expressions.functions import FUNCTIONS, MAX_INTEGER_BITS, STRING_METHODS
-from telemetry.expressions.inputs import HISTORY_FUNCTIONS, ZONES, Input, inputs_of
+from telemetry.expressions.expression import Expression
+from telemetry.expressions.functions import (
+    CONSTANTS,
+    FUNCTIONS,
+    MAX_INTEGER_BITS,
+    STRING_METHODS,
+    Function,
+    Kind,
+)
+from telemetry.expressions.inputs import ZONES, Input, inputs_of, name_for
 from telemetry.expressions.operators import ARITHMETIC
 from telemetry.expressions.reference import Unknown, evaluate
 from telemetry.values import is_null
@@ -97,8 +107,10 @@ class Checker:
                 raise self._mistake(node, f"has a number of more than {MAX_INTEGER_BITS:,} bits.")
             case ast.Constant(value=str() | int() | float() as value) if not is_null(value):
                 return ast.Constant(value)
+            case ast.Name(name) if name in CONSTANTS and name not in self.names:
+                return ast.Constant(CONSTANTS[name])
             case ast.Name():
-                return ast.Name(self._variable(node))
+                return name_for(Input("", variable := self._variable(node)), variable)
             case ast.BoolOp():
                 return ast.BoolOp(node.op, [check(value) for value in node.values])
             case ast.UnaryOp():
@@ -135,7 +147,7 @@ class Checker:
                 arguments = [check(argument) for argument in (method.value, *node.args)]
                 return ast.Call(ast.Name(f".{method.attr}"), arguments, [])
             case ast.Call(func=ast.Name() as function, keywords=[]):
-                return self._call(node, function, [check(argument) for argument in node.args])
+                return self._call(node, self._function(function), [check(argument) for argument in node.args])
         raise self._mistake(node, "uses something that conditions do not have.")
 
     def _key_as_written(self, node: ast.Attribute) -> str:
@@ -171,26 +183,70 @@ class Checker:
             _set_source(pair, ast.unparse(ast.Compare(ast.Name(left.source), [op], [ast.Name(right.source)])))
         return ast.BoolOp(ast.And(), pairs)
 
-    def _call(self, node: ast.Call, function: ast.Name, arguments: list[ast.expr]) -> ast.expr:
-        name = function.id
-        if name in HISTORY_FUNCTIONS:
-            if len(node.args) != 1 or not isinstance(node.args[0], ast.Name):
-                raise self._mistake(node, f"must give {name}() one variable, as in {name}(x).")
-            return ast.Name(Input(name, self._variable(node.args[0])).name)
-        if name != "default" and name not in FUNCTIONS:
-            hint = suggestion(name, [*FUNCTIONS, *HISTORY_FUNCTIONS, "default"])
-            raise self._mistake(function, f'calls "{name}", which is not a function.{hint}')
-        fewest, most = (2, 2) if name == "default" else (FUNCTIONS[name].fewest, FUNCTIONS[name].most)
-        if not fewest <= len(arguments) <= most:
-            takes = fewest if fewest == most else f"{fewest} to {most}"
-            raise self._mistake(node, f"gives {name}() {len(arguments)} values, but it takes {takes}.")
+    def _function(self, node: ast.Name) -> Function:
+        if (name := node.id) in FUNCTIONS:
+            return FUNCTIONS[name]
+        meant = f"{name}_over" if f"{name}_over" in FUNCTIONS else name
+        hint = suggestion(meant, FUNCTIONS, cutoff=0.75) if len(name) > 2 else ""
+        known = ", ".join(FUNCTIONS)
+        raise self._mistake(node, f'calls "{name}", which is not a function.{hint} There are: {known}.')
+
+    def _call(self, node: ast.Call, function: Function, arguments: list[ast.expr]) -> ast.expr:
+        name, takes = function.name, function.takes
+        if function.kind is Kind.HISTORY:
+            match arguments:
+                case [ast.Name(variable)] if variable in self.names:
+                    return name_for(Input(name, variable), f"{name}({variable})")
+            raise self._mistake(node, f"must give {name}() one variable, as in {name}(x).")
+        if len(arguments) not in takes:
+            given = f"{len(arguments)} value{'s' * (len(arguments) != 1)}"
+            wanted = takes[0] if len(takes) == 1 else f"{takes[0]} to {takes[-1]}"
+            raise self._mistake(node, f"gives {name}() {given}, but it takes {wanted}: {function.signature}.")
+        if function.kind is not Kind.PLAIN:
+            return self._window_or_fleet(node, function, arguments)
         if name == "inside":
             if isinstance(arguments[2], ast.Constant):
                 self.zones.add(str(arguments[2].value))
-            arguments.append(_set_source(ast.Name(ZONES), ZONES))
+            arguments.append(_set_source(name_for(Input("zones"), ZONES), ZONES))
         return ast.Call(ast.Name(name), arguments, [])
+
+    def _window_or_fleet(self, node: ast.Call, function: Function, trees: list[Any]) -> ast.Name:
+        name, length = function.name, 0
+        if function.has_length:
+            length, trees = self._length(node.args[-1], function), trees[:-1]
+        arguments = tuple(Expression(tree.source, tree) for tree in trees)
+        for inner in (one for argument in arguments for one in argument.inputs.values() if one.arguments):
+            problem = f"has {inner.function}() inside {name}(). Windows and fleet functions do not nest."
+            raise self._mistake(node, problem)
+        if not any(argument.variables for argument in arguments):
+            problem = f"must give {name}() a variable, with no quotes, as in {function.signature}."
+            raise self._mistake(node, problem)
+        words = [ast.unparse(written) for written in node.args[: len(arguments)]]
+        words += [f'"{format_duration(length)}"'] if length else []
+        return name_for(Input(name, "", arguments, length), f"{name}({', '.join(words)})")
+
+    def _length(self, node: ast.expr, function: Function) -> int:
+        problem = f"must give {function.name}() a length in quotes, above zero, as in {function.signature}."
+        try:
+            match node:
+                case ast.Constant(str(text)) if length := parse_duration(text):
+                    return length
+        except InputError as mistake:
+            problem = f"gives {function.name}() a length that cannot be used: {mistake.message}"
+        raise self._mistake(node, problem)
 
 
 def _set_source(node: ast.expr, source: str) -> ast.expr:
     node.source = source  # type: ignore[attr-defined]
     return node
+
+
+def parse_expression(text: object, names: Collection[str]) -> Expression:
+    """Raises InputError with a message that follows its subject, as in `trigger "hot" uses "tmep", ...`."""
+    return _parsed(str(text).strip().replace("\r\n", "\n").replace("\r", "\n"), frozenset(names))
+
+
+@lru_cache(maxsize=20_000)  # all rules are loaded again whenever one changes
+def _parsed(text: str, names: frozenset[str]) -> Expression:
+    checker = Checker(text, names)
+    return Expression(text, checker.checked_tree(), checker.zones, checker.pitfall)

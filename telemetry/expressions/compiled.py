@@ -42,7 +42,7 @@ NAMESPACE: dict[str, Any] = {
     "NUMERIC": frozenset((int, float, bool)),
     "as_boolean": as_boolean,
     "truth_of": truth_of,
-    **{f"call_{name}": function.call for name, function in FUNCTIONS.items()},
+    **{f"call_{name}": function.call for name, function in FUNCTIONS.items() if function.call},
     **{f"method_{name}": method for name, method in STRING_METHODS.items()},
     **{op.__name__: function for op, function in (ARITHMETIC | COMPARISONS).items()},
     **{f"text_{op.__name__}": function for op, function in ON_WRITTEN_TEXT.items()},

@@ -1,11 +1,11 @@
 import ast
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 from telemetry.expressions import reference
-from telemetry.expressions.checking import Checker
 from telemetry.expressions.compiled import compile_source, python_source, truth_source
+from telemetry.expressions.functions import Kind
 from telemetry.expressions.inputs import Input, inputs_of
 from telemetry.expressions.reference import Unknown
 
@@ -19,8 +19,8 @@ class Expression:
         self.zones = frozenset(zones)  # those named outright in `inside`
         # Why it does not mean what it seems to, worded as a refusal. It can be evaluated all the same.
         self.pitfall = pitfall
-        # By name, such as `volts`, `prev(volts)` and `zones()`.
-        self.inputs = {name: Input.named(name) for name in sorted(inputs_of(tree))}
+        # By name, such as `volts`, `prev(volts)`, `mean_over(volts, "10s")` and `zones()`.
+        self.inputs: dict[str, Input[Expression]] = dict(sorted(inputs_of(tree).items()))
 
     def __repr__(self) -> str:
         return f"Expression({self.text!r})"
@@ -46,9 +46,25 @@ class Expression:
             return reference.truth(self.tree, values)
 
     @property
+    def all_inputs(self) -> dict[str, Input["Expression"]]:
+        """With those that the arguments of its windows and fleet functions read."""
+        arguments = [argument for one in self.inputs.values() for argument in one.arguments]
+        return {name: one for part in (self, *arguments) for name, one in part.inputs.items()}
+
+    @property
     def variables(self) -> set[str]:
-        """Those that it reads, directly or through a function such as `prev`."""
-        return {one.variable for one in self.inputs.values() if one.variable}
+        """Those that it reads, directly or through a function."""
+        return {one.variable for one in self.all_inputs.values() if one.variable}
+
+    @property
+    def own_variables(self) -> set[str]:
+        """Those that it reads of one device: outside the `fleet_` functions. `nearest` is of one device."""
+        own = [one for one in self.inputs.values() if not one.function.startswith("fleet_")]
+        within = (name for one in own for argument in one.arguments for name in argument.variables)
+        return {*within, *(one.variable for one in own if one.variable)}
+
+    def uses(self, kind: Kind) -> bool:
+        return any(one.kind is kind for one in self.all_inputs.values())
 
     def parts(self) -> Iterator["Expression"]:
         """The pieces that `and`, `or` and `not` join."""
@@ -89,14 +105,3 @@ def _joined(node: ast.expr) -> Iterator[ast.expr]:
         yield from _joined(node.operand)
     else:
         yield node
-
-
-def parse_expression(text: object, names: Collection[str]) -> Expression:
-    """Raises InputError with a message that follows its subject, as in `trigger "hot" uses "tmep", ...`."""
-    return _parsed(str(text).strip().replace("\r\n", "\n").replace("\r", "\n"), frozenset(names))
-
-
-@lru_cache(maxsize=20_000)  # all rules are loaded again whenever one changes
-def _parsed(text: str, names: frozenset[str]) -> Expression:
-    checker = Checker(text, names)
-    return Expression(text, checker.checked_tree(), checker.zones, checker.pitfall)

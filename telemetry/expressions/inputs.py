@@ -1,24 +1,35 @@
-"""What an expression reads: its variables, functions of their earlier values, and the zones."""
+"""What an expression reads: its variables, the functions that the engine works out, and the zones."""
 
 import ast
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-# For each, whether it needs the value before the latest.
-HISTORY_FUNCTIONS = {"prev": True, "changed": True, "rate": True, "age": False, "last": False}
+from telemetry.expressions.functions import FUNCTIONS, Kind
+
+ZONES = "zones()"
+Argument = TypeVar("Argument")  # an Expression, which is made of these
 
 
-class Input(NamedTuple):
-    function: str  # one of HISTORY_FUNCTIONS; "" for the variable itself; "zones", which has no variable
-    variable: str
+@dataclass(frozen=True, slots=True)
+class Input(Generic[Argument]):
+    """What a name in a checked tree stands for. The name is its key among an expression's values."""
+
+    function: str  # "" for the variable itself; "zones", which has no variable
+    variable: str = ""  # none for a window or a fleet function, which have arguments
+    arguments: tuple[Argument, ...] = ()
+    window: int = 0  # its length; 0 for `since`
 
     @property
-    def name(self) -> str:
-        """Its name in a checked tree, and its key among an expression's values, such as `prev(volts)`."""
-        return f"{self.function}({self.variable})" if self.function else self.variable
+    def kind(self) -> Kind:
+        return FUNCTIONS[self.function].kind if self.function in FUNCTIONS else Kind.PLAIN
 
     @property
     def needs_previous(self) -> bool:
-        return HISTORY_FUNCTIONS.get(self.function, False)
+        return self.function in ("prev", "changed", "rate")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter((self.function, self.variable))
 
     @classmethod
     def named(cls, name: str) -> "Input":
@@ -26,11 +37,20 @@ class Input(NamedTuple):
         return cls(function, variable)
 
 
-ZONES = Input("zones", "").name
+def name_for(one: Input, name: str) -> ast.Name:
+    node = ast.Name(name)
+    node.input = one  # type: ignore[attr-defined]
+    return node
 
 
-def inputs_of(tree: ast.expr) -> set[str]:
-    """The names that a checked tree reads."""
-    nodes = list(ast.walk(tree))
-    called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
-    return {node.id for node in nodes if isinstance(node, ast.Name) and id(node) not in called}
+def input_of(node: ast.Name) -> Input:
+    return node.input  # type: ignore[attr-defined]
+
+
+def inputs_of(tree: ast.expr) -> dict[str, Input]:
+    """Those that a checked tree reads, by name."""
+    return {
+        node.id: input_of(node)
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Name) and hasattr(node, "input")
+    }

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from infrastructure.errors import InputError
-from telemetry.expressions import Input, Unknown, parse_expression, reference
+from telemetry.expressions import Input, Kind, Unknown, parse_expression, reference
 from telemetry.expressions.compiled import NAMESPACE, compile_source, python_source, truth_source
 from tests.support.effort import EFFORT
 
@@ -284,3 +284,53 @@ def test_a_bit_operator_that_joins_comparisons_is_a_pitfall(text, advice):
 )
 def test_bit_operators_that_mean_what_they_seem_to(text):
     assert parse_expression(text, NAMES).pitfall == ""
+
+
+def test_a_window_is_one_input_however_it_is_written():
+    texts = 'mean_over(a-prev(b), "90s") > temp', "mean_over( (a - prev( b )),'1m 30s' )>temp"
+    one, other = (parse_expression(text, NAMES) for text in texts)
+    assert one.canonical == other.canonical
+    name = 'mean_over(a - prev(b), "1m30s")'  # saved windows are found by it
+    assert list(one.inputs) == list(other.inputs) == [name, "temp"]
+    window = one.inputs[name]
+    assert (window.function, window.kind, window.window) == ("mean_over", Kind.WINDOW, 90 * 10**9)
+    assert window.arguments[0].evaluate({"a": 5, "prev(b)": 2}) == 3
+    assert one.variables == {"a", "b", "temp"}
+    assert [name for name, read in one.all_inputs.items() if read.needs_previous] == ["prev(b)"]
+    assert one.truth({name: 2, "temp": 1}) is True
+    assert one.truth({"temp": 1}) == Unknown(f"{name} has no value yet")
+
+
+@pytest.mark.parametrize(
+    ("text", "own"),
+    [
+        ("fleet_count(a > 1) > fleet_max(b)", ""),
+        ("a > fleet_mean(a + b)", "a"),
+        ("nearest(a, b) < 2", "ab"),
+        ("since(a) > fleet_min(b)", "a"),
+    ],
+)
+def test_own_variables_lie_outside_fleet_functions(text, own):
+    assert parse_expression(text, NAMES).own_variables == set(own)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("mean_over(a)", 'takes 2: mean_over(x, "10s")'),
+        ("mean_over(a, 10)", "a length in quotes"),
+        ("mean_over(a, b)", "a length in quotes"),
+        ("mean_over(a, '0s')", "above zero"),
+        ("mean_over(a, 'long')", "a length that cannot be used"),
+        ("mean_over('a', '1s')", "a variable, with no quotes"),
+        ("since(a, '1s')", "takes 1"),
+        ("ever(mean_over(a, '1s') > 1, '5s')", "mean_over() inside ever()"),
+        ("fleet_count(since(a) > 1)", "do not nest"),
+        ("max_over(nearest(a, b), '1s')", "do not nest"),
+        ("prev(since(a))", "one variable"),
+    ],
+)
+def test_a_window_that_cannot_be_kept_is_refused(text, message):
+    with pytest.raises(InputError) as refused:
+        parse_expression(text, NAMES)
+    assert message in refused.value.message

@@ -12,8 +12,7 @@ import orjson
 from data_collection.effects import EventOpened
 from infrastructure.errors import InputError, suggestion
 from streams.loading import load_streams
-from telemetry.expressions.checking import HISTORY_FUNCTIONS
-from telemetry.expressions.functions import FUNCTIONS
+from telemetry.expressions.functions import CONSTANTS, FUNCTIONS
 from telemetry.fields import ABSENT, DEVICE, FieldRef, parse_field_ref, path_steps, read_field
 from telemetry.history.catalog import fields_seen
 from telemetry.models import Device, LastValues, Topic
@@ -96,7 +95,7 @@ def variable_name(field: str) -> str:
     name = re.sub(r"[^a-z0-9]+", "_", last.lower()).strip("_") or "value"
     if name[0].isdigit():
         return f"value_{name}"
-    is_taken = keyword.iskeyword(name) or name in (*FUNCTIONS, *HISTORY_FUNCTIONS, "true", "false", "none")
+    is_taken = keyword.iskeyword(name) or name in (*FUNCTIONS, *CONSTANTS, "true", "false", "none")
     return f"{name}_value" if is_taken else name
 
 
