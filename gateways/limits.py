@@ -15,17 +15,16 @@ from django.db import DatabaseError
 from django.http import HttpRequest
 
 from infrastructure.errors import InputError
-from telemetry.bus.contract import BusUnavailableError, Entry
+from telemetry.bus.contract import BusUnavailableError, refusal_entry
 from telemetry.bus.intake import publish_entries
 from telemetry.capacity import why_no_new_device, why_no_new_topic
 from telemetry.messages import Batch
 from telemetry.models import Census, Device, LastValues, Topic
-from telemetry.models.topics import MAX_EXCERPT_LENGTH
 from telemetry.payloads import TooLargeError
 from telemetry.reading.names import find_device_field
 from telemetry.reading.reader import SERIES, read_devices
 from telemetry.reading.search import FIRST_LOOKS
-from telemetry.topic_names import MAX_TOPIC_LENGTH, name_clash, pulsar_name
+from telemetry.topic_names import name_clash, pulsar_name
 from telemetry.topics import TopicSettings
 
 MAX_BODY_SIZE = 32 * 2**20  # both as sent and unpacked
@@ -76,7 +75,6 @@ def _among(topics: Collection[str], known: dict[str, str]) -> dict[str, str]:
     return {topic: name_clash(topic, owner) for topic, owner in owners.items() if owner != topic}
 
 
-TRUSTED_SECONDS = 2.0
 _NAMES_AT_ONCE = 900
 
 _census: tuple[float, Census | None] = (0.0, None)  # and until when it stands
@@ -130,16 +128,8 @@ def _unknown(topic: str, devices: set[str]) -> set[str]:
     return devices - known
 
 
-# What a way in refuses is listed with the rejected messages, since a device's answer is seldom read.
-
-
-def refusal_entry(topic: str, body: bytes, reason: str) -> Entry:
-    options = {"topic": f"/{topic.strip('/')}"[:MAX_TOPIC_LENGTH], "reason": reason[:MAX_EXCERPT_LENGTH]}
-    return Entry("", body[: MAX_EXCERPT_LENGTH + 1], "rejected", options=options)
-
-
 def list_refusals(refused: Iterable[tuple[str, bytes, str]]) -> None:
-    """Each is a topic, what was sent, and why it was refused. The sender is told in any case."""
+    """Each is a topic, what was sent, and why it was refused. The sender is told too, but seldom listens."""
     with suppress(BusUnavailableError, InputError):
         if entries := [refusal_entry(*one) for one in refused]:
             publish_entries(entries)

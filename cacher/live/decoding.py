@@ -9,7 +9,7 @@ import orjson
 
 from gateways.mqtt.entries import RETAINED, outage_source, read_heartbeat
 from infrastructure.errors import InputError, NewerFormatError
-from telemetry.bus.contract import Arrival, MessageRun
+from telemetry.bus.contract import CHECKED, Arrival, MessageRun
 from telemetry.bus.heartbeat import FIRST
 from telemetry.line_protocol.entries import batch_of
 from telemetry.messages import Batch, OutageMark, Rejection
@@ -52,7 +52,10 @@ def _joined(batches: list[Batch]) -> Batch:
     payloads = [payload for batch in batches for payload in batch.payloads]
     received = [moment for batch in batches for moment in batch.received_each()]
     first = batches[0]
-    return Batch(first.topic, payloads, received, origin=first.origin, retained=first.retained)
+    bodies = [batch.body.strip() for batch in batches if batch.body and batch.payloads]
+    items = (body[1:-1] if body.startswith(b"[") else body for body in bodies)
+    body = b"[%b]" % b",".join(items) if all(batch.body for batch in batches) else None
+    return Batch(first.topic, payloads, received, origin=first.origin, body=body, retained=first.retained)
 
 
 def _decode(arrival: Arrival | MessageRun) -> Iterator[Input]:
@@ -74,7 +77,8 @@ def _decode(arrival: Arrival | MessageRun) -> Iterator[Input]:
         elif entry.kind == "lines":
             yield batch_of(entry, received)
         else:
-            value, body = parse_json(entry.body)
+            is_checked = CHECKED in entry.options
+            value, body = (orjson.loads(entry.body), entry.body) if is_checked else parse_json(entry.body)
             yield Batch(
                 entry.topic,
                 value if type(value) is list else [value],

@@ -1,7 +1,7 @@
 """Messages from one broker, as the bus entries that they become."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from zlib import crc32
 
@@ -11,7 +11,7 @@ from gateways.mqtt.payloads import encode_messages, excerpt, read_values
 from gateways.mqtt.retained import Seen, digest
 from gateways.mqtt.subscription import DEVICE, SubscriptionRule, shared, topic_patterns
 from infrastructure.errors import InputError
-from telemetry.bus.contract import Entry
+from telemetry.bus.contract import CHECKED, Entry, refusal_entry
 from telemetry.devices import MAX_DEVICE_LENGTH, device_name
 from telemetry.topics import NO_FIELD
 
@@ -32,15 +32,16 @@ class _Route:
 class _Draft:
     topic: str
     options: dict[str, str]
-    is_rejected: bool = False
+    refusal: str = ""
     bodies: list[bytes] = field(default_factory=list)
     receipts: list[str] = field(default_factory=list)
 
     def entry(self) -> Entry:
         options = self.options | {RECEIPTS: "".join(self.receipts)}
-        if self.is_rejected:
-            return Entry("", self.bodies[0], "rejected", options=options)
-        return Entry(self.topic, b"[%b]" % b",".join(self.bodies), options=options)
+        if self.refusal:
+            entry = refusal_entry(self.topic, self.bodies[0], self.refusal)
+            return replace(entry, options=entry.options | options)
+        return Entry(self.topic, b"[%b]" % b",".join(self.bodies), options=options | {CHECKED: YES})
 
 
 class _Drafts:
@@ -95,7 +96,7 @@ class Inbox:
                 body = encode_messages(value, route.naming)
             except InputError as mistake:
                 reason = f'{mistake} It came on the MQTT topic "{message.topic[:200]}".'
-                draft = drafts.alone(_Draft("", {"topic": route.topic, "reason": reason}, is_rejected=True))
+                draft = drafts.alone(_Draft(route.topic, {}, reason))
                 body = excerpt(payload)
             else:
                 if message.is_resent:  # so that the cacher can drop it unread

@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from infrastructure.errors import InputError
+from telemetry.bus.contract import MAX_REFUSAL_LENGTH
 from telemetry.payloads import MAX_DEPTH, parse_each, parse_json, whole_number
 
 MAX_PAYLOAD_SIZE = 2**20
@@ -17,7 +18,6 @@ _MAX_ENCODED_SIZE = 3 * MAX_PAYLOAD_SIZE  # it must fit one message on any bus
 # Numbers and flags as printf and Python write them, which JSON does not allow.
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[+-]?(?:nan|inf)", re.IGNORECASE)
 _WHOLE_NUMBER = re.compile(r"([+-]?)0*([0-9]+)")
-_EXCERPT = 4000  # characters, which is more than the list of rejected messages shows
 _OPEN, _CLOSE = b"{}"
 _FLAGS = {"true": True, "false": False}
 
@@ -50,7 +50,7 @@ def encode_messages(value: Any, device: dict[str, str]) -> bytes:
 def excerpt(payload: bytes) -> bytes:
     """For the list of rejected messages, which shows only text."""
     try:
-        text = payload.decode()[:_EXCERPT]
+        text = payload.decode()[:MAX_REFUSAL_LENGTH]
     except UnicodeDecodeError:
         return b""
     return text.encode() if "".join(text.split()).isprintable() else b""

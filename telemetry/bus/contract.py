@@ -5,12 +5,17 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from telemetry.messages import Origin
+from telemetry.topic_names import MAX_TOPIC_LENGTH
 
 # json: an array of messages, or one message. lines: line protocol.
 # pulse: proof that Tidegate can receive. outage: an OutageMark as JSON.
 # rejected: a message that could not be read; the options hold its topic and the reason.
 # heartbeat: proof that an MQTT broker answers (gateways/mqtt/entries.py).
 Kind = Literal["json", "lines", "pulse", "outage", "rejected", "heartbeat"]
+
+# An option of a json entry: its body is strict JSON within every limit, as `parse_json` gives it back.
+CHECKED = "checked"
+MAX_REFUSAL_LENGTH = 4000  # which is more than the list of rejected messages shows
 
 # Where the cacher stands in each partition. A key names the bus and the partition; the rest is the bus's own.
 Positions = dict[str, str]
@@ -34,6 +39,12 @@ class Entry:
     key: str | None = None  # an entry that repeats a key is dropped by the cacher
     origin: Origin | None = None
     options: dict[str, str] = field(default_factory=dict)  # what its kind needs, such as a precision
+
+
+def refusal_entry(topic: str, body: bytes, reason: str) -> Entry:
+    """What a gateway refuses is listed with the rejected messages."""
+    options = {"topic": f"/{topic.strip('/')}"[:MAX_TOPIC_LENGTH], "reason": reason[:MAX_REFUSAL_LENGTH]}
+    return Entry("", body[:MAX_REFUSAL_LENGTH], "rejected", options=options)
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ import orjson
 from infrastructure.errors import InputError
 from telemetry.bus import pairing
 from telemetry.bus.connection import get_bus
-from telemetry.bus.contract import Bus, BusUnavailableError, Entry
+from telemetry.bus.contract import CHECKED, Bus, BusUnavailableError, Entry
 from telemetry.messages import Origin, OutageMark
 from telemetry.topic_names import is_reserved, topic_name
 
@@ -26,6 +26,11 @@ def json_entry(topic: str, payloads: Any, key: str | None = None, origin: Origin
     """`payloads` is one message or a list of them, or the same as JSON bytes."""
     body = payloads if isinstance(payloads, bytes) else orjson.dumps(payloads)
     return Entry(topic_name(topic), body, "json", key, origin)
+
+
+def checked_entry(topic: str, body: bytes, key: str | None = None) -> Entry:
+    """For a body that `parse_json` gave back, which the cacher then need not check again."""
+    return Entry(topic_name(topic), body, "json", key, options={CHECKED: "1"})
 
 
 def outage_entry(mark: OutageMark) -> Entry:
