@@ -25,6 +25,7 @@ class TopicSerializer(ValidatedSerializer):
                 "time_unit",
                 "timezone",
                 "each",
+                "fields",
             ),
             *("max_delay", "retention", "messages", *ODDITIES, "examples", "doubts", "last_received"),
             "suggested_max_delay",

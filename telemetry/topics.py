@@ -1,4 +1,4 @@
-"""How a topic's messages give their device and their time."""
+"""How a topic's messages give their device, their time and their computed fields."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -6,8 +6,11 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from infrastructure.errors import InputError, suggestion
 from infrastructure.times import TIME_UNITS
+from telemetry.fields import path_steps
 from telemetry.reading.clocks import time_fields_in
+from telemetry.reading.formulas import Formulas
 from telemetry.reading.names import find_device_field
+from telemetry.topic_names import EVENTS_TOPIC
 
 NO_FIELD = "none"
 
@@ -28,6 +31,7 @@ class TopicSettings:
     time_unit: str = ""
     each: str = ""
     unconfirmed: tuple[str, ...] = ()  # the settings whose `none` no user is known to have chosen
+    formulas: Formulas = Formulas()
     zone: ZoneInfo = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -38,6 +42,15 @@ class TopicSettings:
             raise InputError(f'"{self.timezone}" is not a time zone.{hint}', "timezone") from None
         if self.time_unit and self.time_unit not in TIME_UNITS:
             raise InputError(f'"{self.time_unit}" is not a unit of time. Use s, ms, us or ns.', "time_unit")
+
+    def check_formulas(self) -> None:
+        """For settings that a user gives. The device and the time are read before any formula."""
+        if self.formulas and self.name == EVENTS_TOPIC:
+            raise InputError(f"{EVENTS_TOPIC} has no computed fields.", "fields")
+        for setting in ("device_field", "time_field"):
+            if (name := path_steps(getattr(self, setting))[0]) in self.formulas.texts:
+                problem = f'"{name}" cannot be both the {setting} and a computed field.'
+                raise InputError(problem, "fields", str(name))
 
     def completed_from(self, payload: dict[str, Any]) -> "TopicSettings":
         """These settings, with each unset field that this message has under a usual name, and else `none`."""
@@ -56,6 +69,7 @@ ODDITIES = {
     "ahead": "From the future",  # by more than five minutes
     "untimed": "No readable time",
     "corrected": "Time corrected",
+    "uncomputed": "Formula failed",
 }
 
 

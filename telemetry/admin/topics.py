@@ -57,7 +57,17 @@ class RejectedMessageAdmin(ReadOnlyAdmin):
         return code(rejected.payload)
 
 
-_SETTINGS = ["name", "device_field", "time_field", "time_unit", "timezone", "each", "max_delay", "retention"]
+_SETTINGS = [
+    "name",
+    "device_field",
+    "time_field",
+    "time_unit",
+    "timezone",
+    "each",
+    "max_delay",
+    "retention",
+    "fields",
+]
 _last_received = moment_of("last_received", "last message")
 
 
@@ -85,6 +95,7 @@ class TopicAdmin(ValidatedAdmin):
         "ahead",
         "untimed",
         "corrected",
+        "uncomputed",
         "rejections",
         "lag",
         "fields_and_values",

@@ -6,13 +6,15 @@ attribute is a key, each comparison has two sides, and every node has its `sourc
 
 import ast
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any
 
 from infrastructure.errors import InputError, suggestion
 from infrastructure.times import format_duration, parse_duration
 from telemetry.expressions.brackets import misused_bit_operator
+from telemetry.expressions.comprehensions import TAKE_COMPREHENSIONS, Slot, each_of, reads_item
 from telemetry.expressions.expression import Expression
 from telemetry.expressions.functions import (
     CONSTANTS,
@@ -25,6 +27,7 @@ from telemetry.expressions.functions import (
 from telemetry.expressions.inputs import ZONES, Input, inputs_of, name_for
 from telemetry.expressions.operators import ARITHMETIC
 from telemetry.expressions.reference import Unknown, evaluate
+from telemetry.fields import MAX_FIELD_LENGTH
 from telemetry.values import is_null
 
 MAX_EXPRESSION_LENGTH = 4000
@@ -41,6 +44,7 @@ class Checker:
         self.names = names
         self.zones: set[str] = set()
         self.pitfall = ""
+        self._items: list[str] = []  # of the comprehensions around, of which only the last can be read
         self._lines = self.text.encode(errors="replace").split(b"\n")
 
     def checked_tree(self) -> ast.expr:
@@ -86,7 +90,8 @@ class Checker:
         line = self._lines[node.lineno - 1]
         source = line[node.col_offset : node.end_col_offset].decode() if on_one_line else ast.unparse(node)
         _set_source(checked, source)
-        if isinstance(checked, ast.BinOp | ast.UnaryOp | ast.Call) and not inputs_of(checked):
+        is_computed = isinstance(checked, ast.BinOp | ast.UnaryOp | ast.Call)
+        if is_computed and not inputs_of(checked) and not reads_item(checked):
             return self._folded(node, checked, source)
         return checked
 
@@ -107,6 +112,11 @@ class Checker:
                 raise self._mistake(node, f"has a number of more than {MAX_INTEGER_BITS:,} bits.")
             case ast.Constant(value=str() | int() | float() as value) if not is_null(value):
                 return ast.Constant(value)
+            case ast.Name(name) if name in self._items:
+                if name != self._items[-1]:
+                    problem = f'uses the item "{name}" in another comprehension, or in a function of time or devices.'
+                    raise self._mistake(node, problem)
+                return Slot(id=0)  # type: ignore[call-arg]
             case ast.Name(name) if name in CONSTANTS and name not in self.names:
                 return ast.Constant(CONSTANTS[name])
             case ast.Name():
@@ -147,7 +157,12 @@ class Checker:
                 arguments = [check(argument) for argument in (method.value, *node.args)]
                 return ast.Call(ast.Name(f".{method.attr}"), arguments, [])
             case ast.Call(func=ast.Name() as function, keywords=[]):
-                return self._call(node, self._function(function), [check(argument) for argument in node.args])
+                return self._call(node, self._function(function), check)
+            case ast.GeneratorExp() | ast.ListComp():
+                takers = ", ".join(TAKE_COMPREHENSIONS)
+                raise self._mistake(
+                    node, f"has a comprehension that is not the only value of one of {takers}."
+                )
         raise self._mistake(node, "uses something that conditions do not have.")
 
     def _key_as_written(self, node: ast.Attribute) -> str:
@@ -155,9 +170,11 @@ class Checker:
         line = self._lines[(node.end_lineno or node.lineno) - 1]
         return line[: node.end_col_offset].decode().rpartition(".")[2].strip()
 
+    def _name_as_written(self, node: ast.Name) -> str:
+        return self._lines[node.lineno - 1][node.col_offset : node.end_col_offset].decode()
+
     def _variable(self, node: ast.Name) -> str:
-        written = self._lines[node.lineno - 1][node.col_offset : node.end_col_offset].decode()
-        for name in (written, node.id):
+        for name in (self._name_as_written(node), node.id):
             if name in self.names:
                 return name
         spelling = _OTHER_SPELLINGS.get(node.id.lower())
@@ -191,8 +208,13 @@ class Checker:
         known = ", ".join(FUNCTIONS)
         raise self._mistake(node, f'calls "{name}", which is not a function.{hint} There are: {known}.')
 
-    def _call(self, node: ast.Call, function: Function, arguments: list[ast.expr]) -> ast.expr:
+    def _call(self, node: ast.Call, function: Function, check: Callable[[Any], Any]) -> ast.expr:
         name, takes = function.name, function.takes
+        match node.args:
+            case [ast.GeneratorExp() | ast.ListComp() as only] if name in TAKE_COMPREHENSIONS:
+                return ast.Call(ast.Name(name), [self._comprehension(only, check)], [])
+        with nullcontext() if function.kind is Kind.PLAIN else self._reading_item(""):
+            arguments = [check(argument) for argument in node.args]
         if function.kind is Kind.HISTORY:
             match arguments:
                 case [ast.Name(variable)] if variable in self.names:
@@ -209,6 +231,24 @@ class Checker:
                 self.zones.add(str(arguments[2].value))
             arguments.append(_set_source(name_for(Input("zones"), ZONES), ZONES))
         return ast.Call(ast.Name(name), arguments, [])
+
+    def _comprehension(self, node: ast.GeneratorExp | ast.ListComp, check: Callable[[Any], Any]) -> ast.expr:
+        match node.generators:
+            case [ast.comprehension(ast.Name(item), written, tests, 0)]:
+                with self._reading_item(""):
+                    items = check(written)
+                with self._reading_item(item):
+                    value, tests = check(node.elt), [check(test) for test in tests] or [ast.Constant(True)]
+                test = tests[0] if len(tests) == 1 else ast.BoolOp(ast.And(), tests)
+                test = _set_source(test, " and ".join(getattr(one, "source", "") for one in tests))
+                return _set_source(each_of(items, value, test), f"for {item} in {items.source}")
+        raise self._mistake(node, 'must have one "for", with one name, as in any(x > 1 for x in cells).')
+
+    @contextmanager
+    def _reading_item(self, name: str) -> Iterator[None]:
+        self._items.append(name)
+        yield
+        self._items.pop()
 
     def _window_or_fleet(self, node: ast.Call, function: Function, trees: list[Any]) -> ast.Name:
         name, length = function.name, 0
@@ -236,6 +276,41 @@ class Checker:
         raise self._mistake(node, problem)
 
 
+class FormulaChecker(Checker):
+    """Its variables are the paths of one message's fields: `pose.x`, `q[0]`, or `field("Speed km/h")`."""
+
+    def _rewrite(self, node: ast.expr, depth: int) -> ast.expr:
+        if path := self._path(node):
+            return name_for(Input("", path), path)
+        return super()._rewrite(node, depth)
+
+    def _path(self, node: ast.expr) -> str:
+        """Whole, so that it also finds a column that is called `pose.x`."""
+        steps = ""
+        while True:
+            match node:
+                case ast.Attribute():
+                    steps, node = f".{self._key_as_written(node)}{steps}", node.value
+                case ast.Subscript(slice=ast.Constant(int(index))) if type(index) is int and index < 10**9:
+                    steps, node = f"[{index}]{steps}", node.value
+                case ast.Name(name) if name not in (*self._items, *CONSTANTS, *_OTHER_SPELLINGS):
+                    return self._name_as_written(node) + steps
+                case ast.Call(ast.Name("field"), [ast.Constant(str(path))], []) if (
+                    0 < len(path) <= MAX_FIELD_LENGTH
+                ):
+                    return path + steps
+                case _:
+                    return ""
+
+    def _function(self, node: ast.Name) -> Function:
+        if node.id == "field":
+            raise self._mistake(node, 'must give field() one path in quotes, as in field("Speed km/h").')
+        function = super()._function(node)
+        if function.kind is not Kind.PLAIN or function.name == "inside":
+            raise self._mistake(node, f"sees one message alone, so {function.name}() belongs in a trigger.")
+        return function
+
+
 def _set_source(node: ast.expr, source: str) -> ast.expr:
     node.source = source  # type: ignore[attr-defined]
     return node
@@ -243,10 +318,19 @@ def _set_source(node: ast.expr, source: str) -> ast.expr:
 
 def parse_expression(text: object, names: Collection[str]) -> Expression:
     """Raises InputError with a message that follows its subject, as in `trigger "hot" uses "tmep", ...`."""
-    return _parsed(str(text).strip().replace("\r\n", "\n").replace("\r", "\n"), frozenset(names))
+    return _parsed(Checker, str(text), frozenset(names))
+
+
+def parse_formula(text: object) -> Expression:
+    """As `parse_expression`, for a computed field. A pitfall is refused."""
+    formula = _parsed(FormulaChecker, str(text), frozenset())
+    if formula.pitfall:
+        raise InputError(formula.pitfall)
+    return formula
 
 
 @lru_cache(maxsize=20_000)  # all rules are loaded again whenever one changes
-def _parsed(text: str, names: frozenset[str]) -> Expression:
-    checker = Checker(text, names)
+def _parsed(kind: type[Checker], text: str, names: frozenset[str]) -> Expression:
+    text = text.strip().replace("\r\n", "\n").replace("\r", "\n")
+    checker = kind(text, names)
     return Expression(text, checker.checked_tree(), checker.zones, checker.pitfall)

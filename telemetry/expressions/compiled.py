@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from telemetry.expressions.comprehensions import Each, Slot, items_of
 from telemetry.expressions.functions import FUNCTIONS, STRING_METHODS
 from telemetry.expressions.inputs import inputs_of
 from telemetry.expressions.operators import (
@@ -37,6 +38,10 @@ NAMESPACE: dict[str, Any] = {
     "str": str,
     "min": min,
     "max": max,
+    "any": any,
+    "all": all,
+    "items_of": items_of,
+    "is_null": is_null,
     "Unknown": Unknown,
     "TEXT_AS_NUMBER": TEXT_AS_NUMBER,
     "NUMERIC": frozenset((int, float, bool)),
@@ -94,6 +99,12 @@ def compile_source(
     return defined["fast"]
 
 
+def compile_for_numbers(tree: ast.expr) -> Callable[..., Any]:
+    """A function of the inputs in the order of their names, each a finite int or float."""
+    names = {name: f"v{index}" for index, name in enumerate(sorted(inputs_of(tree)))}
+    return eval(f"lambda {', '.join(names.values())}: {python_source(tree, names, names)}", NAMESPACE)
+
+
 class _Writer:
     def __init__(self, locals_by_input: Mapping[str, str], numbers: Collection[str]) -> None:
         self.locals_by_input = locals_by_input
@@ -142,9 +153,24 @@ class _Writer:
             case ast.Slice():
                 bounds = node.lower, node.upper, node.step
                 return _Code(":".join(self.value(bound).source if bound else "" for bound in bounds))
+            case Slot(id=0):
+                return _Code("known(slot0)")
+            case Slot():
+                return _Code(f"slot{node.id}")
+            case Each():
+                return _Code(self._each(node, self.value(node.value).source, "[{}]"))
+            case ast.Call(func=ast.Name(id="any" | "all" as name), args=[Each() as each]):
+                return _Code(self._each(each, self.truth(each.value), f"{name}({{}})"), _Kind.BOOL)
             case ast.Call(func=ast.Name(id=name)):
                 return _call(name, [self.value(argument) for argument in node.args])
         raise AssertionError(f"{node} is not part of a checked tree")
+
+    def _each(self, node: Each, value: str, around: str) -> str:
+        """In a function, since Python allows no `:=` after a comprehension's `in`."""
+        names = ", ".join(["items", *(f"slot{place + 1}" for place in range(len(node.shared)))])
+        loop = f"{value} for slot0 in items_of({names}) if {self.truth(node.test)}"
+        given = ", ".join(self.value(part).source for part in (node.items, *node.shared))
+        return f"(lambda {names}: {around.format(loop)})({given})"
 
     def _and_or(self, node: ast.BoolOp) -> _Code:
         *first, last = codes = [self.value(operand) for operand in node.values]
@@ -176,6 +202,10 @@ class _Writer:
             return f"({ast.unparse(ast.Compare(ast.Name(one), [op], [ast.Name(another)]))})"
 
         match op, other:
+            case ast.Is() | ast.IsNot(), ast.Constant(value=None) if left.source == "known(slot0)":
+                return native(
+                    "is_null(slot0)", "True"
+                )  # lists often hold nulls, and this is how to skip them
             case ast.Is() | ast.IsNot(), ast.Constant(value=None):
                 return native(f"[{left.source}][0]", "None")  # the list spares a warning on a literal
             case ast.In() | ast.NotIn(), ast.List(elts=items) if not is_textual(node):

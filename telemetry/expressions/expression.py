@@ -1,13 +1,17 @@
 import ast
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from telemetry.expressions import reference
-from telemetry.expressions.compiled import compile_source, python_source, truth_source
-from telemetry.expressions.functions import Kind
+from telemetry.expressions.compiled import compile_for_numbers, compile_source, python_source, truth_source
+from telemetry.expressions.comprehensions import Each
+from telemetry.expressions.functions import Kind, are_finite_numbers
 from telemetry.expressions.inputs import Input, inputs_of
 from telemetry.expressions.reference import Unknown
+
+_LACKING = Unknown("a field is absent or null")
 
 
 class Expression:
@@ -44,6 +48,23 @@ class Expression:
             return self._fast_truth(values)
         except Exception:
             return reference.truth(self.tree, values)
+
+    def evaluate_columns(self, columns: list[list[Any]], count: int, absent: object) -> list[Any]:
+        """`evaluate` for `count` rows. There is a column for each input, in their order."""
+        if not columns:
+            return [self.evaluate({})] * count
+        if all(set(map(type, column)) <= {int, float} and are_finite_numbers(column) for column in columns):
+            with suppress(Exception):
+                return list(map(self._for_numbers, *columns))
+        needs_all = not may_do_without_input(self.tree)
+        return [
+            _LACKING
+            if needs_all and (absent in row or None in row)
+            else self.evaluate(
+                {name: one for name, one in zip(self.inputs, row, strict=True) if one is not absent}
+            )
+            for row in zip(*columns, strict=True)
+        ]
 
     @property
     def all_inputs(self) -> dict[str, Input["Expression"]]:
@@ -89,6 +110,23 @@ class Expression:
     @cached_property
     def _fast_truth(self) -> Callable[[Mapping[str, Any]], bool]:
         return compile_source(self.tree, truth_source)
+
+    @cached_property
+    def _for_numbers(self) -> Callable[..., Any]:
+        return compile_for_numbers(self.tree)
+
+
+def may_do_without_input(tree: ast.expr) -> bool:
+    """Whether it may have a result although an input is null or has no value."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.IfExp() | ast.BoolOp() | Each() | ast.Call(func=ast.Name("default")):
+                return True
+            case ast.Compare(ops=[ast.Is() | ast.IsNot()]):
+                return True
+            case ast.List(items) if not all(isinstance(item, ast.Constant) for item in items):
+                return True
+    return False
 
 
 def _branches(node: ast.AST) -> list[str]:

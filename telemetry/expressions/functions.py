@@ -46,7 +46,7 @@ def _extreme(pick: Callable[..., Any]) -> Callable[..., Any]:
     def extreme(*arguments: Any) -> Any:
         is_list = len(arguments) == 1
         items = arguments[0] if is_list else arguments
-        if _are_finite_numbers(items):
+        if are_finite_numbers(items):
             return pick(items)
         if (items := as_number(items)) is None:
             return None
@@ -62,7 +62,7 @@ def _extreme(pick: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _sum(items: Any) -> Any:
-    if _are_finite_numbers(items):
+    if are_finite_numbers(items):
         return sum(items)
     if (items := as_number(items)) is None:
         return None
@@ -70,7 +70,7 @@ def _sum(items: Any) -> Any:
     return sum(present) if present or not items else None
 
 
-def _are_finite_numbers(items: Any) -> bool:
+def are_finite_numbers(items: Any) -> bool:
     """A quick test for the usual case."""
     try:
         return math.isfinite(sum(items))

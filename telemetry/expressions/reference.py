@@ -2,12 +2,13 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import simpleeval
 
+from telemetry.expressions.comprehensions import Each, Slot, items_of
 from telemetry.expressions.functions import CALLABLES, SKIP_NULLS
 from telemetry.expressions.operators import (
     ARITHMETIC,
@@ -71,6 +72,7 @@ class _ThreeValued(simpleeval.SimpleEval):
     def __init__(self, values: Mapping[str, Any]) -> None:
         # SimpleEval's own set-up takes longer than most evaluations, and a checked tree needs none of it.
         self.values = values
+        self.slots: list[Any] = []
 
     def _eval(self, node: ast.AST) -> Any:
         try:
@@ -137,7 +139,69 @@ class _ThreeValued(simpleeval.SimpleEval):
                 return self._default(first, fallback)
             case ast.Call(func=ast.Name(id=name), args=[ast.List(elts=items)]) if name in SKIP_NULLS:
                 return CALLABLES[name]([self._value_or_none(item) for item in items])
+            case ast.Call(func=ast.Name(id="any" | "all" as name), args=[Each() as each]):
+                return self._any_or_all(each, decides=name == "any")
         return super()._eval_call(node)
+
+    def _eval_slot(self, node: Slot) -> Any:
+        if type(value := self.slots[node.id]) is _NotKnownError:
+            raise _NotKnownError(value.unknown, value.is_null)
+        return value
+
+    def _each_item(self, node: Each) -> Iterator[None]:
+        """Puts each in its slot."""
+        listed, shared = self._eval(node.items), [self._value_or_stop(part) for part in node.shared]
+        if (items := items_of(listed, *shared)) is None:
+            raise _null(node.items)
+        for item in items:
+            self.slots = [item, *shared]
+            yield
+
+    def _any_or_all(self, node: Each, decides: bool) -> bool:
+        """As `or`, or `and`, between the items. One that may not count matters only if it would decide."""
+        doubt = None
+        for _ in self._each_item(node):
+            if (counts := self._truth_or_unknown(node.test)) is False:
+                continue
+            if (result := self._truth_or_unknown(node.value)) is (not decides):
+                continue
+            if counts is True and result is decides:
+                return decides
+            for unknown in (counts, result):
+                if isinstance(unknown, Unknown) and (doubt is None or unknown.is_error):
+                    doubt = unknown
+        if doubt:
+            raise _NotKnownError(doubt)
+        return not decides
+
+    def _eval_each(self, node: Each) -> list[Any]:
+        """A null in an item leaves it out, or makes its value null. One outside the items is not passed over."""
+        values: list[Any] = []
+        for _ in self._each_item(node):
+            counts = False
+            try:
+                if counts := _truth(node.test, self._eval(node.test)):
+                    values.append(self._eval(node.value))
+            except _NotKnownError as stopped:
+                shared = self.slots[1:]
+                if stopped.unknown.is_error or any(
+                    type(one) is _NotKnownError or as_number(one) is None for one in shared
+                ):
+                    raise
+                values += [None] * counts
+        return values
+
+    def _value_or_stop(self, node: ast.expr) -> Any:
+        try:
+            return self._eval(node)
+        except _NotKnownError as stopped:
+            return stopped
+
+    def _truth_or_unknown(self, node: ast.expr) -> bool | Unknown:
+        try:
+            return _truth(node, self._eval(node))
+        except _NotKnownError as stopped:
+            return stopped.unknown
 
     def _default(self, first: ast.expr, fallback: ast.expr) -> Any:
         try:

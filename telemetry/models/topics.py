@@ -7,6 +7,7 @@ from infrastructure.models.validated import RuleModel
 from infrastructure.times import HOUR, MINUTE, SECOND, TIME_UNITS, format_duration
 from telemetry.fields import MAX_FIELD_LENGTH
 from telemetry.models.durations import DurationTextField, read_duration
+from telemetry.reading.formulas import parse_formulas
 from telemetry.topic_names import MAX_TOPIC_LENGTH, name_clash, pulsar_name, topic_name
 from telemetry.topics import NO_FIELD, ODDITIES, TopicSettings
 
@@ -45,6 +46,12 @@ class Topic(RuleModel):
         blank=True,
         help_text='For a message that holds many: the field with their list, or "*" if its keys are devices.',
     )
+    fields = models.JSONField(
+        "computed fields",
+        default=dict,
+        blank=True,
+        help_text='Worked out for each new message, such as {"watts": "volts * amps"}.',
+    )
     max_delay = DurationTextField(
         help_text="For devices that upload in batches: timers and windows wait this much longer, such as 1h."
     )
@@ -62,6 +69,7 @@ class Topic(RuleModel):
     rejected = models.BigIntegerField(default=0, editable=False)
     untimed = models.BigIntegerField("no readable time", default=0, editable=False)
     corrected = models.BigIntegerField("time corrected", default=0, editable=False)
+    uncomputed = models.BigIntegerField("formula failed", default=0, editable=False)
     last_received = models.BigIntegerField(default=0, editable=False)
     longest_lag = models.BigIntegerField(default=0, editable=False)
     examples = models.JSONField(
@@ -97,7 +105,7 @@ class Topic(RuleModel):
             raise InputError(name_clash(self.name, other.name), "name")
         self.device_field, self.time_field = _field_name(self.device_field), _field_name(self.time_field)
         self.unconfirmed = [setting for setting in self.unconfirmed if getattr(self, setting) == NO_FIELD]
-        self.to_settings()
+        self.to_settings().check_formulas()
         read_duration(self, "retention")
 
     def to_settings(self) -> TopicSettings:
@@ -110,6 +118,7 @@ class Topic(RuleModel):
             self.time_unit,
             self.each.strip(),
             tuple(self.unconfirmed),
+            parse_formulas(self.fields),
         )
 
     @property

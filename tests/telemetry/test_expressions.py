@@ -70,7 +70,7 @@ def test_values(text, values, expected):
         ("a.lower == 'x'", "lower()"),
         ("a.format(b)", "not a string method"),
         ("a.__class__", "conditions do not have"),
-        ("[x for x in a]", "conditions do not have"),
+        ("[x for x in a]", "not the only value of one of any, all"),
         ("(lambda: 1)()", "conditions do not have"),
         ("__import__('os')", "not a function"),
         ("a > 9**9**9", "too large"),

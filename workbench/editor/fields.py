@@ -81,6 +81,8 @@ class SeenFields:
             return dict.fromkeys(_EVENT_FIELDS, "of another trigger's event")
         columns = (column for stream in self._streams if stream.target == topic for column in stream.columns)
         coming = {column.name: "from a stream" for column in columns}
+        formulas = Topic.objects.filter(name=topic).values_list("fields", flat=True).first() or {}
+        coming |= dict.fromkeys(formulas, "computed")
         return coming | {field: " or ".join(types) for field, types in fields_seen(topic).items()}
 
 

@@ -102,7 +102,7 @@ def _until(trace: Trace, messages: list[Message]) -> int:
 
 
 def _fields_kept(trace: Trace) -> dict[str, set[str]]:
-    """By topic: the top-level keys that the rules can read."""
+    """By topic: the top-level keys that the rules can read. Computed ones are worked out again."""
     kept: dict[str, set[str]] = {}
     for key, topic in trace.run.engine.topics.by_key.items():
         paths = [topic.settings.device_field, topic.settings.time_field, *OVERRIDES]
@@ -111,6 +111,7 @@ def _fields_kept(trace: Trace) -> dict[str, set[str]]:
             for use in uses(with_triggers(trace.run.around, trace.rule))
             if use.source.topic_key == key
         ]
+        paths = list(topic.settings.formulas.fields_behind(paths))
         kept[key] = {*paths, *(str(path_steps(path)[0]) for path in paths)}
     return kept
 
@@ -142,9 +143,10 @@ def _rules(trace: Trace) -> dict[str, Any]:
                 time_unit=topic.time_unit,
                 timezone=topic.timezone,
                 max_delay=topic.max_delay and format_duration(topic.max_delay),
+                fields=topic.formulas.texts,
             )
             for topic in around.topics
-            if topic.device_field or topic.time_field or topic.max_delay
+            if topic.device_field or topic.time_field or topic.max_delay or topic.formulas
         },
         "zones": dict(zones) if reads_zones else {},
         "devices": {

@@ -36,11 +36,12 @@ MAX_OF_A_KIND = 5
 NOTABLE_LAG = 30 * SECOND
 # A page that loads has a database, and trying a broker that is down takes long. The cacher reports that.
 _NOT_TRIED = ("database", "bus", "messages")
-_CLOCK_TROUBLE = {
+_TROUBLE = {
     "late": ("late ", ""),
     "ahead": ("", " from the future"),
     "untimed": ("", " with no readable time"),
     "corrected": ("", " with a corrected time"),
+    "uncomputed": ("", " on which a formula failed"),
 }
 _PAGES = {
     "mqtt": "admin:mqtt_broker_changelist",
@@ -154,9 +155,9 @@ def _doubts() -> Iterator[Problem]:
 
 
 def _clocks() -> Iterator[Problem]:
-    odd = Topic.objects.alias(count=sum(map(F, _CLOCK_TROUBLE), Value(0))).filter(count__gt=0)
+    odd = Topic.objects.alias(count=sum(map(F, _TROUBLE), Value(0))).filter(count__gt=0)
     for topic in odd.order_by("-count"):
-        for kind, (before, after) in _CLOCK_TROUBLE.items():
+        for kind, (before, after) in _TROUBLE.items():
             if count := getattr(topic, kind):
                 example = topic.examples.get(kind, {})
                 who = f"The latest was from {example['device']}. " if example.get("device") else ""

@@ -1,5 +1,6 @@
 """What the templates under pages/ use. An app's admin reaches the workbench through these."""
 
+import re
 import shlex
 import time
 from datetime import datetime
@@ -10,13 +11,15 @@ from urllib.parse import quote
 from django import template
 from django.conf import settings
 from django.db.models import Model
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
+from django.utils.safestring import mark_safe
 from django.utils.text import Truncator
 
 from infrastructure.admin import links
 from infrastructure.home import demo_home
 from infrastructure.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, from_datetime, to_datetime, to_iso
 from infrastructure.value_text import pairs_text, value_text
+from telemetry.expressions.functions import FUNCTIONS, Kind
 from telemetry.models import Zone
 from workbench.changes.models import RuleChange
 from workbench.pages.pose_map import map_of, shape_of
@@ -112,3 +115,16 @@ def tone(level: str) -> str:
 def zone_map(zone: Zone) -> dict[str, Any]:
     shape = shape_of(zone)
     return {"map": map_of([shape]) if shape else None}
+
+
+@register.simple_tag
+def function_help() -> dict[str, list[tuple[str, str]]]:
+    """By heading: each function's signature and help."""
+    return {
+        kind.value: [
+            (function.signature, mark_safe(re.sub("`(.+?)`", r"<code>\1</code>", escape(function.help))))
+            for function in FUNCTIONS.values()
+            if function.kind is kind
+        ]
+        for kind in Kind
+    }

@@ -1,4 +1,4 @@
-"""`topics:` says how each topic's messages give their device and time."""
+"""`topics:` says how each topic's messages give their device, time and computed fields."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from cacher.engine import Rules
 from infrastructure.times import parse_duration
+from telemetry.reading.formulas import parse_formulas
 from telemetry.topic_names import name_clash, pulsar_name, topic_name
 from telemetry.topics import NO_FIELD, TopicSettings
 from workbench.rules.nodes import Node
@@ -17,13 +18,13 @@ if TYPE_CHECKING:
 FOREVER = "forever"
 _LEARNED = ("device_field", "time_field")
 # What a file that is silent puts back. The rest it leaves: traffic taught it, or history depends on it.
-_DEFAULTS = {"time_unit": "", "timezone": "", "each": "", "max_delay": ""}
+_DEFAULTS: dict[str, Any] = {"time_unit": "", "timezone": "", "each": "", "max_delay": "", "fields": {}}
 
 
 @dataclass(frozen=True, slots=True)
 class TopicEntry:
     settings: TopicSettings
-    columns: dict[str, str]
+    columns: dict[str, Any]
 
 
 class Topics(Section[TopicEntry]):
@@ -34,7 +35,9 @@ class Topics(Section[TopicEntry]):
 
     def read_entry(self, node: Node) -> Iterator[tuple[str, TopicEntry]]:
         given = node.settings("a topic", (*_LEARNED, *_DEFAULTS, "retention"))
+        formulas = given.pop("fields").mapping() if "fields" in given else {}
         columns = _DEFAULTS | {name: text for name in given if (text := given[name].text().strip())}
+        columns["fields"] = {name: formula.text().strip() for name, formula in formulas.items()}
         for name in _LEARNED:
             if columns.get(name, "").lower() == NO_FIELD:
                 columns[name] = NO_FIELD
@@ -49,6 +52,8 @@ class Topics(Section[TopicEntry]):
         settings = TopicSettings(
             topic_name(node.key), device_field, time_field, columns["timezone"], max_delay, unit, each
         )
+        settings = replace(settings, formulas=parse_formulas(columns["fields"]))
+        settings.check_formulas()
         yield settings.name, TopicEntry(settings, columns)
 
     def check(self, file: "RulesFile") -> None:
