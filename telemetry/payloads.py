@@ -1,7 +1,6 @@
 """Reading JSON messages."""
 
 import json
-import re
 from contextlib import suppress
 from typing import Any
 
@@ -15,9 +14,11 @@ MAX_MESSAGES = 500_000
 MAX_CONTAINERS = 1_000_000
 MAX_VALUES = 5_000_000
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'",[{'))
-_AS_ZEROS = bytes.maketrans(b"123456789-", b"0000000000")
-_LONG_DIGITS = b"0" * 20
-_LONG_NUMBER = re.compile(rb"[:,\[\s][-0-9][0-9]{19,}+(?![.eE])")
+# Digits become 0, what a number may follow becomes a colon, and all else an x.
+_OUTLINE = bytes(
+    ord("0" if byte in b"-0123456789" else ":" if byte in b":,[ \t\r\n" else "x") for byte in range(256)
+)
+_LONG_NUMBER = b":" + b"0" * 20
 _PARSER_DEPTH = 1024  # orjson's own limit
 _PADDING = _PARSER_DEPTH - MAX_DEPTH
 
@@ -61,7 +62,8 @@ def _excess_in(text: bytes) -> str:
 
 
 def has_long_number(body: bytes) -> bool:
-    return _LONG_DIGITS in body.translate(_AS_ZEROS) and bool(_LONG_NUMBER.search(body))
+    """Whether it may have. Searching from the end is several times as fast here."""
+    return body.translate(_OUTLINE).rfind(_LONG_NUMBER) >= 0
 
 
 def _parse(body: bytes) -> tuple[Any, bytes]:

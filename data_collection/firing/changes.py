@@ -10,7 +10,7 @@ import orjson
 
 from data_collection.firing.actions import Cause
 from data_collection.firing.conditions import ConditionTrigger
-from data_collection.firing.fast_path import Mode
+from data_collection.firing.fast_inputs import Mode
 from data_collection.firing.last_values import TopicState, bits
 from data_collection.firing.states import IDLE
 from data_collection.firing.triggers import Triggers

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from data_collection.firing import fast_path
 from data_collection.firing.actions import Cause
 from data_collection.firing.conditions import ConditionTrigger
-from data_collection.firing.fast_path import Mode, Selector
+from data_collection.firing.fast_inputs import Mode, row_reader
+from data_collection.firing.fast_path import Selector
 from data_collection.firing.last_values import DeviceState, LateRun, TopicState, bits
 from data_collection.firing.late import LateTrigger
 from data_collection.firing.silence import Silences, SilenceTrigger
@@ -17,10 +19,12 @@ from data_collection.firing.trigger import BoundTrigger, Context
 from data_collection.trigger_rule import ONCE, TriggerRule
 from infrastructure.times import EARLIEST, FAR_AHEAD, HOUR, NEVER, SECOND, to_iso
 from telemetry.messages import Batch
-from telemetry.reading.reader import EVENTS_SETTINGS
+from telemetry.reading.reader import EVENTS_SETTINGS, SERIES
 from telemetry.topic_names import pulsar_name
 from telemetry.topics import TopicCounts
 
+MAX_EXAMPLES = 20
+MESSAGES_PER_TRIGGER = 200  # after which writing the fast path again is worth its cost
 LATE_RUN_ENDS_AFTER = 30 * SECOND  # with no more late messages
 _LATE = "~late "  # and a topic's key, as a timer's owner
 
@@ -33,12 +37,25 @@ class TopicTriggers:
         self.all = sum(trigger.bit for trigger in triggers)
         self.silences = sum(trigger.bit for trigger in triggers if trigger.rule.silence)
         self.once = sum(trigger.bit for trigger in triggers if trigger.rule.fire == ONCE) & ~self.silences
-        self.fans_out = any(trigger.fans_out for trigger in triggers)
-        topic.read_row = fast_path.row_reader(topic) if is_fast else topic.read_plainly
+        # With a device field, a message that names none is rejected.
+        may_name_none = not topic.has_devices or topic.keyed_by == SERIES or topic.settings is EVENTS_SETTINGS
+        self.fans_out = may_name_none and any(trigger.fans_out for trigger in triggers)
+        self._seen, self._rewritten_at = 0, 0
 
-    @cached_property
-    def select(self) -> Selector:
-        return self.selector([one for one in self.triggers if isinstance(one, ConditionTrigger)], Mode.LIVE)
+    def ready_for(self, count: int) -> Selector:
+        """For so many more messages. The fast path is written again, ever more seldom, for what is usual by then."""
+        if self._seen >= self._rewritten_at:
+            states = self.topic.states.values()
+            examples = list(islice(states, 0, None, len(states) // MAX_EXAMPLES + 1))
+            self._select = self.selector(
+                [one for one in self.triggers if isinstance(one, ConditionTrigger)], Mode.LIVE, examples
+            )
+            self.topic.read_row = (
+                row_reader(self.topic, examples) if self.is_fast else self.topic.read_plainly
+            )
+            self._rewritten_at = max(16 * self._seen, MESSAGES_PER_TRIGGER * max(1, len(self.triggers)))
+        self._seen += count
+        return self._select
 
     @cached_property
     def late(self) -> dict[int, LateTrigger]:
@@ -50,11 +67,13 @@ class TopicTriggers:
     def select_late(self) -> Selector:
         return self.selector(list(self.late.values()), Mode.LATE)
 
-    def selector(self, triggers: list[ConditionTrigger], mode: Mode) -> Selector:
+    def selector(
+        self, triggers: list[ConditionTrigger], mode: Mode, examples: Sequence[DeviceState] = ()
+    ) -> Selector:
         everyone = self.all if mode is Mode.LIVE else sum(trigger.bit for trigger in triggers)
         if not self.is_fast:
             return lambda state, active, result: everyone
-        select = fast_path.selector(self.topic, triggers, mode)
+        select = fast_path.selector(self.topic, triggers, mode, examples)
         if self.fans_out:
             return lambda state, active, result: (
                 everyone if state.device is None else select(state, active, result)
@@ -111,7 +130,8 @@ class Triggers:
         payloads, devices, times, arrivals = batch.payloads, batch.devices, batch.times, batch.received
         assert devices and times and isinstance(arrivals, list)
         states, store, touch, origin = topic.states, topic.store, topic.touched.add, batch.origin
-        select, everyone, by_device = triggers.select, triggers.all, context.states.by_device
+        select = triggers.ready_for(0 if start else len(payloads))
+        everyone, by_device = triggers.all, context.states.by_device
         is_point = bool(batch.series and not (batch.derived or batch.series[0].distinct))
         due = NEVER if depth else context.timers.next_due  # an event is part of what caused it
         for place in range(start, stop):
