@@ -9,7 +9,7 @@ from infrastructure.access.roles import Scope
 from infrastructure.access.tokens import refusal
 from infrastructure.errors import InputError
 from telemetry.bus.contract import BusUnavailableError
-from telemetry.bus.intake import publish
+from telemetry.bus.intake import checked_entry, publish_entries
 from telemetry.messages import Batch
 from telemetry.payloads import MAX_MESSAGES, TooLargeError, parse_json
 from telemetry.topic_names import topic_name
@@ -34,7 +34,7 @@ def publish_messages(request: HttpRequest, topic: str) -> HttpResponse:
             list_refusals([(topic, body, reason)])
             return JsonResponse({"detail": reason}, status=429, headers={"Retry-After": "60"})
         if count:
-            publish(topic, body, key=request.META.get("HTTP_IDEMPOTENCY_KEY"))
+            publish_entries([checked_entry(topic, body, request.META.get("HTTP_IDEMPOTENCY_KEY"))])
     except InputError as mistake:
         list_refusals([(topic, body, mistake.message)])
         status = 413 if isinstance(mistake, TooLargeError) else 400

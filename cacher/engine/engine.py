@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import accumulate, groupby
+from operator import attrgetter
 from typing import Any
 
 from cacher.engine.contract import Effects, Rules, SavedState, StateChanges
@@ -56,7 +57,7 @@ class Engine:
         self.clock: int = own.get("clock", EARLIEST)  # the arrival clock
         self.topics, self.outages = Topics(keeps_values), Outages()
         self.actions = Actions(base_url, first_event_id)
-        self.windows = Windows(self.outages)
+        self.windows = Windows(self.outages, fast)
         self._context = Context(self.topics.by_key, self.actions, self.outages, trace=trace)
         self._triggers = Triggers(self._context, fast and trace is None)
         self._changes = RuleChanges(self._triggers, own.get("rules"))
@@ -234,7 +235,7 @@ class Engine:
         while (due := self.windows.next_due) <= now:
             yield from self._run_timers(due - 1)
             self.clock = max(due, self.clock)
-            yield from self._take_rows(self.windows.run_due(self.clock))
+            yield from self._take_rows(self.windows.run_due(self.clock, until=now))
         yield from self._run_timers(now)
 
     def _run_timers(self, until: int) -> Steps:
@@ -247,11 +248,10 @@ class Engine:
         self.clock = max(self.clock, until)
 
     def _take_rows(self, rows: list[Row], depth: int = 0) -> Steps:
-        if len(names := {row.topic for row in rows}) > 1 and not any(map(self._has_triggers, names)):
-            rows = sorted(
-                rows, key=lambda row: row.topic
-            )  # nothing sees their order, and few batches are cheaper
-        for (name, origin), group in groupby(rows, lambda row: (row.topic, row.origin)):
+        watched = {name for name in {row.topic for row in rows} if self._has_triggers(name)}
+        # No trigger sees the order of the others, and few batches are cheaper.
+        rows = sorted(rows, key=lambda row: "" if row.topic in watched else row.topic)
+        for (name, origin), group in groupby(rows, attrgetter("topic", "origin")):
             run = list(group)
             payloads, received = [row.payload for row in run], [row.received for row in run]
             batch = Batch(

@@ -217,7 +217,7 @@ def _watched(rules: Rules) -> dict[str, dict[str, bool]]:
     """By topic key and field: whether a rule needs its previous value."""
     watched: dict[str, dict[str, bool]] = {}
     for rule in rules.triggers:
-        inputs = [one for expression in rule.expressions for one in expression.inputs.values()]
+        inputs = [one for expression in rule.expressions for one in expression.all_inputs.values()]
         with_previous = {rule.variables[one.variable] for one in inputs if one.needs_previous}
         for ref in rule.fields:
             fields = watched.setdefault(ref.topic_key, {})

@@ -132,7 +132,8 @@ class BoundTrigger:
                         age,
                         carried,
                     )
-        for name, (function, variable) in self.history:
+        for name, one in self.history:
+            function, variable = one.function, one.variable
             if (reading := readings.get(variable, _NEVER_SENT)) is None:  # what came before it is not kept
                 values[name] = {"age": 0.0, "last": values[variable]}.get(
                     function, Unknown("the message is late")
