@@ -1,7 +1,7 @@
 """A backtest's records as a table, JSON Lines or CSV."""
 
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TextIO
 
 import orjson
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 EVENT_COLUMNS = ("kind", "trigger", "event_type", "device", "start", "fired", "end", "metadata")
 ROW_COLUMNS = ("stream", "time", "tags", "fields")
+LAST_COLUMNS = ("level", "values", "run", "seconds")
 
 
 def write_jsonl(records: Iterable[dict[str, Any]], out: TextIO) -> None:
@@ -23,7 +24,7 @@ def write_jsonl(records: Iterable[dict[str, Any]], out: TextIO) -> None:
 
 
 def write_csv(records: Records, out: TextIO, with_rows: bool) -> None:
-    columns = (*EVENT_COLUMNS, *ROW_COLUMNS) if with_rows else EVENT_COLUMNS
+    columns = (*EVENT_COLUMNS, *(ROW_COLUMNS if with_rows else ()), *LAST_COLUMNS)
     # A spreadsheet that splits at semicolons would start a cell inside one that is not in quotes.
     writer = csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n")
     out.write(",".join(columns) + "\n")
@@ -31,18 +32,25 @@ def write_csv(records: Records, out: TextIO, with_rows: bool) -> None:
         writer.writerow(map(safe_cell, map(record.as_json().get, columns)))
 
 
-def record_lines(records: Records) -> Iterator[str]:
+def record_lines(records: Records, with_rows: bool = True) -> Iterator[str]:
     """Each table is followed by an empty line."""
-    events = ("trigger", "device", "start (UTC)", "fired", "end", "lasted", "values", "metadata")
-    rows = ("stream", "time (UTC)", "tags", "fields")
-    for lines in (
-        table_lines(events, lambda: map(_event_cells, records.events())),
-        table_lines(rows, lambda: map(_row_cells, records.rows())),
-    ):
-        if header := next(lines, None):
-            yield header
-            yield from lines
-            yield ""
+    yield from event_lines(records.events)
+    if with_rows:
+        header = ("stream", "time (UTC)", "tags", "fields")
+        yield from _spaced(table_lines(header, lambda: map(_row_cells, records.rows())))
+
+
+def event_lines(events: Callable[[], Iterable[EventRecord]]) -> Iterator[str]:
+    times = ("start (UTC)", "into log", "fired", "end", "lasted")
+    header = ("run", "trigger", "level", "device", *times, "values", "metadata")
+    return _spaced(table_lines(header, lambda: map(_event_cells, events())))
+
+
+def _spaced(lines: Iterator[str]) -> Iterator[str]:
+    if header := next(lines, None):
+        yield header
+        yield from lines
+        yield ""
 
 
 def fault_lines(report: "FaultReport") -> Iterator[str]:
@@ -75,8 +83,10 @@ def _event_cells(event: EventRecord) -> tuple[str, ...]:
         )
     elif event.stays_open:
         end = "open"
-    times = shown_time(event.start), shown_time(event.fired), end, lasted
-    return event.trigger, event.device or "", *times, _pairs(event.values), _pairs(event.metadata)
+    into_log = "" if event.seconds is None else f"{event.seconds:.3f}s"
+    times = shown_time(event.start), into_log, shown_time(event.fired), end, lasted
+    names = event.run, event.trigger, event.level, event.device or ""
+    return *names, *times, _pairs(event.values), _pairs(event.metadata)
 
 
 def _row_cells(row: RowRecord) -> tuple[str, ...]:

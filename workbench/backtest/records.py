@@ -2,15 +2,17 @@
 
 import sqlite3
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
 from data_collection.effects import TriggerEffects
+from data_collection.notifications.rule import LEVELS
 from infrastructure.storable import storable_json
-from infrastructure.times import to_iso
+from infrastructure.times import SECOND, to_iso
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,9 @@ class EventRecord:
     metadata: dict[str, Any]
     values: dict[str, Any]  # of the variables, when it fired
     late: bool = False  # found in readings that came late
+    level: str = LEVELS[0]
+    run: str = ""
+    seconds: float | None = None  # from the start of a log to the event's, if the input is a log
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -37,6 +42,10 @@ class EventRecord:
             "fired": to_iso(self.fired),
             "end": None if self.end is None else to_iso(self.end),
             "metadata": self.metadata,
+            "level": self.level,
+            "values": self.values,
+            "run": self.run,
+            **({} if self.seconds is None else {"seconds": self.seconds}),
             **({"retracted": True} if self.retracted else {}),
             **({"late": True} if self.late else {}),
         }
@@ -72,6 +81,22 @@ class Records:
         self._database = sqlite3.connect("", check_same_thread=False)  # in memory until it is large
         self._database.executescript(_SCHEMA)
         weakref.finalize(self, self._database.close)
+        self.label("", {})
+
+    def label(self, run: str, levels: Mapping[str, str], zero: int | None = None) -> None:
+        """What the engine does not know of its events: levels by event type, and where a log starts."""
+        self._label = run, levels, zero
+
+    def __getstate__(self) -> tuple[bytes, Any]:
+        self._database.commit()
+        return self._database.serialize(), self._label
+
+    def __setstate__(self, state: tuple[bytes, Any]) -> None:
+        Records.__init__(self)
+        content, self._label = state
+        with closing(sqlite3.connect(":memory:")) as sent:
+            sent.deserialize(content)
+            sent.backup(self._database)
 
     def __iter__(self) -> Iterator[Record]:
         yield from self.events()
@@ -79,6 +104,7 @@ class Records:
 
     def events(self) -> Iterator[EventRecord]:
         """In order of `fired`."""
+        run, levels, zero = self._label
         for row in self._database.execute("SELECT * FROM event ORDER BY fired, id"):
             _, key, kind, device, start, fired, end, stays_open, retracted, metadata, values, late = row
             flags = bool(stays_open), bool(retracted)
@@ -93,6 +119,9 @@ class Records:
                 orjson.loads(metadata),
                 orjson.loads(values),
                 bool(late),
+                levels.get(kind, LEVELS[0]),
+                run,
+                None if zero is None else round((start - zero) / SECOND, 6),
             )
 
     def rows(self) -> Iterator[RowRecord]:

@@ -15,6 +15,7 @@ from streams.backtesting import FinalRows
 from telemetry.messages import Batch, OutageMark
 from workbench.backtest.records import Records, RowRecord
 from workbench.backtest.summary import StreamSummary, Summary, TriggerSummary
+from workbench.rules.reader import RulesFile
 
 MESSAGES_PER_STEP = 300
 
@@ -24,6 +25,10 @@ class Backtest:
     records: Records
     summary: Summary
 
+    def label(self, run: str, file: RulesFile, zero: int | None = None) -> None:
+        """Gives events their run and level, and their seconds into a log that starts at `zero`."""
+        self.records.label(run, {kind.name: kind.level for kind in file.items("event_types")}, zero)
+
 
 def run_backtest(
     rules: Rules,
@@ -31,13 +36,15 @@ def run_backtest(
     until: int | None = None,
     watch: Callable[[Effects, Summary], None] | None = None,
     input_ends: Callable[[], int] = lambda: EARLIEST,
+    base_url: str = "",
 ) -> Backtest:
     """The clock stops at `until`, or else at the last `received`. What comes after `until` is left out.
 
     `watch` sees the effects of every few hundred messages, and may raise to stop the run.
     `input_ends` is asked after the last message, for an input that ends with a silence.
+    With a `base_url`, for `$EVENT$`, it needs no Django settings.
     """
-    engine = Engine(rules, base_url=settings.TIDEGATE_URL, keeps_values=False)
+    engine = Engine(rules, base_url or settings.TIDEGATE_URL, keeps_values=False)
     records = Records()
     summary = Summary({trigger.key: TriggerSummary() for trigger in rules.triggers})
     with FinalRows(rules.streams, rules.topics) as final:
@@ -80,15 +87,19 @@ def _run(
     summary.last = engine.clock
     engine.finish()
     yield engine.take_effects()
-    _describe_topics(engine, summary)
+    describe_fields(engine, summary)
+    _find_impossible(engine, summary)
 
 
-def _describe_topics(engine: Engine, summary: Summary) -> None:
-    topics = engine.topics.by_key
-    for topic in topics.values():
+def describe_fields(engine: Engine, summary: Summary) -> None:
+    for topic in engine.topics.by_key.values():
         if topic.settings.name in summary.messages:
             time_field = topic.reader.time_field
             summary.fields[topic.settings.name] = topic.keyed_by, time_field.path if time_field else ""
+
+
+def _find_impossible(engine: Engine, summary: Summary) -> None:
+    topics = engine.topics.by_key
     for rule in engine.rules.triggers:
         if not summary.triggers[rule.key].fired:
             heard = {key: topics[key].states.keys() for key in rule.topic_keys}

@@ -44,6 +44,9 @@ def test_json_lines_hold_only_records(backtest):
             "fired": "2026-01-05T10:00:10Z",
             "end": "2026-01-05T10:01:00Z",
             "metadata": {"where": "dock"},
+            "level": "info",
+            "values": {"t": 95},
+            "run": result.records[0]["run"],
         }
     ]
     assert "4 messages" in result.err
@@ -53,7 +56,7 @@ def test_the_table_ends_with_each_triggers_summary_and_what_went_wrong(backtest)
     result = backtest(HOT, "log.csv", log_csv=LOG + "2026-01-05 10:00:26,\x01,1,\n")
     lines = result.out.splitlines()
     assert 'This row has no "robot".' in result.err
-    assert lines[1].split()[:2] == ["hot", "007"]
+    assert lines[1].split()[:4].count("007") == 1 and "hot      info" in lines[1]
     assert lines[3] == "4 messages from 2026-01-05 10:00:00 to 2026-01-05 10:01:05 UTC; 0 late, 1 rejected."
     assert lines[4] == '/m: the device is "robot", and the time is "time".'
     assert lines[7].split() == ["hot", "1", "0", "1m", "1"]
