@@ -4,6 +4,7 @@ TIDEGATE_APPS = [
     "tidegate",
     "workbench",
     "workbench.changes",
+    "workbench.verify",
     "cacher",
     "gateways",
     "gateways.mqtt",

@@ -15,10 +15,21 @@ from tidegate.demo.folder import choose_demo_home
 from tidegate.processes.parent_watch import follow_supervisor
 
 # These need no database, so they run without Django's apps, which take longer to load than a small backtest.
-STANDALONE = ("backtest", "generate", "test")
+STANDALONE = ("backtest", "generate", "inspect", "test", "tune", "verify")
 # Django's own commands that are useful on a new data folder.
 MIGRATE_FIRST = ("changepassword", "createsuperuser", "dumpdata", "loaddata", "shell")
-LISTED_FIRST = ("up", "token", "apply", "export", "publish", "backtest", "test", "generate", "query")
+LISTED_FIRST = (
+    "up",
+    "token",
+    "apply",
+    "export",
+    "publish",
+    "backtest",
+    "verify",
+    "test",
+    "generate",
+    "query",
+)
 
 
 def main() -> None:
