@@ -113,7 +113,7 @@ class Calculation:
             if b'"' in text:  # or else no value is missing, since ABSENT is written as text
                 columns = [[None if value is ABSENT else value for value in column] for column in columns]
                 text = orjson.dumps(list(zip(*columns, *[times] * self._needs_times, strict=True)))
-            lines = (b"]\n[".join(text[1:-1].split(b"],[")) + b"\n").splitlines(keepends=True)
+            lines = (text[1:-1].replace(b"],[", b"]\n[") + b"\n").splitlines(keepends=True)
             if len(lines) == len(payloads):  # or else a value was cut in two
                 return lines
         return list(map(self.line, map(self.point, payloads), times))
