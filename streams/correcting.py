@@ -5,10 +5,11 @@ from contextlib import suppress
 from django.db.models import Min
 
 from infrastructure.errors import InputError
+from infrastructure.lease import LeaseLostError
 from infrastructure.times import NEVER
 from streams.effects import Correction
 from streams.models import OwedCorrection, Stream
-from streams.rewriting import Rewriter, StreamBusyError
+from streams.rewriting import Rewriter
 from streams.windows.recomputing import stretches
 
 MAX_AT_ONCE = 500
@@ -26,7 +27,7 @@ def correct(stream_id: str) -> bool:
         owed = [each for each in owed if each.pk < first_upstream]
     if not owed:
         return False
-    with suppress(StreamBusyError):
+    with suppress(LeaseLostError):
         try:
             _rewrite(stream, owed)
         except InputError as mistake:
@@ -45,7 +46,7 @@ def _rewrite(stream: Stream, owed: list[OwedCorrection]) -> None:
         for each in owed
         if rewriter.rule.window_start(each.start) == each.start  # unless the interval was changed since
     ]
-    with rewriter.claimed():
+    with rewriter.lease:
         for stretch in stretches(rewriter.rule, corrections):
             received_by = NEVER if stretch.received_by is None else stretch.received_by
             rewriter.rewrite(stretch.start, stretch.end, stretch.covers, received_by)

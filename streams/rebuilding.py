@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from infrastructure.errors import InputError, suggestion
+from infrastructure.lease import LeaseLostError
 from streams.chains import in_order
 from streams.loading import active_rules
 from streams.models import Stream
-from streams.rewriting import Rewriter, RewriteResult, StreamBusyError
+from streams.rewriting import Rewriter, RewriteResult
 
 PATIENCE_SECONDS = 120
 
@@ -44,9 +45,9 @@ def _rebuild_one(name: str, start: int, end: int) -> Rebuilt:
         rewriter = Rewriter(stream)
         open_from = rewriter.rule.window_start(time.time_ns() - rewriter.wait)
         try:
-            with rewriter.claimed():
+            with rewriter.lease:
                 outcome = rewriter.rewrite(start, min(end, open_from))
             return Rebuilt(name, outcome, open_from if open_from < end and rewriter.rule.interval else None)
-        except StreamBusyError:
+        except LeaseLostError:
             time.sleep(0.2)
     raise InputError(f'Stream "{name}" is being rebuilt by another process, or was dropped. Try again later.')

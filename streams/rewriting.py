@@ -3,14 +3,14 @@
 import heapq
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby, islice, repeat
 from operator import attrgetter
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import F
 
+from infrastructure.lease import Lease
 from infrastructure.times import EARLIEST, NEVER, SECOND
 from streams.effects import Key, Row
 from streams.forwarding import forward
@@ -25,13 +25,9 @@ from telemetry.messages import Batch, Message, Payload
 from telemetry.models import Topic
 from telemetry.topic_names import is_reserved
 
-CLAIM = 15 * SECOND
+LEASE = 15 * SECOND
 ROWS_IN_A_COMMIT = 2_000
 EXPIRED = "A row was not computed again, because some of its points have expired from history."
-
-
-class StreamBusyError(Exception):
-    """Another process is rewriting this stream's rows, or the stream was dropped."""
 
 
 @dataclass(slots=True)
@@ -41,11 +37,11 @@ class RewriteResult:
 
 
 class Rewriter:
-    """Holds a claim on the stream, so that an older result is never written over a newer one."""
+    """Works inside `with rewriter.lease`, so that an older result is never written over a newer one."""
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
-        self._claimed_until = stream.claimed_until
+        self.lease = Lease(Stream.objects.filter(pk=stream.pk), LEASE)
         self.rule = rule = stream.to_rule()
         streams = [other for other in active_rules() if other.name != rule.name] + [rule]
         topics = {topic.name: topic for topic in Topic.objects.filter(name__in={s.source for s in streams})}
@@ -61,16 +57,6 @@ class Rewriter:
         kept_for = source.kept_for if source and not never_expires else None
         self._expired_before = EARLIEST if kept_for is None else time.time_ns() - kept_for
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        if self._claimed_until > time.time_ns():
-            raise StreamBusyError
-        self._renew_claim()
-        try:
-            yield
-        finally:
-            self._while_claimed().update(claimed_until=0)
-
     def rewrite(
         self, start: int, end: int, wanted: Callable[[int, Key], bool] | None = None, received_by: int = NEVER
     ) -> RewriteResult:
@@ -81,7 +67,7 @@ class Rewriter:
             self._commit(some)
             outcome.changed += len(some)
         if outcome.expired:
-            self._while_claimed().update(last_error=EXPIRED)
+            self.lease.write(last_error=EXPIRED)
         return outcome
 
     def _changes(
@@ -127,12 +113,12 @@ class Rewriter:
             yield from rows
 
     def _read(self, topic: str, start: int, end: int, received_by: int) -> Iterator[Message]:
-        return messages_in(self._keeping_claim(read_batches(topic, start, end, received_by)))
+        return messages_in(self._keeping_lease(read_batches(topic, start, end, received_by)))
 
-    def _keeping_claim(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+    def _keeping_lease(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
-            if self._claimed_until - time.time_ns() < CLAIM * 2 // 3:
-                self._renew_claim()
+            if self.lease.is_running_out():
+                self.lease.renew()
             yield batch
 
     def _stored_rows(self, start: int, end: int) -> Iterator[Row]:
@@ -163,18 +149,8 @@ class Rewriter:
                 received, times = [row.received for row in alike], [row.time for row in alike]
                 payloads, series = [row.payload for row in alike], [row.series for row in alike]
                 correct_rows(Batch(self.rule.target, payloads, received, times, series, origin))
-            self._renew_claim()
-            self._while_claimed().update(corrected_rows=F("corrected_rows") + len(rows))
+            self.lease.renew(corrected_rows=F("corrected_rows") + len(rows))
             forward(self._stream, rows)
-
-    def _renew_claim(self) -> None:
-        until = time.time_ns() + CLAIM
-        if not self._while_claimed().update(claimed_until=until):
-            raise StreamBusyError
-        self._claimed_until = until
-
-    def _while_claimed(self) -> QuerySet[Stream]:
-        return Stream.objects.filter(pk=self._stream.pk, claimed_until=self._claimed_until)
 
 
 def _time(side: tuple[Row, int]) -> int:

@@ -1,18 +1,15 @@
 """One cacher is active. Each new one raises a fencing number, and an old one's commit then fails."""
 
-import fcntl
 import json
 import time
-import uuid
-from contextlib import suppress
 
-from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import F
 
 from cacher.engine.contract import FORMAT
 from cacher.models import Heartbeat, Lease
 from infrastructure.errors import InputError
+from infrastructure.lease import Holder, LeaseLostError
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import Positions
 from telemetry.bus.pairing import claim_database
@@ -23,20 +20,11 @@ FOLDER = "cachers"
 _MOVE = f"UPDATE {Lease._meta.db_table} SET positions = %s WHERE fence = %s"
 
 
-class LeaseLostError(Exception):
-    """Another cacher has taken over."""
-
-
-class LeaseHolder:
+class LeaseHolder(Holder):
     def __init__(self) -> None:
-        self.name = uuid.uuid4().hex
+        super().__init__(FOLDER)
         self.fence: int | None = None
         self._last_seen: tuple[tuple[str, int], float] = (("", 0), 0.0)
-        self._folder = settings.TIDEGATE_HOME / FOLDER
-        self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        # The lock dies with the process, so a cacher that shares the folder need not wait for the lease to expire.
-        self._life = (self._folder / self.name).open("w")
-        fcntl.flock(self._life, fcntl.LOCK_EX)
 
     def take(self) -> Lease | None:
         """Returns None while another cacher is alive."""
@@ -45,20 +33,18 @@ class LeaseHolder:
             raise InputError(
                 f"A newer Tidegate wrote the stored state (format {before.state_format}). Upgrade."
             )
+        if not self.may_replace(before.holder, self._is_lapsed(before.holder)):
+            return None
         if before.holder not in ("", self.name):
-            if not self._is_gone(before.holder):
-                return None
             _end_transactions_of(before.holder)
         with transaction.atomic():
             rows = Lease.objects.filter(pk=1, fence=before.fence)
-            if not rows.update(fence=F("fence") + 1, holder=self.name, state_format=FORMAT):
+            if not self.take_over(rows, before.holder, fence=F("fence") + 1, state_format=FORMAT):
                 return None
             # What the last holder had read says nothing about this one, which has yet to load its state.
             heartbeat = {"holder": self.name, "beat": time.time_ns(), "read_up_to": 0}
             Heartbeat.objects.update_or_create(pk=1, defaults=heartbeat)
             lease = Lease.objects.get(pk=1)
-        if before.holder not in ("", self.name):
-            (self._folder / before.holder).unlink(missing_ok=True)
         self.fence = lease.fence
         return lease
 
@@ -74,36 +60,24 @@ class LeaseHolder:
 
     def beat(self, read_up_to: int, error: str) -> bool:
         """Says whether this is still the holder."""
-        rows = Heartbeat.objects.filter(pk=1, holder=self.name)
         known = {"read_up_to": read_up_to} if read_up_to else {}
-        return bool(rows.update(beat=time.time_ns(), error=error, **known))
+        return self.write(Heartbeat.objects.all(), beat=time.time_ns(), error=error, **known)
 
     def release(self) -> None:
         try:
             if self.fence is not None:
                 Lease.objects.filter(pk=1, fence=self.fence).update(holder="")
-                Heartbeat.objects.filter(pk=1, holder=self.name).update(holder="")
+                self.write(Heartbeat.objects.all(), holder="")
                 self.fence = None
-            (self._folder / self.name).unlink(missing_ok=True)
         finally:
-            self._life.close()
+            self.close()
 
-    def _is_gone(self, holder: str) -> bool:
-        if has_died(holder):
-            return True
+    def _is_lapsed(self, holder: str) -> bool:
         # Timed on this machine's clock alone, so the two machines' clocks need not agree.
         seen = (holder, Heartbeat.objects.filter(pk=1).values_list("beat", flat=True).first() or 0)
         if seen != self._last_seen[0]:
             self._last_seen = (seen, time.monotonic())
         return time.monotonic() - self._last_seen[1] > EXPIRES_AFTER
-
-
-def has_died(holder: str) -> bool:
-    """Known at once, but only of a cacher that shared this data folder."""
-    with suppress(OSError), (settings.TIDEGATE_HOME / FOLDER / holder).open() as life:
-        fcntl.flock(life, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        return True
-    return False
 
 
 def forget_positions() -> None:

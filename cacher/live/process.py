@@ -8,10 +8,11 @@ from django.db import Error as DatabaseError
 from django.db import InterfaceError, OperationalError, connection
 
 from cacher.live.dead_letters import ADVICE
-from cacher.live.lease import BEAT_EVERY, LeaseLostError
+from cacher.live.lease import BEAT_EVERY
 from cacher.live.loop import Cacher
 from infrastructure.errors import InputError
 from infrastructure.gc_tuning import expect_batches
+from infrastructure.lease import LeaseLostError
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusMismatchError, BusUnavailableError
 from telemetry.bus.heartbeat import start_heartbeat

@@ -6,24 +6,47 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from django.db.models.functions import Now
 from django.utils import timezone
 
+from gateways.mqtt.health import NOT_RUNNING
 from gateways.mqtt.inbox import Inbox
-from gateways.mqtt.lease import Holder
 from gateways.mqtt.losses import explain_loss, with_losses
-from gateways.mqtt.models import LEASE, SeenMessages
+from gateways.mqtt.models import LEASE, SeenMessages, Session
 from gateways.mqtt.receiver import Orders, Receiver, Status
 from gateways.mqtt.retained import Seen
+from infrastructure.lease import Holder
 from infrastructure.storable import storable_text
 from infrastructure.times import MINUTE
 
 BEAT_SECONDS = 2.0
+RESTARTED = "`tidegate mqtt` was away, and is connecting again."
 
 logger = logging.getLogger(__name__)
 
 
+class SessionHolder(Holder):
+    """Should two processes meet in one session all the same, the broker drops the first."""
+
+    def take(self, session: Any) -> bool:
+        """`session` is one of `sessions()`."""
+        if session.holder == self.name:
+            return True
+        row = Session.objects.filter(pk=session.pk)
+        problem = RESTARTED if session.holder or session.is_lapsed or session.problem else ""
+        return self.may_replace(session.holder, session.is_lapsed) and self.take_over(
+            row, session.holder, beat=Now(), connected_since=None, problem=problem
+        )
+
+    def renew(self, session_id: int, **status: Any) -> bool:
+        return self.write(Session.objects.filter(pk=session_id), beat=Now(), **status)
+
+    def release(self, session_id: int) -> None:
+        self.renew(session_id, holder="", connected_since=None, problem=NOT_RUNNING)
+
+
 class Holding:
-    def __init__(self, session: Any, holder: Holder, on_change: Callable[[], None]) -> None:
+    def __init__(self, session: Any, holder: SessionHolder, on_change: Callable[[], None]) -> None:
         """Nothing is received before the first `follow`."""
         self._id, self._name, self._holder = session.pk, session.broker.name, holder
         stored = SeenMessages.objects.filter(session=session).values_list("digests", flat=True).first()

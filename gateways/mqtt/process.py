@@ -10,9 +10,8 @@ from django.db import Error as DatabaseError
 from django.db import connection
 
 from gateways.mqtt.health import earlier_twins, sessions
-from gateways.mqtt.holding import Holding
+from gateways.mqtt.holding import Holding, SessionHolder
 from gateways.mqtt.inbox import DEVICE_FIELD
-from gateways.mqtt.lease import Holder
 from gateways.mqtt.models import Session
 from gateways.mqtt.outages import mark_outage
 from infrastructure.errors import InputError
@@ -26,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 class MqttProcess:
     def __init__(self) -> None:
-        self._holder = Holder()
+        self._holder = SessionHolder("mqtt")
         self._held: dict[int, Holding] = {}
         self._is_stopping = False
         self._changed = threading.Event()

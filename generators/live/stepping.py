@@ -9,7 +9,7 @@ import logging
 import shutil
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +28,7 @@ from generators.models import Run, Status
 from generators.models.generator import stored_definition
 from generators.models.real_traffic import check_not_real, check_not_reporting
 from infrastructure.errors import InputError
+from infrastructure.lease import Lease, LeaseLostError
 from infrastructure.storable import storable_text
 from infrastructure.times import MILLISECOND, MINUTE, SECOND
 from telemetry.bus.connection import get_bus
@@ -55,18 +56,13 @@ class Made:
 
 def step_run(run_id: int) -> bool:
     """True if the run has more to do at once."""
-    now = time.time_ns()
-    lease = now + LEASE
-    if not Run.objects.filter(pk=run_id, claimed_until__lte=now).update(claimed_until=lease):
-        return False
-    try:
-        run = Run.objects.select_related("version").get(pk=run_id)
-        return _step(run, now // MILLISECOND * MILLISECOND)
-    except BusUnavailableError as away:
-        _wait(run_id, f"Waiting for the bus: {away}")
-        return False
-    finally:
-        Run.objects.filter(pk=run_id, claimed_until=lease).update(claimed_until=0)
+    with suppress(LeaseLostError), Lease(Run.objects.filter(pk=run_id), LEASE):
+        try:
+            run = Run.objects.select_related("version").get(pk=run_id)
+            return _step(run, time.time_ns() // MILLISECOND * MILLISECOND)
+        except BusUnavailableError as away:
+            _wait(run_id, f"Waiting for the bus: {away}")
+    return False
 
 
 def _step(run: Run, now: int) -> bool:

@@ -10,6 +10,7 @@ from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
 from infrastructure.declarations import declared
+from infrastructure.lease import Lease
 from infrastructure.outbox.kind import Kind, NotDelivered, Refused, TryLater, Unavailable
 from infrastructure.outbox.models import Delivery, Lane
 from infrastructure.outbox.queue import MAX_ERROR_LENGTH
@@ -35,7 +36,8 @@ def due_lanes() -> list[str]:
     now = timezone.now()
     if not _due(now).exists():  # the usual case, and a much cheaper query to build
         return []
-    lanes = _free_lanes(now).filter(Exists(_due(now).filter(lane=OuterRef("id"))))
+    has_due = Exists(_due(now).filter(lane=OuterRef("id")))
+    lanes = Lane.objects.filter(has_due, claimed_until__lte=now, paused_until__lte=now)
     return list(lanes.values_list("id", flat=True))
 
 
@@ -45,7 +47,8 @@ def send_due(lane_id: str) -> bool:
     if lane is None:
         return False
     kind = kinds().get(lane.kind) or Kind(lane.kind, _refuse_unknown)
-    if not _claim(lane, kind):
+    lease = Lease(Lane.objects.filter(id=lane_id), claim_length(kind))
+    if not lease.take(paused_until__lte=timezone.now()):
         return False
     waiting = _due(timezone.now()).filter(lane=lane.id).order_by("setbacks", "id")
     rows = list(waiting[: max(kind.batch, ROWS_IN_TURN)])
@@ -59,7 +62,7 @@ def send_due(lane_id: str) -> bool:
         delivered += [row.id for row in batch]
         if time.monotonic() > ends:
             break
-    _record(lane, delivered, batch, failure)
+    _record(lane, lease, delivered, batch, failure)
     return failure is not None or len(delivered) < len(rows) or len(rows) >= ROWS_IN_TURN
 
 
@@ -67,20 +70,8 @@ def claim_length(kind: Kind) -> timedelta:
     return timedelta(seconds=TURN_SECONDS + kind.timeout / SECOND + _CLAIM_MARGIN)
 
 
-def _free_lanes(now: datetime) -> QuerySet[Lane]:
-    return Lane.objects.filter(claimed_until__lte=now, paused_until__lte=now)
-
-
 def _due(now: datetime) -> QuerySet[Delivery]:
     return Delivery.objects.filter(state=Delivery.State.PENDING, due__lte=now)
-
-
-def _claim(lane: Lane, kind: Kind) -> bool:
-    """The claim runs out by itself, so the lane of a worker that died is taken up again."""
-    with transaction.atomic():  # the time is read after any wait for SQLite's lock
-        now = timezone.now()
-        lane.claimed_until = now + claim_length(kind)
-        return bool(_free_lanes(now).filter(id=lane.id).update(claimed_until=lane.claimed_until))
 
 
 def _attempt(kind: Kind, batch: list[Delivery]) -> NotDelivered | None:
@@ -98,7 +89,9 @@ def _refuse_unknown(deliveries: list[Delivery]) -> None:
     raise Refused(f'This system has no way to send a delivery of the kind "{deliveries[0].kind}".')
 
 
-def _record(lane: Lane, delivered: list[int], last: list[Delivery], failure: NotDelivered | None) -> None:
+def _record(
+    lane: Lane, lease: Lease, delivered: list[int], last: list[Delivery], failure: NotDelivered | None
+) -> None:
     now = timezone.now()
     if delivered:
         lane.failures, lane.last_error = 0, ""
@@ -108,13 +101,8 @@ def _record(lane: Lane, delivered: list[int], last: list[Delivery], failure: Not
         )
         if failure:
             _record_failure(lane, last, failure, now)
-        # If the claim ran out and another worker has the lane, this leaves it alone.
-        Lane.objects.filter(id=lane.id, claimed_until=lane.claimed_until).update(
-            claimed_until=now,
-            paused_until=lane.paused_until,
-            failures=lane.failures,
-            last_error=lane.last_error,
-        )
+        health = {"failures": lane.failures, "last_error": lane.last_error}
+        lease.write(claimed_until=now, paused_until=lane.paused_until, **health)
 
 
 def _record_failure(lane: Lane, batch: list[Delivery], failure: NotDelivered, now: datetime) -> None:

@@ -53,4 +53,5 @@ def live(db, monkeypatch):
         live = Live(cacher)
         monkeypatch.setattr("generators.live.stepping.time", live)
         monkeypatch.setattr("generators.jobs.time", live)
+        monkeypatch.setattr("infrastructure.lease.time", live)
         yield live

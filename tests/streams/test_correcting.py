@@ -134,7 +134,7 @@ def test_a_row_whose_points_have_expired_is_not_replaced(live, monkeypatch):
 def test_corrections_wait_while_another_process_has_the_stream(live):
     stream = create(SUM)
     live.write("m v=1 10", "m v=0 200", "m v=2 20")
-    with rewriting.Rewriter(Stream.objects.get()).claimed():
+    with rewriting.Rewriter(Stream.objects.get()).lease:
         correct(str(stream.pk))
         assert (live.rows(), OwedCorrection.objects.count()) == ([(0, {"v": 1})], 1)
     live.correct()

@@ -8,10 +8,11 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
 
-from cacher.live.lease import has_died
+from cacher.live.lease import FOLDER as CACHERS
 from cacher.models import Heartbeat
 from gateways.mqtt.health import broker_report
 from infrastructure.errors import InputError
+from infrastructure.lease import has_died
 from infrastructure.times import MINUTE, SECOND, format_duration, to_iso
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError
@@ -86,7 +87,7 @@ def check_redis() -> Finding:
 def check_cacher() -> Finding:
     heartbeat, now = Heartbeat.objects.first(), time.time_ns()
     start = "Start `tidegate message_cacher`, or `tidegate up`. Messages wait on the bus meanwhile."
-    if not heartbeat or not heartbeat.holder or has_died(heartbeat.holder):
+    if not heartbeat or not heartbeat.holder or has_died(CACHERS, heartbeat.holder):
         reason = f" The last one said: {heartbeat.error}" if heartbeat and heartbeat.error else ""
         return Finding(False, f"No message cacher is running.{reason}", start)
     if now - heartbeat.beat > CACHER_SILENCE:
