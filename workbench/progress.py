@@ -1,5 +1,6 @@
 """Progress of a long command, on stderr. A short one shows none."""
 
+import math
 import sys
 from time import monotonic
 from typing import Self
@@ -10,9 +11,9 @@ QUIET_SECONDS = 2.0
 class Progress:
     """On a terminal it is one line that is rewritten; in a log, a line every ten seconds."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_quiet: bool = False) -> None:
         self.on_terminal = sys.stderr.isatty()
-        self.due = monotonic() + QUIET_SECONDS
+        self.due = math.inf if is_quiet else monotonic() + QUIET_SECONDS
         self.shown = False
 
     def __enter__(self) -> Self:

@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -25,12 +25,23 @@ class InputFile:
         self.path = Path(path)
         self.encoding = encoding  # "" is UTF-8; so is None, where the user has no way to name another
         self.name = name or str(path)  # as errors give it
-        self.size = self.path.stat().st_size
+        self.size = 0 if self.path.is_dir() else self.path.stat().st_size
         self.position = 0  # bytes of `size` that the latest reading has taken
         self.skipped = 0  # rows that it left out
         self.problems: list[str] = []  # where the first of them are, and why
         self.notes: list[str] = []  # on what else was left out
         self.sheet = ""  # that is being read, of several
+        self.parts: list[InputFile] = []  # of a folder, those that are read
+        self.on_progress: Callable[[], None] = lambda: None  # may raise, to stop the reading
+
+    def add_part(self, path: Path, name: str) -> "InputFile":
+        self.parts.append(part := InputFile(path, name, self.encoding))
+        part.on_progress = self.on_progress
+        return part
+
+    def reached(self, position: int) -> None:
+        self.position = position
+        self.on_progress()
 
     @property
     def suffix(self) -> str:

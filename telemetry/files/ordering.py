@@ -105,7 +105,9 @@ def _write(spill: IO[bytes], rows: Rows) -> tuple[int, int]:
     return place
 
 
-def _flat_label(label: Label) -> tuple:
+def _flat_label(label: Label | str) -> tuple | str:
+    if isinstance(label, str):
+        return label
     return label.topic, label.series and (label.series.tags, label.series.device)
 
 
@@ -114,7 +116,7 @@ def _read(spill: IO[bytes], offset: int, size: int) -> Rows:
     received, payloads, labels = marshal.loads(spill.read(size))
     if not isinstance(labels, str):
         labels = [
-            Label(topic, series and Series(*series), time)
-            for (topic, series), time in zip(labels, received, strict=True)
+            label if isinstance(label, str) else Label(label[0], label[1] and Series(*label[1]), time)
+            for label, time in zip(labels, received, strict=True)
         ]
     return Rows(received, payloads, labels)

@@ -1,22 +1,35 @@
 """A file with one payload a row, all for one topic."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
+from infrastructure.errors import InputError
 from infrastructure.times import to_iso
 from telemetry.fields import ABSENT, read_column
 from telemetry.files import influx_csv, ordering
 from telemetry.files.device_search import evident_device_column, named_device_column
+from telemetry.files.input_file import InputFile
+from telemetry.files.json_rows import json_blocks
 from telemetry.files.look_ahead import LookAhead
-from telemetry.files.rows import Rows
+from telemetry.files.options import ReadOptions, Target
+from telemetry.files.rows import Block, Rows
 from telemetry.files.spellings import Spellings
 from telemetry.files.table import Table
 from telemetry.files.time_search import find_time_column
 from telemetry.messages import Payload
 from telemetry.reading.clocks import TimeField
-from telemetry.reading.names import DEVICE_FIELDS, TIME_FIELDS, find_device_field, folded
+from telemetry.reading.each import split_message
+from telemetry.reading.names import (
+    DEVICE_FIELDS,
+    TIME_FIELDS,
+    device_rank,
+    find_device_field,
+    folded,
+    time_rank,
+)
 from telemetry.topics import NO_FIELD, TopicSettings
 
 
@@ -111,3 +124,54 @@ def _as_usual(column: str, usual: Sequence[str]) -> str:
     """The field for a column: `device_id` for `Device ID`, as devices would send it."""
     alike = (name for name in usual if column not in usual and folded(name) == folded(column))
     return next(alike, column or NO_FIELD)
+
+
+def open_payloads(file: InputFile, kind: str, target: Target, options: ReadOptions) -> PayloadFile:
+    """`kind` is "table", "json" or "parquet"."""
+    settings = options.over(target.settings)
+    table, read = None, partial(json_blocks, file)
+    if kind == "parquet":
+        from telemetry.files.parquet import parquet_blocks
+
+        read = partial(parquet_blocks, file)
+    elif kind == "table":
+        table = _table(file, settings, target.fields, options.decimal)
+
+    def blocks(only: Collection[str] = ()) -> Iterator[Block]:
+        for block in table.blocks(only) if table else read():
+            file.on_progress()
+            lines, payloads = _split(file, block, settings) if settings.each else block
+            if payloads:
+                yield lines, payloads
+
+    return PayloadFile(LookAhead(file, blocks, target, options), table)
+
+
+def _table(file: InputFile, settings: TopicSettings, fields: frozenset[str], decimal: str) -> Table:
+    device, time = settings.device_field, settings.time_field
+    wanted = [*fields, *([device] if device else DEVICE_FIELDS), *([time] if time else TIME_FIELDS)]
+    table = Table(
+        file, wanted, decimal, lambda name: folded(name) == folded(time) if time else bool(time_rank(name))
+    )
+    table.device_columns.update(
+        name for name in table.columns if (folded(name) == folded(device) if device else device_rank(name))
+    )
+    return table
+
+
+def _split(file: InputFile, block: Block, settings: TopicSettings) -> Block:
+    """By the topic's `each`. An item has the line of the row that held it."""
+    lines, payloads = [], []
+    for line, payload in zip(*block, strict=True):
+        try:
+            items = split_message(payload, settings)
+        except InputError as mistake:
+            file.skip(line, mistake.message)
+            continue
+        for item in items:
+            if type(item) is dict:
+                lines.append(line)
+                payloads.append(item)
+            else:
+                file.skip(line, f'An item of "{settings.each}" is not a JSON object.')
+    return lines, payloads

@@ -1,43 +1,60 @@
 """Users' files as batches, in the order in which the engine takes them."""
 
-from collections.abc import Callable, Collection, Iterator
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Self, TypeVar
 
-from infrastructure.errors import InputError
+from telemetry.devices import MAX_DEVICE_LENGTH
 from telemetry.files import ordering
 from telemetry.files.envelopes import envelope_rows, is_envelope
 from telemetry.files.input_file import InputFile, open_input
 from telemetry.files.json_rows import json_blocks
-from telemetry.files.look_ahead import LookAhead
+from telemetry.files.logs.formats import FORMATS, Format, format_of, open_log
+from telemetry.files.logs.log import Log, Source, Wanted
+from telemetry.files.logs.stamping import settings_for, stamped
+from telemetry.files.logs.track import Track, find_track
 from telemetry.files.options import ReadOptions, Target
-from telemetry.files.payload_file import PayloadFile
-from telemetry.files.rows import Block, Rows
-from telemetry.files.table import Table
+from telemetry.files.overlaps import Overlaps
+from telemetry.files.payload_file import open_payloads
+from telemetry.files.rows import Rows
 from telemetry.messages import Batch, OutageMark
-from telemetry.reading.each import split_message
-from telemetry.reading.names import DEVICE_FIELDS, TIME_FIELDS, device_rank, folded, time_rank
 from telemetry.topics import TopicSettings
 
 MAX_OPEN_FILES = 16
+# Control characters that no text has, unless it is UTF-16.
+_BINARY = re.compile(rb"(?!\xff\xfe|\xfe\xff)([^\x01-\x08\x0e-\x19]*[\x01-\x08\x0e-\x19]){4}")
 
 Items = Iterator[Batch | OutageMark]
 Result = TypeVar("Result")
 
 
 class Recording:
-    """One or more files, merged in time order. It can be read any number of times."""
+    """One or more files, merged in time order. It can be read any number of times.
 
-    def __init__(self, options: ReadOptions | None = None) -> None:
+    Of a log, only what `targets` read is decoded. With no `targets`, or with `all_topics`, all of it is.
+    """
+
+    def __init__(
+        self,
+        options: ReadOptions | None = None,
+        targets: Mapping[str, Target] | None = None,
+        all_topics: bool = False,
+    ) -> None:
         self.options = options or ReadOptions()
         self.files: list[InputFile] = []
+        self.logs: list[Log] = []
         self.topics: dict[str, TopicSettings] = {}  # by name, with the fields that the files show
+        self.starts: dict[str, int] = {}  # of each log, by its device
+        self.overlaps: Overlaps | None = None  # set it to have them found
         self.while_sorting: Callable[[float], None] = lambda fraction_read: None
         self.while_reading: Callable[[], None] = lambda: None  # for each block of rows, on every pass
-        self._to_sort: list[Callable[[], Iterator[Rows]]] = []
+        self._wanted = Wanted(targets or {}, all_topics or targets is None)
+        self._to_sort: list[tuple[InputFile, Source]] = []
         self._envelopes: list[InputFile] = []
         self._closing = ExitStack()
 
@@ -48,23 +65,72 @@ class Recording:
         self._closing.close()
 
     def add(self, source: str | Path | IO[bytes], target: Callable[[], Target], name: str = "") -> None:
-        """`target` is asked only for a file that does not name its own topics."""
-        file = self._closing.enter_context(open_input(source, name, self.options.encoding))
+        """Takes a file or a folder. `target` is asked only for a file that does not name its own topics."""
+        if isinstance(source, str | Path) and os.path.isdir(source):
+            file = InputFile(source, name, self.options.encoding)
+        else:
+            file = self._closing.enter_context(open_input(source, name, self.options.encoding))
+        file.on_progress = lambda: self.while_reading()
         self.files.append(file)
+        if known := format_of(file):
+            self._add_log(file, known)
+            return
         kind = self._kind(file)
         if kind == "points":
             from telemetry.files.points import point_rows
 
-            self._to_sort.append(partial(point_rows, file, self.options))
+            self._to_sort.append((file, partial(point_rows, file, self.options)))
         elif kind == "json" and any(map(is_envelope, next(json_blocks(file), ((), []))[1])):
             self._envelopes.append(file)
         else:
             chosen = target()
-            payloads = self._payload_file(file, kind, chosen)
+            payloads = open_payloads(file, kind, chosen, self.options)
             topic = chosen.settings.name
             unfound = replace(chosen.settings, device_field="", time_field="")
             self.topics[topic] = payloads.settings(self.topics.get(topic, unfound))
-            self._to_sort.append(lambda: payloads.rows(self.topics[topic]))
+            self._to_sort.append((file, lambda: payloads.rows(self.topics[topic])))
+
+    def _add_log(self, file: InputFile, known: Format) -> None:
+        log = open_log(file, known, replace(self._wanted, options=self.options), self._closing)
+        if not log.types:
+            raise file.error(f"This {known.name} log has no messages. It may be cut off.")
+        device = run_name(file)
+        self.logs.append(log)
+        self.starts[device] = min(log.start, self.starts.get(device, log.start))
+        self.topics = {topic: settings_for(log, topic) for topic in log.topics} | self.topics
+        for source in log.sources():
+            self._to_sort.append((file, partial(self._stamped, log, source, device)))
+
+    def _stamped(self, log: Log, source: Source, device: str) -> Iterator[Rows]:
+        return stamped(log, source, device, self.topics)
+
+    @property
+    def name(self) -> str:
+        """Of the first file, as a run. That of a log is its device."""
+        return run_name(self.files[0])
+
+    @property
+    def start(self) -> int | None:
+        """Of the first log, whichever of its topics are read. None with no log."""
+        return min(self.starts.values(), default=None)
+
+    @property
+    def known_topics(self) -> set[str]:
+        """Of the logs: also those that are not read, and those that only their format defines."""
+        return {topic for log in self.logs for topic in log.types}
+
+    def track(self) -> Track | None:
+        """Of the first log. It is read apart from the batches."""
+        if not self.logs:
+            return None
+        log = self.logs[0]
+        with ExitStack() as closing:
+
+            def open_for(targets: dict[str, Target]) -> Log:
+                file = InputFile(log.file.path, log.file.name, self.options.encoding)
+                return type(log)(file, Wanted(targets, options=self.options), closing)
+
+            return find_track(log.types, open_for)
 
     def batches(self) -> Items:
         """All rows to be sorted are read before any is given, so a fault in a file shows first."""
@@ -72,33 +138,43 @@ class Recording:
 
     def replay(self, consume: Callable[[Items], Result]) -> Result:
         """As `consume(self.batches())`, but faster for files in order. `consume` may be started anew."""
-        if len(self.files) <= MAX_OPEN_FILES:
+        if len(self._all_files) <= MAX_OPEN_FILES:
             try:
-                return consume(self._merged([ordering.presumed_in_order(rows()) for rows in self._to_sort]))
+                return consume(self._merged([ordering.presumed_in_order(rows) for rows in self._sources()]))
             except ordering.OutOfOrderError:
                 pass
         return consume(self.batches())
 
     @property
     def fraction_read(self) -> float:
-        return sum(file.position for file in self.files) / max(1, sum(file.size for file in self.files))
+        return sum(file.position for file in self._all_files) / max(
+            1, sum(file.size for file in self._all_files)
+        )
 
     @property
     def skipped(self) -> int:
-        return sum(file.skipped for file in self.files)
+        return sum(file.skipped for file in self._all_files)
 
     @property
     def problems(self) -> list[str]:
         """The first of the rows that were left out, with their places."""
-        return [problem for file in self.files for problem in file.problems]
+        return [problem for file in self._all_files for problem in file.problems]
 
     @property
     def notes(self) -> list[str]:
-        return [note for file in self.files for note in file.notes]
+        return [note for file in self._all_files for note in file.notes]
+
+    @property
+    def _all_files(self) -> list[InputFile]:
+        return [one for file in self.files for one in (file, *file.parts)]
+
+    def _sources(self) -> Iterator[Iterator[Rows]]:
+        for file, source in self._to_sort:
+            yield self.overlaps.watch(file, source(), self.topics) if self.overlaps else source()
 
     def _unsorted(self) -> Iterator[Rows]:
-        for source in self._to_sort:
-            for rows in source():
+        for source in self._sources():
+            for rows in source:
                 self.while_sorting(self.fraction_read)
                 yield rows
 
@@ -108,10 +184,16 @@ class Recording:
 
     def _kind(self, file: InputFile) -> str:
         with file.open() as content:
-            if content.read(4) == b"PAR1":
-                return "parquet"
+            first_bytes = content.read(512)
+        if first_bytes.startswith(b"PAR1"):
+            return "parquet"
         if file.is_workbook:
             return "table"
+        if not file.encoding and _BINARY.match(first_bytes):
+            raise file.error(
+                "This is no kind of file that Tidegate reads. Those are CSV, JSON, workbooks, Parquet, line "
+                f"protocol, and logs: {', '.join(known.name for known in FORMATS)}."
+            )
         if file.suffix == ".lp":
             return "points"
         start = next(file.pieces(), "").lstrip()
@@ -121,51 +203,9 @@ class Recording:
             return "json"
         return "points" if self.options.db and file.suffix not in (".csv", ".tsv") else "table"
 
-    def _payload_file(self, file: InputFile, kind: str, target: Target) -> PayloadFile:
-        settings = self.options.over(target.settings)
-        table, read = None, partial(json_blocks, file)
-        if kind == "parquet":
-            from telemetry.files.parquet import parquet_blocks
 
-            read = partial(parquet_blocks, file)
-        elif kind == "table":
-            table = _table(file, settings, target.fields, self.options.decimal)
-
-        def blocks(only: Collection[str] = ()) -> Iterator[Block]:
-            for block in table.blocks(only) if table else read():
-                self.while_reading()
-                lines, payloads = _split(file, block, settings) if settings.each else block
-                if payloads:
-                    yield lines, payloads
-
-        return PayloadFile(LookAhead(file, blocks, target, self.options), table)
-
-
-def _table(file: InputFile, settings: TopicSettings, fields: frozenset[str], decimal: str) -> Table:
-    device, time = settings.device_field, settings.time_field
-    wanted = [*fields, *([device] if device else DEVICE_FIELDS), *([time] if time else TIME_FIELDS)]
-    table = Table(
-        file, wanted, decimal, lambda name: folded(name) == folded(time) if time else bool(time_rank(name))
-    )
-    table.device_columns.update(
-        name for name in table.columns if (folded(name) == folded(device) if device else device_rank(name))
-    )
-    return table
-
-
-def _split(file: InputFile, block: Block, settings: TopicSettings) -> Block:
-    """By the topic's `each`. An item has the line of the row that held it."""
-    lines, payloads = [], []
-    for line, payload in zip(*block, strict=True):
-        try:
-            items = split_message(payload, settings)
-        except InputError as mistake:
-            file.skip(line, mistake.message)
-            continue
-        for item in items:
-            if type(item) is dict:
-                lines.append(line)
-                payloads.append(item)
-            else:
-                file.skip(line, f'An item of "{settings.each}" is not a JSON object.')
-    return lines, payloads
+def run_name(file: InputFile) -> str:
+    """A file's name without its suffix, or a folder's, as a device may be named."""
+    path = Path(os.path.abspath(file.name))
+    name = path.name if file.path.is_dir() else Path(path.name.removesuffix(".gz")).stem
+    return "".join(letter if letter.isprintable() else "?" for letter in name)[:MAX_DEVICE_LENGTH] or "log"

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import chain, compress, count, groupby
+from operator import ne
 from typing import Any, NamedTuple
 
 from telemetry.messages import Batch, Origin, OutageMark, Series
@@ -25,7 +26,8 @@ class Label(NamedTuple):
 class Rows:
     received: list[int]
     payloads: list[Any]
-    labels: list[Label] | str  # or just the topic, for rows whose time is `received`
+    # A row whose time is `received` needs just its topic, and rows of one topic need it once.
+    labels: list[Any] | str
 
     def __len__(self) -> int:
         return len(self.received)
@@ -43,17 +45,32 @@ class Rows:
         labels = self.labels if isinstance(self.labels, str) else [self.labels[index] for index in order]
         return Rows(received, [self.payloads[index] for index in order], labels)
 
-    def label_each(self) -> list[Label]:
-        if isinstance(self.labels, str):
-            return [Label(self.labels, None, time) for time in self.received]
-        return self.labels
+    def label_each(self) -> list[Any]:
+        return [self.labels] * len(self) if isinstance(self.labels, str) else self.labels
 
-    def batches(self) -> Iterator[Batch | OutageMark]:
+    def plain_batches(self) -> Iterator[Batch]:
+        """Of rows that have just a topic."""
         if isinstance(self.labels, str):
             yield Batch(self.labels, self.payloads, self.received, self.received)
             return
+        topics, start = self.labels, 0
+        for stop in (*compress(count(1), map(ne, topics, topics[1:])), len(topics)):
+            times = self.received[start:stop]
+            yield Batch(topics[start], self.payloads[start:stop], times, times)
+            start = stop
+
+    def batches(self) -> Iterator[Batch | OutageMark]:
+        if isinstance(self.labels, str) or Label not in set(map(type, self.labels)):
+            return self.plain_batches()
+        return self._labelled_batches()
+
+    def _labelled_batches(self) -> Iterator[Batch | OutageMark]:
+        each = (
+            Label(label, None, time) if isinstance(label, str) else label
+            for label, time in zip(self.labels, self.received, strict=True)
+        )
         start = 0
-        for (topic, origin, retained, has_series, has_time), group in groupby(self.labels, _batch_key):
+        for (topic, origin, retained, has_series, has_time), group in groupby(each, _batch_key):
             labels: list[Any] = list(group)
             span = slice(start, start := start + len(labels))
             if not topic:

@@ -90,6 +90,15 @@ def target_for(rules: Rules, topic: str = "") -> Target:
     )
 
 
+def targets_for(rules: Rules) -> dict[str, Target]:
+    """For what names its own topics, as a log does. One that the rules spell only as Pulsar does is by its key."""
+    spelled = {use.source.topic for use in uses(rules)} | {stream.source for stream in rules.streams}
+    spelled |= {topic.name for topic in rules.topics}
+    return {
+        name if name in spelled else key: target_for(rules, name) for key, name in topics_read(rules).items()
+    }
+
+
 def _topics_of(trigger: TriggerRule) -> set[str]:
     return {source.topic_key for source in trigger.variables.values()}
 

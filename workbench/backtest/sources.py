@@ -1,21 +1,25 @@
 """Backtests a rules file on files, on history or on its own generators."""
 
 import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from difflib import ndiff
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cacher.engine import Effects, Rules
-from infrastructure.errors import InputError
+from infrastructure.errors import InputError, suggestion
 from telemetry.files.input_file import STANDARD_INPUT
+from telemetry.files.names import list_columns
 from telemetry.files.options import ReadOptions
-from telemetry.files.recording import Recording
-from telemetry.messages import Batch, OutageMark
+from telemetry.files.overlaps import Overlaps
+from telemetry.files.recording import Items, Recording
 from telemetry.topic_names import pulsar_name
 from telemetry.topics import TopicSettings
 from workbench.backtest.field_check import FieldCheck
-from workbench.backtest.inputs import input_topics, target_for, topics_read
+from workbench.backtest.inputs import input_topics, target_for, targets_for, topics_read
 from workbench.backtest.running import Backtest, run_backtest
 from workbench.backtest.summary import Summary
 from workbench.backtest.text_table import counted, printable, shown_time
@@ -32,36 +36,119 @@ class Findings:
     backtest: Backtest
     notes: list[str] = field(default_factory=list)  # on what the input lacked
     faults: "FaultReport | None" = None
+    # Of files.
+    zero: int | None = None  # where a log starts, for seconds into it
+    check: FieldCheck | None = None
+    name: str = ""  # of the first, as a run
+
+
+@contextmanager
+def open_files(
+    rules: Rules,
+    inputs: Sequence[str],
+    topic: str = "",
+    options: ReadOptions | None = None,
+    on_progress: Callable[[float], None] = lambda fraction_read: None,
+) -> Iterator[tuple[Recording, Rules]]:
+    """Also gives the rules with the settings that the files need. An input is a path, or `TOPIC=PATH`."""
+    with Recording(options, targets_for(rules)) as recording:
+        recording.while_reading = lambda: on_progress(recording.fraction_read)
+        for given in inputs:
+            own_topic, path = topic_and_path(given)
+            recording.add(path, partial(target_for, rules, own_topic or topic))
+        recording.while_reading = lambda: None
+        yield recording, _with_topics(rules, recording.topics.values())
 
 
 def on_files(
-    file: RulesFile, inputs: Sequence[str], topic: str, options: ReadOptions, until: int | None
+    file: RulesFile,
+    inputs: Sequence[str],
+    topic: str,
+    options: ReadOptions,
+    until: int | None,
+    keep: Callable[[Rules, Items], Items] = lambda rules, items: items,
+    *,
+    strict: bool = True,
+    watch: Callable[[Effects, Summary, float], None] | None = None,
+    **engine: Any,
 ) -> Findings:
-    """An input is a path, or `TOPIC=PATH`."""
-    with Recording(options) as recording, Progress() as progress:
-        for given in inputs:
-            own_topic, path = _topic_and_path(given)
-            recording.add(path, partial(target_for, file.rules, own_topic or topic))
-        rules = _with_topics(file.rules, recording.topics.values())
+    """Unless it is `strict`, a topic or field that the input lacks is only noted.
 
-        def show(_: Effects, summary: Summary) -> None:
-            if progress.is_due:
+    `keep` sees the messages on their way in, and may be called again if the run is started anew.
+    `watch` is given the share that is read, and shows the progress itself. `engine` goes to `run_backtest`.
+    """
+    with ExitStack() as stack:
+        with Progress(is_quiet=bool(watch)) as opening:
+            opened = open_files(file.rules, inputs, topic, options, partial(opening.show_share, "Reading"))
+            recording, rules = stack.enter_context(opened)
+        progress = stack.enter_context(Progress(is_quiet=bool(watch)))
+
+        def show(effects: Effects, summary: Summary) -> None:
+            if watch:
+                watch(effects, summary, recording.fraction_read)
+            elif progress.is_due:
                 progress.show(f"{_reached(summary)}; {recording.fraction_read:.0%} of the input is read")
 
-        def run(items: Iterable[Batch | OutageMark]) -> tuple[Backtest, FieldCheck]:
+        def run(items: Items) -> tuple[Backtest, FieldCheck]:
             check = FieldCheck(rules)
-            return run_backtest(rules, check.watch(items), until, show), check
+            return run_backtest(rules, check.watch(keep(rules, items)), until, show, **engine), check
 
         recording.while_sorting = partial(progress.show_share, "Sorting by time")
+        recording.overlaps = Overlaps() if len(inputs) > 1 else None
         backtest, check = recording.replay(run)
-        check.check_topics()
-        if not check.topics:
+        if recording.overlaps:
+            recording.overlaps.check()
+        if not check.topics and not recording.logs:
             raise InputError(recording.problems[0] if recording.problems else "The input has no messages.")
-        for use, message in check.missing():
-            if use.noun == "trigger":
-                raise file.sections["triggers"][use.rule].node.at(*use.path).error(message)
-        _check_not_all_after(until, backtest)
-        return Findings(backtest, [*skipped_lines(recording), *_notes(check)])
+        misspelt = misspelt_topics(check.absent_topics(), check.topics.values(), recording)
+        if strict:
+            _check_input(file, check, recording, misspelt)
+            _check_not_all_after(until, backtest)
+        notes = [*skipped_lines(recording), *_notes(check), *misspelt]
+        return Findings(backtest, notes, zero=recording.start, check=check, name=recording.name)
+
+
+def _check_input(file: RulesFile, check: FieldCheck, recording: Recording, misspelt: list[str]) -> None:
+    if not recording.logs:
+        check.check_topics()
+    if misspelt:
+        raise InputError("\n".join(misspelt))
+    if not check.topics:
+        absent = check.absent_topics()
+        hint = suggestion(absent[0], recording.known_topics - set(absent)) if absent else ""
+        message = f"The rules read {list_columns(absent)}, on which the input has no messages.{hint}"
+        raise InputError(
+            "\n".join([f"{message} `tidegate inspect` lists its topics.", *skipped_lines(recording)])
+        )
+    check.check_topics()
+    for use, message in check.missing():
+        if use.noun == "trigger" and use.rule in file.sections["triggers"]:
+            raise file.sections["triggers"][use.rule].node.at(*use.path).error(message)
+
+
+def misspelt_topics(absent: Iterable[str], read: Iterable[str], recording: Recording) -> list[str]:
+    """A message for each absent topic that is a slip away from one of the input's."""
+    known = {*read, *recording.known_topics}
+    near = {
+        topic: sorted(name for name in known if _is_slip(topic, name))
+        for topic in absent
+        if topic not in known
+    }
+    return [
+        printable(f'The rules read "{topic}", which the input lacks.{suggestion(topic, names)}')
+        for topic, names in near.items()
+        if names
+    ]
+
+
+def _is_slip(one: str, other: str) -> bool:
+    """Up to two letters are in only one of them. `/BARO/1` is no slip for `/BARO`, nor `/GPS` for `/GPA`."""
+    if one.casefold().replace("_", "/") == other.casefold().replace("_", "/"):
+        return True
+    if re.sub(r"[/_]?[0-9]+", "", one) == re.sub(r"[/_]?[0-9]+", "", other):
+        return False
+    differing = sum(step[0] != " " for step in ndiff(one.casefold(), other.casefold()))
+    return differing <= (2 if len(one) > 5 else 1)
 
 
 def on_history(file: RulesFile, start: int, end: int, until: int | None) -> Findings:
@@ -111,7 +198,7 @@ def on_generators(file: RulesFile, duration: int | None, seed: int | None, until
     return Findings(backtest, [*_notes(check), *counts], faults)
 
 
-def _topic_and_path(given: str) -> tuple[str, str]:
+def topic_and_path(given: str) -> tuple[str, str]:
     """A path may hold an equals sign too."""
     topic, _, path = given.partition("=")
     names_a_file = path == STANDARD_INPUT or os.path.exists(path)
