@@ -41,7 +41,7 @@ KINDS = {
     "records": Kind(
         "Asset records",
         "Points of your assets: made up, or read from the cache or from history. On a timer, or on a point.",
-        parse="generators.records.config:parse",
+        parse="generators.records.runner:RecordsConfig",
         form="generators.records.form:RecordsForm",
         from_database="generators.records.stored:stored_resources",
         from_file="generators.records.resources:file_resources",

@@ -15,7 +15,7 @@ from data_collection.admin.event_types import LEVEL_COLOURS
 from data_collection.event_feeds.filters import search
 from data_collection.event_feeds.live import follow
 from data_collection.event_feeds.records import csv_file, json_lines_file
-from data_collection.models import Event, TriggerVersion
+from data_collection.models import Event
 from data_collection.models.event_types import Level
 from infrastructure.admin.display import NOTHING, brief, link, moment, moment_of
 from infrastructure.admin.links import device_url
@@ -205,7 +205,7 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
             trigger = link(
                 reverse("admin:data_collection_trigger_change", args=[event.trigger_id]), event.trigger_key
             )
-        kept = TriggerVersion.that_fired(event).first()
+        kept = event.fired_by().first()
         if not kept:
             return trigger
         url = reverse("admin:data_collection_triggerversion_change", args=[kept.pk])

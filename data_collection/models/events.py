@@ -11,6 +11,7 @@ from django.db.models.fields.related_descriptors import ForwardManyToOneDescript
 from django.utils import timezone
 
 from data_collection.models.event_types import EventType, Level
+from data_collection.models.trigger_versions import TriggerVersion
 from data_collection.models.triggers import Trigger
 from infrastructure.errors import InputError
 from infrastructure.models.counters import LAST_EVENT_ID, Counter
@@ -156,6 +157,10 @@ class Event(ValidatedModel):
     @property
     def level(self) -> str:
         return max(self.event_type.level, self.min_level or Level.INFO.value, key=Level.values.index)
+
+    def fired_by(self) -> "models.QuerySet[TriggerVersion]":
+        """One version, or none for an event that was entered by hand."""
+        return TriggerVersion.objects.filter(trigger_key=self.trigger_key, version=self.rule_version or 0)
 
     @classmethod
     def from_db(cls, *args: Any, **kwargs: Any) -> Self:

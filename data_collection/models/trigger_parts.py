@@ -3,16 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from django.db import models
 from django.db.models.fields.related_descriptors import ManyToManyDescriptor
 
 from infrastructure.errors import InputError
 from infrastructure.models.validated import RuleModel, RuleQuerySet, changing_rules
-
-if TYPE_CHECKING:
-    from data_collection.models.triggers import Trigger
 
 
 class TriggerPartQuerySet(RuleQuerySet):
@@ -54,7 +51,7 @@ class TriggerPart(RuleModel):
             if was_valid and (mistake := trigger.mistake()):
                 raise InputError(f"Change the trigger first, or it would be refused: {mistake}")
 
-    def _users(self) -> list["Trigger"]:
+    def _users(self) -> list[Any]:
         """Read afresh, even if they were prefetched."""
         return list(self.triggers.filter()) if self.pk else []
 
@@ -109,7 +106,7 @@ def _checked(plain: Any, name: str) -> Callable[..., Any]:
 
 
 @contextmanager
-def _rechecking(triggers: "models.QuerySet[Trigger]") -> Iterator[None]:
+def _rechecking(triggers: "models.QuerySet[Any]") -> Iterator[None]:
     """Covers what `triggers` selects before the change and after it."""
     with changing_rules():
         was_broken = {trigger.pk: bool(trigger.mistake()) for trigger in triggers.all()}

@@ -1,13 +1,10 @@
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.db import models
 from django.utils import timezone
 
 from data_collection.models.requested_data import shown_destination
 from infrastructure.models.validated import MAX_AUTHOR_LENGTH
-
-if TYPE_CHECKING:
-    from data_collection.models.events import Event
 
 
 class TriggerVersion(models.Model):
@@ -36,8 +33,3 @@ class TriggerVersion(models.Model):
             for data in self.definition["requested_data"]
         ]
         return self.definition | {"requested_data": requested}
-
-    @classmethod
-    def that_fired(cls, event: "Event") -> "models.QuerySet[TriggerVersion]":
-        """One, or none for an event that was entered by hand."""
-        return cls.objects.filter(trigger_key=event.trigger_key, version=event.rule_version or 0)

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from generators.contract import Config, RunContext, Runner, Surroundings
+from generators.contract import Config, Surroundings
 from generators.records.addressing import COPIES_TOPIC, Addressing
 from generators.records.input_point import InputPoint
 from generators.records.methods import METHODS, Method, TriggerPoint
 from generators.records.moments import read_period
-from generators.records.runner import RecordsRunner
 from generators.records.selection import SELECTORS, read_selection
 from generators.settings import Settings, under
 from infrastructure.errors import InputError
@@ -23,10 +22,11 @@ _SETTINGS = (
 )
 
 
-class RecordsConfig(Config):
+class RecordsSettings(Config):
     speaks_for_real_devices = True
 
-    def __init__(self, settings: Settings, surroundings: Surroundings) -> None:
+    def __init__(self, given: dict[str, Any], surroundings: Surroundings) -> None:
+        settings = Settings(given, "a records generator", _SETTINGS)
         registry = surroundings.resources.registry
         settings.text("description")
         _check_trigger(settings)
@@ -56,13 +56,6 @@ class RecordsConfig(Config):
             if self.error_topic in (*self.inputs, *self.reads, *(topic.name for topic in self.topics)):
                 raise InputError("Errors need a topic that no point has.", "error_topic")
             self.topics = [*self.topics, TopicSettings(self.error_topic, NO_FIELD, NO_FIELD)]
-
-    def runner(self, context: RunContext, state: Any) -> Runner:
-        return RecordsRunner(self, context, state)
-
-
-def parse(given: dict[str, Any], surroundings: Surroundings) -> RecordsConfig:
-    return RecordsConfig(Settings(given, "a records generator", _SETTINGS), surroundings)
 
 
 def method_name(given: str) -> str:

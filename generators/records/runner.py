@@ -1,10 +1,11 @@
 """Fires a `records` generator, by the clock or by its input point."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from generators.contract import LogLine, RunContext, Runner, Step
 from generators.outputs import add_message
+from generators.records.config import RecordsSettings
 from generators.records.methods import Firing, History, Missing, Record, TriggerPoint
 from generators.records.resources import messages_of
 from generators.records.selection import Target
@@ -12,14 +13,16 @@ from infrastructure.errors import InputError
 from infrastructure.times import MILLISECOND, NEVER, to_iso
 from telemetry.messages import Batch, Payload
 
-if TYPE_CHECKING:
-    from generators.records.config import RecordsConfig
-
 _SECONDS_A_STEP = 1
 
 
+class RecordsConfig(RecordsSettings):
+    def runner(self, context: RunContext, state: Any) -> Runner:
+        return RecordsRunner(self, context, state)
+
+
 class RecordsRunner(Runner):
-    def __init__(self, config: "RecordsConfig", context: RunContext, saved: Any) -> None:
+    def __init__(self, config: RecordsSettings, context: RunContext, saved: Any) -> None:
         self._config, self._context = config, context
         saved = saved or {"firings": 0, "ticks": 0, "run_start": context.start}
         self._firings, self._ticks, self._run_start = saved["firings"], saved["ticks"], saved["run_start"]

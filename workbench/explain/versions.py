@@ -47,7 +47,7 @@ def versions_of(trigger: Trigger) -> list[Version]:
 
 
 def version_that_fired(event: Event) -> Version | None:
-    kept = TriggerVersion.that_fired(event)
+    kept = event.fired_by()
     return next(iter(_valid(kept)), None)
 
 

@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.utils.http import content_disposition_header, urlencode
 from django.views.decorators.http import require_safe
 
-from data_collection.models import Event, Trigger, TriggerVersion
+from data_collection.models import Event, Trigger
 from infrastructure.errors import InputError
 from infrastructure.outbox.models import Delivery
 from infrastructure.times import from_datetime, to_datetime, to_iso
@@ -106,7 +106,7 @@ def show_event(request: HttpRequest, pk: int) -> HttpResponse:
         event=event,
         lasted=end and wording.length(end - start),
         version=version,
-        kept=TriggerVersion.that_fired(event).first(),
+        kept=event.fired_by().first(),
         words=version and wording.as_html(wording.rule_in_words(version.rule)),
         parts=version and event_page.parts_when_fired(event, version, None),
         variables=[
