@@ -1,9 +1,7 @@
 """Events as they are given out: as records, CSV and JSON Lines."""
 
 import codecs
-import csv
-import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -13,8 +11,8 @@ from django.utils import timezone
 
 from data_collection.models import Event
 from data_collection.models.events import EVENT_LEVEL, EventQuerySet
+from infrastructure.spreadsheet import csv_lines
 from infrastructure.storable import storable_json
-from telemetry.files.spreadsheet import safe_cell
 
 # Events as the API spells them, less the links. Its serializer would take minutes over a million.
 
@@ -69,9 +67,9 @@ def newest_event_id() -> int:
 
 def csv_file(events: EventQuerySet) -> StreamingHttpResponse:
     def parts() -> Iterator[bytes]:
-        yield codecs.BOM_UTF8 + _csv_lines([FIELDS])  # without the mark, Excel garbles all but ASCII
+        yield codecs.BOM_UTF8 + csv_lines([FIELDS], quoted=True).encode()  # or Excel garbles all but ASCII
         for page in _pages(events):
-            yield _csv_lines(map(safe_cell, record.values()) for record in page)
+            yield csv_lines((record.values() for record in page), quoted=True).encode()
 
     return _download(parts(), "csv", "text/csv; charset=utf-8")
 
@@ -87,13 +85,6 @@ def _pages(events: EventQuerySet) -> Iterator[list[Record]]:
     while page := records_after(events, after):
         yield page
         after = page[-1]["id"]
-
-
-def _csv_lines(rows: Iterable[Iterable[str]]) -> bytes:
-    text = io.StringIO()
-    # Every cell is quoted: a spreadsheet that splits at semicolons could otherwise find a formula inside one.
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
-    return text.getvalue().encode()
 
 
 def _download(parts: Iterator[bytes], extension: str, content_type: str) -> StreamingHttpResponse:

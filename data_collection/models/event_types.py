@@ -1,9 +1,9 @@
 from django.db import models
 
-from data_collection.retention import check_retention
 from infrastructure.errors import InputError
 from infrastructure.models.validated import RuleModel
 from telemetry.models.durations import DurationTextField, read_duration
+from telemetry.retention import check_retention
 
 MAX_EVENT_TYPE_LENGTH = 200
 

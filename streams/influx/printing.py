@@ -1,15 +1,13 @@
 """Results for a terminal or a spreadsheet."""
 
-import csv
-import io
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
 import orjson
 
+from infrastructure.spreadsheet import csv_lines
 from streams.influx.results import Table
-from telemetry.files.spreadsheet import safe_cell
 
 _WIDEST = 60  # a longer cell is shown whole, but widens no other row
 
@@ -19,9 +17,7 @@ def as_text(tables: list[Table]) -> str:
 
 
 def as_csv(tables: list[Table]) -> str:
-    output = io.StringIO()
-    csv.writer(output).writerows(map(safe_cell, row) for rows in _joined(tables) for row in rows)
-    return output.getvalue()
+    return csv_lines(row for rows in _joined(tables) for row in rows)
 
 
 def _joined(tables: list[Table]) -> Iterator[list[list[Any]]]:

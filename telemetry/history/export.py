@@ -1,7 +1,5 @@
 """History as files: envelopes in the order of arrival, or one topic as a table in order of time."""
 
-import csv
-import io
 import tempfile
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -11,9 +9,9 @@ from typing import IO, Any
 import orjson
 
 from infrastructure.errors import InputError
+from infrastructure.spreadsheet import csv_lines
 from infrastructure.times import to_iso
 from telemetry.files.envelopes import envelope_lines
-from telemetry.files.spreadsheet import safe_cell
 from telemetry.history.reading import AsOf, read_records
 from telemetry.history.replay import newest_position, replay
 from telemetry.messages import Batch
@@ -35,14 +33,9 @@ def write_envelopes(output: IO[bytes], topics: Collection[str] | None, start: in
 
 def write_csv(output: IO[bytes], topic: str, start: int, end: int) -> int:
     table = _Table(topic, start, end)
-    text = io.TextIOWrapper(output, encoding="utf-8", newline="")
-    writer = csv.writer(text)
-    writer.writerow(map(safe_cell, table.header))
+    output.write(csv_lines([table.header]).encode())
     for time, received, values in table.rows():
-        writer.writerow(
-            [to_iso(time), to_iso(received), *(safe_cell(values.get(path)) for path in table.types)]
-        )
-    text.detach()
+        output.write(csv_lines([[to_iso(time), to_iso(received), *map(values.get, table.types)]]).encode())
     return table.count
 
 

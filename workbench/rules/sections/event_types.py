@@ -6,7 +6,7 @@ from typing import Any
 
 from cacher.engine import Rules
 from data_collection.notifications.rule import LEVELS
-from data_collection.retention import check_retention
+from telemetry.retention import check_retention
 from workbench.rules.nodes import Node
 from workbench.rules.section import RulesFile, Section, delete_unused, save_changes, without_defaults
 from workbench.rules.sections.topics import FOREVER

@@ -1,4 +1,4 @@
-"""How long the events of a type may be kept. Rules files check it with no database."""
+"""How long a topic's history, or a type's events, may be kept. Rules files check it with no database."""
 
 from infrastructure.errors import InputError
 from infrastructure.times import MINUTE, parse_duration
@@ -9,7 +9,8 @@ def check_retention(text: str) -> None:
     try:
         if text and (not str(text).strip()[-1:].isalpha() or parse_duration(text) < MINUTE):
             raise InputError(
-                "A retention has a unit, as in 90d, and is at least 1m. Leave it out to keep events."
+                "A retention has a unit, as in 90d, and is at least 1m. "
+                'To keep everything, leave it empty, or write "forever" in a rules file.'
             )
     except InputError as mistake:
         raise mistake.under("retention") from None
