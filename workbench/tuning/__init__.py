@@ -1,0 +1,1 @@
+"""Searches a trigger's numbers and hold for those that fire inside labelled stretches of time."""
