@@ -30,7 +30,7 @@ class Summary:
 class Aggregate:
     summary: Summary
     result: Callable[[Any, Any], Any]  # of the summary and the call's argument; None if there is none
-    of_floats: Callable[[Values], float] | None = None  # the same result at once, where all are finite floats
+    of_numbers: Callable[[Values], float] | None = None  # the same result at once, where none can overflow
 
 
 def _fold_count(count: int | None, times: Times, values: Values) -> int:
@@ -58,6 +58,13 @@ def _sum(total: Any, argument: None = None) -> float | None:
     if floats is None:
         return None
     return int(integers) + floats[0] if floats else int(integers)
+
+
+def _sum_of(numbers: Values) -> float:
+    if int not in map(type, numbers):
+        return math.fsum(numbers)
+    floats = [number for number in numbers if type(number) is float]
+    return sum(n for n in numbers if type(n) is int) + math.fsum(floats) if floats else sum(numbers)
 
 
 def _mean(total: Any, argument: None) -> float | None:
@@ -139,8 +146,8 @@ LAST = Summary(_fold_end(max, _greatest), "anything", _fold_end(max, lambda tied
 
 AGGREGATES = {
     "count": Aggregate(Summary(_fold_count, "anything"), lambda count, _: count, len),
-    "sum": Aggregate(TOTAL, _sum, math.fsum),
-    "mean": Aggregate(TOTAL, _mean, lambda floats: math.fsum(floats) / len(floats)),
+    "sum": Aggregate(TOTAL, _sum, _sum_of),
+    "mean": Aggregate(TOTAL, _mean, lambda numbers: _sum_of(numbers) / len(numbers)),
     "min": Aggregate(EXTREMES, lambda extremes, _: extremes[0], min),
     "max": Aggregate(EXTREMES, lambda extremes, _: extremes[1], max),
     "spread": Aggregate(EXTREMES, lambda extremes, _: extremes[1] - extremes[0]),

@@ -19,7 +19,7 @@ from telemetry.fields import ABSENT, own_key, path_steps, read_column, read_fiel
 from telemetry.messages import Payload
 
 MAX_KEPT_VALUES = 2_000_000  # by one stream, for median and percentile
-_FLOATS = {float}
+_NUMBERS = {int, float}
 _OVER_LIMIT = False  # in place of the values that a window could not keep
 
 Point = Sequence[Any]  # a value or None for each field that the stream uses
@@ -67,18 +67,20 @@ class Calculation:
         direct = [
             (column.name, slice(self._fields.index(column.field), None, self._width), call)
             for column in rule.columns
-            if (call := AGGREGATES[column.function].of_floats)
+            if (call := AGGREGATES[column.function].of_numbers)
         ]
         self._direct = direct if len(direct) == len(rule.columns) else []
 
-    def of_floats(self, values: list[Any]) -> Payload | None:
+    def of_numbers(self, values: list[Any]) -> Payload | None:
         """The fields of a window with just these values, point after point, if the quick way can give them."""
-        if not self._direct or set(map(type, values)) != _FLOATS or not math.isfinite(sum(values)):
+        if not self._direct or not values or not _NUMBERS.issuperset(map(type, values)):
             return None
         try:
-            return {name: call(values[column]) for name, column, call in self._direct}
+            if not math.hypot(*values) < 2**50:  # or else none is NaN or infinite, and no sum passes 64 bits
+                return None
         except OverflowError:
             return None
+        return {name: call(values[column]) for name, column, call in self._direct}
 
     def empty(self) -> Summaries:
         return [None] * self._size

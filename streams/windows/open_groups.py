@@ -102,12 +102,12 @@ class Window:
     def finish(self, calculation: Calculation) -> Payload:
         """The row's fields."""
         if not self.recent:
-            if not self.summaries and (fields := calculation.of_floats(values_of_lines(self.lines))):
+            if not self.summaries and (fields := calculation.of_numbers(values_of_lines(self.lines))):
                 return fields
             return calculation.finish(self._fold(calculation, [], []))
         points = [point for recent in self.recent.values() for point in recent.values()]
         is_simple = not (self.summaries or self.lines or calculation.test)
-        if is_simple and (fields := calculation.of_floats([*chain.from_iterable(points)])):
+        if is_simple and (fields := calculation.of_numbers([*chain.from_iterable(points)])):
             return fields
         return calculation.finish(self._fold(calculation, [*chain(*self.recent.values())], points))
 

@@ -163,9 +163,10 @@ def test_the_fast_path_equals_taking_each_message_by_itself(seed, monkeypatch):
     assert fast.corrections == plain.corrections
 
 
-def test_the_quick_result_of_floats_equals_the_folded_one():
+@pytest.mark.parametrize("kinds", [[float], [int], [float, int]])
+def test_the_quick_result_of_numbers_equals_the_folded_one(kinds):
     chance = random.Random(1)
     for name, call in AGGREGATES.items():
-        for size in (1, 2, 50) if call.of_floats else ():
-            floats = [chance.uniform(-1e9, 1e9) for _ in range(size)]
-            assert call.of_floats(floats) == aggregate(name, range(size), floats)
+        for size in (1, 2, 50) if call.of_numbers else ():
+            numbers = [chance.choice(kinds)(chance.uniform(-1e16, 1e16) / size) for _ in range(size)]
+            assert repr(call.of_numbers(numbers)) == repr(aggregate(name, range(size), numbers))
