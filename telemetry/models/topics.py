@@ -8,6 +8,7 @@ from infrastructure.times import HOUR, MINUTE, SECOND, TIME_UNITS, format_durati
 from telemetry.fields import MAX_FIELD_LENGTH
 from telemetry.models.durations import DurationTextField, read_duration
 from telemetry.reading.formulas import parse_formulas
+from telemetry.retention import check_retention
 from telemetry.topic_names import MAX_TOPIC_LENGTH, name_clash, pulsar_name, topic_name
 from telemetry.topics import NO_FIELD, ODDITIES, TopicSettings
 
@@ -106,7 +107,10 @@ class Topic(RuleModel):
         self.device_field, self.time_field = _field_name(self.device_field), _field_name(self.time_field)
         self.unconfirmed = [setting for setting in self.unconfirmed if getattr(self, setting) == NO_FIELD]
         self.to_settings().check_formulas()
-        read_duration(self, "retention")
+        if not Topic.objects.filter(
+            pk=self.pk, retention=self.retention
+        ).exists():  # a stored one keeps working
+            check_retention(self.retention)
 
     def to_settings(self) -> TopicSettings:
         fields, max_delay = (self.device_field, self.time_field), read_duration(self, "max_delay")

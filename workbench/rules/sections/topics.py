@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cacher.engine import Rules
 from infrastructure.times import parse_duration
@@ -10,10 +10,7 @@ from telemetry.reading.formulas import parse_formulas
 from telemetry.topic_names import name_clash, pulsar_name, topic_name
 from telemetry.topics import NO_FIELD, TopicSettings
 from workbench.rules.nodes import Node
-from workbench.rules.section import Section, save_changes, without_defaults
-
-if TYPE_CHECKING:
-    from workbench.rules.reader import RulesFile
+from workbench.rules.section import RulesFile, Section, save_changes, without_defaults
 
 FOREVER = "forever"
 _LEARNED = ("device_field", "time_field")
@@ -56,14 +53,14 @@ class Topics(Section[TopicEntry]):
         settings.check_formulas()
         yield settings.name, TopicEntry(settings, columns)
 
-    def check(self, file: "RulesFile") -> None:
+    def check(self, file: RulesFile) -> None:
         names: dict[str, str] = {}
         for entry in file.entries(self.key):
             other = names.setdefault(pulsar_name(entry.name), entry.name)
             if other != entry.name:
                 raise entry.node.error(name_clash(entry.name, other))
 
-    def add_to(self, rules: Rules, file: "RulesFile") -> Rules:
+    def add_to(self, rules: Rules, file: RulesFile) -> Rules:
         return replace(rules, topics=tuple(topic.settings for topic in file.items(self.key)))
 
     def stored(self) -> dict[str, Any]:
@@ -87,7 +84,7 @@ class Topics(Section[TopicEntry]):
         unconfirmed = [setting for setting in topic.unconfirmed if setting not in item.columns]
         save_changes(topic, **item.columns, unconfirmed=unconfirmed)
 
-    def prune(self, names: list[str], file: "RulesFile") -> None:
+    def prune(self, names: list[str], file: RulesFile) -> None:
         """A topic needs no entry to exist, so it stays, with its history."""
         from telemetry.models import Topic
 
