@@ -147,6 +147,11 @@ class FinalRows:
                 standing[tags if replaces else row] = Message(
                     topic, earlier | orjson.loads(text), received, time, None, series
                 )
+            if (
+                topic in self._targets and topic in self._topics
+            ):  # rows are kept without their computed fields
+                for message in standing.values():
+                    [message.payload] = self._topics[topic].formulas.applied([message.payload])
             yield from standing.values()
 
 

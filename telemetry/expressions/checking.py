@@ -281,6 +281,10 @@ class FormulaChecker(Checker):
 
     def _rewrite(self, node: ast.expr, depth: int) -> ast.expr:
         if path := self._path(node):
+            if len(path) > MAX_FIELD_LENGTH:
+                raise self._mistake(
+                    node, f"reads too long a path: one has at most {MAX_FIELD_LENGTH} characters."
+                )
             return name_for(Input("", path), path)
         return super()._rewrite(node, depth)
 
@@ -295,9 +299,7 @@ class FormulaChecker(Checker):
                     steps, node = f"[{index}]{steps}", node.value
                 case ast.Name(name) if name not in (*self._items, *CONSTANTS, *_OTHER_SPELLINGS):
                     return self._name_as_written(node) + steps
-                case ast.Call(ast.Name("field"), [ast.Constant(str(path))], []) if (
-                    0 < len(path) <= MAX_FIELD_LENGTH
-                ):
+                case ast.Call(ast.Name("field"), [ast.Constant(str(path))], []):
                     return path + steps
                 case _:
                     return ""

@@ -13,7 +13,7 @@ MAX_PAIRS = 1_000_000  # of an item and an item of another list, as in `x in oth
 _CHARACTERS_AS_AN_ITEM = 100
 
 
-class Each(ast.expr):
+class Each(ast.GeneratorExp):
     """The parts that are the same for every item are in `shared`, and are worked out once."""
 
     _fields = ("items", "shared", "value", "test")

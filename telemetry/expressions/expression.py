@@ -49,14 +49,12 @@ class Expression:
         except Exception:
             return reference.truth(self.tree, values)
 
-    def evaluate_columns(self, columns: list[list[Any]], count: int, absent: object) -> list[Any]:
-        """`evaluate` for `count` rows. There is a column for each input, in their order."""
-        if not columns:
-            return [self.evaluate({})] * count
+    def evaluate_columns(self, columns: list[list[Any]], absent: object) -> list[Any]:
+        """`evaluate` for each row. There is a column for each input, in their order, and at least one."""
         if all(set(map(type, column)) <= {int, float} and are_finite_numbers(column) for column in columns):
             with suppress(Exception):
                 return list(map(self._for_numbers, *columns))
-        needs_all = not may_do_without_input(self.tree)
+        needs_all = not _may_do_without_input(self.tree)
         return [
             _LACKING
             if needs_all and (absent in row or None in row)
@@ -116,7 +114,7 @@ class Expression:
         return compile_for_numbers(self.tree)
 
 
-def may_do_without_input(tree: ast.expr) -> bool:
+def _may_do_without_input(tree: ast.expr) -> bool:
     """Whether it may have a result although an input is null or has no value."""
     for node in ast.walk(tree):
         match node:

@@ -1,7 +1,6 @@
 """What an expression reads: its variables, the functions that the engine works out, and the zones."""
 
 import ast
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -28,14 +27,6 @@ class Input(Generic[Argument]):
     def needs_previous(self) -> bool:
         return self.function in ("prev", "changed", "rate")
 
-    def __iter__(self) -> Iterator[str]:
-        return iter((self.function, self.variable))
-
-    @classmethod
-    def named(cls, name: str) -> "Input":
-        function, _, variable = name.removesuffix(")").rpartition("(")
-        return cls(function, variable)
-
 
 def name_for(one: Input, name: str) -> ast.Name:
     node = ast.Name(name)
@@ -43,14 +34,10 @@ def name_for(one: Input, name: str) -> ast.Name:
     return node
 
 
-def input_of(node: ast.Name) -> Input:
-    return node.input  # type: ignore[attr-defined]
-
-
 def inputs_of(tree: ast.expr) -> dict[str, Input]:
     """Those that a checked tree reads, by name."""
     return {
-        node.id: input_of(node)
+        node.id: node.input
         for node in ast.walk(tree)
         if isinstance(node, ast.Name) and hasattr(node, "input")
     }

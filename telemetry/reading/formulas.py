@@ -51,7 +51,7 @@ class Formulas:
         payloads, errors = list(map(dict.copy, payloads)), dict[int, str]()
         for name, formula in self.in_order:
             columns = [read_column(payloads, path) for path in formula.inputs]
-            results = _storable(formula.evaluate_columns(columns, len(payloads), ABSENT))
+            results = _storable(formula.evaluate_columns(columns, ABSENT))
             for place, (payload, result) in enumerate(zip(payloads, results, strict=True)):
                 if type(result) is not Unknown:
                     payload[name] = result
@@ -90,7 +90,9 @@ def _formula(name: object, text: object) -> Expression:
             raise InputError("needs another name: letters, digits and underscores, and no reserved word.")
         if type(text) not in (str, int, float) or not str(text).strip():
             raise InputError("needs a formula, such as volts * amps.")
-        return parse_formula(text)
+        if not (formula := parse_formula(text)).inputs:
+            raise InputError("reads no field. Write a field's name with no quotes, as in volts * amps.")
+        return formula
     except InputError as mistake:
         raise InputError(f'The computed field "{name}" {mistake.message}', "fields", str(name)) from None
 

@@ -3,8 +3,10 @@ import random
 import pytest
 
 from infrastructure.errors import InputError
-from telemetry.expressions import Input, Kind, Unknown, parse_expression, reference
+from telemetry.expressions import Expression, Input, Kind, Unknown, parse_expression, reference
 from telemetry.expressions.compiled import NAMESPACE, compile_source, python_source, truth_source
+from telemetry.expressions.comprehensions import TAKE_COMPREHENSIONS
+from telemetry.expressions.inputs import inputs_of
 from tests.support.effort import EFFORT
 
 NAMES = ["a", "b", "temp"]
@@ -43,6 +45,15 @@ UNKNOWN = object()
         ("b % a", {"a": 1, "b": "%999999999d"}, UNKNOWN),
         ("round(5, a)", {"a": -(10**9)}, UNKNOWN),
         ("a.replace('', a)", {"a": "x" * 10**5}, UNKNOWN),
+        (
+            "round(degrees(atan2(a, b)) + sin(pi / 2) + log(exp(2)) + log10(a) + log(8, 2))",
+            {"a": 10, "b": "10"},
+            52,
+        ),
+        ("acos(a)", {"a": 1.0000001}, 0),
+        ("asin(a)", {"a": 1.01}, UNKNOWN),
+        ("log(a)", {"a": 0}, UNKNOWN),
+        ("exp(a)", {"a": 1000}, UNKNOWN),
         ("a.join(a)", {"a": "x" * 10**5}, UNKNOWN),
     ],
 )
@@ -124,6 +135,8 @@ FORMS = [f"({{}} {op} {{}})" for op in BINARY.split(",")] + [
         f"{name}({{}})"
         for name in ["abs", "len", "str", "int", "float", "sqrt", "min", "max", "sum", "round", "floor"]
     ),
+    *(f"{name}({{}})" for name in ["any", "all", "sin", "acos", "degrees", "exp", "log10"]),
+    *("atan2({}, {})", "log({}, {})"),
 ]
 LEAVES = [*"aaabbb", "0", "1", "2", "-1.5", "'x'", "'7'", "'ON'", "'unknown'", "''", "True", "False", "None"]
 NUMBERS = [0, 1, 7, -3, 2.5, 0.0, 1e308]
@@ -144,10 +157,15 @@ KNOWN = [
 VALUES = [*KNOWN, float("nan"), None, Unknown("")]
 
 
-def _text(chance, depth):
+def _text(chance, depth, leaves=LEAVES):
     if depth == 0 or chance.random() < 0.15:
-        return chance.choice(LEAVES)
-    return chance.choice(FORMS).format(*(_text(chance, depth - 1) for _ in range(3)))
+        return chance.choice(leaves)
+    if chance.random() < 0.12:
+        value, test = (_text(chance, depth - 1, [*LEAVES, *"i" * 25]) for _ in range(2))
+        items = chance.choice(["a", "b", "[a, b, 2]", "[1, '7', 0]", _text(chance, depth - 1, leaves)])
+        test = chance.choice(["", f" if {test}", " if i is not None"])
+        return f"{chance.choice(TAKE_COMPREHENSIONS)}({value} for i in {items}{test})"
+    return chance.choice(FORMS).format(*(_text(chance, depth - 1, leaves) for _ in range(3)))
 
 
 def _trees(chance, count):
@@ -334,3 +352,33 @@ def test_a_window_that_cannot_be_kept_is_refused(text, message):
     with pytest.raises(InputError) as refused:
         parse_expression(text, NAMES)
     assert message in refused.value.message
+
+
+def test_a_variable_called_pi_wins():
+    assert parse_expression("pi * 2", ["pi"]).evaluate({"pi": 4}) == 8
+
+
+def test_the_form_that_stored_states_rest_on_stays():
+    expected = (
+        "Compare:'':['left', 'ops1', 'comparators1'] Name:'prev(a)':['id'] Gt:'':[] "
+        "Call:'':['func', 'args1'] Name:'abs':['id'] Name:'b':['id']"
+    )
+    assert parse_expression("prev(a) > abs(b)", NAMES).canonical == expected
+
+
+def test_columns_give_what_each_row_gives():
+    chance, absent, known = random.Random(3), object(), 0
+    for tree in filter(inputs_of, _trees(chance, 1200 * EFFORT)):
+        expression, pool = Expression("", tree), chance.choice([NUMBERS, [*KNOWN, None, absent, absent]])
+        rows = [
+            {name: chance.choice(pool) for name in expression.inputs} for _ in range(chance.randint(1, 4))
+        ]
+        columns = [[row[name] for row in rows] for name in expression.inputs]
+        for row, found in zip(rows, expression.evaluate_columns(columns, absent), strict=True):
+            expected = reference.evaluate(tree, {name: one for name, one in row.items() if one is not absent})
+            assert repr(found) == repr(expected) or type(found) is type(expected) is Unknown, (
+                tree.source,
+                row,
+            )
+            known += type(found) is not Unknown
+    assert known > 300
