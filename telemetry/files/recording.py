@@ -106,13 +106,19 @@ class Recording:
 
     @property
     def name(self) -> str:
-        """Of the first file, as a run. That of a log is its device."""
-        return run_name(self.files[0])
+        """As a run. That of a log is its device."""
+        names = list(dict.fromkeys(map(run_name, self.files)))
+        return "+".join(names if len(names) <= 3 else [names[0], f"{len(names) - 1} more"])
 
     @property
     def start(self) -> int | None:
         """Of the first log, whichever of its topics are read. None with no log."""
         return min(self.starts.values(), default=None)
+
+    @property
+    def end(self) -> int | None:
+        """Of the last log, whichever of its topics are read. None with no log that tells it."""
+        return max((log.end for log in self.logs if 0 < log.end < NEVER // 2), default=None)
 
     @property
     def known_topics(self) -> set[str]:

@@ -36,10 +36,10 @@ class Findings:
     backtest: Backtest
     notes: list[str] = field(default_factory=list)  # on what the input lacked
     faults: "FaultReport | None" = None
+    name: str = ""  # of the run
     # Of files.
     zero: int | None = None  # where a log starts, for seconds into it
     check: FieldCheck | None = None
-    name: str = ""  # of the first, as a run
 
 
 @contextmanager
@@ -165,7 +165,7 @@ def on_history(file: RulesFile, start: int, end: int, until: int | None) -> Find
         backtest = run_backtest(rules, check.watch(items), until, partial(_show, progress))
     if not check.topics:
         raise InputError(f"History has no messages on {', '.join(check.absent_topics())} in that time.")
-    return Findings(backtest, _notes(check))
+    return Findings(backtest, _notes(check), name="history")
 
 
 def on_generators(file: RulesFile, duration: int | None, seed: int | None, until: int | None) -> Findings:
@@ -195,7 +195,7 @@ def on_generators(file: RulesFile, duration: int | None, seed: int | None, until
         backtest = run_backtest(file.rules, items, until, watch, lambda: simulation.made_until)
     check.check_topics()
     counts = [f'generator "{key}": {label}: {count:,}' for (key, label), count in simulation.counts.items()]
-    return Findings(backtest, [*_notes(check), *counts], faults)
+    return Findings(backtest, [*_notes(check), *counts], faults, "generators")
 
 
 def topic_and_path(given: str) -> tuple[str, str]:

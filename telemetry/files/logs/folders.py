@@ -33,7 +33,8 @@ class BagFolder(Log):
         if not self.parts:
             raise faults[0]
         self.file.notes += [f"{fault} It was left out." for fault in faults]
-        self.start = min((part.start for part in self.parts if part.start), default=0)
+        self.start = min((part.start for part in self.parts if part.end), default=0)
+        self.end = max(part.end for part in self.parts)
         for part in self.parts:
             self.topics |= part.topics
             self.types |= part.types

@@ -28,6 +28,7 @@ class Gpx(Log):
         if untimed := len(points) - len(self.points):
             self.note(f"Left out {untimed:,} of the points, which have no time.")
         self.start = min(time for time, _ in self.points)
+        self.end = max(time for time, _ in self.points)
         self.declare(TOPIC)
 
     def messages(self) -> Iterator[Message]:

@@ -1,5 +1,6 @@
 """What the readers of robots' logs share. A log is one device, and names its own topics."""
 
+import mmap
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
@@ -34,7 +35,7 @@ class Wanted:
     """The topics to decode."""
 
     targets: Mapping[str, Target] = field(default_factory=dict)  # by name, or by Pulsar's spelling
-    all_topics: bool = False  # whole, but for images and point clouds that are no target
+    all_topics: bool = False  # whole, but for images and point clouds that no rule reads
     options: ReadOptions = field(default_factory=ReadOptions)
 
     def target(self, topic: str) -> Target | None:
@@ -53,6 +54,7 @@ class Log:
         self.wanted = wanted
         self.closing = closing
         self.start = 0  # before 2000 if the log counts from boot and nothing dates it
+        self.end = 0  # of all its topics, so that one which stops early is silent
         self.topics: dict[str, frozenset[str]] = {}  # those to decode, with the fields that are needed
         self.types: dict[str, str] = {}  # of every topic that the log, or its format, is known to have
         self.device_columns: dict[str, str] = {}  # by topic, where a setting names one in a folder of tables
@@ -60,7 +62,7 @@ class Log:
         self.open()
 
     def open(self) -> None:
-        """Sets `start`, and declares the topics."""
+        """Sets `start` and `end`, and declares the topics."""
         raise NotImplementedError
 
     def messages(self) -> Iterator[Message]:
@@ -80,7 +82,7 @@ class Log:
             return ""
         self.types[topic] = type_name
         target = self.wanted.target(topic)
-        if target:
+        if target and (target.fields or not self.wanted.all_topics):
             is_whole = self.wanted.all_topics or target.settings.each
             self.topics[topic] = ALL_FIELDS if is_whole else target.fields
         elif self.wanted.all_topics and type_name.replace(".", "/").split("/")[-1] in _IMAGES_AND_CLOUDS:
@@ -88,6 +90,10 @@ class Log:
         elif self.wanted.all_topics:
             self.topics[topic] = ALL_FIELDS
         return topic if topic in self.topics else ""
+
+    def mapped(self) -> mmap.mmap:
+        with self.file.path.open("rb") as content:
+            return mmap.mmap(content.fileno(), 0, access=mmap.ACCESS_READ)
 
     def note(self, text: str) -> None:
         if (note := f"{self.file.name}: {text}") not in self.file.notes:

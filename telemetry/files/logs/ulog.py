@@ -47,6 +47,7 @@ class _ULogTables(Log):
         self.start = (min(start, MAX_STAMP) + offset) * MICROSECOND
         steady = [_stamps(self.tables[name, 0]) for name in STEADY_TOPICS if (name, 0) in self.tables]
         span = _span(np.sort(np.concatenate(steady))) if steady else None
+        self.end = (span[1] + offset) * MICROSECOND if span else 0
         self._sources: list[Source] = []
         with_strays = []
         for (name, instance), columns in sorted(self.tables.items()):

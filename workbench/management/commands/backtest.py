@@ -32,11 +32,12 @@ class Command(TidegateCommand):
             "files",
             nargs="*",
             metavar="FILE",
-            help="CSV, JSON, a workbook, Parquet or line protocol; - is stdin; TOPIC=FILE sets its topic",
+            help="a log, a table, JSON, line protocol or a folder; - is stdin; TOPIC=FILE sets its topic",
         )
         parser.add_argument("--topic", default="", help="of the files' rows (default: the rules' only input)")
         parser.add_argument("--until", metavar="T", help="stop the clock then, not at the last message")
         parser.add_argument("--format", choices=("table", "jsonl", "csv"), default="table")
+        parser.add_argument("--rows", action="store_true", help="also show the rows of streams in the table")
         add_file_options(parser)
         history = parser.add_argument_group("on history")
         history.add_argument("--history", action="store_true", help="replay what this Tidegate received")
@@ -58,6 +59,7 @@ class Command(TidegateCommand):
         findings = _run(file, options)
         for reason in findings.backtest.summary.impossible:
             raise InputError(reason)
+        findings.backtest.label(findings.name, file, findings.zero)
         records, faults = findings.backtest.records, findings.faults
         if options["format"] == "jsonl":
             lines = (record.as_json() for record in records)
@@ -65,7 +67,7 @@ class Command(TidegateCommand):
         elif options["format"] == "csv":
             output.write_csv(records, sys.stdout, with_rows=bool(file.rules.streams))
         else:
-            _print(output.record_lines(records), sys.stdout)
+            _print(output.record_lines(records, options["rows"]), sys.stdout)
         report = sys.stdout if options["format"] == "table" else sys.stderr
         if faults:
             _print([*output.fault_lines(faults), ""], report)
