@@ -13,10 +13,9 @@ from infrastructure.errors import InputError
 from telemetry.files.options import ReadOptions
 from telemetry.messages import Batch, OutageMark
 from telemetry.models import Device
-from telemetry.topic_names import pulsar_name
-from telemetry.topics import TopicSettings
 from workbench.backtest.field_check import FieldCheck
 from workbench.backtest.inputs import input_topics, target_for
+from workbench.backtest.running import describe_fields
 from workbench.editor.upload import Upload
 from workbench.file_options import skipped_lines
 from workbench.replay.budget import Budget
@@ -24,6 +23,7 @@ from workbench.replay.readings import Readings
 from workbench.replay.run import Run
 from workbench.replay.scope import history_for, reach_back, rules_around, with_triggers
 from workbench.replay.wording import moment
+from workbench.tuning.tuning import Replay
 
 USUAL_MESSAGES = 50_000
 MAX_MESSAGES = 250_000
@@ -38,14 +38,22 @@ class PreviewResult:
     readings: Readings
     notes: list[str] = field(default_factory=list)
     cut_short: str = ""
-    topics: list[TopicSettings] = field(default_factory=list)  # as the input was read
+    replay: Replay | None = None  # the input, if it was to be kept
 
 
 class Preview:
-    def __init__(self, rule: TriggerRule, saved: TriggerRule | None, stored_key: str, budget: Budget) -> None:
+    def __init__(
+        self,
+        rule: TriggerRule,
+        saved: TriggerRule | None,
+        stored_key: str,
+        budget: Budget,
+        keeps_input: bool = False,
+    ) -> None:
         self.rule = rule
         self.saved = saved
         self.budget = budget
+        self.keeps_input = keeps_input
         self.versions = [rule, saved] if saved else [rule]
         self.around = rules_around(self.versions, stored_key, Device.objects.all(), with_streams=True)
 
@@ -88,8 +96,10 @@ class Preview:
             run.install(rule)
         draft, *others = runs
         readings, check = Readings(self.rule), FieldCheck(with_triggers(self.around, self.rule))
-        taken = 0
+        taken, kept = 0, list[Batch | OutageMark]()
         for item in check.watch(self.budget.in_steps(items)):
+            if self.keeps_input:
+                kept.append(item)
             readings.add(draft.take(item))
             for run in others:
                 run.take(item)
@@ -97,7 +107,8 @@ class Preview:
             self.budget.limit(taken, most, "messages")
             self.budget.limit(max(run.health.fired for run in runs), MAX_FIRINGS, "firings")
         outcome = PreviewResult(self.rule, draft, others[0] if others else None, readings)
-        outcome.topics = [one for one in self.around.topics if pulsar_name(one.name) in check.topics]
+        outcome.replay = Replay(self.around, kept, until) if self.keeps_input else None
+        describe_fields(draft.engine, draft.summary)
         if self.budget.stopped_by:
             reached = f", at the message received {moment(draft.engine.clock)} UTC" if taken else ""
             outcome.cut_short = f"It stopped after {self.budget.stopped_by}{reached}, and left out the rest."

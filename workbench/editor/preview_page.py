@@ -8,7 +8,7 @@ from django.urls import reverse
 from data_collection.models import Event, Trigger
 from data_collection.trigger_rule import EVERY
 from infrastructure.times import EARLIEST, NEVER, to_datetime, to_iso
-from telemetry.topics import NO_FIELD, TopicSettings
+from workbench.backtest.summary_text import fields_used
 from workbench.backtest.text_table import counted
 from workbench.charts import Chart, Lane, Marker, Shade
 from workbench.charts.chart import Tone
@@ -54,18 +54,10 @@ def preview_context(
         "rows": _rows(listed[-MAX_ROWS:][::-1], outcome, recorded_by),
         "rows_left_out": max(0, len(listed) - MAX_ROWS),
         "notes": [wording.as_html(note) for note in (*outcome.notes, *_health_notes(outcome))],
-        "fields_used": list(map(_fields_used, outcome.topics)),
+        "fields_used": [f"{topic}: {fields_used(*fields)}" for topic, fields in draft.summary.fields.items()],
         "cut_short": outcome.cut_short,
         "payloads": [(url, wording.values(payload)) for url, payload in draft.first_payloads.items()],
     }
-
-
-def _fields_used(topic: TopicSettings) -> str:
-    device = (
-        "no device field" if topic.device_field in ("", NO_FIELD) else f'device from "{topic.device_field}"'
-    )
-    time = "no time field" if topic.time_field in ("", NO_FIELD) else f'time from "{topic.time_field}"'
-    return f"{topic.name}: {device}, {time}"
 
 
 def _devices(outcome: PreviewResult, firings: list[Firing], differing: list[Change]) -> dict[str, int]:

@@ -11,4 +11,5 @@ urlpatterns = [
     path("admin/editor/fields/", views.offered_fields, name="editor-fields"),
     path("admin/editor/check/", views.check_draft, name="editor-check"),
     path("admin/editor/preview/", views.preview_draft, name="editor-preview"),
+    path("admin/editor/suggest/", views.suggest_numbers, name="editor-suggest"),
 ]

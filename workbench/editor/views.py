@@ -23,11 +23,13 @@ from workbench.editor.draft import DataRow, Draft, VariableRow
 from workbench.editor.fields import SeenFields, draft_from_field
 from workbench.editor.preview import Preview, PreviewResult
 from workbench.editor.preview_page import preview_context
+from workbench.editor.preview_suggestions import marked_labels, suggestions
 from workbench.editor.saving import save_draft
 from workbench.editor.upload import MAX_FILE_SIZE
 from workbench.file_options import read_options
 from workbench.replay.budget import BusyError, replay_budget
 from workbench.replay.wording import as_html, rule_in_words
+from workbench.tuning.space import Variations
 
 MAX_LISTED = 500
 MAX_OFFERED_DATA = 50
@@ -158,6 +160,28 @@ def preview_draft(request: HttpRequest) -> JsonResponse:
     except InputError as mistake:
         context = {"mistake": as_html(_in_page_words(mistake)), "is_a_prompt": mistake.path == (_NOT_GIVEN,)}
         return JsonResponse({"html": render_to_string("editor/preview.html", context)})
+
+
+@admin_page(*SEEING)
+@require_POST
+def suggest_numbers(request: HttpRequest) -> JsonResponse:
+    """Tunes the draft on what the preview shows. It answers as `preview_draft` does."""
+    form, stored = request.POST, _stored(request.POST)
+    try:
+        check = Check(Draft.posted(form), stored)
+        if check.rule is None:
+            raise InputError("Write a condition with a first guess at its numbers, such as `volts < 11`.")
+        variations, labels = Variations(_completed(check.rule, check)), marked_labels(form)
+        with replay_budget() as budget:
+            began = time.monotonic()
+            preview = Preview(variations.rule, None, stored.key if stored else "", budget, keeps_input=True)
+            outcome = _outcome(request, preview)
+            context = suggestions(outcome, variations, labels, began + budget.seconds - time.monotonic())
+    except BusyError as busy:
+        return JsonResponse({"busy": busy.message})
+    except InputError as mistake:
+        context = {"mistake": as_html(_in_page_words(mistake))}
+    return JsonResponse({"html": render_to_string("editor/preview_suggestions.html", context)})
 
 
 def _in_page_words(mistake: InputError) -> str:

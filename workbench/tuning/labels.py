@@ -5,7 +5,7 @@ from typing import Any
 
 from data_collection.trigger_rule import ONCE, TriggerRule, build_trigger
 from infrastructure.errors import InputError
-from infrastructure.times import DAY, read_time, to_iso
+from infrastructure.times import DAY, SECOND, YEAR_2000, read_time, to_iso
 from telemetry.devices import device_name
 from telemetry.fields import FieldRef, parse_field_ref
 from telemetry.files import dates
@@ -22,8 +22,10 @@ LABELLING = "label-field"  # the key of the trigger whose events are the labels
 _EDGES = ("start", "end")
 
 
-def read_labels(path: str, topic: TopicSettings, time_format: str = "") -> list[Label]:
-    """Times and devices are read as those of the data on `topic` are."""
+def read_labels(
+    path: str, topic: TopicSettings, time_format: str = "", zero: int | None = None
+) -> list[Label]:
+    """Times and devices are read as those of the data on `topic` are. `zero` is where a log starts."""
     own = [topic.device_field] if topic.device_field not in ("", NO_FIELD) else []
     device_columns = ["device", *own, *DEVICE_FIELDS, *OTHER_DEVICE_FIELDS]
     rows = read_table(path, required=_EDGES, text=device_columns)
@@ -37,7 +39,7 @@ def read_labels(path: str, topic: TopicSettings, time_format: str = "") -> list[
     formats = [time_format, "" if is_order else dates.find_order(cells) or ""]
     labels = []
     for row in rows:
-        start, end = (_moment(row, edge, topic, formats) for edge in _EDGES)
+        start, end = (_moment(row, edge, topic, formats, zero) for edge in _EDGES)
         if end < start:
             raise InputError(f"This label ends at {to_iso(end)}, before it starts.", place=row.place)
         name = next((row.values[column] for column in device_columns if column in row.values), None)
@@ -45,9 +47,11 @@ def read_labels(path: str, topic: TopicSettings, time_format: str = "") -> list[
     return list(dict.fromkeys(labels))
 
 
-def _moment(row: TableRow, edge: str, topic: TopicSettings, formats: Sequence[str]) -> int:
+def _moment(row: TableRow, edge: str, topic: TopicSettings, formats: Sequence[str], zero: int | None) -> int:
     if (cell := row.values.get(edge)) is None:
         raise InputError(f"This label has no {edge}. Fill it in, or remove the row.", place=row.place)
+    if zero is not None and type(cell) in (int, float) and abs(cell) * SECOND < YEAR_2000:
+        return zero + round(cell * SECOND)
     is_pattern = formats[0] == dates.SERIAL or "%" in formats[0]
     spellings: list[Any] = [dates.respell(cell, one) for one in formats]
     spellings.insert(int(is_pattern), cell)

@@ -76,7 +76,7 @@ def read_input(
         labels = labels_from(backtest.records.events(), label_field, backtest.summary.last or 0)
     else:
         settings = next((one for one in around.topics if one.name == main_topic), TopicSettings(main_topic))
-        labels = read_labels(labels_path, options.over(settings), options.time_format)
+        labels = read_labels(labels_path, options.over(settings), options.time_format, findings.zero)
     return Replay(around, items), labels, findings.notes
 
 

@@ -3,6 +3,7 @@
 import ast
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
 from itertools import pairwise, product
@@ -14,35 +15,13 @@ from data_collection.trigger_rule import ONCE, TriggerRule
 from infrastructure.errors import InputError
 from infrastructure.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, parse_duration
 from telemetry.expressions import parse_expression
+from telemetry.expressions.functions import FUNCTIONS, Kind
 from workbench.tuning.evaluations import ORDERINGS, Evaluations
 
 HOLD = "hold"
 MAX_STEPS = 150  # across the data's range
 MAX_VALUES = 10_000  # from one --vary
-_FACTORS = (
-    0.1,
-    0.2,
-    0.3,
-    0.5,
-    0.6,
-    0.7,
-    0.8,
-    0.85,
-    0.9,
-    0.95,
-    1.05,
-    1.1,
-    1.2,
-    1.3,
-    1.5,
-    2,
-    2.5,
-    3,
-    4,
-    5,
-    7,
-    10,
-)
+_FACTORS = (*(step / 20 for step in range(1, 31)), 1.75, 2, 2.5, 3, 4, 5, 7, 10)
 _HOLDS = (
     *(count * MILLISECOND for count in (1, 2, 5, 10, 20, 50, 100, 200, 300, 500)),
     *(count * unit for unit in (SECOND, MINUTE) for count in (1, 2, 3, 5, 10, 15, 20, 30, 45)),
@@ -63,8 +42,9 @@ class Number:
     stop: int
     value: float
     is_searched: bool = False  # without being named in --vary
-    spans: str = ""  # the expression whose range it takes; with none, it stays near its value
-    is_upper: bool = False  # that expression must be below it
+    spans: tuple[str, ...] = ()  # the expressions whose range it takes; with none, it stays near its value
+    is_upper: bool = False  # they must be below it
+    is_in_input: bool = False  # inside a window or a fleet function, which only the engine can work out
 
 
 class Variations:
@@ -82,6 +62,7 @@ class Variations:
                 raise InputError(mistake.message, place=f"--vary {option}") from None
             self.given[name] = sorted({*values, *self.given.get(name, ())})
         self.numbers = [number for number in numbers if number.is_searched or number.value in self.given]
+        self.fixed = [number for number in numbers if number not in self.numbers]
         if not (self.numbers or self.takes_hold):
             raise InputError(f'trigger "{rule.key}" has no limit to search, and cannot have a hold.')
 
@@ -122,7 +103,7 @@ class Space:
             (low, high)
             for (low, below), (high, above) in product(enumerate(self.numbers), repeat=2)
             if below.setting != above.setting
-            and below.spans == above.spans != ""
+            and below.spans == above.spans != ()
             and (below.is_upper, above.is_upper) == (True, False)
             and below.value <= above.value
             and not {below.value, above.value} <= given.keys()
@@ -154,11 +135,12 @@ class Space:
         return replace(self.rule, hold=hold, fire=ONCE if hold else self.rule.fire, **parsed)
 
     def _values(self, number: Number, evaluations: Evaluations) -> list[float]:
-        if not number.spans:
-            return sorted({number.value, *(float(f"{number.value * factor:.3g}") for factor in _FACTORS)})
-        seen = evaluations.numbers(parse_expression(number.spans, self.rule.variables))[0]
+        seen = np.empty(0)
+        with suppress(InputError):  # it reads the items of two comprehensions
+            for text in number.spans:
+                seen = np.append(seen, evaluations.numbers(parse_expression(text, self.rule.variables))[0])
         if not len(seen := seen[~np.isnan(seen)]):
-            return [number.value]
+            return sorted({number.value, *(float(f"{number.value * factor:.3g}") for factor in _FACTORS)})
         is_whole = bool((seen == seen.round()).all())
         values, width = {number.value}, math.inf
         for share in (0, 0.01, 0.1):  # so that a few wild readings leave no coarse steps among the rest
@@ -223,33 +205,43 @@ def _numbers_in(rule: TriggerRule, setting: str) -> Iterator[Number]:
     line_starts = [-1]  # less the bracket
     for line in text.encode().splitlines(keepends=True):
         line_starts.append(line_starts[-1] + len(line))
-    roles: dict[ast.AST, tuple[str, bool]] = {}
+    roles: dict[ast.AST, dict[str, Any]] = {}
+    loops: dict[ast.AST, str] = {}  # the `for` of the comprehension that a node is in
     for node in ast.walk(tree):
-        if isinstance(node, ast.Compare):
-            for op, sides in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
-                if type(op) in ORDERINGS:
-                    roles |= _roles(text, *(sides if isinstance(op, ast.Lt | ast.LtE) else sides[::-1]))
+        match node:
+            case ast.GeneratorExp(_, [loop]) | ast.ListComp(_, [loop]):
+                source = f" for {ast.unparse(loop.target)} in {ast.get_source_segment(text, loop.iter)}"
+                loops |= {part: source + loops.get(node, "") for part in ast.walk(node) if part is not node}
+            case ast.Compare(left, ops, others):
+                for op, sides in zip(ops, pairwise([left, *others]), strict=True):
+                    if type(op) in ORDERINGS:
+                        lower, upper = sides if isinstance(op, ast.Lt | ast.LtE) else sides[::-1]
+                        roles |= _roles(text, lower, upper, loops.get(node, ""))
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Name(name)) if name in FUNCTIONS and FUNCTIONS[name].kind is not Kind.PLAIN:
+                roles |= {literal: {"is_in_input": True} for literal in _literals(node)}
     for node in sorted(_literals(tree), key=lambda node: (node.lineno, node.col_offset)):
         start = line_starts[node.lineno - 1] + node.col_offset
-        stop = line_starts[(node.end_lineno or 0) - 1] + (node.end_col_offset or 0)
-        yield Number(
-            setting, start, stop, ast.literal_eval(node), node in roles, *roles.get(node, ("", False))
-        )
+        stop = line_starts[node.end_lineno - 1] + node.end_col_offset
+        yield Number(setting, start, stop, ast.literal_eval(node), **roles.get(node, {}))
 
 
-def _roles(text: str, lower: ast.expr, upper: ast.expr) -> dict[ast.AST, tuple[str, bool]]:
-    """The numbers of `lower < upper` that are worth a search, each with `spans` and `is_upper`."""
+def _roles(text: str, lower: ast.expr, upper: ast.expr, loop: str) -> dict[ast.AST, dict[str, Any]]:
+    """The numbers of `lower < upper` that are worth a search, each with its settings as a Number."""
 
-    def source(node: ast.expr) -> str:
-        return ast.get_source_segment(text, node) or ""
+    def spanning(node: ast.expr, is_upper: bool = False) -> dict[str, Any]:
+        source = ast.get_source_segment(text, node)
+        spans = (f"min({source}{loop})", f"max({source}{loop})") if loop else (source,)
+        return {"is_searched": True, "spans": spans, "is_upper": is_upper}
 
     if not (_is_literal(lower) or _is_literal(upper)):
-        return dict.fromkeys([*_terms(lower), *_terms(upper)], ("", False))
+        return {term: {"is_searched": True} for term in (*_terms(lower), *_terms(upper))}
     side, limit = (lower, upper) if _is_literal(upper) else (upper, lower)
     match side:  # any other number beside a limit, such as a unit's factor, would only repeat its search
         case ast.Call(ast.Name("abs"), [ast.BinOp(signal, ast.Sub(), centre)]) if _is_literal(centre):
-            return {limit: (source(side), limit is upper), centre: (source(signal), False)}
-    return {limit: (source(side), limit is upper)}
+            return {limit: spanning(side, limit is upper), centre: spanning(signal)}
+    return {limit: spanning(side, limit is upper)}
 
 
 def _terms(node: ast.expr) -> Iterator[ast.expr]:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import median_high
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from workbench.backtest.text_table import counted, shown_time
 from workbench.tuning.evaluations import Evaluations
 from workbench.tuning.scoring import Firings, Label, Score, Scorer
 from workbench.tuning.search import Search
-from workbench.tuning.space import Point, Space, Variations
+from workbench.tuning.space import Point, Space, Variations, number_text
 
 TRIES = 2000
 SHOWN = 6
@@ -103,12 +102,18 @@ class Tuner:
         self.replay, self.rule, self.only, self.show = replay, variations.rule, only, show
         self.deadline = time.monotonic() + seconds
         self.evaluations = Evaluations(replay.around, self.rule, self._items(), replay.until)
+        self._check_time()
         if not self.evaluations.devices:
             raise InputError(
                 f'No message has a field of trigger "{self.rule.key}", so there is nothing to tune.'
             )
         self.devices = list(dict.fromkeys([*self.evaluations.devices, *(label.device for label in labels)]))
         self.notes = list(self._check_labels(labels))
+        if in_inputs := [number_text(one.value) for one in variations.fixed if one.is_in_input]:
+            self.notes.append(
+                f"Numbers inside a window or a fleet function stayed as they are: {', '.join(in_inputs)}. "
+                "`tidegate tune --vary` searches them, more slowly."
+            )
         self.split = _held_out_from(labels)
         self.all = Scorer(labels, self.devices)
         self.seen = Scorer(labels, self.devices, end=self.split)
@@ -124,7 +129,10 @@ class Tuner:
         reads_events = pulsar_name(EVENTS_TOPIC) in topics_read(
             replace(self.replay.around, triggers=(self.rule,))
         )
-        is_quick, best = not (self.rule.silence or reads_events), list[Point]()
+        is_quick = not (
+            self.rule.silence or reads_events or any(one.is_in_input for one in self.space.numbers)
+        )
+        best: list[Point] = []
         while True:
             search = self._search(self._quick if is_quick else self._backtest, tries, reserve, best)
             agrees, found, best = True, list[Candidate](), search.best(shown)
@@ -198,7 +206,7 @@ class Tuner:
         heard = {None, *self.evaluations.devices}
         outside = [label for label in labels if label.end < first or label.start > last]
         strangers = [label for label in labels if label.device not in heard]
-        problems: list[tuple[Any, str]] = []
+        problems: list[tuple[list[Label], str]] = []
         if outside:
             problem = (
                 f"The label from {shown_time(outside[0].start)} is outside the data, which runs from "

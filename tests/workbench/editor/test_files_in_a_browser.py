@@ -21,4 +21,4 @@ def test_the_boxes_settle_how_a_file_is_read(admin_page, live_server):
     page.get_by_label("Device field").fill("truck")
     page.keyboard.press("Tab")
     expect(outcome).to_contain_text("Would have fired 3 times")
-    expect(outcome).to_contain_text('device from "truck", time from "logged"')
+    expect(outcome).to_contain_text('the device is "truck", and the time is "logged"')

@@ -113,7 +113,7 @@ def trucks(volts):
 def test_a_files_devices_are_found_by_evidence_and_the_fields_are_named(preview):
     words = preview(hold="30s", **on_file(trucks(lambda n, minute: 12 + n / 2)))
     assert "Would have fired 3 times, on 3 devices" in words
-    assert '/m: device from "truck", time from "logged"' in words
+    assert '/m: the device is "truck", and the time is "logged"' in words
 
 
 def test_a_doubt_about_the_device_is_settled_in_the_boxes(preview):
@@ -126,7 +126,7 @@ def test_a_doubt_about_the_device_is_settled_in_the_boxes(preview):
 
 def test_a_preview_on_history_names_its_fields_too(past, preview):
     past.volts({0: 12})
-    assert '/m: device from "device"' in preview()
+    assert '/m: the device is "device", and the time is "time"' in preview()
 
 
 def test_a_file_that_cannot_serve_says_why(preview):

@@ -31,6 +31,7 @@ CONDITIONS = (
     "x > 4 and shared > 3",
     "default(y, 9) > 5 and age(x) < 3",
     "x / y > 1.5",
+    "any(item > 6 for item in [x, y])",
     "y is None or x > 6",
 )
 ODD_VALUES = (None, "7", "unavailable", "broken", True, 2**60, float("nan"), [1])

@@ -1,4 +1,5 @@
 // Keeps the preview in step with the draft.
+import { startSuggesting } from "./preview_suggest.js";
 import { UNREACHABLE, post, whenSettled } from "./requests.js";
 
 const PAUSE = 500;
@@ -9,15 +10,21 @@ export function startPreview(form, controls) {
   const state = controls.querySelector("#preview-state");
   const { source, file, device, zoom_start: zoomStart, zoom_end: zoomEnd } = controls.elements;
 
-  const refresh = whenSettled(PAUSE, async (isOutdated) => {
+  const suggesting = startSuggesting(form, controls, request, BUSY_PAUSE);
+
+  function request() {
     const body = new FormData(form);
     for (const [name, value] of new FormData(controls)) body.set(name, value);
     if (source.value !== "file") body.delete("file");
-    else if (file.files[0]?.size > controls.dataset.largestFile) {
+    return body;
+  }
+
+  const refresh = whenSettled(PAUSE, async (isOutdated) => {
+    if (source.value === "file" && file.files[0]?.size > controls.dataset.largestFile) {
       return say(`The file is over ${controls.dataset.largestFile >> 20} MB. Use part of it, or tidegate backtest.`);
     }
     state.textContent = "replaying…";
-    const answer = await post(controls.dataset.url, body).catch(() => null);
+    const answer = await post(controls.dataset.url, request()).catch(() => null);
     if (isOutdated()) return;
     if (!answer) return say(UNREACHABLE);
     if (answer.busy) {
@@ -26,6 +33,7 @@ export function startPreview(form, controls) {
     }
     if (!answer.html) return say(outcome.querySelector(".tg-headline") ? "waiting for a valid rule" : "");
     outcome.innerHTML = answer.html;
+    suggesting.show();
     state.textContent = "";
     outcome.toggleAttribute("data-stale", false);
   });
@@ -51,10 +59,11 @@ export function startPreview(form, controls) {
       device.value = target.value;
       return update(0);
     }
+    if (target === source || target === file) suggesting.forget();
     for (const part of controls.querySelectorAll("[data-for-source]")) part.hidden = part.dataset.forSource !== source.value;
     show();
   });
-  controls.addEventListener("chart:zoom", ({ detail }) => show(detail.start, detail.end));
+  controls.addEventListener("chart:zoom", ({ detail }) => suggesting.mark(detail) || show(detail.start, detail.end));
   controls.addEventListener("click", ({ target }) => {
     const asked = target.closest("[data-show]")?.dataset;
     if (!asked) return;
