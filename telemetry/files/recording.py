@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Self, TypeVar
 
+from infrastructure.times import NEVER
 from telemetry.devices import MAX_DEVICE_LENGTH
 from telemetry.files import ordering
 from telemetry.files.envelopes import envelope_rows, is_envelope
@@ -92,8 +93,8 @@ class Recording:
 
     def _add_log(self, file: InputFile, known: Format) -> None:
         log = open_log(file, known, replace(self._wanted, options=self.options), self._closing)
-        if not log.types:
-            raise file.error(f"This {known.name} log has no messages. It may be cut off.")
+        if not log.types or not 0 <= log.start < NEVER // 2:
+            raise file.error(f"This {known.name} log has no messages. It may be cut off or damaged.")
         device = run_name(file)
         self.logs.append(log)
         self.starts[device] = min(log.start, self.starts.get(device, log.start))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from cacher.engine import Effects, Rules
 from infrastructure.errors import InputError, suggestion
+from infrastructure.times import EARLIEST
 from telemetry.files.input_file import STANDARD_INPUT
 from telemetry.files.names import list_columns
 from telemetry.files.options import ReadOptions
@@ -91,7 +92,10 @@ def on_files(
 
         def run(items: Items) -> tuple[Backtest, FieldCheck]:
             check = FieldCheck(rules)
-            return run_backtest(rules, check.watch(keep(rules, items)), until, show, **engine), check
+            watched = check.watch(keep(rules, items))
+            return run_backtest(
+                rules, watched, until, show, lambda: recording.end or EARLIEST, **engine
+            ), check
 
         recording.while_sorting = partial(progress.show_share, "Sorting by time")
         recording.overlaps = Overlaps() if len(inputs) > 1 else None
