@@ -1,7 +1,7 @@
 """The topics and fields that rules read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cacher.engine import Rules
 from data_collection.trigger_rule import DURATIONS, EVERY, TriggerRule
@@ -9,6 +9,7 @@ from infrastructure.errors import InputError
 from streams.language import syntax
 from telemetry.fields import DEVICE, FieldRef
 from telemetry.files.options import Target
+from telemetry.reading.formulas import Formulas
 from telemetry.topic_names import is_pulsar_spelling, is_reserved, pulsar_name, topic_name
 from telemetry.topics import TopicSettings
 
@@ -22,9 +23,21 @@ class Use:
     rule: str
     path: tuple[str, ...] = ()  # to the setting, within the rule
     needed: bool = True  # requested data does without
+    through: str = ""  # the computed field whose formula reads it
 
 
 def uses(rules: Rules) -> Iterator[Use]:
+    """The input need not bring a computed field, but what its formula reads."""
+    formulas = {pulsar_name(topic.name): topic.formulas for topic in rules.topics if topic.formulas}
+    for use in _direct_uses(rules):
+        topic, field = use.source.topic, use.source.field
+        behind = formulas.get(use.source.topic_key, Formulas()).fields_behind([field])
+        yield use if field in behind else replace(use, needed=False)
+        for other in sorted(behind - {field}):
+            yield replace(use, source=FieldRef(topic, other), through=field)
+
+
+def _direct_uses(rules: Rules) -> Iterator[Use]:
     for trigger in rules.triggers:
         for name, source in trigger.variables.items():
             if not source.is_attribute:

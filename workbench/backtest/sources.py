@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from difflib import ndiff
 from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from cacher.engine import Effects, Rules
@@ -17,6 +18,7 @@ from telemetry.files.names import list_columns
 from telemetry.files.options import ReadOptions
 from telemetry.files.overlaps import Overlaps
 from telemetry.files.recording import Items, Recording
+from telemetry.messages import Batch
 from telemetry.topic_names import pulsar_name
 from telemetry.topics import TopicSettings
 from workbench.backtest.field_check import FieldCheck
@@ -164,6 +166,7 @@ def on_history(file: RulesFile, start: int, end: int, until: int | None) -> Find
     stored = (topic.to_settings() for topic in Topic.objects.exclude(pulsar_name__in=listed))
     rules = _with_topics(file.rules, stored)
     items = replay(topics_read(rules).values(), start, end, rows_of=input_topics(rules).values())
+    items = _without_results(items, dict(Topic.objects.values_list("pulsar_name", "fields")))
     check = FieldCheck(rules)
     with Progress() as progress:
         backtest = run_backtest(rules, check.watch(items), until, partial(_show, progress))
@@ -200,6 +203,15 @@ def on_generators(file: RulesFile, duration: int | None, seed: int | None, until
     check.check_topics()
     counts = [f'generator "{key}": {label}: {count:,}' for (key, label), count in simulation.counts.items()]
     return Findings(backtest, [*_notes(check), *counts], faults, "generators")
+
+
+def _without_results(items: Items, formulas: dict[str, dict[str, str]]) -> Items:
+    """History holds the results of the stored formulas, which the rules file may lack."""
+    for item in items:
+        if isinstance(item, Batch):
+            for name, payload in product(formulas.get(pulsar_name(item.topic), ()), item.payloads):
+                payload.pop(name, None)
+        yield item
 
 
 def topic_and_path(given: str) -> tuple[str, str]:
