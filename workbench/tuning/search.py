@@ -41,6 +41,7 @@ class Search:
         for _ in range(MAX_STEADYING_ROUNDS):
             leaders = self._leaders(count, untried=True)
             near = dict.fromkeys(one for point in leaders for one in self.space.neighbours(point))
+            near |= dict.fromkeys(self._towards_the_start(leaders[0]) if leaders else ())
             if near.keys() <= self.scores.keys() or not self._try(iter(near), 1.5):
                 break
         leaders = self._leaders(count, untried=False)
@@ -83,6 +84,14 @@ class Search:
                     return False
                 self.scores[point] = self._score(point)
         return True
+
+    def _towards_the_start(self, point: Point) -> Iterator[Point]:
+        """A value that the labels do not settle, as is often so of a `clear`, should stay near the user's."""
+        for axis, (place, start) in enumerate(zip(point, self.space.start, strict=True)):
+            for share in (1, 0.75, 0.5, 0.25):
+                moved = (*point[:axis], place + round((start - place) * share), *point[axis + 1 :])
+                if moved in self.space:
+                    yield moved
 
     def _anywhere(self, count: int) -> Iterator[Point]:
         for _ in range(count):

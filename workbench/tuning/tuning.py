@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import median_high
 
@@ -14,7 +15,6 @@ from infrastructure.errors import InputError, suggestion
 from infrastructure.times import NEVER, format_duration
 from telemetry.messages import Batch, OutageMark
 from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
-from workbench.backtest.inputs import topics_read
 from workbench.backtest.running import run_backtest
 from workbench.backtest.text_table import counted, shown_time
 from workbench.tuning.evaluations import Evaluations
@@ -120,43 +120,47 @@ class Tuner:
         self.unseen = Scorer(labels, self.devices, start=self.split)
         lengths = [label.end - label.start for label in labels if label.start < self.split]
         self.space = Space(variations, self.evaluations, median_high(lengths))
+        # One trace cannot serve where a candidate changes what the trigger is given, or when.
+        self.is_quick = not (
+            self.rule.silence
+            or any(number.is_in_input for number in variations.numbers)
+            or pulsar_name(EVENTS_TOPIC) in self.rule.topic_keys
+        )
 
     def run(self, tries: int = TRIES, shown: int = SHOWN) -> Tuning:
         """The quick scores only choose the candidates. Where a backtest disagrees, backtests search again."""
         began = time.monotonic()
         as_it_is = self._candidate(self._backtest(self.rule), self.rule, None)
         reserve = 2 * shown * (time.monotonic() - began)  # for the backtests of the best
-        reads_events = pulsar_name(EVENTS_TOPIC) in topics_read(
-            replace(self.replay.around, triggers=(self.rule,))
-        )
-        is_quick = not (
-            self.rule.silence or reads_events or any(one.is_in_input for one in self.space.numbers)
-        )
-        best: list[Point] = []
-        while True:
-            search = self._search(self._quick if is_quick else self._backtest, tries, reserve, best)
-            agrees, found, best = True, list[Candidate](), search.best(shown)
-            for point in best:
-                self.show("Backtesting the best", len(found) / len(best))
-                rule = self.space.rule_at(point)
-                try:
-                    firings = self._backtest(rule)
-                except OutOfTimeError:
-                    if not found:
-                        raise
-                    break
-                agrees &= self.seen.score(firings).mistakes == search.scores[point].mistakes
-                found.append(self._candidate(firings, rule, search.steadiness(point)))
-            if agrees or not is_quick or self.deadline - time.monotonic() < 3 * reserve:
-                break
-            is_quick = False
+        search = self._search(self._quick if self.is_quick else self._backtest, tries, reserve, [])
+        found, agrees = self._checked(search, shown)
+        if not agrees and self.deadline - time.monotonic() > 3 * reserve:
+            with suppress(OutOfTimeError):
+                again = self._search(self._backtest, tries, reserve, list(found))
+                search, found = again, self._checked(again, shown)[0]
         if not found:
             raise InputError(
-                "Each value that --vary gives puts the clear on the wrong side of the condition."
+                "With the values of --vary, the clear is always on the wrong side of the condition."
             )
-        found.sort(key=lambda one: (one.score.mistakes, -(one.steadiness or 0), one.score.rank))
+        best = sorted(
+            found.values(), key=lambda one: (one.score.mistakes, -(one.steadiness or 0), one.score.rank)
+        )
         split = None if self.split == NEVER else self.split
-        return Tuning(found, as_it_is, len(search.scores), search.is_complete, split, self.notes)
+        return Tuning(best, as_it_is, len(search.scores), search.is_complete, split, self.notes)
+
+    def _checked(self, search: Search, shown: int) -> tuple[dict[Point, Candidate], bool]:
+        """Backtests the best, as far as time allows. Also whether each did as the search had found."""
+        found, agrees, best = dict[Point, Candidate](), True, search.best(shown)
+        try:
+            for point in best:
+                self.show("Backtesting the best", len(found) / len(best))
+                firings = self._backtest(rule := self.space.rule_at(point))
+                agrees &= self.seen.score(firings).mistakes == search.scores[point].mistakes
+                found[point] = self._candidate(firings, rule, search.steadiness(point))
+        except OutOfTimeError:
+            if not found:
+                raise
+        return found, agrees
 
     def _search(
         self, firings: Callable[[TriggerRule], Firings], tries: int, reserve: float, first: list[Point]

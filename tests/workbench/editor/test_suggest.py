@@ -10,6 +10,7 @@ from infrastructure.times import to_iso
 from tests.workbench.editor.forms import ADD, FORM
 from tests.workbench.editor.test_in_a_browser import PATIENCE
 from tests.workbench.replay.past import at
+from workbench.editor import preview_suggestions
 from workbench.replay import budget
 
 # Two sags of a minute, and dips of ten seconds that are as deep.
@@ -43,7 +44,8 @@ def test_it_finds_a_hold_on_history_and_leaves_unmarked_devices_out(past, sugges
     assert suggest.offers[0] == {"condition": "volts < 11", "clear": "", "hold": "20s", "fire": "once"}
 
 
-def test_readings_that_came_late_are_scored_by_the_engine(past, suggest):
+def test_readings_that_came_late_are_scored_by_the_engine(past, suggest, monkeypatch):
+    monkeypatch.setattr(preview_suggestions, "TRIES", 100)
     past.volts({second: volts for second, volts in VOLTS.items() if not 150 < second < 300})
     past.volts({second: volts for second, volts in VOLTS.items() if 150 < second < 300}, arriving=1000)
     assert re.search("Use volts < [0-9.]+ [0-9]+s 2 of 2 0 ", suggest(**marks((190, 270), (690, 770))))

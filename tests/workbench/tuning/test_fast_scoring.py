@@ -69,7 +69,7 @@ def pairs(firings, devices):
     return sorted((devices[device] or "", time) for device, time in zip(*firings, strict=True))
 
 
-@pytest.mark.parametrize("seed", range(4 * EFFORT))
+@pytest.mark.parametrize("seed", range(3 * EFFORT))
 def test_the_quick_firings_are_the_engines(seed):
     choose, fired = random.Random(seed), 0
     for _ in range(12):

@@ -86,6 +86,7 @@ export function startSuggesting(form, controls, previewRequest, busyPause) {
     if (target.matches("[data-suggest]")) {
       isOn = !isOn;
       show();
+      panel.scrollIntoView({ block: "nearest" });
     }
   });
 
