@@ -50,7 +50,8 @@ def cpu_by_part(system: System) -> Counter[str]:
     used: Counter[str] = Counter()
     for process in map(psutil.Process, system.pids()):
         words = process.cmdline()
-        used[words[2] if len(words) > 2 else words[0]] += sum(process.cpu_times()[:2])
+        part = process.name() if "up" in words or len(words) < 3 else words[2]  # `up` names its forks
+        used[part] += sum(process.cpu_times()[:2])
     return used
 
 

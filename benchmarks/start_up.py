@@ -1,4 +1,4 @@
-"""The CPU that commands take to start, beside Python's own start, and that an idle system uses."""
+"""The CPU that commands take to start, beside Python's own start, and the CPU and memory of an idle system."""
 
 import os
 import subprocess
@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import psutil
 
+from tests.servers.mosquitto import Mosquitto
 from tests.support.system import System
 
 ROUNDS = 3
@@ -42,12 +43,21 @@ def idling(system: System) -> None:
         process = psutil.Process(system.pid_of(name))
         return sum(sum(each.cpu_times()[:2]) for each in [process, *process.children()])
 
+    def megabytes() -> float:
+        return sum(psutil.Process(pid).memory_full_info().pss for pid in system.pids()) / 2**20
+
     system.up()
     time.sleep(10)
     before = {name: used(name) for name in ("web", "message_cacher", "worker")}
     time.sleep(IDLE_SECONDS)
     for name, cpu in before.items():
         print(f"idle {name:35}{(used(name) - cpu) / IDLE_SECONDS:5.1%} of a core")
+    print(f"{'idle memory (PSS)':40}{megabytes():5.0f} MB")
+    with Mosquitto() as mosquitto:
+        broker = {"name": "Depot", "address": mosquitto.address}
+        system.http.post("/api/mqtt_brokers/", json=broker).raise_for_status()
+        time.sleep(5)
+        print(f"{'the same with an MQTT broker':40}{megabytes():5.0f} MB")
 
 
 def main() -> None:

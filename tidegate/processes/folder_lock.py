@@ -1,6 +1,7 @@
 """One `tidegate up` for each data folder. The locks die with their holders, so none is ever stale."""
 
 import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,11 +10,8 @@ from infrastructure.errors import InputError
 
 
 @contextmanager
-def lock_folder(home: Path) -> Iterator[int]:
-    """Yields a file descriptor for the processes to inherit.
-
-    After `up` is killed they take a moment to stop, and the next `up` waits on it until they have.
-    """
+def lock_folder(home: Path) -> Iterator[None]:
+    """After `up` is killed its processes take a moment to stop, and the next `up` waits until they have."""
     with open(home / "up.lock", "w") as own, open(home / "processes.lock", "w") as inherited:
         try:
             fcntl.flock(own, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -22,4 +20,5 @@ def lock_folder(home: Path) -> Iterator[int]:
                 f"Tidegate is already running on {home}. Stop it, or set TIDEGATE_HOME to another folder."
             ) from None
         fcntl.flock(inherited, fcntl.LOCK_EX)
-        yield inherited.fileno()
+        os.register_at_fork(after_in_child=own.close)
+        yield

@@ -8,7 +8,8 @@ import time
 import httpx
 import pytest
 
-from tests.support.services import free_port, wait_until
+from tests.servers.mosquitto import Mosquitto
+from tests.support.services import free_port, needs_program, wait_until
 from tests.support.system import System
 
 
@@ -69,6 +70,27 @@ def test_a_port_in_use_is_explained_even_if_its_owner_would_share_it(system):
         refused = system.run("up", "--port", system.port, check=False)
     assert refused.returncode == 2 and refused.stderr.startswith(f"Port {system.port} is already in use")
     assert refused.stdout == ""  # the password is kept for the run that works
+
+
+def test_mqtt_runs_only_while_a_broker_is_active(running):
+    def switch(is_active):
+        running.http.patch(path, json={"is_active": is_active}).raise_for_status()
+
+    def is_connected():
+        return running.http.get(path).json()["health"]["state"] == "connected"
+
+    needs_program("mosquitto")
+    assert "Started mqtt" not in running.output
+    with Mosquitto() as mosquitto:
+        broker = running.http.post("/api/mqtt_brokers/", json={"name": "b", "address": mosquitto.address})
+        path = f"/api/mqtt_brokers/{broker.json()['id']}/"
+        for _ in range(2):
+            switch(True)
+            wait_until(is_connected)
+            assert running.pid_of("mqtt") in running.pids()
+            switch(False)
+            wait_until(lambda: running.pid_of("mqtt") not in running.pids())
+    assert running.output.count("Started mqtt") == 2 and "mqtt ended" not in running.output
 
 
 @pytest.mark.faults

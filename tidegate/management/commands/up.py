@@ -1,8 +1,11 @@
+import os
+import sys
 from argparse import ArgumentParser
+from importlib import import_module
 from typing import Any
 
 from django.conf import settings
-from django.db import connections
+from django.db import connection
 
 from infrastructure.commands import TidegateCommand
 from infrastructure.database import once_reachable, prepare_database
@@ -24,23 +27,32 @@ class Command(TidegateCommand):
         web_server.add_arguments(parser)
 
     def handle(self, *, demo: bool, workers: int, threads: int, **options: Any) -> None:
+        from gateways.mqtt.models import Broker
         from infrastructure.access.first_user import create_first_user
 
         processes = [
             Process("web", (f"--workers={workers}", f"--threads={threads}")),
             Process("message_cacher"),
             Process("worker"),
-            Process("mqtt"),
-            Process("beat", wanted=bool(settings.REDIS_URL)),
-            Process("demo", wanted=demo, may_finish=True),
+            Process("mqtt", is_wanted=False, has_work=Broker.objects.filter(is_active=True).exists),
+            Process("beat", is_wanted=bool(settings.REDIS_URL)),
+            Process("demo", is_wanted=demo, may_finish=True),
         ]
         prepare_home(settings.TIDEGATE_HOME)
-        with lock_folder(settings.TIDEGATE_HOME) as held_by_processes:
+        with lock_folder(settings.TIDEGATE_HOME):
             web_server.check_address(settings.LISTEN_HOST, settings.LISTEN_PORT)
             once_reachable(prepare_database)
             once_reachable(pair_with_bus)
             if demo:
                 once_reachable(refuse_own_data)
             once_reachable(create_first_user)
-            connections.close_all()
-            Supervisor(processes, held_by_processes).run()
+            _load_shared_modules()
+            Supervisor(processes).run()
+
+
+def _load_shared_modules() -> None:
+    """What most processes need is loaded once, before they are forked. What libraries only try is left out."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread for each core
+    for unused in ("httpx._main", *(["psycopg"] if connection.vendor == "sqlite" else [])):
+        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
+    import_module("cacher.live.process")
