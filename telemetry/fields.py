@@ -83,13 +83,15 @@ def read_field(payload: dict[str, Any], path: str) -> Any:
 
 def read_column(payloads: list[dict[str, Any]], path: str) -> list[Any]:
     """`read_field` for each, several times as fast where all have the field."""
-    with suppress(KeyError, TypeError):
+    with suppress(LookupError, TypeError):
         if path in payloads[0]:
             return list(map(itemgetter(own_key(payloads[0], path)), payloads))
         steps = path_steps(path)
-        if set(map(type, steps)) == {str} and not any(map(contains, payloads, repeat(path))):
-            values = payloads
+        if Pick not in map(type, steps) and not any(map(contains, payloads, repeat(path))):
+            values: list[Any] = payloads
             for step in steps:
+                if type(step) is int and set(map(type, values)) != {list}:
+                    raise TypeError  # text has no items
                 values = list(map(itemgetter(step), values))
             return values
     return [read_field(payload, path) for payload in payloads]

@@ -3,6 +3,7 @@ import copy
 import pytest
 
 from infrastructure.errors import InputError
+from telemetry.fields import ABSENT, read_column
 from telemetry.reading.formulas import MAX_FORMULAS, parse_formulas
 
 POWER = {"kilowatts": "watts / 1000", "watts": "volts * amps"}
@@ -84,3 +85,9 @@ def test_refusals(formulas, message):
     with pytest.raises(InputError) as refused:
         parse_formulas(formulas)
     assert message in refused.value.message
+
+
+@pytest.mark.parametrize("odd", [[[3, 4]], [[]], ["text"], [{}], None, [None]])
+def test_a_column_of_items_is_what_each_message_has(odd):
+    payloads = [{"q": [[1, 2]]}, {"q": odd}]
+    assert read_column(payloads, "q[0][-1]") == [2, 4 if odd == [[3, 4]] else ABSENT]
