@@ -57,6 +57,7 @@ def _may_be(node: ast.expr, wanted: bool, lacking: set[str]) -> bool:
             return joined(_may_be(operand, wanted, lacking) for operand in node.values)
     needs = {one.variable for one in inputs_of(node).values() if one.function != "changed"}
     has_way_round = any(
-        isinstance(one, ast.IfExp) or getattr(one, "id", "") == "default" for one in ast.walk(node)
+        isinstance(one, ast.IfExp | ast.GeneratorExp) or getattr(one, "id", "") == "default"
+        for one in ast.walk(node)
     )
     return has_way_round or needs.isdisjoint(lacking)
