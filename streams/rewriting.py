@@ -23,6 +23,7 @@ from telemetry.history.reading import read_batches
 from telemetry.history.writing import correct_rows
 from telemetry.messages import Batch, Message, Payload
 from telemetry.models import Topic
+from telemetry.reading.formulas import Formulas
 from telemetry.topic_names import is_reserved
 
 LEASE = 15 * SECOND
@@ -44,9 +45,13 @@ class Rewriter:
         self.lease = Lease(Stream.objects.filter(pk=stream.pk), LEASE)
         self.rule = rule = stream.to_rule()
         streams = [other for other in active_rules() if other.name != rule.name] + [rule]
-        topics = {topic.name: topic for topic in Topic.objects.filter(name__in={s.source for s in streams})}
+        topics = {
+            topic.name: topic
+            for topic in Topic.objects.filter(name__in={rule.target, *(s.source for s in streams)})
+        }
         settings = {name: topic.to_settings() for name, topic in topics.items()}
         self._grouping = groupings(streams, settings)[rule.name]
+        self._formulas = settings[rule.target].formulas if rule.target in settings else Formulas()
         self._shares_target = sum(other.target == rule.target for other in streams) > 1
         self._columns = {column.name for column in rule.columns} | stream.former_columns()
         self._columns |= {EVERY_FIELD} if rule.all_fields else set()
@@ -125,13 +130,16 @@ class Rewriter:
         """What the target holds under this stream's keys, and its present and former columns."""
         rule, grouping = self.rule, self._grouping
         is_all_its_own = EVERY_FIELD in self._columns and not self._shares_target
+        computed = self._formulas.texts
         for stored in self._read(rule.target, start, end, NEVER):
             series, payload = stored.series, stored.payload
             if series and grouping.tags(grouping.key_of_row(series.tags)) == series.tags:
                 fields = {
                     name: value
                     for name, value in payload.items()
-                    if (is_all_its_own or name in self._columns) and name not in series.tags
+                    if (is_all_its_own or name in self._columns)
+                    and name not in series.tags
+                    and name not in computed
                 }
                 yield Row(rule.name, rule.target, stored.time, series, fields, stored.received, stored.origin)
 
@@ -147,10 +155,16 @@ class Rewriter:
             for origin, group in groupby(rows, attrgetter("origin")):
                 alike = list(group)
                 received, times = [row.received for row in alike], [row.time for row in alike]
-                payloads, series = [row.payload for row in alike], [row.series for row in alike]
+                payloads, series = list(map(self._with_results, alike)), [row.series for row in alike]
                 correct_rows(Batch(self.rule.target, payloads, received, times, series, origin))
             self.lease.renew(corrected_rows=F("corrected_rows") + len(rows))
             forward(self._stream, rows)
+
+    def _with_results(self, row: Row) -> Payload:
+        """A correction removes a stored field by a null, and a row by having no other."""
+        stale = {} if row.series.distinct else dict.fromkeys(self._formulas.texts)
+        is_removal = all(value is None for value in row.fields.values())
+        return stale | (row.payload if is_removal else self._formulas.applied([row.payload])[0])
 
 
 def _time(side: tuple[Row, int]) -> int:
