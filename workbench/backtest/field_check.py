@@ -66,9 +66,10 @@ class FieldCheck:
             key, field = use.source.topic_key, use.source.field
             if use.needed and key in self.topics and field in self._unseen[key]:
                 columns = list(self._columns[key])
+                through = f' through the formula of "{use.through}"' if use.through else ""
                 yield (
                     use,
-                    f'{use.noun} "{use.rule}" reads "{field}", but no row on {self.topics[key]} has '
+                    f'{use.noun} "{use.rule}" reads "{field}"{through}, but no row on {self.topics[key]} has '
                     f"a value for it. The columns are {list_columns(columns)}.{suggestion(field, columns)}",
                 )
 

@@ -12,6 +12,7 @@ _ALSO = {
     "ahead": "ahead of their arrival",
     "untimed": "with no readable time",
     "corrected": "with a corrected time",
+    "uncomputed": "on which a formula failed",
 }
 
 
