@@ -15,7 +15,7 @@ from streams.windows.checkpoint import state_name
 from streams.windows.fast_path import take_batch
 from streams.windows.grouping import groupings
 from streams.windows.recomputing import messages_in
-from streams.windows.stream import Context, FilterStream
+from streams.windows.stream import ComputingReader, Context, FilterStream
 from streams.windows.windowed import WindowedStream
 from telemetry.messages import Batch
 from telemetry.outages import Outages
@@ -70,6 +70,8 @@ class Windows:
             self._readers.setdefault(rule.source, []).append(stream)
         for stream in self._streams:
             stream.readers = list(self._readers.get(stream.rule.target, ()))
+            if (target := topics.get(stream.rule.target)) and target.formulas:
+                stream.readers = [ComputingReader(reader, target.formulas) for reader in stream.readers]
         self._resume()
         for replaced in set(earlier_streams) - set(self._streams):
             if counts := self._collect_counts(replaced):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from heapq import heappush
 from typing import Protocol
 
@@ -15,6 +15,7 @@ from streams.windows.open_groups import Group
 from telemetry.fields import ABSENT, read_field
 from telemetry.messages import Message, Series
 from telemetry.outages import Outages
+from telemetry.reading.formulas import Formulas
 
 
 @dataclass(slots=True)
@@ -71,6 +72,17 @@ class Reader(Protocol):
 
     def hold(self, time: int, change: int) -> None:
         """One more row of this time is to come (1), or one less (-1)."""
+
+
+class ComputingReader:
+    """Rows pass between streams without the reading step, so this adds their topic's computed fields."""
+
+    def __init__(self, reader: Reader, formulas: Formulas) -> None:
+        self._reader, self._formulas = reader, formulas
+        self.expect_correction, self.hold = reader.expect_correction, reader.hold
+
+    def take(self, message: Message, chained: bool) -> None:
+        self._reader.take(replace(message, payload=self._formulas.applied([message.payload])[0]), chained)
 
 
 class FilterStream:
