@@ -54,7 +54,13 @@ NAMESPACE: dict[str, Any] = {
 }
 
 # Python's own operators are safe on numbers, and all else raises: at the `+` sign, or at the range check.
-_RANGE_CHECKED = {ast.Add: "{} + {}", ast.Sub: "{} - {}", ast.Mult: "+{} * +{}", ast.Div: "{} / {}"}
+_RANGE_CHECKED = {
+    ast.Add: "{} + {}",
+    ast.Sub: "{} - {}",
+    ast.Mult: "+{} * +{}",
+    ast.Div: "{} / {}",
+    ast.Pow: "({}) ** {}",
+}
 _BITWISE = (ast.BitAnd, ast.BitOr, ast.BitXor)
 
 
@@ -185,7 +191,7 @@ class _Writer:
         op, left, right = type(node.op), self.value(node.left), self.value(node.right)
         if is_written_text(node):
             return _Code(f"known(text_{op.__name__}({left.source}, {right.source}))")
-        if op in _RANGE_CHECKED:
+        if op in _RANGE_CHECKED and (op is not ast.Pow or right.source in ("2", "3")):
             result = _RANGE_CHECKED[op].format(_number(left), _number(right))
             return _Code(f"(number if -1e300 < (number := {result}) < 1e300 else known(None))", _Kind.NUMBER)
         if op in _BITWISE:
