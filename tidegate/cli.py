@@ -12,7 +12,6 @@ from config.apps import TIDEGATE_APPS
 from infrastructure.errors import InputError, suggestion
 from infrastructure.gc_tuning import expect_batches, loading
 from tidegate.demo.folder import choose_demo_home
-from tidegate.processes.parent_watch import follow_supervisor
 
 # These need no database, so they run without Django's apps, which take longer to load than a small backtest.
 STANDALONE = ("backtest", "generate", "inspect", "test", "tune", "verify")
@@ -35,7 +34,6 @@ LISTED_FIRST = (
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    follow_supervisor()
     try:
         _run(sys.argv[1:])
         sys.stdout.flush()
