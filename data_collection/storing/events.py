@@ -10,6 +10,7 @@ from django.db import connection
 
 from data_collection.effects import EventEnded, EventOpened, MetadataAdded, TriggerHealth
 from data_collection.models import Event, EventType, Trigger
+from infrastructure.bulk import insert_rows
 from infrastructure.storable import storable_json, storable_text
 from infrastructure.times import MICROSECOND, SECOND, to_datetime
 from telemetry.devices import MAX_DEVICE_LENGTH
@@ -20,13 +21,10 @@ MAX_JSON_SIZE = 8_000_000
 _TABLE = Event._meta.db_table
 _COLUMNS = (
     *("id", "event_type_id", "trigger_id", "trigger_key", "rule_version", "device"),
-    *("start_datetime", "fired_datetime", "received_datetime", "is_open", "metadata", '"values"'),
+    *("start_datetime", "fired_datetime", "received_datetime", "is_open", "metadata", "values"),
     *("simulated", "origin_generator", "origin_version", "origin_run", "origin_deliver"),
     *("late", "retracted", "acknowledged_by", "note"),
 )
-_INTO = f"{_TABLE} ({', '.join(_COLUMNS)})"
-# Python's sqlite3 is slow to bind None and booleans, so numbers stand in for them.
-_PLACES = ["nullif(%s, -1)" if column in ("origin_version", "origin_run") else "%s" for column in _COLUMNS]
 _END = f"UPDATE {_TABLE} SET end_datetime = %s, retracted = %s, is_open = FALSE WHERE id = %s"
 _SET_METADATA = f"UPDATE {_TABLE} SET metadata = %s WHERE id = %s"
 
@@ -36,14 +34,7 @@ def insert_events(events: Sequence[EventOpened]) -> None:
         return
     types = _type_ids({event.event_type for event in events})
     triggers = _ids(Trigger, "key", {event.trigger for event in events})
-    with connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            with connection.wrap_database_errors, cursor.copy(f"COPY {_INTO} FROM STDIN") as copy:
-                for row in _rows(events, types, triggers, None):
-                    copy.write_row(row)
-        else:
-            rows = list(_rows(events, types, triggers, -1))
-            cursor.executemany(f"INSERT INTO {_INTO} VALUES ({', '.join(_PLACES)})", rows)
+    insert_rows(Event, _COLUMNS, list(_rows(events, types, triggers)))
 
 
 def end_events(ends: Sequence[EventEnded]) -> None:
@@ -73,10 +64,8 @@ def add_metadata(additions: Sequence[MetadataAdded]) -> dict[str, TriggerHealth]
     return mistakes
 
 
-def _rows(
-    events: Sequence[EventOpened], types: dict[str, int], triggers: dict[str, int], null: int | None
-) -> Iterator[Any]:
-    no_origin = (0, "", null, null, 0)
+def _rows(events: Sequence[EventOpened], types: dict[str, int], triggers: dict[str, int]) -> Iterator[Any]:
+    no_origin = (False, "", None, None, False)
     for event in events:
         origin, fired = event.origin, _stamp(event.fired)
         yield (
@@ -89,7 +78,7 @@ def _rows(
             fired if event.start == event.fired else _stamp(event.start),
             fired,
             _stamp(event.received),
-            int(event.stays_open),
+            event.stays_open,
             _column(event.metadata) if event.metadata else "{}",
             _column(event.values),
             *(
@@ -97,8 +86,8 @@ def _rows(
                 if origin
                 else no_origin
             ),
-            int(event.late),
-            0,
+            event.late,
+            False,
             "",
             "",
         )
