@@ -1,47 +1,61 @@
 """The stored triggers, as the engine takes them."""
 
 import logging
-from collections import defaultdict
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
-from django.db.models import F
+from django.db import connection
+from django.db.models import QuerySet
 
 from data_collection.models import EventType, Trigger
-from data_collection.models.triggers import PART_LISTS
+from data_collection.models.triggers import SETTINGS, load_with_parts
 from data_collection.trigger_rule import TriggerRule
 from infrastructure.errors import InputError
 from telemetry.models import Zone
 
 logger = logging.getLogger(__name__)
 
+_SOURCE = (
+    *("pk", "key", "version", "load_error", "creates_event", "event_type__name", *SETTINGS),
+    "condition_variables__variable",
+    *(f"requested_dataset__{name}" for name in ("pk", "name", "destination_url", "payload")),
+)
+_built: dict[tuple[Any, ...], TriggerRule] = {}  # by all that each was made of; those of the last load
+
 
 def load_triggers() -> tuple[TriggerRule, ...]:
     """The active ones, oldest first. One that no longer validates is left out, and shows why."""
-    triggers = Trigger.objects.filter(is_active=True).select_related("event_type").order_by("id")
-    parts = {setting: _parts_by_trigger(setting) for setting in PART_LISTS}
-    zones = set(Zone.objects.values_list("name", flat=True))
-    rules = []
-    for trigger in triggers:
-        trigger.assigned_parts = {setting: found[trigger.pk] for setting, found in parts.items()}
-        try:
-            rules.append(trigger.to_rule(zones))
-            mistake = ""
-        except InputError as error:
-            mistake = error.message
-            logger.warning("A trigger is not running: %s", mistake)
-        if mistake != trigger.load_error:
-            Trigger.objects.filter(pk=trigger.pk, version=trigger.version).update(load_error=mistake)
-    return tuple(rules)
+    global _built
+    active = Trigger.objects.filter(is_active=True).order_by("id")
+    zones = frozenset(Zone.objects.values_list("name", flat=True))
+    rows = raw_rows(active.values_list(*_SOURCE))
+    sources = {pk: (zones, frozenset(some)) for pk, some in groupby(rows, itemgetter(0))}
+    rules = {pk: _built.get(source) for pk, source in sources.items()}
+    if new := [pk for pk, rule in rules.items() if rule is None]:
+        for trigger in load_with_parts(active.filter(pk__in=new) if len(new) < 500 else active):
+            rules[trigger.pk] = _build(trigger, zones)
+    _built = {source: rule for pk, source in sources.items() if (rule := rules[pk])}
+    return tuple(_built.values())
+
+
+def _build(trigger: Trigger, zones: frozenset[str]) -> TriggerRule | None:
+    try:
+        rule, mistake = trigger.to_rule(zones), ""
+    except InputError as error:
+        rule, mistake = None, error.message
+        logger.warning("A trigger is not running: %s", mistake)
+    if mistake != trigger.load_error:
+        Trigger.objects.filter(pk=trigger.pk, version=trigger.version).update(load_error=mistake)
+    return rule
 
 
 def load_event_types() -> frozenset[str]:
     return frozenset(EventType.objects.values_list("name", flat=True))
 
 
-def _parts_by_trigger(setting: str) -> dict[int, list[Any]]:
-    """In one query. prefetch_related would take a parameter and a queryset for each trigger."""
-    found = defaultdict(list)
-    model = getattr(Trigger, setting).field.related_model
-    for part in model.objects.filter(triggers__is_active=True).annotate(trigger_id=F("triggers__id")):
-        found[part.trigger_id].append(part)
-    return found
+def raw_rows(rows: "QuerySet[Any, Any]") -> list[tuple[Any, ...]]:
+    """A `values_list` with nothing decoded: a quick and exact way to see whether anything has changed."""
+    with connection.cursor() as cursor:
+        cursor.execute(*rows.query.sql_with_params())
+        return cursor.fetchall()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db import models
+from django.db import connection, models
 from django.dispatch import receiver
 from django.utils import timezone
 
@@ -53,7 +53,14 @@ class DeletedTrigger(models.Model):
         return f"deleted trigger {self.pk}"
 
 
+# Plain SQL, because the ORM would hold the lock for seconds while `apply` prunes thousands.
+_NOTE_IF_NAMED = """
+    INSERT INTO data_collection_deletedtrigger (id)
+    SELECT trigger_id FROM data_collection_event WHERE trigger_id = %s LIMIT 1 ON CONFLICT DO NOTHING
+"""
+
+
 @receiver(models.signals.pre_delete, sender=Trigger)
 def _unlink_events_later(instance: Trigger, **_: Any) -> None:
-    if instance.events.exists():
-        DeletedTrigger.objects.get_or_create(pk=instance.pk)
+    with connection.cursor() as cursor:
+        cursor.execute(_NOTE_IF_NAMED, [instance.pk])

@@ -1,9 +1,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from math import inf
 from typing import Any
 
 from django.db import models
-from django.db.models import Max, Q
+from django.db.models import F, Max, Q
 from django.dispatch import Signal, receiver
 
 from data_collection.models.condition_variables import ConditionVariable
@@ -13,6 +14,7 @@ from data_collection.models.trigger_parts import TriggerPartsField
 from data_collection.models.trigger_versions import TriggerVersion
 from data_collection.pitfalls import pitfalls_of, refuse_pitfalls
 from data_collection.trigger_rule import DURATIONS, EVERY, ONCE, TriggerRule, build_trigger
+from infrastructure.bulk import insert_rows
 from infrastructure.errors import InputError
 from infrastructure.models.validated import RuleModel, current_author
 from telemetry.fields import FieldRef
@@ -82,6 +84,7 @@ class Trigger(RuleModel):
     )
 
     assigned_parts: dict[str, list[Any]] = {}  # lists that the next save will write; replaced, never altered
+    loaded_parts: dict[str, list[Any]] = {}  # by `load_with_parts`
 
     class Meta:
         ordering = ["key"]
@@ -92,12 +95,14 @@ class Trigger(RuleModel):
     def refresh_from_db(self, using: Any = None, fields: Any = None, *args: Any, **kwargs: Any) -> None:
         super().refresh_from_db(using, fields, *args, **kwargs)
         if fields is None:
-            self.assigned_parts = {}
+            self.assigned_parts = self.loaded_parts = {}
 
     def parts(self, setting: str) -> list[Any]:
         """`condition_variables` or `requested_dataset`, as they will be once saved."""
         if setting in self.assigned_parts:
             return self.assigned_parts[setting]
+        if setting in self.loaded_parts:
+            return self.loaded_parts[setting]
         return list(getattr(self, setting).all()) if self.pk else []
 
     def to_rule(self, zones: Collection[str] | None = None) -> TriggerRule:
@@ -157,7 +162,11 @@ class Trigger(RuleModel):
     def validate(self) -> None:
         for setting, parts in self.assigned_parts.items():
             setattr(self, setting, self._stored(setting, parts))
-        if pitfalls_of(rule := self.to_rule()):
+        self.check_rule()
+
+    def check_rule(self, zones: Collection[str] | None = None) -> None:
+        """Raises InputError, and tidies. Its parts need not be saved yet."""
+        if pitfalls_of(rule := self.to_rule(zones)):
             stored: Mapping[str, Any] = (
                 Trigger.objects.filter(pk=self.pk).values("condition", "clear").first() or {}
             )
@@ -166,20 +175,20 @@ class Trigger(RuleModel):
         self.fire = self.fire.lower()
 
     def after_save(self) -> None:
-        write_assigned_parts([self])
-        self.assigned_parts = {}
-        self._prefetched_objects_cache: dict[str, Any] = {}
         if self.creates_event and not self.event_type:
             self.event_type, _ = EventType.objects.get_or_create(name=self.key)
             Trigger._base_manager.filter(pk=self.pk).update(event_type=self.event_type)
         # Read again, since a save with `update_fields` leaves a mixture of the new and the stored.
         stored = Trigger.with_parts().get(pk=self.pk)
+        stored.assigned_parts, self.assigned_parts = self.assigned_parts, {}
+        self._prefetched_objects_cache: dict[str, Any] = {}
         stored.clean()
-        stored.keep_version()
+        finish_saving([stored])
         self.version, self.load_error = stored.version, ""
 
     def keep_version(self) -> None:
-        keep_versions([self])
+        if not self.mistake():  # or else it is not running, and gets its next version once it is mended
+            _keep_versions([self])
 
     @classmethod
     def with_parts(cls) -> "models.QuerySet[Trigger]":
@@ -210,7 +219,7 @@ class Trigger(RuleModel):
 
     def _requested_data(self) -> list[RequestedData]:
         by_name: dict[str, RequestedData] = {}
-        for part in sorted(self.parts("requested_dataset"), key=lambda part: part.pk):
+        for part in sorted(self.parts("requested_dataset"), key=lambda part: part.pk or inf):
             if by_name.setdefault(part.name, part) is not part:
                 raise InputError(
                     f'trigger "{self.key}" has two requested data named "{part.name}". Rename one.',
@@ -219,20 +228,32 @@ class Trigger(RuleModel):
         return list(by_name.values())
 
 
-def write_assigned_parts(triggers: Collection[Trigger]) -> None:
+def load_with_parts(triggers: "models.QuerySet[Trigger]") -> list[Trigger]:
+    """For many. `with_parts` takes a parameter and a queryset for each trigger."""
+    loaded = {trigger.pk: trigger for trigger in triggers.select_related("event_type")}
+    for trigger in loaded.values():
+        trigger.loaded_parts = {setting: [] for setting in PART_LISTS}
     for setting in PART_LISTS:
-        if assigned := [trigger for trigger in triggers if setting in trigger.assigned_parts]:
+        parts = getattr(Trigger, setting).field.related_model.objects.filter(triggers__in=triggers)
+        for part in parts.annotate(trigger_id=F("triggers__id")):
+            if part.trigger_id in loaded:  # or else it was added just now
+                loaded[part.trigger_id].loaded_parts[setting].append(part)
+    return list(loaded.values())
+
+
+def finish_saving(triggers: Collection[Trigger]) -> None:
+    """Follows every write of triggers' own rows, once they are checked: their lists, then their versions."""
+    for setting in PART_LISTS:
+        if assigned := {one.pk: one.parts(setting) for one in triggers if setting in one.assigned_parts}:
             field = getattr(Trigger, setting).field
-            link, column = field.remote_field.through, field.m2m_reverse_name()
+            link = field.remote_field.through
             link.objects.filter(trigger__in=assigned).delete()
-            link.objects.bulk_create(
-                link(trigger_id=trigger.pk, **{column: part.pk})
-                for trigger in assigned
-                for part in trigger.assigned_parts[setting]
-            )
+            pairs = [(pk, part.pk) for pk, parts in assigned.items() for part in parts]
+            insert_rows(link, ("trigger_id", field.m2m_reverse_name()), pairs)
+    _keep_versions(triggers)
 
 
-def keep_versions(triggers: Collection[Trigger]) -> None:
+def _keep_versions(triggers: Collection[Trigger]) -> None:
     """Raises the version of each whose definition differs from the last one kept."""
     stored = TriggerVersion.objects.order_by()
     newest = stored.filter(trigger__in=triggers).values("trigger").annotate(newest=Max("id")).values("newest")
@@ -242,8 +263,6 @@ def keep_versions(triggers: Collection[Trigger]) -> None:
     highest = dict(namesakes.values_list("trigger_key").annotate(Max("version")))
     versions, raised_to = [], defaultdict(list)
     for trigger in triggers:
-        if trigger.mistake():  # it is not running, and gets its next version once it is mended
-            continue
         if (definition := trigger.definition()) != earlier.get(trigger.pk):
             trigger.version = max(trigger.version, highest.get(trigger.key, 0)) + 1
             raised_to[trigger.version].append(trigger.pk)
@@ -266,7 +285,8 @@ def keep_versions(triggers: Collection[Trigger]) -> None:
 def _triggers_using_zone(name: str, **_: Any) -> list[str]:
     users = []
     zones = {name, *Zone.objects.values_list("name", flat=True)}
-    for trigger in Trigger.with_parts().filter(Q(condition__contains="inside") | Q(clear__contains="inside")):
+    may_use = Q(condition__contains="inside") | Q(clear__contains="inside")
+    for trigger in load_with_parts(Trigger.objects.filter(may_use)):
         try:
             expressions = trigger.to_rule(zones).expressions
         except InputError:

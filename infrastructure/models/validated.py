@@ -208,8 +208,8 @@ def _watch_deletes(sender: type, **_: Any) -> None:
         signals.pre_delete.connect(_deleted_in_cascade, sender)
 
 
-def _deleted_in_cascade(origin: object, **_: Any) -> None:
-    if not isinstance(origin, RuleModel | RuleQuerySet):
+def _deleted_in_cascade(**_: Any) -> None:
+    if not _changing.get():
         Counter.add(RULES_REVISION)
 
 

@@ -45,3 +45,10 @@ class Device(RuleModel):
 
     def to_settings(self) -> DeviceSettings:
         return DeviceSettings(self.name, self.attributes, tuple(self.expected_on), self.retired)
+
+
+def load_devices() -> tuple[DeviceSettings, ...]:
+    rows = Device.objects.values_list("name", "attributes", "expected_on", "retired")
+    return tuple(
+        DeviceSettings(name, values, tuple(topics), retired) for name, values, topics, retired in rows
+    )

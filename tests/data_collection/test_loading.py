@@ -8,11 +8,11 @@ from infrastructure.models.counters import RULES_REVISION, Counter
 pytestmark = pytest.mark.django_db
 
 
-def test_active_triggers_load_in_four_queries(django_assert_num_queries):
+def test_active_triggers_load_in_five_queries(django_assert_num_queries):
     shared = RequestedDataFactory()
     active = TriggerFactory.create_batch(5, requested_dataset=[shared], hold="5s")
     TriggerFactory(is_active=False)
-    with django_assert_num_queries(4):
+    with django_assert_num_queries(5):
         rules = load_triggers()
     assert list(rules) == [trigger.to_rule() for trigger in active]
 
@@ -37,3 +37,13 @@ def test_every_event_type_may_be_chosen_by_a_message():
     EventTypeFactory(name="Spare")
     TriggerFactory(key="hot")
     assert load_event_types() == {"Spare", "hot"}
+
+
+def test_only_what_changed_is_built_again():
+    data = RequestedDataFactory(payload={"n": 1})
+    TriggerFactory(), TriggerFactory(requested_dataset=[data])
+    before = load_triggers()
+    type(data)._base_manager.update(payload={"n": True})
+    after = load_triggers()
+    assert after[0] is before[0]
+    assert after[1].requested_data[0].payload["n"] is True

@@ -1,15 +1,20 @@
 """Records a change in the transaction that makes it."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from django.apps import apps
+from django.db import connection
 from django.db.models import Model, signals
+from django.utils import timezone
 from django.utils.text import Truncator
 
 from data_collection.models import Trigger, TriggerVersion
 from data_collection.models.triggers import versions_kept
+from infrastructure.bulk import insert_rows
 from infrastructure.models.validated import current_author
 from telemetry.device_import import Imported
 from telemetry.models import Device
@@ -42,6 +47,8 @@ WATCHED = {
 }
 _TRIGGER_PARTS_UNSHOWN = {"requested_data"}
 Action = RuleChange.Action
+Row = tuple[str, str, str, int, str, str]
+_waiting: ContextVar[list[Row] | None] = ContextVar("waiting_changes", default=None)
 
 
 def watch_rules() -> None:
@@ -55,31 +62,60 @@ def watch_rules() -> None:
     signals.pre_delete.connect(_before_delete, Trigger)
 
 
+@contextmanager
+def recording_together() -> Iterator[None]:
+    """Writes the record of many changes at once, at its end. For use inside their transaction."""
+    outside = _waiting.set(changes := list[Row]())
+    try:
+        yield
+    finally:
+        _waiting.reset(outside)
+    _record(changes)
+
+
+@contextmanager
+def recording_saves(model: type[Model], rows: Sequence[Any]) -> Iterator[None]:
+    """For rows that are written in bulk, and so send no signal."""
+    is_watched = model._meta.label_lower in WATCHED
+    before = _stored_settings(model, [row.pk for row in rows if row.pk and is_watched])
+    yield
+    if is_watched:
+        _record_saves(model, rows, before)
+
+
 def _before_save(sender: type[Model], instance: Any, **_: Any) -> None:
-    instance._settings_before = _stored_settings(sender, instance.pk) if instance.pk else {}
+    instance._settings_before = _stored_settings(sender, [instance.pk] if instance.pk else [])
 
 
-def _after_save(sender: type[Model], instance: Any, created: bool, raw: bool, **_: Any) -> None:
-    if raw:  # loaded from a dump, which brings its own record
-        return
-    if created:
-        _change(instance, Action.ADDED).save()
-        return
-    after = _stored_settings(sender, instance.pk)
-    if details := _differences(instance._settings_before, after, WATCHED[sender._meta.label_lower]):
-        _change(instance, Action.CHANGED, details).save()
+def _after_save(sender: type[Model], instance: Any, raw: bool, **_: Any) -> None:
+    if not raw:  # loaded from a dump, which brings its own record
+        _record_saves(sender, [instance], instance._settings_before)
+
+
+def _record_saves(model: type[Model], rows: Sequence[Any], before: dict[int, dict[str, Any]]) -> None:
+    after, changes = _stored_settings(model, list(before)), []
+    for row in rows:
+        if row.pk not in before:
+            changes.append(_change(row, Action.ADDED))
+        elif details := _differences(before[row.pk], after[row.pk], WATCHED[model._meta.label_lower]):
+            changes.append(_change(row, Action.CHANGED, details))
+    _record(changes)
 
 
 def _before_delete(instance: Model, **_: Any) -> None:
     """Afterwards, the rows that its name is made of may be gone."""
-    _change(instance, Action.DELETED).save()
+    record_deletions([instance])
+
+
+def record_deletions(rules: Iterable[Model]) -> None:
+    _record([_change(rule, Action.DELETED) for rule in rules])
 
 
 def _members_changed(
     instance: Model, action: str, model: type[Model], reverse: bool, pk_set: Any, **_: Any
 ) -> None:
     if action.startswith("post_") and not reverse and pk_set != set():
-        _change(instance, Action.CHANGED, f"{model._meta.verbose_name_plural} changed").save()
+        _record([_change(instance, Action.CHANGED, f"{model._meta.verbose_name_plural} changed")])
 
 
 def _versions_kept(versions: list[TriggerVersion], earlier: dict[int, dict[str, Any]], **_: Any) -> None:
@@ -93,12 +129,7 @@ def _versions_kept(versions: list[TriggerVersion], earlier: dict[int, dict[str, 
             changes.append(_change(kept.trigger, Action.CHANGED, details.strip()))
         else:
             changes.append(_change(kept.trigger, Action.ADDED))
-    RuleChange.objects.bulk_create(changes)
-
-
-def record_added(rules: Iterable[Model]) -> None:
-    """For rows that were written in bulk, and so sent no signal."""
-    RuleChange.objects.bulk_create(_change(rule, Action.ADDED) for rule in rules)
+    _record(changes)
 
 
 def record_import(file_name: str, imported: Imported, **_: Any) -> None:
@@ -111,12 +142,12 @@ def record_import(file_name: str, imported: Imported, **_: Any) -> None:
     )
 
 
-def _stored_settings(model: type[Model], pk: Any) -> dict[str, Any]:
+def _stored_settings(model: type[Model], keys: list[int]) -> dict[int, dict[str, Any]]:
     """From the database, since a save may leave some of the instance's fields unwritten."""
     status = getattr(model, "status_fields", ())
     fields = (field for field in model._meta.concrete_fields if field.name not in status)
-    names = [field.name for field in fields if field.editable]
-    return model._base_manager.filter(pk=pk).values(*names).first() or {}
+    rows = model._base_manager.filter(pk__in=keys).values("pk", *(one.name for one in fields if one.editable))
+    return {row.pop("pk"): row for row in rows}
 
 
 def _differences(before: dict[str, Any], after: dict[str, Any], shown: set[str]) -> str:
@@ -136,9 +167,15 @@ def _spelled(value: object) -> str:
     return Truncator(text[: MAX_VALUE_LENGTH + 1]).chars(MAX_VALUE_LENGTH)
 
 
-def _change(rule: Model, action: str, details: str = "") -> RuleChange:
+def _change(rule: Model, action: str, details: str = "") -> Row:
     name = rule.key if isinstance(rule, Trigger) else str(rule)
-    label = rule._meta.label_lower
-    return RuleChange(
-        author=current_author.get(), action=action, model=label, rule_id=rule.pk, name=name, details=details
-    )
+    return current_author.get(), str(action), rule._meta.label_lower, rule.pk, name, details
+
+
+def _record(changes: list[Row]) -> None:
+    if (waiting := _waiting.get()) is not None:
+        waiting += changes
+        return
+    now = connection.ops.adapt_datetimefield_value(timezone.now())
+    columns = ("at", "author", "action", "model", "rule_id", "name", "details")
+    insert_rows(RuleChange, columns, [(now, *change) for change in changes])

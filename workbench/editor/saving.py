@@ -1,34 +1,33 @@
-"""Saves a checked draft as one version. A row that also serves another trigger is copied, never edited."""
+"""Saves a checked draft as one version."""
 
+from math import inf
 from typing import Any
 
-from django.db.models import Model
-
-from data_collection.models import ConditionVariable, EventType, RequestedData, Trigger
+from data_collection.models import EventType, RequestedData, Trigger
 from data_collection.requested_data import EVENT
 from infrastructure.errors import InputError
 from infrastructure.models.validated import changes_by, changing_rules
-from telemetry.fields import FieldRef
 from workbench.editor.checking import Check
-from workbench.rules.section import delete_unused
+from workbench.trigger_saving import TriggerChanges
 
-_DATA_COLUMNS = ("name", "destination_url", "payload", "secret_headers")
+_DATA_COLUMNS = ("name", "description", "destination_url", "payload", "secret_headers")
 
 
 def save_draft(check: Check, pk: int | None, user: Any) -> Trigger:
     """Raises InputError or ValidationError, and then saves nothing."""
     with changes_by(user), changing_rules():
         trigger = _unchanged_since_opened(pk, check) if pk else Trigger()
-        variables, data = trigger.parts("condition_variables"), trigger.parts("requested_dataset")
-        parts: dict[str, list[Any]] = {
-            "condition_variables": [_variable(*pair, variables) for pair in check.variables.items()],
-            "requested_dataset": _requested_dataset(check.requested_data, trigger, user),
-        }
-        for name, value in {**check.columns, **parts, "event_type": _event_type(check, user)}.items():
-            setattr(trigger, name, value)
-        trigger.save()
-        delete_unused(row for row in variables if row not in parts["condition_variables"])
-        delete_unused(row for row in data if row not in parts["requested_dataset"])
+        changes = TriggerChanges()
+        variables = [changes.variable(trigger, name, str(field)) for name, field in check.variables.items()]
+        changes.add(
+            trigger,
+            check.columns,
+            _event_type(check, user),
+            condition_variables=variables,
+            requested_dataset=_requested_dataset(check.requested_data, trigger, changes, user),
+        )
+        trigger.validate_unique()
+        changes.save()
     return trigger
 
 
@@ -46,23 +45,26 @@ def _unchanged_since_opened(pk: int, check: Check) -> Trigger:
     return trigger
 
 
-def _variable(name: str, source: FieldRef, stored: list[ConditionVariable]) -> ConditionVariable:
-    for row in stored:
-        try:
-            if row.to_variable() == (name, source):
-                return row
-        except InputError:
-            continue
-    return ConditionVariable.objects.create(variable=f"{name} : {source}")
-
-
-def _requested_dataset(drafts: list[RequestedData], trigger: Trigger, user: Any) -> list[RequestedData]:
-    """A trigger takes them in the order of their ids, so one that must have the last word gets a new id."""
+def _requested_dataset(
+    drafts: list[RequestedData], trigger: Trigger, changes: TriggerChanges, user: Any
+) -> list[RequestedData]:
     rows: list[RequestedData] = []
     for data in drafts:
-        if data.pk and any(row.pk > data.pk and _set_the_same_key(row, data) for row in rows):
+        # A trigger takes them in the order of their ids, so one that must have the last word gets a new id.
+        if data in rows or any(
+            (row.pk or inf) > (data.pk or inf) and _set_the_same_key(row, data) for row in rows
+        ):
             data.pk = None
-        rows.append(_requested_data(data, trigger, user))
+        columns = {name: getattr(data, name) for name in _DATA_COLUMNS}
+        stored = RequestedData.objects.filter(pk=data.pk).values(*_DATA_COLUMNS).first()
+        if repr(stored) == repr(columns):  # as text, since True equals 1
+            rows.append(data)
+        elif changes.may_edit(trigger, data):
+            _require(user, "change_requesteddata", "change requested data")
+            rows.append(changes.requested_data(data))
+        else:
+            _require(user, "add_requesteddata", "add requested data")
+            rows.append(changes.requested_data(None, **columns))
     return rows
 
 
@@ -71,33 +73,19 @@ def _set_the_same_key(one: RequestedData, other: RequestedData) -> bool:
     return are_metadata and not one.payload.keys().isdisjoint(other.payload)
 
 
-def _requested_data(data: RequestedData, trigger: Trigger, user: Any) -> RequestedData:
-    columns = {name: getattr(data, name) for name in _DATA_COLUMNS}
-    stored = RequestedData._base_manager.filter(pk=data.pk)
-    if repr(stored.values(*_DATA_COLUMNS).first()) == repr(columns):  # as text, since True equals 1
-        return data
-    if data.pk and list(data.triggers.all()) == [trigger]:
-        _require(user, "change_requesteddata", "change requested data")
-        # In place, since waiting deliveries find their headers by its id. Its own save would add a version.
-        data.full_clean()
-        Model.save(data)
-        return data
-    _require(user, "add_requesteddata", "add requested data")
-    return RequestedData.objects.create(description=data.description, **columns)
-
-
-def _event_type(check: Check, user: Any) -> EventType | None:
+def _event_type(check: Check, user: Any) -> str:
+    """Its name, once it has the level that the form gives it."""
     texts = check.draft.texts
     name = texts["event_type"] or (texts["key"] if check.draft.creates_event else "")
     if not name:
-        return None
+        return ""
     event_type, is_new = EventType.objects.get_or_create(name=name)
     if texts["level"] not in ("", event_type.level):
         if not is_new:
             _require(user, "change_eventtype", "change an event type's level")
         event_type.level = texts["level"]
         event_type.save()
-    return event_type
+    return name
 
 
 def _require(user: Any, permission: str, words: str) -> None:

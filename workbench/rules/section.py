@@ -5,7 +5,7 @@ A backtest reads rules without setting Django up, so a section imports its model
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -72,6 +72,7 @@ class Section(ABC, Generic[Item]):
     by_name = False  # written as `name: settings` pairs, not as a list
     skips_unchanged = False  # an entry that equals its export is not saved; only if it names no other file
     prunes_first = False  # before anything is saved, so that a renamed entry does not clash with its old self
+    tables: tuple[str, ...] = ()  # the models that `prepare` and `stored` read, if they may run with no lock
 
     @abstractmethod
     def read_entry(self, node: Node) -> Iterable[tuple[str, Item]]:
@@ -91,8 +92,15 @@ class Section(ABC, Generic[Item]):
     def stored(self) -> dict[str, Any]:
         """What the database holds, by name, each as an entry that `read_entry` reads back."""
 
+    def prepare(self, entries: list[Entry[Item]], file: RulesFile) -> Callable[[], None]:
+        """Returns the step that saves them, which holds up the message cacher.
+
+        A section that can be large checks its entries here instead, with no lock, and names its `tables`.
+        """
+        return lambda: self.save_all(entries)
+
     def save_all(self, entries: list[Entry[Item]]) -> None:
-        """A section defines either this or `save`."""
+        """A section defines this, `prepare` or `save`."""
         for entry in entries:
             with entry.node.locating(f'{self.noun} "{entry.name}"'):
                 self.save(entry.item)
@@ -109,23 +117,17 @@ class Section(ABC, Generic[Item]):
 def save_changes(row: "Model", /, **values: Any) -> None:
     """Saves the row only if it is new or one of the values differs, so that no version rises for nothing."""
     if row._state.adding or not has_values(row, **values):
-        for name, value in values.items():
-            setattr(row, name, value)
-        row.save()
+        set_values(row, **values).save()
+
+
+def set_values(row: Any, /, **values: Any) -> Any:
+    for name, value in values.items():
+        setattr(row, name, value)
+    return row
 
 
 def has_values(row: "Model", /, **values: Any) -> bool:
     return all(same(getattr(row, name), value) for name, value in values.items())
-
-
-def delete_unused(rows: Iterable["Model"]) -> None:
-    """Deletes each row that no other refers to."""
-    for row in rows:
-        links = row._meta.related_objects
-        if not any(
-            link.field.model._base_manager.filter(**{link.field.name: row}).exists() for link in links
-        ):
-            row.delete()
 
 
 def same(one: Any, other: Any) -> bool:

@@ -276,3 +276,48 @@ def test_requested_data_that_one_trigger_takes_up_and_another_changes_serves_bot
     apply("triggers:\n" + "".join(trigger(key, words[key]) for key in order))
     stored = {one.key: one.requested_dataset.get().payload for one in Trigger.objects.all()}
     assert stored == {"a": {"word": "[old]"}, "b": {"word": "[new]"}}
+
+
+def fleet(count, limit):
+    data = f"[{{destination_url: 'https://example.org/{limit}'}}]"
+    triggers = (
+        f"- {{key: t{n}, variables: {{v: /m.v}}, condition: v, requested_data: {data}}}" for n in range(count)
+    )
+    devices = (f"  d{n}: {{limit: {limit}}}" for n in range(count))
+    types = (f"- {{name: t{n}, description: '{limit}'}}" for n in range(count))
+    return "\n".join(["triggers:", *triggers, "devices:", *devices, "event_types:", *types])
+
+
+def test_the_queries_under_the_lock_do_not_grow_with_the_rules(monkeypatch):
+    def locked_queries(count):
+        counts = []
+        for limit in (1, 2):
+            with CaptureQueriesContext(connection) as queries:
+                monkeypatch.setattr(Counter, "lock", lambda name: counts.append(-len(queries)))
+                assert len(apply(fleet(count, limit))) == 3 * count
+            counts[-1] += len(queries)
+        assert RuleChange.objects.filter(name="d1", details__contains='{"limit": 1} → {"limit": 2}')
+        apply("{}", prune=True)
+        return counts[:2]
+
+    assert locked_queries(20) == locked_queries(2)
+
+
+def test_what_someone_changes_while_a_file_is_checked_is_not_missed(monkeypatch):
+    apply(fleet(2, 1))
+
+    def lock(name):
+        Trigger.objects.get(key="t1").requested_dataset.set(
+            Trigger.objects.get(key="t0").requested_dataset.all()
+        )
+        Device.objects.filter(name="d0").delete()
+        factories.DeviceFactory(name="d2")
+
+    monkeypatch.setattr(Counter, "lock", lock)
+    shown = apply(fleet(3, 2).replace("- {key: t1", "#"))
+    assert {'+ device "d0"', '~ device "d2"\n    limit: (default) -> 2'} <= set(shown)
+    assert dict(Trigger.objects.values_list("key", "requested_dataset__destination_url")) == {
+        "t0": "https://example.org/2",
+        "t1": "https://example.org/1",
+        "t2": "https://example.org/2",
+    }

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from infrastructure.database import DatabaseCommand
+from infrastructure.gc_tuning import expect_batches
 
 MAX_NAMED = 5
 
@@ -26,6 +27,7 @@ class Command(DatabaseCommand):
         from workbench.rules.changes import ADDED, CHANGED, REMOVED
         from workbench.rules.reader import read_rules_file
 
+        expect_batches()
         with changes_by("tidegate apply"):
             outcome = apply_rules(read_rules_file(rules), prune=prune, dry_run=dry_run)
         for change in outcome.changes:

@@ -1,6 +1,6 @@
 """`devices:` gives devices their attributes, and says which are expected or retired."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
@@ -12,7 +12,7 @@ from infrastructure.storable import check_storable
 from telemetry.devices import MAX_DEVICE_LENGTH, DeviceSettings, device_name
 from telemetry.topic_names import topic_name
 from workbench.rules.nodes import Node
-from workbench.rules.section import RulesFile, Section, delete_unused, save_changes, without_defaults
+from workbench.rules.section import Entry, RulesFile, Section, without_defaults
 
 _SETTINGS = ("expected_on", "retired", "attributes")
 
@@ -23,6 +23,7 @@ class Devices(Section[DeviceSettings]):
     order = 30
     skips_unchanged = True
     by_name = True
+    tables = ("telemetry.Device",)
 
     def read_entry(self, node: Node) -> Iterator[tuple[str, DeviceSettings]]:
         given = {name: setting for name, setting in node.mapping().items() if name in _SETTINGS}
@@ -56,24 +57,23 @@ class Devices(Section[DeviceSettings]):
         return replace(rules, devices=tuple(file.items(self.key)))
 
     def stored(self) -> dict[str, Any]:
+        from telemetry.models.devices import load_devices
+
+        return {device.name: _as_entry(device) for device in load_devices()}
+
+    def prepare(self, entries: list[Entry[DeviceSettings]], file: RulesFile) -> Callable[[], None]:
         from telemetry.models import Device
+        from workbench.rules.rows import prepare_named
 
-        return {device.name: _as_entry(device.to_settings()) for device in Device.objects.all()}
-
-    def save(self, item: DeviceSettings) -> None:
-        from telemetry.models import Device
-
-        save_changes(
-            Device.objects.filter(name=item.name).first() or Device(name=item.name),
-            attributes=item.attributes,
-            expected_on=list(item.expected_on),
-            retired=item.retired,
+        return prepare_named(
+            Device, self.noun, entries, lambda item: {name: getattr(item, name) for name in _SETTINGS}
         )
 
     def prune(self, names: list[str], file: RulesFile) -> None:
         from telemetry.models import Device
+        from workbench.rules.rows import delete_unused
 
-        delete_unused(Device.objects.get(name=name) for name in names)
+        delete_unused(Device, "name", names)
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,6 @@
 """`event_types:` gives types their level. A type that only a trigger names needs no entry."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ from cacher.engine import Rules
 from data_collection.notifications.rule import LEVELS
 from telemetry.retention import check_retention
 from workbench.rules.nodes import Node
-from workbench.rules.section import RulesFile, Section, delete_unused, save_changes, without_defaults
+from workbench.rules.section import Entry, RulesFile, Section, without_defaults
 from workbench.rules.sections.topics import FOREVER
 
 
@@ -24,6 +24,7 @@ class EventTypes(Section[EventTypeEntry]):
     key = "event_types"
     noun = "event type"
     order = 40
+    tables = ("data_collection.EventType",)
 
     def read_entry(self, node: Node) -> Iterator[tuple[str, EventTypeEntry]]:
         given = node.settings(
@@ -49,15 +50,17 @@ class EventTypes(Section[EventTypeEntry]):
         rows = EventType.objects.values("name", "level", "description", "retention")
         return {row["name"]: without_defaults(dict(row), level=LEVELS[0]) for row in rows}
 
-    def save(self, item: EventTypeEntry) -> None:
+    def prepare(self, entries: list[Entry[EventTypeEntry]], file: RulesFile) -> Callable[[], None]:
         from data_collection.models import EventType
+        from workbench.rules.rows import prepare_named
 
-        save_changes(EventType.objects.filter(name=item.name).first() or EventType(), **asdict(item))
+        return prepare_named(EventType, self.noun, entries, asdict)
 
     def prune(self, names: list[str], file: RulesFile) -> None:
         from data_collection.models import EventType
+        from workbench.rules.rows import delete_unused
 
-        delete_unused(EventType.objects.get(name=name) for name in names)
+        delete_unused(EventType, "name", names)
 
 
 SECTION = EventTypes()

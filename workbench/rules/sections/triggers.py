@@ -1,6 +1,6 @@
 """`triggers:` lists triggers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,11 @@ class Triggers(Section[TriggerEntry]):
     noun = "trigger"
     order = 60
     skips_unchanged = True
+    tables = (
+        *("data_collection.Trigger", "data_collection.ConditionVariable", "data_collection.RequestedData"),
+        *("data_collection.Trigger_condition_variables", "data_collection.Trigger_requested_dataset"),
+        *("data_collection.EventType", "telemetry.Zone"),
+    )
 
     def read_entry(self, node: Node) -> Iterator[tuple[str, TriggerEntry]]:
         trigger = read_trigger(node)
@@ -50,13 +55,13 @@ class Triggers(Section[TriggerEntry]):
 
         return stored_triggers()
 
-    def save_all(self, entries: list[Entry[TriggerEntry]]) -> None:
-        from workbench.rules.trigger_saving import save_triggers
+    def prepare(self, entries: list[Entry[TriggerEntry]], file: RulesFile) -> Callable[[], None]:
+        from workbench.rules.stored_triggers import prepare_triggers
 
-        save_triggers(entries)
+        return prepare_triggers(entries, [entry.name for entry in file.entries("zones")])
 
     def prune(self, names: list[str], file: RulesFile) -> None:
-        from workbench.rules.trigger_saving import delete_triggers
+        from workbench.trigger_saving import delete_triggers
 
         delete_triggers(names)
 
