@@ -74,7 +74,9 @@ class Fleet:
         def watch() -> None:
             last, since = -1, time.perf_counter()
             while not is_over.wait(0.005):
-                if (position := self.ask("SELECT value FROM telemetry_counter WHERE name = 'history'")) != last:
+                if (
+                    position := self.ask("SELECT value FROM telemetry_counter WHERE name = 'history'")
+                ) != last:
                     gaps.append(time.perf_counter() - since)
                     last, since = position, time.perf_counter()
 
@@ -102,7 +104,9 @@ def rate(running: Fleet, name: str, sizes: Iterator[int], turns: int = TURNS) ->
     messages = sum(size for _, _, size, _ in batches)
     (seconds, _, used), parsing = min(rounds, key=lambda one: one[0]), min(one[1] for one in rounds)
     parts = ", ".join(f"{part} {cpu / messages * 1e6:.0f}" for part, cpu in used.most_common(2))
-    print(f"{name}: {messages / seconds:,.0f} messages/s, {parsing / seconds:.3f} of parsing; CPU µs each: {parts}")
+    print(
+        f"{name}: {messages / seconds:,.0f} messages/s, {parsing / seconds:.3f} of parsing; CPU µs each: {parts}"
+    )
     return parsing / seconds
 
 
@@ -114,9 +118,17 @@ def throughput() -> None:
             running.send(batches := running.batches(3, repeat(1000)))
             shares.append(rate(running, f"{triggers:,} rules, batches of 1,000", repeat(1000)))
             if triggers == 200:
-                rate(running, "200 rules, batches of 1 to 50", (chance.randint(1, 50) for _ in count()), turns=2)
+                rate(
+                    running,
+                    "200 rules, batches of 1 to 50",
+                    (chance.randint(1, 50) for _ in count()),
+                    turns=2,
+                )
                 events = running.ask("SELECT count(*) FROM data_collection_event")
-                print(f"{len(batches[0][3]) // 1000} bytes a message; {events:,} events; the cacher has", end=" ")
+                print(
+                    f"{len(batches[0][3]) // 1000} bytes a message; {events:,} events; the cacher has",
+                    end=" ",
+                )
                 print(f"{megabytes(system, 'message_cacher'):.0f} MB")
     print(f"2,000 rules keep {shares[1] / shares[0]:.2f} of the speed of 200")
 
@@ -137,14 +149,23 @@ def changes() -> None:
         running.send(batches := running.batches(2, repeat(1000)))
         parsing = min(cost_of(parse_only, batches).seconds for _ in range(3)) / running.sent
         rules = orjson.loads(fleet.rules_file(299))
-        rules["triggers"].append({"key": "now", "variables": {"n": "/fleet/power.seq"}, "condition": "n < 0 or d == 'truck-00007'", "fire": "once"})
+        rules["triggers"].append(
+            {
+                "key": "now",
+                "variables": {"n": "/fleet/power.seq"},
+                "condition": "n < 0 or d == 'truck-00007'",
+                "fire": "once",
+            }
+        )
         rules["triggers"][-1]["variables"]["d"] = "/fleet/power.device_id"
         started = time.perf_counter()
         apply(orjson.dumps(rules).decode())
         while not running.ask("SELECT count(*) FROM data_collection_event WHERE trigger_key = 'now'"):
             time.sleep(0.02)
         seconds = time.perf_counter() - started
-        print(f"300 rules, to their first event: {seconds:.1f} s, as parsing {seconds / parsing / 1e6:.1f} million messages")
+        print(
+            f"300 rules, to their first event: {seconds:.1f} s, as parsing {seconds / parsing / 1e6:.1f} million messages"
+        )
 
         steady, is_over = running.batches(8, repeat(300)), threading.Event()
 
@@ -163,11 +184,15 @@ def changes() -> None:
             time.sleep(5)
         is_over.set()
         sender.join()
-        print(f"applying 2,000 rules: commits pause for {max(gaps):.1f} s, {max(gaps) / ordinary:.0f} times the usual {ordinary * 1000:.0f} ms")
+        print(
+            f"applying 2,000 rules: commits pause for {max(gaps):.1f} s, {max(gaps) / ordinary:.0f} times the usual {ordinary * 1000:.0f} ms"
+        )
 
         rules = orjson.loads(many)
         rules["triggers"][0]["description"] = "Edited."
-        print(f"editing a description costs the cacher {cacher_seconds(orjson.dumps(rules).decode()):.1f} CPU s")
+        print(
+            f"editing a description costs the cacher {cacher_seconds(orjson.dumps(rules).decode()):.1f} CPU s"
+        )
         rules["zones"]["unrelated"] = rules["zones"]["keep-out-0"]
         print(f"adding a zone costs it {cacher_seconds(orjson.dumps(rules).decode()):.1f} CPU s")
 
@@ -183,7 +208,9 @@ def large() -> None:
             longest = max(longest, *gaps)
             sizes.append(megabytes(system, "message_cacher"))
         rows = running.ask("SELECT sum(messages) FROM telemetry_topic WHERE name LIKE '/minutes/%'")
-        print(f"50,000 devices: {300_000 / statistics.median(seconds):,.0f} messages/s; the cacher has at most {max(sizes):.0f} MB")
+        print(
+            f"50,000 devices: {300_000 / statistics.median(seconds):,.0f} messages/s; the cacher has at most {max(sizes):.0f} MB"
+        )
         print(f"with {rows:,} windows closed, the longest pause between commits is {longest:.1f} s")
         system.kill_all()
         started = time.perf_counter()
@@ -194,7 +221,13 @@ def large() -> None:
 
 def topics() -> None:
     def learn(topics: int) -> None:
-        engine = Engine(Rules(streams=(parse_stream('CREATE STREAM s INTO "/s" ON SELECT mean(v) FROM "/m" GROUP BY time(1m)'),)))
+        engine = Engine(
+            Rules(
+                streams=(
+                    parse_stream('CREATE STREAM s INTO "/s" ON SELECT mean(v) FROM "/m" GROUP BY time(1m)'),
+                )
+            )
+        )
         for n in range(topics):
             engine.feed(Batch(f"/t{n}", [{"device": "a", "v": 1}], n * SECOND))
 

@@ -3,14 +3,14 @@
 import hashlib
 import keyword
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from data_collection.requested_data import RequestedDataRule
 from infrastructure.errors import InputError, suggestion
 from infrastructure.times import parse_duration
-from telemetry.expressions import Expression, parse_expression
+from telemetry.expressions import Expression, Kind, parse_expression
 from telemetry.fields import FieldRef, parse_field_ref
 
 EVERY = "every"
@@ -21,6 +21,7 @@ _KEY = re.compile(r"[\w][\w.-]{0,99}")
 _NOT_WITH = {
     "silence": ("hold", "clear", "clear_hold", "cooldown", "count", "max_age"),
     "count": ("hold",),
+    "expect": ("hold", "clear", "clear_hold", "cooldown", "count", "silence"),
 }
 
 
@@ -39,13 +40,24 @@ class TriggerRule:
     count: int = 0
     within: int = 0
     max_age: int = 0
+    expect: Expression | None = None  # what must follow the condition, `within` that long
+    match: tuple[str, ...] = ()  # the variables whose values pair the two
+    per: str = ""  # the attribute by which fleet functions group devices
     creates_event: bool = True
     requested_data: tuple[RequestedDataRule, ...] = ()
     version: int = field(default=0, compare=False)
 
     @property
     def expressions(self) -> list[Expression]:
-        return [expression for expression in (self.condition, self.clear) if expression]
+        return [expression for expression in (self.condition, self.clear, self.expect) if expression]
+
+    def uses(self, kind: Kind) -> bool:
+        return any(expression.uses(kind) for expression in self.expressions)
+
+    @property
+    def has_fallback(self) -> bool:
+        """Whether an unknown value may give it another known result."""
+        return any("default" in expression.text for expression in self.expressions)
 
     @property
     def fields(self) -> list[FieldRef]:
@@ -63,10 +75,15 @@ class TriggerRule:
         sources = sorted((name, ref.topic_key, ref.field) for name, ref in self.variables.items())
         expressions = [expression and expression.canonical for expression in (self.condition, self.clear)]
         settings = [getattr(self, name) for name in ("fire", "count", *DURATIONS)]
+        settings += filter(None, (self.expect and self.expect.canonical, self.match, self.per))
         return hashlib.sha256(repr((sources, expressions, settings)).encode()).hexdigest()[:16]
 
     def check_zones(self, zones: Collection[str]) -> None:
-        for setting, expression in (("condition", self.condition), ("clear", self.clear)):
+        for setting, expression in (
+            ("condition", self.condition),
+            ("clear", self.clear),
+            ("expect", self.expect),
+        ):
             for zone in sorted(expression.zones) if expression else ():
                 if zone not in zones:
                     raise InputError(
@@ -100,6 +117,9 @@ def build_trigger(
     clear: str = "",
     fire: str = "",
     count: int | None = None,
+    expect: str = "",
+    match: Sequence[str] = (),
+    per: str = "",
     event_type: str = "",
     creates_event: bool = True,
     requested_data: tuple[RequestedDataRule, ...] = (),
@@ -111,16 +131,20 @@ def build_trigger(
         raise InputError(f'"{key}" cannot be a key. Use up to 100 letters, digits, "_", "-" and ".".', "key")
     refs = _parse_variables(key, variables)
     lengths = {name: _duration(key, name, text) for name, text in durations.items() if text not in ("", None)}
-    given = {name for name, value in {**lengths, "clear": clear, "count": count}.items() if value}
+    given = {
+        name for name, value in {**lengths, "clear": clear, "count": count, "expect": expect}.items() if value
+    }
     _check_combination(key, given, count)
     if not condition and "silence" not in given:
         raise InputError(f'trigger "{key}" needs a condition, or a silence.', "condition")
-    return TriggerRule(
+    rule = TriggerRule(
         key=key,
         variables=refs,
         condition=_expression(key, "condition", condition, refs),
         clear=_expression(key, "clear", clear, refs),
-        fire=_mode(key, fire, given),
+        expect=_expression(key, "expect", expect, refs),
+        match=_match(key, match, given, refs),
+        per=str(per or "").strip(),
         count=count or 0,
         event_type=event_type or key,
         creates_event=creates_event,
@@ -128,6 +152,22 @@ def build_trigger(
         version=version,
         **lengths,
     )
+    if rule.per and not rule.uses(Kind.FLEET):
+        raise InputError(f'trigger "{key}" has per, which needs a function such as fleet_count().', "per")
+    return replace(rule, fire=_mode(key, fire, given, rule.uses(Kind.WINDOW)))
+
+
+def _match(key: str, match: Any, given: set[str], names: Collection[str]) -> tuple[str, ...]:
+    if match and "expect" not in given:
+        raise InputError(f'trigger "{key}" has match, which needs expect.', "match")
+    if match and (not isinstance(match, list | tuple) or len(match) != 2):
+        raise InputError(f'trigger "{key}": match names two variables, as in [sent, answered].', "match")
+    for name in (name for name in match or () if not isinstance(name, str) or name not in names):
+        hint = suggestion(str(name), names)
+        raise InputError(
+            f'trigger "{key}" matches "{name}", which is not one of its variables.{hint}', "match"
+        )
+    return tuple(match or ())
 
 
 def _parse_variables(key: str, variables: dict[str, Any]) -> dict[str, FieldRef]:
@@ -167,16 +207,22 @@ def _check_combination(key: str, given: set[str], count: object) -> None:
                 )
     if count is not None and (type(count) is not int or not 1 <= count <= MAX_COUNT):
         raise InputError(f'trigger "{key}": count is a whole number from 1 to {MAX_COUNT:,}.', "count")
-    if ("count" in given) != ("within" in given):
+    if "expect" in given and "within" not in given:
+        raise InputError(f'trigger "{key}" has expect, and so needs within, such as within: 5s.', "within")
+    if "expect" not in given and ("count" in given) != ("within" in given):
         raise InputError(
             f'trigger "{key}" needs both count and within, such as count: 3 and within: 10m.',
             "count" if "count" in given else "within",
         )
 
 
-def _mode(key: str, fire: str, given: set[str]) -> str:
+def _mode(key: str, fire: str, given: set[str], has_window: bool) -> str:
     needs_once = sorted(given & {"hold", "clear", "clear_hold", "silence"})
-    mode = str(fire or (ONCE if needs_once else EVERY)).lower()
+    mode = str(fire or (ONCE if needs_once or (has_window and "expect" not in given) else EVERY)).lower()
+    if mode == ONCE and "expect" in given:
+        raise InputError(
+            f'trigger "{key}" has expect, which makes an event for each wait. Remove "fire: once".', "fire"
+        )
     if mode not in (EVERY, ONCE):
         hint = suggestion(mode, [EVERY, ONCE])
         raise InputError(f'trigger "{key}": fire is "every" or "once", not "{fire}".{hint}', "fire")

@@ -120,3 +120,16 @@ def differs(value: Any, other: Any) -> bool | None:
         return None
     value, other = side_by_side(value, other)
     return value != other
+
+
+def number_in(value: Any) -> Any:
+    """The number that it is or spells, with a boolean as 0 or 1. None if there is none."""
+    if (kind := type(value)) is str:
+        kind = type(value := TEXT_AS_NUMBER[value])
+    return (
+        value
+        if kind is int or (kind is float and not value - value)
+        else int(value)
+        if kind is bool
+        else None
+    )

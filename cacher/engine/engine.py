@@ -46,11 +46,12 @@ class Engine:
         fast: bool = True,
         keeps_values: bool = True,
         trace: list[TraceStep] | None = None,
+        measures: bool = False,
     ) -> None:
         """Unless it is `fast`, every trigger is evaluated for every message: the reference for tests.
 
         Without `keeps_values`, fields that no rule reads are forgotten, so the rules must not change.
-        Each evaluation and timer is added to `trace`.
+        Each evaluation and timer is added to `trace`. With `measures`, the attribute of that name is kept.
         """
         saved = saved or SavedState()
         own = saved.records.get("engine", {})
@@ -59,7 +60,8 @@ class Engine:
         self.actions = Actions(base_url, first_event_id)
         self.windows = Windows(self.outages, fast)
         self._context = Context(self.topics.by_key, self.actions, self.outages, trace=trace)
-        self._triggers = Triggers(self._context, fast and trace is None)
+        self._triggers = Triggers(self._context, fast and trace is None, measures)
+        self.measures = {} if self._triggers.measures is None else self._triggers.measures
         self._changes = RuleChanges(self._triggers, own.get("rules"))
         self._effects, self._unsaved, self._is_publishing = Effects(), dict[str, Any](), False
         self._restore(saved, rules)
@@ -91,11 +93,6 @@ class Engine:
 
     def feed(self, item: Batch | OutageMark | Rejection) -> None:
         deque(self.steps(item), 0)
-
-    mark_outage = feed
-
-    def reject(self, topic: str, received: int, reason: str, payload: Any) -> None:
-        self.feed(Rejection(topic, received, reason, payload))
 
     def advance(self, now: int) -> None:
         """The time is now `now`: runs the timers and closes the windows that are due."""
@@ -139,6 +136,9 @@ class Engine:
         effects.accepted += events
         effects.learned, self.topics.learned = self.topics.learned, {}
         effects.streams = self.windows.take_effects()
+        self._triggers.samples.trim()
+        for series in (series for measure in self.measures.values() for series in measure.series):
+            series.journal.clear()
         return effects
 
     def take_firings(self) -> tuple[TriggerEffects, list[Batch]]:
@@ -160,6 +160,7 @@ class Engine:
     def _stored_parts(self) -> dict[str, Any]:
         context, actions = self._context, self.actions
         states = {"episode": context.states, "late": context.late_states, "spans": context.spans}
+        states |= {"samples": self._triggers.samples}
         return states | {"quota": actions.quotas, "points": actions.points, "window": self.windows}
 
     def _restore(self, saved: SavedState, rules: Rules) -> None:
@@ -297,6 +298,7 @@ class Engine:
     def _go_on_from(self, topic: TopicState, last_messages: list[list[Any]]) -> None:
         """Of the devices that have just been told apart."""
         for payload, time, received in last_messages:
+            [payload] = topic.settings.formulas.applied([payload])
             [device] = read_devices(Batch("", [payload], received), topic.keyed_by)
             if not ((listed := self._context.devices.get(device or "")) and listed.retired):
                 topic.store(topic.add_state(device, time, received), payload, time, received, None)

@@ -12,22 +12,17 @@ from cacher.live.following import topics_to_follow
 from cacher.live.idempotency import remember, without_repeats
 from cacher.live.lease import LeaseHolder, LeaseLostError
 from cacher.live.outage_detector import OutageDetector
-from cacher.live.storage import CacheUpdate, load_rules, load_state, save_state
+from cacher.live.storage import CacheUpdate, load_rules, load_state, save_firings, save_state
 from cacher.live.wall_clock import WallClock
 from cacher.live.write_behind import WriteBehind
-from data_collection import storing as event_storing
-from data_collection.effects import TriggerEffects
 from infrastructure.checkpoints import checkpoint
 from infrastructure.models.counters import LAST_EVENT_ID, RULES_REVISION
-from infrastructure.outbox.queue import enqueue
 from infrastructure.times import SECOND
 from streams import storing as stream_storing
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusRead, Positions, Reader
 from telemetry.cache.writer import CacheWriter
-from telemetry.deliveries import event_deliveries
 from telemetry.history.writing import write_history
-from telemetry.messages import Batch
 from telemetry.models import Census, Counter
 from telemetry.storing import record_topics
 
@@ -121,7 +116,7 @@ class Cacher:
                 self._revision = revision
             # 4. Run the engine.
             for item in inputs:
-                self._feed(item)
+                self._outages.feed(item)
             if reading.caught_up_at:
                 self._outages.follow_wall_clock(reading.caught_up_at)
             # 5. All that follows from the batch commits together.
@@ -146,7 +141,7 @@ class Cacher:
                 self._lock_counters()
                 first_id = self.engine.actions.next_event_id = Counter.read(LAST_EVENT_ID) + 1
                 for item in inputs:
-                    self._feed(item)
+                    self._outages.feed(item)
                 self._record(first_id, has_new_rules=False)
                 transaction.set_rollback(True)
         except (OperationalError, InterfaceError, LeaseLostError):
@@ -171,22 +166,11 @@ class Cacher:
         record_topics(effects.learned, effects.counts, effects.rejections)
         if changes.census:
             Census(pk=1, **changes.census).save()
-        _record_firings(effects.triggers)
+        save_firings(effects.triggers)
         write_history(effects.accepted)
         stream_storing.record(effects.streams)
         self._behind.choose(changes, everything=has_new_rules)
         return save_state(changes)
-
-    def _feed(self, item: Input) -> None:
-        """Writes a storm into the open transaction in parts, so that memory need not hold it all."""
-        if not isinstance(item, Batch):
-            self._outages.feed(item)
-            return
-        self._outages.saw_traffic(item.received_at(0), item.received_at(-1))
-        for _ in self.engine.steps(item):
-            firings, events = self.engine.take_firings()
-            _record_firings(firings)
-            write_history(events)
 
     def _following_reader(self) -> Reader:
         if self._reader is None:
@@ -195,9 +179,3 @@ class Cacher:
             self._reader.follow(*topics_to_follow(self.engine))
             self._followed = self.engine.rules
         return self._reader
-
-
-def _record_firings(firings: TriggerEffects) -> None:
-    event_storing.record(firings)
-    if firings.opened and get_bus().has_outside_producers:
-        enqueue(event_deliveries(event.as_message() for event in firings.opened))

@@ -4,6 +4,7 @@ from typing import Any
 
 from cacher.engine import Engine
 from cacher.live.decoding import Input, IntakeHeartbeat, SourceHeartbeat
+from cacher.live.storage import feed
 from infrastructure.times import EARLIEST, NEVER, SECOND
 from telemetry.bus.heartbeat import HEARTBEAT_EVERY
 from telemetry.messages import Batch, OutageMark, Rejection
@@ -26,7 +27,7 @@ class Heartbeats:
         self._last = {each.source: EARLIEST for each in engine.outages.recent if each.kind == HEARTBEAT}
 
     def take(self, heartbeat: SourceHeartbeat) -> None:
-        self._engine.advance(heartbeat.received)
+        feed(self._engine, heartbeat.received)
         source, outages = heartbeat.source, self._engine.outages
         known = outages.ongoing(source, HEARTBEAT)
         if known and tuple(known.topics) != heartbeat.topics:
@@ -54,7 +55,7 @@ class Heartbeats:
     def _mark(self, source: str, kind: Any, topics: tuple[str, ...] = (), ended: bool = False) -> None:
         """Only if it changes anything, since history keeps each mark."""
         if bool(self._engine.outages.ongoing(source, kind)) == ended:
-            self._engine.mark_outage(OutageMark(self._engine.clock, source, ended, topics, kind))
+            feed(self._engine, OutageMark(self._engine.clock, source, ended, topics, kind))
 
 
 class OutageDetector:
@@ -71,18 +72,18 @@ class OutageDetector:
     def feed(self, item: Input) -> None:
         if isinstance(item, Batch):
             self.saw_traffic(item.received_at(0), item.received_at(-1))
-            self.engine.feed(item)
+            feed(self.engine, item)
         elif isinstance(item, IntakeHeartbeat):
             self.saw_traffic(item.received, item.received, is_heartbeat=True, is_restart=item.is_first)
-            self.engine.advance(item.received)
+            feed(self.engine, item.received)
         elif isinstance(item, SourceHeartbeat):
             self.saw_traffic(item.received, item.received)
             self._heartbeats.take(item)
         elif isinstance(item, Rejection):
-            self.engine.reject(item.topic, item.received, item.reason, item.payload)
+            feed(self.engine, item)
         else:
             self.saw_traffic(item.at, item.at)
-            self.engine.mark_outage(item)
+            feed(self.engine, item)
 
     def saw_traffic(
         self, first: int, last: int, is_heartbeat: bool = False, is_restart: bool = False
@@ -95,10 +96,10 @@ class OutageDetector:
             INTAKE_OVERDUE if is_restart else MAX_GAP
         ):
             if not self.is_out:
-                self.engine.mark_outage(OutageMark(self.last_proof, SOURCE))
-            self.engine.mark_outage(OutageMark(first, SOURCE, ended=True))
+                feed(self.engine, OutageMark(self.last_proof, SOURCE))
+            feed(self.engine, OutageMark(first, SOURCE, ended=True))
         elif self.is_out:
-            self.engine.mark_outage(OutageMark(first, SOURCE, ended=True))
+            feed(self.engine, OutageMark(first, SOURCE, ended=True))
         self.last_proof = max(last, self.last_proof or last)
         self._trusted_for = INTAKE_OVERDUE
 
@@ -116,7 +117,7 @@ class OutageDetector:
         self._heartbeats.check(now)
         if self.last_proof is not None and not self.is_out:
             if now - self.last_proof > MAX_GAP:
-                self.engine.mark_outage(OutageMark(self.last_proof, SOURCE))
+                feed(self.engine, OutageMark(self.last_proof, SOURCE))
             else:
                 now = min(now, self.last_proof + self._trusted_for)
-        self.engine.advance(now)
+        feed(self.engine, now)

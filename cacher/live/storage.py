@@ -1,17 +1,25 @@
-"""The engine's rules and state, from and to the database."""
+"""The engine's rules, state and firings, from and to the database."""
 
 from collections.abc import Iterator
 
 import orjson
 from django.db import connection
 
+from cacher.engine import Engine
 from cacher.engine.contract import Records, Rules, SavedDevice, SavedState, StateChanges
 from cacher.models import StateRecord
+from data_collection import storing as event_storing
+from data_collection.effects import TriggerEffects
 from data_collection.firing.last_values import DeviceState, TopicState
 from data_collection.loading import load_event_types, load_triggers
 from infrastructure.bulk import insert_rows
+from infrastructure.outbox.queue import enqueue
 from streams.loading import load_streams
+from telemetry.bus.connection import get_bus
 from telemetry.cache.layout import Row
+from telemetry.deliveries import event_deliveries
+from telemetry.history.writing import write_history
+from telemetry.messages import Batch, OutageMark, Rejection
 from telemetry.models import Device, LastValues, Topic, Zone
 
 CacheUpdate = tuple[Iterator[Row], list[tuple[str, str]]]  # the last values written, and those removed
@@ -51,6 +59,20 @@ def _devices() -> Iterator[SavedDevice]:
     )
     for topic, device, values, readings, simulated in rows.iterator():
         yield SavedDevice(topic, device or None, values, orjson.loads(readings), simulated)
+
+
+def feed(engine: Engine, item: Batch | OutageMark | Rejection | int) -> None:
+    """Writes a storm into the open transaction in parts, so that memory need not hold it all."""
+    for _ in engine.steps(item):
+        firings, events = engine.take_firings()
+        save_firings(firings)
+        write_history(events)
+
+
+def save_firings(firings: TriggerEffects) -> None:
+    event_storing.record(firings)
+    if firings.opened and get_bus().has_outside_producers:
+        enqueue(event_deliveries(event.as_message() for event in firings.opened))
 
 
 def save_state(changes: StateChanges) -> CacheUpdate:

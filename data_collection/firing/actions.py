@@ -54,6 +54,8 @@ class Cause:
     is_point: bool = False
     retained: bool = False
     late_row: Row | None = None  # its own values, if it is late
+    now: int = 0  # its arrival, for a sample
+    is_timer: bool = False  # in place of a message: a window's timer, which looks just past its moment
     late_end: int | None = None  # in place of a message: an episode in late readings, which ended then
 
     def carries(self, topic: TopicState, place: int) -> bool:
@@ -110,6 +112,7 @@ class Actions:
         value_of: Callable[[FieldRef], Any],
         origin: Origin | None,
         zone: tzinfo,
+        named: dict[str, Any],
     ) -> int | None:
         """Returns the id of the event, if one is made."""
         self.chained += bool(cause.depth)
@@ -142,7 +145,7 @@ class Actions:
                     now,
                     stays_open,
                 ),
-                *({}, values, origin, cause.depth + 1, cause.late_end is not None),
+                *({}, named | values, origin, cause.depth + 1, cause.late_end is not None),
             )
             self.next_event_id += 1
             self.effects.opened.append(event)

@@ -11,7 +11,9 @@ import orjson
 from data_collection.firing.actions import Cause
 from data_collection.firing.conditions import ConditionTrigger
 from data_collection.firing.fast_inputs import Mode
+from data_collection.firing.fleet import GroupTrigger
 from data_collection.firing.last_values import TopicState, bits
+from data_collection.firing.samples import WindowTrigger
 from data_collection.firing.states import IDLE
 from data_collection.firing.triggers import Triggers
 from data_collection.trigger_rule import ONCE, TriggerRule
@@ -49,8 +51,17 @@ class RuleChanges:
         context = self.context
         context.devices, context.zones = {one.name: one for one in devices}, {one.name: one for one in zones}
         shapes = {name: _digest(zone.polygons) for name, zone in context.zones.items()}
-        logic = {rule.key: ["silence" if rule.silence else rule.fire, _logic(rule, shapes)] for rule in rules}
-        attributes = {name: _digest(device.attributes) for name, device in context.devices.items()}
+        logic = {
+            rule.key: [
+                "silence" if rule.silence else "expect" if rule.expect else rule.fire,
+                _logic(rule, shapes),
+            ]
+            for rule in rules
+        }
+        attributes = {
+            name: _digest(device.attributes) + "retired" * device.retired
+            for name, device in context.devices.items()
+        }
         self._changed = {key for key in logic if logic[key] != self._logic.get(key)}
         self._edited = {name for name, _ in attributes.items() ^ self._attributes.items()}
         gone = {key for key, (kind, _) in self._logic.items() if key not in logic or logic[key][0] != kind}
@@ -69,6 +80,17 @@ class RuleChanges:
         """Once the new triggers are installed. Those that are new or edited are checked against the last values."""
         context, triggers = self.context, self.triggers
         self._list_expected(context.devices, now)
+        triggers.samples.forget(None, {name for name, device in context.devices.items() if device.retired})
+        for values in triggers.fleet_values:
+            values.build()
+        self._changed |= {
+            one.key for one in triggers.in_order if self._edited and isinstance(one, GroupTrigger)
+        }
+        for trigger in (
+            one for one in triggers.in_order if isinstance(one, WindowTrigger) and one.has_timers
+        ):
+            for device in trigger.devices():
+                trigger.settle(device)
         for key, device in context.states.unmark_all():
             trigger = triggers.by_key[key]
             trigger.on_change(
@@ -93,14 +115,24 @@ class RuleChanges:
     def end_devices(self, topic: TopicState, now: int) -> None:
         """The topic's devices are told apart in a new way, so the old ones' states are over."""
         keys = {trigger.key for trigger in self.triggers.reading(topic)}
-        for states in (self.context.states, self.context.late_states):
-            for device in sorted(states.by_device, key=lambda name: name or "") if topic.keyed_by else [None]:
-                for key in sorted(keys & states.by_device.get(device, IDLE).states.keys()):
-                    self._end(key, device, now) if states is self.context.states else states.drop(key, device)
+        self.triggers.samples.forget(topic, None if topic.keyed_by else [None])
+        for values in (one for one in self.triggers.fleet_values if topic in one.reader.fields):
+            values.groups = {}
+        states, late = self.context.states, self.context.late_states
+        for device in sorted({*states.by_device, *late.by_device}, key=str) if topic.keyed_by else [None]:
+            for key in keys & late.by_device.get(device, IDLE).states.keys():
+                late.drop(key, device)
+            for key in sorted(keys & states.by_device.get(device, IDLE).states.keys()):
+                woke = states.get(key, device).woke
+                self._end(key, device, now)
+                if woke > EARLIEST:  # the windows of its other topics have had their moments
+                    states.edit(key, device).woke = woke
 
     def begin_devices(self, topic: TopicState, now: int) -> None:
         """The rules go on from the last values of the devices that were just told apart."""
         reading = self.triggers.reading(topic)
+        for values in self.triggers.fleet_values:
+            values.build()
         for silences in self.triggers.silences.values():
             if topic in silences.topics:
                 silences.set_timers(now)
@@ -117,6 +149,10 @@ class RuleChanges:
 
     def _check(self, triggers: list[ConditionTrigger], only: Collection[Any] | None, now: int) -> None:
         concerned: dict[str | None, int] = defaultdict(int)
+        for trigger in (one for one in triggers if one.computed and (only is None or only)):
+            for device in (name for name in trigger.devices() if only is None or name in only):
+                concerned[device] |= trigger.bit
+        triggers = [one for one in triggers if not one.computed]
         for topic in {topic for trigger in triggers for topic in trigger.fields}:
             states = [state for device, state in topic.states.items() if only is None or device in only]
             if not states:
@@ -148,19 +184,19 @@ class RuleChanges:
 
 def _depends_on_age(trigger: ConditionTrigger) -> bool:
     """Otherwise, an old value can only make its result unknown."""
-    has_default = any("default" in expression.text for expression in trigger.rule.expressions)
-    return bool(trigger.rule.max_age and has_default) or any(
-        one.function == "age" for _, one in trigger.history
-    )
+    has_age = any(one.function == "age" for _, one in trigger.history)
+    return has_age or bool(trigger.rule.max_age and trigger.rule.has_fallback)
 
 
 def _logic(rule: TriggerRule, shapes: dict[str, str]) -> str:
     """With the zones that it names, or with all if it takes a zone's name from a value."""
     names: set[str] = set()
-    for expression in (one for one in rule.expressions if ZONES in one.inputs):
+    for expression in (one for one in rule.expressions if ZONES in one.all_inputs):
         calls = [node for node in ast.walk(expression.tree) if isinstance(node, ast.Call)]
         given = [call.args[2] for call in calls if getattr(call.func, "id", "") == "inside"]
-        names.update(expression.zones if all(isinstance(one, ast.Constant) for one in given) else shapes)
+        names.update(
+            expression.zones if given and all(isinstance(one, ast.Constant) for one in given) else shapes
+        )
     return rule.logic + "".join(shapes.get(name, "") for name in sorted(names))
 
 

@@ -11,15 +11,13 @@ from telemetry.expressions import Unknown
 
 
 class ConditionTrigger(BoundTrigger):
+    has_timers = False  # beside those of its holds
+
     def on_message(self, device: str | None, time: int, now: int, cause: Cause) -> None:
         if cause.late_row and self.rule.fire != EVERY:
             return
-        if device is None and self.fans_out:
-            for each in self.devices(apart_from=cause.topic):
-                at = time if each is None or cause.late_row else self.clock(each, now)
-                self.evaluate(each, self.moment(each, at, cause), now, cause)
-        else:
-            self.evaluate(device, self.moment(device, time, cause), now, cause)
+        for each, at in self.concerned(device, time, cause):
+            self.evaluate(each, at, now, cause)
 
     def on_timer(self, device: str | None, now: int) -> None:
         if self._arrival_due(device) <= now:
@@ -61,7 +59,7 @@ class ConditionTrigger(BoundTrigger):
                 self._rest(device)
         elif state.since is None and self._counts(device, at):
             self._begin(device, at, now, cause)
-        if self.rule.fire != EVERY:
+        if self.rule.fire != EVERY or self.has_timers:
             self.settle(device)
         if before:
             self.after_step(before, device, at, at, cause)
@@ -92,11 +90,6 @@ class ConditionTrigger(BoundTrigger):
 
     def _set_timer(self, device: str | None) -> None:
         self.context.timers.set(self.key, device, self._arrival_due(device))
-
-    def moment(self, device: str | None, time: int, cause: Cause) -> int:
-        """At which a message is evaluated: not before what the device has said on the trigger's other topics."""
-        newest = self.newest(device) if len(self.fields) > 1 and cause.topic and not cause.late_row else None
-        return max(time, newest.time) if newest else time
 
     def _is_occurrence(self, device: str | None, cause: Cause) -> bool:
         """A broker's retained copy is none, and nor is a point that is written again."""
@@ -174,9 +167,9 @@ class ConditionTrigger(BoundTrigger):
         """Forgets the episode, but for what the cooldown and the count need."""
         ended = self.states.get(self.key, device)
         self.states.drop(self.key, device)
-        if (self.rule.cooldown and ended.fired is not None) or ended.counted:
+        if (self.rule.cooldown and ended.fired is not None) or ended.counted or self.has_timers:
             kept = self.states.edit(self.key, device)
-            kept.fired, kept.counted = ended.fired, ended.counted
+            kept.fired, kept.counted, kept.woke = ended.fired, ended.counted, ended.woke
 
     def _hold_ends(self, state: TriggerState) -> int:
         rule = self.rule
@@ -195,6 +188,9 @@ class ConditionTrigger(BoundTrigger):
         moments = (stamp.time + self.rule.max_age + 1 for stamp in stamps if stamp)
         return min((moment for moment in moments if moment > state.checked), default=NEVER)
 
+    def next_due(self, device: str | None) -> int:
+        return self._due(device)
+
     def _due(self, device: str | None) -> int:
         state = self.states.get(self.key, device)
         ends = NEVER if state is AT_REST else self._hold_ends(state)
@@ -202,7 +198,7 @@ class ConditionTrigger(BoundTrigger):
 
     def _arrival_due(self, device: str | None) -> int:
         """When the device's clock will reach the next due moment, if it says no more."""
-        due = self._due(device)
+        due = self.next_due(device)
         if due == NEVER or not (newest := self.newest(device)):
             return due
         return newest.anchor + (due - newest.time + self.max_delay if due > newest.time else 0)

@@ -22,7 +22,7 @@ from telemetry.expressions.compiled import NAMESPACE, python_source, truth_sourc
 from telemetry.expressions.functions import FUNCTIONS
 from telemetry.expressions.inputs import ZONES
 from telemetry.fields import ABSENT, path_steps, read_field
-from telemetry.values import as_number, is_null
+from telemetry.values import as_number, is_null, number_in
 
 USUAL_SHARE = 0.9
 MAX_USUAL = 1e30  # up to five such numbers can be multiplied with no check for overflow
@@ -184,6 +184,12 @@ class Inputs(Code):
                 value, wanted = self.raw(trigger, given), isinstance(op, ast.Is)
                 return self.let(f"{not wanted} if type({value}) is str else is_none({value}, {wanted})")
         function, variable = (one := trigger.inputs[node.id]).function, one.variable
+        if series := trigger.computed.get(node.id):
+            windows, at = self.name(series.by_device), self.moment(trigger)
+            window = self.let(
+                f"{windows}.get(state.device) or {windows}.get(None, {self.name(series.blank)})"
+            )
+            return self.let(f"{window}.value if {window}.time == {at} else {window}.at({at})")
         if variable in trigger.attributes:
             return {"": self._attribute(trigger, trigger.attributes[variable]), "changed": "False"}.get(
                 function, "ABSENT"
@@ -329,11 +335,6 @@ def _is_usual(found: list[bool]) -> bool:
     return bool(found) and sum(found) >= USUAL_SHARE * len(found)
 
 
-def number_in(value: Any) -> float | None:
-    number = None if value is ABSENT else int(value) if type(value) is bool else as_number(value)
-    return number if type(number) in (int, float) and not is_null(number) else None
-
-
 def _unless_missing(value: Any) -> Any:
     return (
         None
@@ -343,7 +344,7 @@ def _unless_missing(value: Any) -> Any:
 
 
 def _default(value: Any, fallback: Any) -> Any:
-    if value is None or value is STALE:
+    if value is None or type(value) is Unknown:
         return fallback
     return Unknown("for an evaluation to say") if as_number(value) is None else value
 

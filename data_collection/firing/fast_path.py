@@ -25,10 +25,12 @@ from data_collection.firing.actions import Cause
 from data_collection.firing.conditions import ConditionTrigger
 from data_collection.firing.fast_inputs import Inputs, Mode, is_input, is_numeric
 from data_collection.firing.last_values import DeviceState, TopicState
+from data_collection.firing.samples import MAX_SAMPLE, Series
+from data_collection.firing.sliding import FILLING, TOO_FEW
 from data_collection.firing.states import DeviceTriggers
 from data_collection.firing.trigger import STALE
 from infrastructure.times import EARLIEST
-from telemetry.expressions import Expression, Unknown
+from telemetry.expressions import Expression, Kind, Unknown
 from telemetry.expressions.operators import is_word
 from telemetry.fields import ABSENT
 
@@ -38,7 +40,7 @@ Selector = Callable[[DeviceState, DeviceTriggers, int], int]
 MAX_INLINE = 64  # thresholds of one index; the rest are written when a value first passes them
 MIN_LOOKED_UP = 8  # triggers that ask for a word in one field, from which on they are found by a dict
 MAX_REMEMBERED = 1000
-_MISSING = {id(None), id(ABSENT), id(STALE)}
+_MISSING = {id(None), id(ABSENT), id(STALE), id(FILLING), id(TOO_FEW)}
 _SHUT: dict[type, str] = {ast.Gt: "<=", ast.GtE: "<", ast.Lt: ">=", ast.LtE: ">"}
 _MIRRORED = {ast.Gt: ast.Lt, ast.GtE: ast.LtE, ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Eq: ast.Eq}
 
@@ -61,6 +63,52 @@ def selector(
         clears = _lazily(lambda: (inner := _Writer(topic, mode)).finish(inner.clears(with_clear)))
         lines.append(f"if active.opened: result = {writer.name(clears)}(state, active, result)")
     return writer.finish(lines, otherwise=_lazily(partial(selector, topic, triggers, mode)))
+
+
+def plain_sampler(topic: TopicState, all_series: Sequence[Any]) -> Selector:
+    """Takes a stored message's samples, and adds to the result the triggers whose timers they may have moved."""
+
+    def sample(state: DeviceState, active: DeviceTriggers, result: int) -> int:
+        cause = Cause(topic, absent=state.absent, now=state.received)
+        for series in all_series:
+            if series.reader.fields[topic] & ~state.absent:
+                result |= series.sample(state.device, state.time, cause)
+        return result
+
+    return sample
+
+
+def sampler(topic: TopicState, all_series: Sequence[Series], examples: Sequence[DeviceState]) -> Selector:
+    """Does what `plain_sampler` does, and hands over to it for a new device and for an unusual value."""
+    code, lines = Inputs(topic, Mode.LIVE, examples), []
+    for series in all_series:
+        reader, tree, takes = series.reader, series.expression.tree, series.kind.takes
+        plainly = f"result = {code.name(plain_sampler(topic, [series]))}(state, active, result)"
+        if series.expression.uses(Kind.FLEET):
+            lines.append(plainly)
+            continue
+        value, at, fields = (
+            code.value(reader, tree, as_truth=takes == "truth"),
+            code.moment(reader),
+            reader.fields[topic],
+        )
+        if takes == "anything":
+            value = code.known(code.raw(reader, tree)) if is_input(tree) else value
+        elif takes == "number":
+            value = value if is_numeric(tree) else code.number(value)
+        is_usual = f"{value} is not None" if code.may_lack(value) else "True"
+        is_usual += f" and {-MAX_SAMPLE} < {value} < {MAX_SAMPLE}" * (
+            takes == "number" and code.may_lack(value)
+        )
+        sample = {"number": f"{value} + 0.0", "truth": value, "anything": "True"}[takes]
+        lines += [
+            f"window = {code.name(series.by_device)}.get(state.device)",
+            f"if window is not None and {is_usual} and window.time <= {at} and not state.absent & {fields}:",
+            f" {code.name(series.journal.extend)}((state.device, {at}, sample := {sample}))",
+            f" if window.add({at}, sample): result |= {code.name(series.timed)}",
+            f"else: {plainly}",
+        ]
+    return code.finish(lines, otherwise=plain_sampler(topic, all_series))
 
 
 class _Writer(Inputs):
@@ -195,7 +243,7 @@ def _resolver(trigger: ConditionTrigger, topic: TopicState, mode: Mode, is_open:
             truth = remembered[key] = truth if type(truth) is bool else (trigger.key, truth.reason)
         if type(truth) is bool:
             return result ^ bit if truth else result
-        if counts and not active.timed & bit:
+        if counts and not active.timed & bit and not trigger.rule.expect:
             tally[truth] += 1
         return result and result & ~bit
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from infrastructure.times import DAY, EARLIEST, SECOND
+from infrastructure.times import DAY, EARLIEST, NEVER, SECOND
 from telemetry.fields import ABSENT, read_field
 from telemetry.messages import Origin, Payload
 from telemetry.reading.reader import TopicReader
@@ -52,6 +52,7 @@ class DeviceState(Stamp):
     gap: tuple[int, int] | None = None  # its last long one
     behind: list[int] | None = None  # of a run of late messages: its start, least and most lag
     late: "LateRun | None" = None
+    due: int = NEVER  # on its clock: until then, no window of its triggers needs a timer
     trusts_next: bool = False  # the next time is followed, whatever it is
     simulated: bool = True  # only generators have said it, as far as has been saved
     saved_at: int = (

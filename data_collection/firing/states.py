@@ -28,11 +28,17 @@ class TriggerState:
     depth: int = 0
     checked: int = EARLIEST  # up to when values have been checked against `max_age`
     values: dict[str, Any] = field(default_factory=dict)  # of a late episode when it fired, by /topic.field
+    woke: int = EARLIEST  # the last moment at which a window had it evaluated
+    waits: dict[str, list[Any]] = field(default_factory=dict)  # of `expect`
 
     def shift(self, jump: int) -> None:
         for name in ("since", "clearing", "fired", "fired_late", "checked"):
             if (moment := getattr(self, name)) is not None:
                 setattr(self, name, max(EARLIEST, moment + jump))
+        self.woke = self.woke if self.woke == EARLIEST else max(EARLIEST, self.woke + jump)
+        self.waits = {
+            name: [max(EARLIEST, start + jump), *rest] for name, (start, *rest) in self.waits.items()
+        }
         self.counted = [max(EARLIEST, moment + jump) for moment in self.counted]
 
     def saved(self) -> dict[str, Any]:
@@ -51,6 +57,9 @@ class DeviceTriggers:
     holding: int = 0  # a true result changes nothing for these, and a false one does
     opened: int = 0
     timed: int = 0  # these wait for a moment or a message, and so see every message
+
+    def with_timed(self, timed: int) -> "DeviceTriggers":
+        return DeviceTriggers(self.states, self.holding, self.opened, timed)
 
 
 IDLE = DeviceTriggers()
@@ -142,7 +151,7 @@ class Timers:
     it again. Those that are due together come in the order of their keys, so a restart changes no order."""
 
     def __init__(self) -> None:
-        self.next_due = NEVER
+        self.next_due, self.last_due = NEVER, EARLIEST
         self._due: dict[tuple[str, str], int] = {}
         self._heap: list[tuple[int, tuple[str, str]]] = []
 
@@ -157,7 +166,7 @@ class Timers:
 
     def pop(self) -> tuple[str, str | None]:
         heap = self._heap
-        _, key = heapq.heappop(heap)
+        self.last_due, key = heapq.heappop(heap)
         del self._due[key]
         while heap and self._due.get(heap[0][1]) != heap[0][0]:
             heapq.heappop(heap)

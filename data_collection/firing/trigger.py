@@ -80,9 +80,10 @@ class BoundTrigger:
         self.rule, self.key, self.bit, self.context = rule, rule.key, 1 << order, context
         self.states = context.states
         self.inputs = {
-            name: one for expression in rule.expressions for name, one in expression.inputs.items()
+            name: one for expression in rule.expressions for name, one in expression.all_inputs.items()
         }
         self.history = [(name, one) for name, one in self.inputs.items() if one.function and one.variable]
+        self.computed: dict[str, Any] = {}  # by input: what gives a window's or a fleet function's `value`
         self.attributes = {name: ref.field for name, ref in rule.variables.items() if ref.is_attribute}
         self.sources = {
             name: self._source(ref) for name, ref in rule.variables.items() if not ref.is_attribute
@@ -107,6 +108,23 @@ class BoundTrigger:
     def on_end(self, device: str | None, now: int) -> None:
         """Its state for the device is over, because the trigger, the topic or the device has changed."""
         raise NotImplementedError
+
+    def subject(self, device: str | None) -> str | None:
+        """What it is evaluated for, at a message of this device."""
+        return device
+
+    def concerned(self, device: str | None, time: int, cause: Cause) -> list[tuple[str | None, int]]:
+        """The devices for which a message counts, each with the time on its clock. One on a shared topic is for all."""
+        if device is not None or not self.fans_out:
+            return [(device, self.moment(device, time, cause))]
+        everyone = self.devices(apart_from=cause.topic)
+        times = (time if each is None or cause.late_row else self.clock(each, cause.now) for each in everyone)
+        return [(each, self.moment(each, at, cause)) for each, at in zip(everyone, times, strict=True)]
+
+    def moment(self, device: str | None, time: int, cause: Cause) -> int:
+        """At which a message is evaluated: not before what the device has said on the trigger's other topics."""
+        newest = self.newest(device) if len(self.fields) > 1 and cause.topic and not cause.late_row else None
+        return max(time, newest.time) if newest else time
 
     def state_of(self, topic: TopicState, device: str | None, at: int) -> DeviceState:
         return topic.state_for(device)
@@ -140,6 +158,15 @@ class BoundTrigger:
                 )
             elif (value := HISTORY[function](*reading)) is not ABSENT:
                 values[name] = _named(value, function, variable)
+        for name, series in self.computed.items():
+            value = (
+                Unknown("is not worked out for a late message")
+                if cause.late_row
+                else series.value(device, at + cause.is_timer)
+            )
+            values[name] = (
+                Unknown(f"{name} {value.reason}", value.is_error) if type(value) is Unknown else value
+            )
         for name, path in self.attributes.items():
             if (value := self.context.attribute(device, path)) is not ABSENT:
                 values[name] = value
@@ -161,8 +188,12 @@ class BoundTrigger:
             return self.value_of(ref, device, cause)
 
         zone = (cause.topic or next(iter(self.fields))).settings.zone
-        origin = self._origin(device, cause)
-        return self.context.actions.fire(self.rule, device, start, fired, now, cause, value_of, origin, zone)
+        origin, named = self._origin(device, cause), dict[str, Any]()
+        for series in self.computed.values():
+            named |= series.named(device)
+        return self.context.actions.fire(
+            self.rule, device, start, fired, now, cause, value_of, origin, zone, named
+        )
 
     def own_stamps(self, device: str | None) -> Iterator[Stamp]:
         for topic, place in self.sources.values():
@@ -224,7 +255,11 @@ class BoundTrigger:
         fired = self.context.actions.health(self.key).fired > before[0]
         stood = state.is_open, state.since, len(state.counted), cooled_at
         assert trace is not None
-        trace.append(TraceStep(time, device, rule, self.values(device, at, cause), fired, before[1], *stood))
+        values = self.values(device, at, cause)
+        for name, series in self.computed.items():  # how much of its length a window has had
+            if self.inputs[name].window and (window := series.window(device)).times:
+                values[f"filled:{name}"] = min(at - window.first, window.length)
+        trace.append(TraceStep(time, device, rule, values, fired, before[1], *stood))
 
     def _source(self, ref: FieldRef) -> Source:
         topic = self.context.topics[ref.topic_key]

@@ -2,22 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
 from data_collection.firing import fast_path
 from data_collection.firing.actions import Cause
 from data_collection.firing.conditions import ConditionTrigger
+from data_collection.firing.expect import ExpectTrigger
 from data_collection.firing.fast_inputs import Mode, row_reader
 from data_collection.firing.fast_path import Selector
+from data_collection.firing.fleet import FleetValues, GroupTrigger
 from data_collection.firing.last_values import DeviceState, LateRun, TopicState, bits
 from data_collection.firing.late import LateTrigger
+from data_collection.firing.measures import Measure
+from data_collection.firing.samples import Samples, Series, WindowTrigger
 from data_collection.firing.silence import Silences, SilenceTrigger
 from data_collection.firing.states import IDLE, DeviceTriggers
 from data_collection.firing.trigger import BoundTrigger, Context
 from data_collection.trigger_rule import ONCE, TriggerRule
 from infrastructure.times import EARLIEST, FAR_AHEAD, HOUR, NEVER, SECOND, to_iso
+from telemetry.expressions import Kind
 from telemetry.messages import Batch
 from telemetry.reading.reader import EVENTS_SETTINGS, SERIES
 from telemetry.topic_names import pulsar_name
@@ -32,11 +38,19 @@ _LATE = "~late "  # and a topic's key, as a timer's owner
 class TopicTriggers:
     """The triggers that read one topic, with a bit each."""
 
-    def __init__(self, topic: TopicState, triggers: list[BoundTrigger], is_fast: bool) -> None:
-        self.topic, self.triggers, self.is_fast = topic, triggers, is_fast
+    def __init__(
+        self, topic: TopicState, triggers: list[BoundTrigger], series: list[list[Any]], is_fast: bool
+    ) -> None:
+        """`series` are what takes samples, in stages: a later one may read an earlier one."""
+        self.topic, self.triggers, self.series, self.is_fast = topic, triggers, series, is_fast
+        self.fleet = sum(trigger.bit for trigger in triggers if trigger.rule.uses(Kind.FLEET))  # never spared
         self.all = sum(trigger.bit for trigger in triggers)
         self.silences = sum(trigger.bit for trigger in triggers if trigger.rule.silence)
-        self.once = sum(trigger.bit for trigger in triggers if trigger.rule.fire == ONCE) & ~self.silences
+        plain = (trigger for trigger in triggers if trigger.rule.fire == ONCE and not trigger.computed)
+        self.with_timers = sum(
+            one.bit for one in triggers if isinstance(one, WindowTrigger) and one.has_timers
+        )
+        self.once = sum(trigger.bit for trigger in plain) & ~self.silences  # evaluated among late readings
         # With a device field, a message that names none is rejected.
         may_name_none = not topic.has_devices or topic.keyed_by == SERIES or topic.settings is EVENTS_SETTINGS
         self.fans_out = may_name_none and any(trigger.fans_out for trigger in triggers)
@@ -47,15 +61,24 @@ class TopicTriggers:
         if self._seen >= self._rewritten_at:
             states = self.topic.states.values()
             examples = list(islice(states, 0, None, len(states) // MAX_EXAMPLES + 1))
-            self._select = self.selector(
-                [one for one in self.triggers if isinstance(one, ConditionTrigger)], Mode.LIVE, examples
-            )
+            spared = [
+                one for one in self.triggers if isinstance(one, ConditionTrigger) and not one.bit & self.fleet
+            ]
+            self._select = self.selector(spared, Mode.LIVE, examples)
+            samplers = [self._sampler(stage, examples) for stage in self.series if stage]
+            if samplers or self.fleet:
+                self._select = partial(_sample_and_select, samplers, self._select, self.fleet)
             self.topic.read_row = (
                 row_reader(self.topic, examples) if self.is_fast else self.topic.read_plainly
             )
             self._rewritten_at = max(16 * self._seen, MESSAGES_PER_TRIGGER * max(1, len(self.triggers)))
         self._seen += count
         return self._select
+
+    def _sampler(self, stage: list[Any], examples: Sequence[DeviceState]) -> Selector:
+        if self.is_fast and not self.fans_out and isinstance(stage[0], Series):
+            return fast_path.sampler(self.topic, stage, examples)
+        return fast_path.plain_sampler(self.topic, stage)
 
     @cached_property
     def late(self) -> dict[int, LateTrigger]:
@@ -81,8 +104,32 @@ class TopicTriggers:
         return select
 
 
+def _sample_and_select(
+    samplers: list[Selector],
+    select: Selector,
+    always: int,
+    state: DeviceState,
+    active: DeviceTriggers,
+    holding: int,
+) -> int:
+    for sample in samplers:
+        always = sample(state, active, always)
+    # Those that are evaluated in any case must not also be counted as unknown.
+    return select(state, active.with_timed(active.timed | always) if always else active, holding) | always
+
+
+def _kind_of(rule: TriggerRule) -> type[BoundTrigger]:
+    if rule.silence or rule.expect:
+        return SilenceTrigger if rule.silence else ExpectTrigger
+    if rule.uses(Kind.FLEET) and not any(expression.own_variables for expression in rule.expressions):
+        return GroupTrigger
+    return WindowTrigger if rule.uses(Kind.WINDOW) else ConditionTrigger
+
+
 class Triggers:
-    def __init__(self, context: Context, is_fast: bool) -> None:
+    def __init__(self, context: Context, is_fast: bool, measures: bool = False) -> None:
+        self.samples, self.fleet_values = Samples(), list[FleetValues]()
+        self.measures: dict[str, Measure] | None = {} if measures else None
         self.context, self.is_fast = context, is_fast
         self.in_order: list[BoundTrigger] = []
         self.by_key: dict[str, BoundTrigger] = {}
@@ -91,10 +138,15 @@ class Triggers:
         self._ready: dict[TopicState, TopicTriggers] = {}
 
     def install(self, rules: Sequence[TriggerRule]) -> None:
-        self.in_order = [
-            (SilenceTrigger if rule.silence else ConditionTrigger)(rule, order, self.context)
-            for order, rule in enumerate(rules)
-        ]
+        self.in_order = [_kind_of(rule)(rule, order, self.context) for order, rule in enumerate(rules)]
+        self.samples.install(self.in_order)
+        self.fleet_values = []
+        for trigger in self.in_order:
+            for name in (name for name, one in trigger.inputs.items() if one.kind is Kind.FLEET):
+                trigger.computed[name] = FleetValues(trigger, trigger.inputs[name])
+                self.fleet_values.append(trigger.computed[name])
+        if self.measures is not None:
+            self.measures |= {trigger.key: Measure(trigger) for trigger in self.in_order}
         self.by_key = {trigger.key: trigger for trigger in self.in_order}
         self._by_topic, self._ready, by_timer = {}, {}, defaultdict(list)
         for trigger in self.in_order:
@@ -111,7 +163,10 @@ class Triggers:
 
     def of(self, topic: TopicState) -> TopicTriggers:
         if topic not in self._ready:
-            self._ready[topic] = TopicTriggers(topic, self.reading(topic), self.is_fast)
+            measured = [series for measure in (self.measures or {}).values() for series in measure.series]
+            stages = [self.samples.by_key.values(), self.fleet_values, measured]
+            series = [[one for one in stage if topic in one.reader.fields] for stage in stages]
+            self._ready[topic] = TopicTriggers(topic, self.reading(topic), series, self.is_fast)
         return self._ready[topic]
 
     def rewrite(self, topic: TopicState) -> None:
@@ -146,22 +201,41 @@ class Triggers:
                 or (is_point and time == state.time)
             ):
                 cause = Cause(
-                    topic, payloads[place], 0, min(time, now), origin, depth, is_point, batch.retained
+                    topic,
+                    payloads[place],
+                    0,
+                    min(time, now),
+                    origin,
+                    depth,
+                    is_point,
+                    batch.retained,
+                    None,
+                    now,
                 )
                 state = self._take_unusual(triggers, device, time, now, cause, counts)
                 time, due = cause.time, min(due, NEVER if depth else context.timers.next_due)
                 if state is None:
                     return place + 1
-            active = by_device.get(device, IDLE)
-            if concerned := active.timed and active.timed & everyone:
-                active = self._run_due(topic, state, concerned, payloads[place], time, now)
-                concerned |= active.timed & everyone
+            active, concerned = by_device.get(device, IDLE), 0
+            if time >= state.due or (active.timed and active.timed & everyone):
+                active = self._run_due(triggers, state, payloads[place], time, now)
+                concerned = active.timed
             if store(state, payloads[place], time, now, origin):
                 concerned |= triggers.silences
             touch(state)
-            if concerned := select(state, active, active.holding and active.holding & everyone) | concerned:
+            concerned |= select(state, active, active.holding and active.holding & everyone)
+            if concerned:
                 cause = Cause(
-                    topic, payloads[place], state.absent, time, origin, depth, is_point, batch.retained
+                    topic,
+                    payloads[place],
+                    state.absent,
+                    time,
+                    origin,
+                    depth,
+                    is_point,
+                    batch.retained,
+                    None,
+                    now,
                 )
                 for trigger in self._carried(concerned, cause):
                     trigger.on_message(device, time, now, cause)
@@ -203,13 +277,23 @@ class Triggers:
         return (trigger for trigger in triggers if trigger.fields[cause.topic] & ~cause.absent)
 
     def _run_due(
-        self, topic: TopicState, state: DeviceState, timed: int, payload: Any, time: int, now: int
+        self, triggers: TopicTriggers, state: DeviceState, payload: Any, time: int, now: int
     ) -> DeviceTriggers:
-        """A timer that is due at a message's time runs before the message."""
-        for trigger in self._carried(timed, Cause(topic, absent=topic.read_row(payload, state.row)[1])):
-            if isinstance(trigger, ConditionTrigger):
+        """A timer that is due at a message's time runs before it. The `timed` that this gives must see the message."""
+        topic, by_device = triggers.topic, self.context.states.by_device
+        timed, absent = (
+            by_device.get(state.device, IDLE).timed & triggers.all,
+            topic.read_row(payload, state.row)[1],
+        )
+        if time >= state.due:
+            timed, state.due = timed | triggers.with_timers, NEVER
+        for trigger in map(self.in_order.__getitem__, bits(timed & ~triggers.silences)):
+            assert isinstance(trigger, ConditionTrigger)
+            if trigger.fields[topic] & ~absent:
                 trigger.run_due(state.device, time, now)
-        return self.context.states.by_device.get(state.device, IDLE)
+            else:
+                trigger.settle(state.device)
+        return by_device.get(state.device, IDLE).with_timed(timed)
 
     def _take_unusual(
         self,
@@ -298,10 +382,15 @@ class Triggers:
             moved = other.states.get(device)
             if moved and (moved is state or (other.timed_by and moved.anchor < since)):
                 moved.shift(jump)
+                self.samples.shift(other, device, jump)
                 other.must_save(moved)
         state.trusts_next = False
         for trigger, clock in clocks:
             states.edit(trigger.key, device).shift(trigger.clock(device, now) - clock)
+        for trigger in {
+            *(one for one, _ in clocks),
+            *(one for one in self.reading(topic) if isinstance(one, WindowTrigger)),
+        }:
             trigger.settle(device)
 
 

@@ -1,4 +1,4 @@
-"""Reads a topic's messages: splits them, and gives each its device and its time.
+"""Reads a topic's messages: splits them, and gives each its device, its time and its computed fields.
 
 Every way in and every replay comes through here. It has no look-ahead and no clock, so its results do not depend
 on how the messages are cut into batches, or on where it was saved and restored.
@@ -100,7 +100,17 @@ class TopicReader:
                 yield Rejection(batch.topic, batch.received_at(place), self._why_no_device(payload), payload)
             batch = batch.only([place for place, device in enumerate(devices) if device is not None])
         if batch.payloads:
-            yield from self._with_times(batch, counts) if batch.times is None else [batch]
+            for part in self._with_times(batch, counts) if batch.times is None else [batch]:
+                yield self._with_results(part, counts) if self.settings.formulas else part
+
+    def _with_results(self, batch: Batch, counts: TopicCounts) -> Batch:
+        def note(place: int, cause: str) -> None:
+            assert batch.devices
+            counts.note(
+                "uncomputed", batch.devices[place], batch.received_at(place), cause, batch.payloads[place]
+            )
+
+        return replace(batch, payloads=self.settings.formulas.applied(batch.payloads, note), body=None)
 
     def _why_no_device(self, payload: Payload) -> str:
         if read_field(payload, self.keyed_by) is ABSENT:

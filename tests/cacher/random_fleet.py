@@ -12,6 +12,8 @@ VARIABLES = {
     "x": "/a.x",
     "y": "/a.deep.y",
     "mode": "/a.mode",
+    "cells": "/a.cells",
+    "twice": "/a.twice",
     "who": "/a.id",
     "z": "/b.z",
     "wind": "/weather.wind",
@@ -83,14 +85,47 @@ PARTS = [
         "x - wind > 1",
         "mode == True",
     ],
+    *["sin(x) > cos(y)", "log(x) > 1.5", "degrees(atan2(y, z)) > 45", "acos(x / 8) < pi / 4", "twice > {n}"],
+    *["any(c > x for c in cells)", "all(c < z for c in cells if c is not None)", "any(cells)"],
+    *[
+        "len(c for c in cells if c > limit) < 1",
+        "sum(c * prev(x) for c in cells) < 20",
+        "max(x for x in cells) > 4",
+    ],
 ]
 CORNERS = [[2, 3], [9, 4], [5, 5.1], [6, 9], [2, 3]]
+OVER_TIME = [
+    *(f"{name}_over(x, '6s') > {{n}}" for name in ("mean", "min", "max", "median")),
+    *(
+        "sum_over(x - z, '4s') > 1",
+        "stddev_over(y, '9s') > 1",
+        "slope_over(x, '5s') > 0.1",
+        "count_over(mode, '2s') < 2",
+    ),
+    *(
+        "increase_over(z, '8s') > {n}",
+        "ever(x > {n}, '3s')",
+        "always(mode == 'run', '4s')",
+        "since(y > {n}) > 3",
+    ),
+    *("time_true(x > 4, '10s') > {n}", "default(mean_over(z, '2s'), 9) > {n}", "x > mean_over(wind, '20s')"),
+    *("count_over(x + wind, '5s') > 3", "ever(changed(mode), '5s')", "time_true(mode == 'run', '5s') > 0"),
+]
+ACROSS_DEVICES = [
+    "fleet_count(x > {n}) >= 1",
+    "x > fleet_mean(x)",
+    "fleet_max(z) - fleet_min(y) > 2",
+    "nearest(x, y) < 2",
+]
 STREAM = 'CREATE STREAM means INTO "/means" ON SELECT mean(x) AS x FROM "/a" GROUP BY time(20s), id DELAY 2s'
 
 
 def random_condition(chance):
     parts = [
-        chance.choice(PARTS).format(n=chance.randint(3, 8)) for _ in range(chance.choice([1, 1, 1, 2, 2, 3]))
+        chance.choice(chance.choices([PARTS, OVER_TIME, ACROSS_DEVICES], [14, 5, 1])[0]).format(
+            n=chance.randint(3, 8)
+        )
+        for _ in range(chance.choice([1, 1, 1, 2, 2, 3]))
     ]
     parts = [f"not ({part})" if chance.random() < 0.1 else part for part in parts]
     return chance.choice([" and ", " and ", " or "]).join(parts)
@@ -115,7 +150,7 @@ def random_trigger_settings(chance):
         ]
     )
     settings["condition"] = random_condition(chance)
-    text = settings["condition"] + " " + settings.get("clear", "")
+    text = " ".join(settings.get(name, "") for name in ("condition", "clear", "expect"))
     words = "".join(letter if letter.isalpha() else " " for letter in text).split()
     return settings | {"variables": {name: ref for name, ref in VARIABLES.items() if name in words}}
 
@@ -127,9 +162,17 @@ def random_rules_text(chance):
         for number in range(chance.choice([1, 2, 3, 4, 9]))
     ]
     uses_stream = any("mean" in trigger["variables"] for trigger in triggers)
+    computes = any({"twice", "cells"} & trigger["variables"].keys() for trigger in triggers)
     rules = {
         "topics": {
-            "/a": {"device_field": "id", "time_field": "ts", "max_delay": chance.choice([0, 0, 0, 3])},
+            "/a": {
+                "device_field": "id",
+                "time_field": "ts",
+                "max_delay": chance.choice([0, 0, 0, 3]),
+                "fields": {"twice": "x * 2", "cells": "[x, deep.y, 4][: len(str(mode)) % 4]"}
+                if computes
+                else {},
+            },
             "/b": {
                 "device_field": chance.choice(["id", "id", ""]),
                 "time_field": chance.choice(["ts", "none", ""]),

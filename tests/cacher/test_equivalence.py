@@ -9,7 +9,7 @@ import pytest
 
 from cacher.engine import Engine
 from cacher.engine.contract import SavedDevice, SavedState
-from data_collection.firing import fast_inputs, fast_path, triggers
+from data_collection.firing import fast_inputs, fast_path, samples, triggers
 from data_collection.firing.conditions import ConditionTrigger
 from infrastructure.times import MINUTE
 from telemetry.messages import Batch
@@ -81,6 +81,7 @@ class Run:
 def test_the_fast_engine_equals_the_plain_one(seed, monkeypatch):
     monkeypatch.setattr(triggers, "MESSAGES_PER_TRIGGER", 2)
     monkeypatch.setattr(fast_inputs, "USUAL_SHARE", 0.5)
+    monkeypatch.setattr(samples, "SAMPLES_IN_A_RECORD", 20)
     if seed % 2:  # as with thousands of triggers
         monkeypatch.setattr(fast_path, "MAX_INLINE", 1)
         monkeypatch.setattr(fast_path, "MIN_LOOKED_UP", 1)

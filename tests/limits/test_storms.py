@@ -1,4 +1,4 @@
-from cacher.live import loop
+from cacher.live import storage
 from data_collection.firing import actions
 from data_collection.models import Event, Trigger
 from telemetry.bus.intake import publish
@@ -8,9 +8,9 @@ from tests.cacher.test_live import make_trigger
 
 
 def test_a_storm_is_written_in_pieces_and_loses_nothing(cacher, monkeypatch):
-    pieces, record = [], loop.event_storing.record
+    pieces, record = [], storage.event_storing.record
     monkeypatch.setattr(actions, "MAX_HELD", 7)
-    monkeypatch.setattr(loop.event_storing, "record", lambda some: (pieces.append(some), record(some)))
+    monkeypatch.setattr(storage.event_storing, "record", lambda some: (pieces.append(some), record(some)))
     make_trigger(fire="once")
     publish("/m", [{"t": 95}, {"t": 5}] * 50)
 

@@ -32,7 +32,7 @@ triggers:
 def replayed(items, until):
     engine = Engine(load_rules())
     for item in items:
-        engine.mark_outage(item) if isinstance(item, OutageMark) else engine.feed(item)
+        engine.feed(item)
     engine.advance(until)
     return [(event.trigger, event.fired // 1000) for event in engine.take_effects().triggers.opened]
 

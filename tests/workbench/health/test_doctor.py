@@ -10,7 +10,7 @@ def test_a_working_system_has_no_fault(heartbeat, capsys):
     call_command("doctor")
 
     lines = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
-    parts = ("database", "bus", "cacher", "worker", "mqtt", "disk", "clock", "devices", "events")
+    parts = ("database", "bus", "cacher", "worker", "mqtt", "disk", "clock", "devices", "events", "messages")
     assert lines == [["ok", part] for part in parts]
 
 

@@ -55,8 +55,8 @@ class Past:
         self._commit()
 
     def outage(self, start, end):
-        self.engine.mark_outage(OutageMark(at(start), "web"))
-        self.engine.mark_outage(OutageMark(at(end), "web", ended=True))
+        self.engine.feed(OutageMark(at(start), "web"))
+        self.engine.feed(OutageMark(at(end), "web", ended=True))
         self._commit()
 
     def wait_until(self, when):

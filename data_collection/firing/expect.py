@@ -1,0 +1,100 @@
+"""Triggers that fire when what must follow does not: a command with no acknowledgement. On the device's clock."""
+
+from typing import Any
+
+import orjson
+
+from data_collection.firing.actions import OVERRIDES, Cause
+from data_collection.firing.conditions import ConditionTrigger
+from infrastructure.times import NEVER
+from telemetry.devices import device_name
+from telemetry.expressions import Expression, Unknown
+from telemetry.fields import ABSENT, FieldRef
+
+MAX_WAITS = 1000  # of one device
+TOO_MANY_WAITS = Unknown(
+    f"Not waited for: a device has at most {MAX_WAITS:,} waits. Check `match`.", is_error=True
+)
+
+
+class ExpectTrigger(ConditionTrigger):
+    """A wait is its start, the values then and the message's overrides. They are kept in order of start."""
+
+    _due_values: dict[str, Any] = {}  # of the wait that is firing
+
+    def evaluate(self, device: str | None, at: int, now: int, cause: Cause) -> None:
+        rule, before, values = self.rule, self.before_step(device), self.values(device, at, cause)
+        sent, answered = rule.match or ("", "")
+        waits = self.states.get(self.key, device).waits
+        if waits and self._is_true(rule.expect, values, cause):
+            name = self._name_in(answered, device, cause)
+            if name in waits and not (cause.late_row and at < waits[name][0]):
+                self._remove(device, name)
+        if self._is_true(rule.condition, values, cause) and not (cause.late_row or cause.retained):
+            self._start(device, self._name_in(sent, device, cause), at, cause)
+        self.settle(device)
+        if before:
+            self.after_step(before, device, at, at, cause)
+
+    def run_due(self, device: str | None, until: int, now: int) -> None:
+        while (due := self.next_due(device)) <= until and due < NEVER:
+            before = self.before_step(device)
+            start, self._due_values, overrides, depth = self._remove(
+                device, next(iter(self.states.get(self.key, device).waits))
+            )
+            self.fire(device, start, due, now, Cause(payload=overrides, depth=depth))
+            self.settle(device)
+            if before:
+                self.after_step(before, device, due, due, Cause())
+
+    def next_due(self, device: str | None) -> int:
+        first = next(iter(self.states.get(self.key, device).waits.values()), None)
+        return min(NEVER, first[0] + self.rule.within) if first else NEVER
+
+    def settle(self, device: str | None) -> None:
+        is_waiting = bool(self.states.get(self.key, device).waits)
+        self.states.mark(device, self.bit, False, False, is_waiting)
+        if is_waiting:
+            self._set_timer(device)
+
+    def on_change(self, device: str | None, now: int, is_edited: bool) -> None:
+        self.settle(device)
+
+    def value_of(self, ref: FieldRef, device: str | None, cause: Cause) -> Any:
+        return (
+            self._due_values.get(str(ref), ABSENT)
+            if not ref.is_attribute
+            else super().value_of(ref, device, cause)
+        )
+
+    def _is_true(self, expression: Expression | None, values: dict[str, Any], cause: Cause) -> bool:
+        """Only for a message that carries one of its variables."""
+        assert expression
+        sources = (self.sources[name] for name in expression.variables if name in self.sources)
+        return any(cause.carries(*source) for source in sources) and expression.truth(values) is True
+
+    def _name_in(self, variable: str, device: str | None, cause: Cause) -> str | None:
+        """Of a wait: 7 and "7" are one. Without `match` there is one wait."""
+        value = super().value_of(self.rule.variables[variable], device, cause) if variable else ""
+        return (
+            None if value is ABSENT or value is None else device_name(value) or orjson.dumps(value).decode()
+        )
+
+    def _start(self, device: str | None, name: str | None, at: int, cause: Cause) -> None:
+        waits = self.states.get(self.key, device).waits
+        if name is None or name in waits:
+            return
+        if len(waits) >= MAX_WAITS:
+            self.context.actions.count_unknown(self.key, TOO_MANY_WAITS)
+            return
+        found = ((ref, ConditionTrigger.value_of(self, ref, device, cause)) for ref in self.rule.fields)
+        values = {str(ref): value for ref, value in found if value is not ABSENT}
+        overrides = {key: cause.payload[key] for key in OVERRIDES if key in cause.payload}
+        self.states.edit(self.key, device).waits[name] = [at, values, overrides, cause.depth]
+
+    def _remove(self, device: str | None, name: Any) -> list[Any]:
+        waits = self.states.edit(self.key, device).waits
+        wait = waits.pop(name)
+        if not waits:
+            self.states.drop(self.key, device)
+        return wait
