@@ -23,9 +23,9 @@ _EDGES = ("start", "end")
 
 
 def read_labels(
-    path: str, topic: TopicSettings, time_format: str = "", zero: int | None = None
+    path: str, topic: TopicSettings, time_format: str, zero: int | None, last: int
 ) -> list[Label]:
-    """Times and devices are read as those of the data on `topic` are. `zero` is where a log starts."""
+    """As the data on `topic` is read. `zero` is where it starts, if it is a log, and `last` where it ends."""
     own = [topic.device_field] if topic.device_field not in ("", NO_FIELD) else []
     device_columns = ["device", *own, *DEVICE_FIELDS, *OTHER_DEVICE_FIELDS]
     rows = read_table(path, required=_EDGES, text=device_columns)
@@ -37,6 +37,8 @@ def read_labels(
     cells = [row.values.get(edge) for row in rows for edge in _EDGES]
     is_order = time_format in (dates.DAY_FIRST, dates.MONTH_FIRST)
     formats = [time_format, "" if is_order else dates.find_order(cells) or ""]
+    if last >= YEAR_2000 and all(dates.respell(cell, dates.SERIAL) for cell in cells):
+        formats = [dates.SERIAL]  # as epoch times they would be in 1970
     labels = []
     for row in rows:
         start, end = (_moment(row, edge, topic, formats, zero) for edge in _EDGES)

@@ -69,14 +69,14 @@ def read_input(
     narrowed = copy(file)
     vars(narrowed)["rules"] = replace(around, triggers=triggers)
     findings = sources.on_files(narrowed, inputs, topic, options, None, keep=keep)
+    last = findings.backtest.summary.last or 0
     if label_field:
-        backtest = findings.backtest
         if missing := [note for note in findings.notes if f'"{triggers[-1].key}"' in note]:
             raise InputError(missing[0].replace(f'trigger "{triggers[-1].key}"', "--label-field"))
-        labels = labels_from(backtest.records.events(), label_field, backtest.summary.last or 0)
+        labels = labels_from(findings.backtest.records.events(), label_field, last)
     else:
         settings = next((one for one in around.topics if one.name == main_topic), TopicSettings(main_topic))
-        labels = read_labels(labels_path, options.over(settings), options.time_format, findings.zero)
+        labels = read_labels(labels_path, options.over(settings), options.time_format, findings.zero, last)
     return Replay(around, items), labels, findings.notes
 
 

@@ -169,6 +169,7 @@ def test_a_label_with_a_device_is_caught_only_by_that_device(tune):
     "content",
     [
         "start,end\n15/01/2026 11:01:40,15/01/2026 11:02:40\n",
+        "start,end\n46037.45949074074,46037.46018518519\n",
         "Faults\n\nEND\tSTART\n2026-01-15T10:02:40Z\t2026-01-15 11:01:40\n",
         f"start,end\n{T0 // SECOND + 100},{T0 // SECOND + 160}\n",
     ],
