@@ -96,10 +96,10 @@ def test_an_end_closes_its_event_even_in_the_same_batch():
     ]
 
 
-def test_a_storm_takes_no_more_queries_than_one_event(django_assert_max_num_queries):
+def test_the_queries_of_a_storm_do_not_grow_with_it(django_assert_max_num_queries):
     with CaptureQueriesContext(connection) as one:
         record(TriggerEffects([OPENED]))
-    with django_assert_max_num_queries(len(one)):
+    with django_assert_max_num_queries(len(one) + 1):  # whole blocks of rows, and the rest
         record(TriggerEffects([replace(OPENED, id=number) for number in range(2, 3001)]))
     assert Event.objects.count() == 3000
 
