@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from infrastructure.storable import storable_text
 from telemetry.files.input_file import open_input
+from telemetry.files.logs.formats import zipped
 
 MAX_RECORDING_SIZE = 100 * 2**20
 PART = 4 * 2**20
@@ -27,6 +28,9 @@ class Recording(models.Model):
 
     @classmethod
     def store(cls, source: Path | IO[bytes], name: str) -> "Recording":
+        if isinstance(source, Path) and source.is_dir():
+            with zipped(source) as folder:
+                return cls.store(folder, name)
         digest, size, parts = hashlib.sha256(), 0, []
         with open_input(source, name) as file, file.open() as content:
             while part := content.read(PART):

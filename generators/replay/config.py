@@ -67,16 +67,12 @@ def parse(written: dict[str, Any], surroundings: Surroundings) -> ReplayConfig:
     with under("file"):
         for topic in tape.topics:
             output_topic(topic)
-    if (
-        keeps_times
-        and name in tape.topics
-        and (unit := tape.topics[name].time_unit)
-        and not surroundings.topic(name).time_unit
-    ):
-        raise InputError(
-            f"The file's clock counts from boot. To keep its times, give {name} the time_unit {unit}.",
-            "times",
-        )
+    for topic, found in tape.topics.items() if keeps_times else ():
+        if found.time_unit and not surroundings.topic(topic).time_unit:
+            raise InputError(
+                f"The file's clock counts from boot. To keep its times, give {topic} the time_unit {found.time_unit}.",
+                "times",
+            )
     if settings.flag("loop") and tape.first == tape.last:
         raise InputError("All the rows have one time, so a loop would have no length.", "loop")
     slowness = 1 / Fraction(speed).limit_denominator(10**6) if speed else Fraction(0)
@@ -101,6 +97,7 @@ class ReplayRunner(Runner):
         if not self._sent and tape.skipped:
             message = f"Rows of the file that are left out: {tape.skipped:,}. {tape.problem}"
             step.log.append(LogLine(self._start, "WARN", message))
+        step.log += [LogLine(self._start, "WARN", note) for note in tape.notes if not self._sent]
         rounds, first = divmod(self._sent, tape.rows)
         for count, (received, topic, payload) in enumerate(tape.rows_from(first)):
             due = self._due(received, rounds)

@@ -16,7 +16,7 @@ class ReplayForm(KindForm):
         label="File",
         required=False,
         widget=UnfoldAdminFileFieldWidget,
-        help_text="CSV, JSON Lines, a workbook, Parquet or an export of history, gzipped or not.",
+        help_text="A log, a zipped folder, CSV, JSON Lines, a workbook, Parquet or an export of history.",
     )
     topic = text_field("Topic", "/replayed", help_text="Not needed if the file names its own.")
     speed = text_field("Speed", "1", ValueField, help_text='60 plays an hour in a minute. "max" is flat out.')

@@ -29,7 +29,7 @@ def stored_file(settings: dict[str, Any]) -> RecordedFile:
 
 def store_file(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     """An exported file names its recording, so it applies without the original beside it."""
-    if "recording" in settings and not (folder / str(settings.get("file"))).is_file():
+    if "recording" in settings and not (folder / str(settings.get("file"))).exists():
         return settings
     file = file_beside_rules(settings, folder, {})
     with under("file"):

@@ -48,6 +48,8 @@ class Tape:
     last: int = 0
     skipped: int = 0
     problem: str = ""  # why one of them was
+    notes: list[str] = field(default_factory=list)  # on what else was left out
+    is_log: bool = False  # whose device and time are put in whichever fields its topics have
 
     def rows_from(self, index: int) -> Iterator[Row]:
         first_chunk, inside = divmod(index, ROWS_A_CHUNK)
@@ -61,14 +63,17 @@ def file_beside_rules(settings: dict[str, Any], folder: Path, _: Mapping[str, An
     given = Settings({"file": settings.get("file")}, "a replay", ["file"])
     given.require("file")
     path = folder / given.text("file")
-    if not path.is_file():
+    if not path.is_file() and not (path.is_dir() and given.text("file")):
         raise InputError(f'There is no file "{path}". A relative path starts at the rules file.', "file")
-    status = path.stat()
-    return RecordedFile(given.text("file"), f"{path} {status.st_size} {status.st_mtime_ns}", lambda: path)
+    statuses = [
+        one.stat() for one in (path, *(filter(Path.is_file, sorted(path.iterdir())) if path.is_dir() else ()))
+    ]
+    identity = f"{path} {[(status.st_size, status.st_mtime_ns) for status in statuses]}"
+    return RecordedFile(given.text("file"), identity, lambda: path)
 
 
 def tape_for(file: RecordedFile, topic: str | None, options: ReadOptions, surroundings: Surroundings) -> Tape:
-    """`topic` is for a file that does not name its own. Each topic's settings are followed where they are set."""
+    """`topic` is for a file that names none, or picks one of a log's. Stored settings are followed."""
     target = replace(surroundings.topic(topic), name=topic) if topic else None
     tape = _read_tape(file, target, options, ())
     # Envelopes show their topics only once they are read, so they are read again if a guess was wrong.
@@ -82,7 +87,8 @@ def _following(tape: Tape, topic: str, stored: TopicSettings) -> TopicSettings:
     followed: dict[str, Any] = {
         setting: name
         for setting, name in fields.items()
-        if name == NO_FIELD or (name and read_field(tape.examples[topic], name) is not ABSENT)
+        if name == NO_FIELD
+        or (name and (tape.is_log or read_field(tape.examples[topic], name) is not ABSENT))
     }
     return replace(tape.topics[topic], timezone=stored.timezone, **followed)
 
@@ -97,8 +103,11 @@ def _read_tape(
         return Target(topic, needs_devices=True)  # the replay sets the topic's device field
 
     tape = Tape({one.name: one for one in known})
-    with Recording(options) as recording:
+    targets = {one.name: Target(one) for one in (known or ([topic] if topic else []))}
+    with Recording(options, targets, all_topics=not topic) as recording:
         recording.add(file.open(), target, file.name)
+        if recording.logs:
+            tape.is_log, tape.topics = True, {}
         rows = _rows(recording, tape)
         while chunk := list(islice(rows, ROWS_A_CHUNK)):
             tape.first, tape.last = tape.first if tape.rows else chunk[0][0], chunk[-1][0]
@@ -108,8 +117,11 @@ def _read_tape(
             tape.chunks.append(zstandard.compress(orjson.dumps(chunk)))
         tape.problem = next(iter(recording.problems), tape.problem)
         tape.skipped += recording.skipped
+        tape.notes = recording.notes
     if not tape.rows:
-        raise InputError(f"{file.name} has no messages.", "file")
+        raise InputError(
+            f"{file.name} has no messages{f' on {topic.name}' if topic and tape.is_log else ''}.", "file"
+        )
     return tape
 
 

@@ -15,7 +15,7 @@ from telemetry.files import ordering
 from telemetry.files.envelopes import envelope_rows, is_envelope
 from telemetry.files.input_file import InputFile, open_input
 from telemetry.files.json_rows import json_blocks
-from telemetry.files.logs.formats import FORMATS, Format, format_of, open_log
+from telemetry.files.logs.formats import FORMATS, Format, format_of, open_log, unzip_folder
 from telemetry.files.logs.log import Log, Source, Wanted
 from telemetry.files.logs.stamping import settings_for, stamped
 from telemetry.files.logs.track import Track, find_track
@@ -73,6 +73,7 @@ class Recording:
             file = self._closing.enter_context(open_input(source, name, self.options.encoding))
         file.on_progress = lambda: self.while_reading()
         self.files.append(file)
+        unzip_folder(file, self._closing)
         if known := format_of(file):
             self._add_log(file, known)
             return
@@ -214,5 +215,5 @@ class Recording:
 def run_name(file: InputFile) -> str:
     """A file's name without its suffix, or a folder's, as a device may be named."""
     path = Path(os.path.abspath(file.name))
-    name = path.name if file.path.is_dir() else Path(path.name.removesuffix(".gz")).stem
+    name = path.name.removesuffix(".zip") if file.path.is_dir() else Path(path.name.removesuffix(".gz")).stem
     return "".join(letter if letter.isprintable() else "?" for letter in name)[:MAX_DEVICE_LENGTH] or "log"

@@ -2,7 +2,7 @@
 
 import gzip
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from django.core.files.uploadedfile import UploadedFile
@@ -21,8 +21,10 @@ _INSTEAD = "Use part of it, or `tidegate backtest`, which has no limit."
 class Upload(Recording):
     """Finding the device and the time, and sorting, may each read a whole file before any row is given."""
 
-    def __init__(self, options: ReadOptions, budget: Budget) -> None:
-        super().__init__(options)
+    def __init__(
+        self, options: ReadOptions, budget: Budget, targets: Mapping[str, Target] | None = None
+    ) -> None:
+        super().__init__(options, targets)
         self._budget = budget
         self._is_opening = False
         self.while_reading = self._check_search

@@ -12,18 +12,24 @@ from cacher.models import Heartbeat
 from infrastructure.errors import InputError
 from infrastructure.models.validated import changes_by, changing_rules
 from infrastructure.times import SECOND
-from telemetry.bus.contract import BusUnavailableError
+from telemetry.bus.contract import BusUnavailableError, Entry
 from telemetry.bus.intake import json_entry, publish_entries
 from telemetry.files.options import Target
 from telemetry.line_protocol.entries import entries_of
 from telemetry.line_protocol.parsing import parse_lines
 from telemetry.models import Topic
-from workbench.backtest.inputs import target_for
+from workbench.backtest.inputs import target_for, targets_for
 from workbench.publishing.parts import Part
 from workbench.publishing.sending import TryAgainError
 
 
 class LocalReceiver:
+    parts_at_once = 1000
+
+    def targets(self) -> dict[str, Target]:
+        rules = load_rules()
+        return {topic.name: Target(topic) for topic in rules.topics} | targets_for(rules)
+
     def target(self, topic: str) -> Target:
         return target_for(load_rules(), topic)
 
@@ -38,20 +44,9 @@ class LocalReceiver:
             raise InputError(" ".join(refusal.messages)) from None
         return True
 
-    def send(self, part: Part, key: str) -> None:
-        topic, is_points, origin = part.address
-        if is_points:
-            parsed = parse_lines(part.body, topic)
-            if parsed.bad:
-                raise InputError(f'The point "{parsed.bad[0].text}" cannot be sent: {parsed.bad[0].reason}.')
-            entries = [
-                replace(entry, key=f"{key}-{number}", origin=origin)
-                for number, entry in enumerate(entries_of(parsed))
-            ]
-        else:
-            entries = [json_entry(topic, part.body, key, origin)]
+    def send(self, parts: dict[str, Part]) -> None:
         try:
-            publish_entries(entries)
+            publish_entries([entry for key, part in parts.items() for entry in _entries(part, key)])
         except BusUnavailableError as failure:
             raise TryAgainError(str(failure)) from None
 
@@ -62,3 +57,16 @@ class LocalReceiver:
 
     def close(self) -> None:
         pass
+
+
+def _entries(part: Part, key: str) -> list[Entry]:
+    topic, is_points, origin = part.address
+    if not is_points:
+        return [json_entry(topic, part.body, key, origin)]
+    parsed = parse_lines(part.body, topic)
+    if parsed.bad:
+        raise InputError(f'The point "{parsed.bad[0].text}" cannot be sent: {parsed.bad[0].reason}.')
+    return [
+        replace(entry, key=f"{key}-{number}", origin=origin)
+        for number, entry in enumerate(entries_of(parsed))
+    ]

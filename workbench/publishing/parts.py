@@ -1,10 +1,8 @@
 """Cuts a recording into the parts that are sent one by one."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
-from operator import itemgetter
 from typing import NamedTuple
 
 from infrastructure.errors import InputError
@@ -35,19 +33,40 @@ class LeftOut:
     not_json: int = 0
 
 
-def parts_of(items: Iterable[Batch | OutageMark], topic: str, left_out: LeftOut) -> Iterator[Part]:
-    """Of a file that names its own topics, only `topic` and those below it are sent."""
-    for address, pieces in groupby(_encoded(items, topic, left_out), itemgetter(0)):
-        rows: list[bytes] = []
-        size = 0
-        for row in (row for _, piece in pieces for row in piece):
-            if rows and (len(rows) == MAX_ROWS or size + len(row) > MAX_PART_SIZE):
-                yield _part(address, rows)
-                rows, size = [], 0
-            rows.append(row)
-            size += len(row) + 1
-        if rows:
-            yield _part(address, rows)
+def parts_of(
+    items: Iterable[Batch | OutageMark], topic: str, left_out: LeftOut, unread: Collection[str] = ()
+) -> Iterator[Part]:
+    """Of a file that names its own topics, only `topic` and those below it are sent. "" is all.
+
+    Rows keep their order across topics, but for the `unread` ones, which no rule sees: those fill whole parts.
+    """
+    waiting: dict[Address, list[bytes]] = {}
+    sizes: Counter[Address] = Counter()
+    in_turn = None
+
+    def take(address: Address) -> Part:
+        del sizes[address]
+        return _part(address, waiting.pop(address))
+
+    for address, rows in _encoded(items, topic, left_out):
+        if address.topic not in unread and address != in_turn:
+            if in_turn and in_turn in waiting:
+                yield take(in_turn)
+            in_turn = address
+        for row in rows:
+            if address in waiting and is_full(len(waiting[address]), sizes[address] + len(row)):
+                yield take(address)
+            waiting.setdefault(address, []).append(row)
+            sizes[address] += len(row) + 1
+    yield from map(take, list(waiting))
+
+
+def is_full(rows: int, size: int) -> bool:
+    return rows >= MAX_ROWS or size > MAX_PART_SIZE
+
+
+def is_at_or_below(name: str, topic: str) -> bool:
+    return f"{name}/".startswith(f"{topic}/")
 
 
 def _part(address: Address, rows: list[bytes]) -> Part:
@@ -58,7 +77,7 @@ def _encoded(
     items: Iterable[Batch | OutageMark], topic: str, left_out: LeftOut
 ) -> Iterator[tuple[Address, list[bytes]]]:
     for batch in (item for item in items if isinstance(item, Batch)):
-        if not f"{batch.topic}/".startswith(f"{topic}/"):
+        if not is_at_or_below(batch.topic, topic):
             left_out.other_topics[batch.topic] += len(batch.payloads)
         elif batch.series is not None:
             yield _points(batch)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
@@ -9,6 +10,7 @@ import httpx
 
 from data_collection.trigger_rule import parse_variable
 from infrastructure.errors import InputError
+from telemetry.fields import FieldRef
 from telemetry.files.options import Target
 from telemetry.topic_names import is_pulsar_spelling, pulsar_name, topic_name
 from telemetry.topics import TopicSettings
@@ -22,6 +24,8 @@ _WORTH_REPEATING = (408, 429, 500, 502, 503, 504)
 
 
 class RemoteReceiver:
+    parts_at_once = 1
+
     def __init__(self, url: str, token: str) -> None:
         if not token or not (token.isascii() and token.isprintable()):
             raise InputError(
@@ -35,41 +39,47 @@ class RemoteReceiver:
             raise InputError("--url is the server's address, such as https://tidegate.example.com.")
         self._url = url
         self._notes: list[str] = []
-        self._topic_id: int | None = None
-        self._may_read = True
         headers = {"Authorization": f"Token {token}"}
         self._client = httpx.Client(base_url=url, headers=headers, timeout=TIMEOUT_SECONDS)
 
-    def target(self, topic: str) -> Target:
+    @cached_property
+    def _stored(self) -> tuple[list[dict[str, Any]], list[FieldRef]] | None:
+        """The topics, and what the triggers read. None if the token may not read them."""
         try:
-            topics, variables = (
-                list(self._list("/api/topics/")),
-                list(self._list("/api/condition_variables/")),
-            )
+            topics, variables = list(self._list("/api/topics/")), self._list("/api/condition_variables/")
+            return topics, [parse_variable(row["variable"])[1] for row in variables]
         except PermissionError:
-            self._may_read = False
             self._notes.append(
                 "This token may not read the topic's settings or triggers, so columns kept their spelling."
             )
-            return Target(TopicSettings(topic_name(topic)))
+            return None
+
+    def targets(self) -> dict[str, Target] | None:
+        if not self._stored:
+            return None
+        topics, sources = self._stored
+        names = [*(row["name"] for row in topics), *(one.topic for one in sources if not one.is_attribute)]
+        return {name: self.target(name) for name in set(names)}
+
+    def target(self, topic: str) -> Target:
+        topics, sources = self._stored or ([], [])
         settings = TopicSettings(name := topic_name(topic))
         for row in topics:
             if row["name"] == name or (is_pulsar_spelling(topic) and row["pulsar_name"] == pulsar_name(name)):
-                self._topic_id = row["id"]
                 settings = TopicSettings(row["name"], **{key: row[key] for key in _READING if key in row})
-        sources = (parse_variable(row["variable"])[1] for row in variables)
         fields = frozenset(one.field for one in sources if one.topic_key == pulsar_name(name))
         # What the triggers do with the fields is not known here, so any of them may need the devices.
         return Target(settings, fields, needs_devices=bool(fields), compared=fields)
 
     def change_topic(self, name: str, settings: dict[str, str]) -> bool:
-        if not self._may_read:
+        if not self._stored:
             return False
+        number = next((row["id"] for row in self._stored[0] if row["name"] == name), None)
         try:
-            if self._topic_id is None:
+            if number is None:
                 self._request("POST", "/api/topics/", json={"name": name, **settings})
             else:
-                self._request("PATCH", f"/api/topics/{self._topic_id:d}/", json=settings)
+                self._request("PATCH", f"/api/topics/{number:d}/", json=settings)
         except PermissionError:
             return False
         except TryAgainError as failure:
@@ -91,7 +101,8 @@ class RemoteReceiver:
                 return
             query = httpx.URL(page["next"]).params  # only the cursor: the token goes to no other address
 
-    def send(self, part: Part, key: str) -> None:
+    def send(self, parts: dict[str, Part]) -> None:
+        [(key, part)] = parts.items()
         topic, is_points, origin = part.address
         if origin and origin.simulated:
             raise InputError(

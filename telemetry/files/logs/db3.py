@@ -1,7 +1,9 @@
 """ROS 2 bags in SQLite. rosbags decodes the messages; its own reader refuses a file that is cut off."""
 
+import os
 import shutil
 import sqlite3
+import struct
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -15,15 +17,18 @@ from telemetry.files.logs.log import CUT_OFF
 
 class Db3(Bag):
     def open(self) -> None:
-        self.database = self.closing.enter_context(closing(self._connect()))
+        with self.file.path.open("rb") as content:
+            page_size, pages = struct.unpack(">16xH10xI", content.read(32))
+        page_size = 2**16 if page_size == 1 else page_size
+        self.is_cut_off = pages * page_size > self.file.size
+        self.database = self.closing.enter_context(
+            closing(self._connect(self.file.size // page_size * page_size))
+        )
         query = self.database.execute
         query("PRAGMA writable_schema = ON")  # without which SQLite refuses a file that is cut off
         tables = {name for (name,) in query("SELECT name FROM sqlite_master WHERE type = 'table'")}
         if not {"topics", "messages"} <= tables:
             raise self.file.error("This SQLite database is no ROS 2 bag. Export its table as CSV.")
-        with self.file.path.open("rb") as content:
-            pages = int.from_bytes(content.read(32)[28:], "big")
-        self.is_cut_off = pages * query("PRAGMA page_size").fetchone()[0] > self.file.size
         if self.is_cut_off:
             self.note(CUT_OFF)
         definitions = {}
@@ -44,14 +49,17 @@ class Db3(Bag):
             self.start, self.end = (int(time or 0) for time in query(ends).fetchone())
         self.start = min(self.start, self.end)
 
-    def _connect(self) -> sqlite3.Connection:
-        """A recorder that was killed leaves its last messages in a journal. SQLite takes them in on a copy."""
+    def _connect(self, whole_pages: int) -> sqlite3.Connection:
+        """A killed recorder leaves a journal, or half a page that would be read as zeros. Both need a copy."""
         path, journal = self.file.path, Path(f"{self.file.path}-wal")
-        if journal.is_file() and journal.stat().st_size:
-            folder = self.closing.enter_context(tempfile.TemporaryDirectory())
-            shutil.copyfile(journal, f"{folder}/bag-wal")
-            return sqlite3.connect(shutil.copyfile(path, f"{folder}/bag"))
-        return sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)
+        has_journal = journal.is_file() and journal.stat().st_size
+        if not has_journal and whole_pages == self.file.size:
+            return sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)
+        copy = shutil.copyfile(path, f"{self.closing.enter_context(tempfile.TemporaryDirectory())}/bag")
+        os.truncate(copy, whole_pages)
+        if has_journal:
+            shutil.copyfile(journal, f"{copy}-wal")
+        return sqlite3.connect(copy)
 
     def records(self) -> Iterator[tuple[int, int, bytes]]:
         numbers = ",".join(f"{number:d}" for number in self.channels)

@@ -3,16 +3,20 @@
 import re
 import shutil
 import tempfile
+import zipfile
+import zlib
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from infrastructure.errors import InputError
 from telemetry.files.input_file import InputFile
 from telemetry.files.logs.log import Log, Wanted, cause_of
 
 INSTALL = "pip install 'tidegate[logs]'"
+MAX_ZIPPED_FILES = 10_000
+MAX_UNZIPPED_SIZE = 4 * 2**30
 
 
 class Format(NamedTuple):
@@ -37,6 +41,9 @@ CSV_FOLDER = Format("CSV", "", b"", "folders.CsvFolder")
 
 _PART_OF_BAG = re.compile(r"(.+)_([0-9]+)\.(bag|db3|mcap)(\.zstd)?")
 _CSV = re.compile(r"(.+)\.[ct]sv(\.gz)?", re.IGNORECASE)
+_IN_FOLDER = re.compile(
+    r"metadata\.yaml|[^.].*\.([ct]sv|ulg|bin|tlog|bag|db3|db3-wal|mcap|gpx)(\.gz|\.zstd)?", re.IGNORECASE
+)
 # The first words of PX4's usual topics, which show where the log's name ends in those of `ulog2csv`'s files.
 PX4_WORDS = ("vehicle", "sensor", "actuator", "estimator", "battery", "cpuload", "ekf2", "airspeed", "esc")
 _FROM_ULOG2CSV = re.compile(rf".+_({'|'.join(PX4_WORDS)})(_.+)?_[0-9]\.csv")
@@ -74,11 +81,51 @@ def open_log(file: InputFile, known: Format, wanted: Wanted, closing: ExitStack)
         raise file.error(f"This {known.name} log is damaged or cut off ({cause_of(fault)}).") from None
 
 
-def temporary_copy(content: object, closing: ExitStack) -> Path:
+def temporary_copy(content: IO[bytes], closing: ExitStack) -> Path:
     copy = closing.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
-    shutil.copyfileobj(content, copy)  # type: ignore[misc]
+    shutil.copyfileobj(content, copy)
     copy.flush()
     return Path(copy.name)
+
+
+def unzip_folder(file: InputFile, closing: ExitStack) -> None:
+    """If it is a zipped folder or log, as a browser uploads one, the file stands for that from now on."""
+    if file.path.is_dir() or file.is_gzipped or not file.is_workbook or not zipfile.is_zipfile(file.path):
+        return
+    try:
+        with zipfile.ZipFile(file.path) as archive:
+            members = [one for one in archive.infolist() if _IN_FOLDER.fullmatch(Path(one.filename).name)]
+            if not members or {"_rels/.rels", "mimetype"} & set(archive.namelist()):  # a workbook
+                return
+            if len(members) > MAX_ZIPPED_FILES or sum(one.file_size for one in members) > MAX_UNZIPPED_SIZE:
+                raise file.error(
+                    f"A zip file holds at most {MAX_ZIPPED_FILES:,} files and {MAX_UNZIPPED_SIZE >> 30} GB. Unpack it."
+                )
+            if len({Path(one.filename).parent for one in members}) > 1:
+                raise file.error("This zip file holds several folders. Zip each log by itself.")
+            folder = Path(closing.enter_context(tempfile.TemporaryDirectory()))
+            for member in members:
+                with archive.open(member) as content, open(folder / Path(member.filename).name, "wb") as copy:
+                    shutil.copyfileobj(content, copy)
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, EOFError, OSError) as fault:
+        raise file.error(f"This zip file cannot be unpacked ({cause_of(fault)}).") from None
+    first, *others = _files(folder)
+    file.path = folder if others or "/" in members[0].filename and _CSV.fullmatch(first.name) else first
+    file.size = 0 if file.path == folder else first.stat().st_size
+
+
+def zipped(folder: Path) -> IO[bytes]:
+    """The reverse, for keeping a folder as one file. The same content gives the same bytes."""
+    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    with zipfile.ZipFile(copy, "w") as archive:
+        for path in (path for path in _files(folder) if _IN_FOLDER.fullmatch(path.name)):
+            with (
+                path.open("rb") as content,
+                archive.open(zipfile.ZipInfo(f"log/{path.name}"), "w", force_zip64=True) as member,
+            ):
+                shutil.copyfileobj(content, member)
+    copy.seek(0)
+    return copy
 
 
 def bag_parts(folder: Path) -> list[Path]:

@@ -152,7 +152,7 @@ class ULogFolder(_ULogTables):
             return {"timestamp": np.array([])}
         header = content[: content.index(b"\n")].decode().strip()
         separator = header[len("timestamp") :][:1] or ","
-        columns = header.split(separator)
+        columns = [column for column in header.split(separator) if "_padding" not in column]
         target = None if self.wanted.all_topics else self.wanted.target(_topic(name, instance))
         first_steps = {column: str(path_steps(column)[0]) for column in columns}
         kept = needed(set(first_steps.values()), target.fields if target else frozenset())

@@ -61,9 +61,10 @@ def test_a_device_number_that_a_spreadsheet_rounded_is_refused():
             read(content)
 
 
-def test_an_archive_or_a_huge_workbook_is_refused(monkeypatch):
+def test_an_archive_of_other_things_or_a_huge_workbook_is_refused(monkeypatch):
+    assert read(zipped({"log.csv": TEXT})) == read(TEXT)
     with pytest.raises(InputError, match="unpack an archive"):
-        read(zipped({"log.csv": TEXT}))
+        read(zipped({"log.pdf": TEXT}))
     monkeypatch.setattr(grids, "MAX_WORKBOOK_BYTES", 100)
     with pytest.raises(InputError, match="A workbook has at most"):
         read(xlsx(Log=[["time"], [AT]]))

@@ -8,6 +8,7 @@ from django.core.management import call_command
 from infrastructure.errors import InputError
 from tests.support.services import free_port, wait_until
 from tests.support.system import System
+from tests.telemetry.files.logs.support import write_json_mcap
 from tests.workbench import machine_temperature
 from workbench.publishing import sending
 
@@ -17,6 +18,7 @@ RULES = f"""{machine_temperature.RULES}
   - {{key: trucks, variables: {{v: /trucks.v}}, condition: v < 11, hold: 30s}}
   - {{key: vans, variables: {{v: /vans.v}}, condition: v < 11, hold: 30s}}
   - {{key: flying, variables: {{landed: /drone.landed}}, condition: landed == 0, fire: once}}
+  - {{key: both, variables: {{a: /rover/a.v, b: /rover/b.v}}, condition: a and b}}
 topics:
   /far away: {{device_field: id}}
 """
@@ -126,3 +128,11 @@ def test_a_busy_server_gets_the_same_batch_again_when_it_asks(send, monkeypatch)
         server.shutdown()
     assert posts == [(posts[0][0], [{"ts": 1767225600, "temp": 95}])] * 3
     assert waits == [7, 0.4]
+
+
+def test_a_log_is_published_over_http_as_one_device(running, tmp_path):
+    rows = [(0, "/rover/a", {"v": 1, "device_id": 7}), (1, "/rover/b", {"v": 1}), (2, "/rover/a", {"v": 0})]
+    path = write_json_mcap(tmp_path / "monday.mcap", [*rows, (3, "/rover/a", {"v": 1})])
+    call_command("publish", str(path), "--url", running.url, f"--token={running.token}")
+    events = events_after(running, 3, "/rover/a", "both")
+    assert [event["device"] for event in events] == ["monday"] * 2
