@@ -1,4 +1,4 @@
-"""Reads the settings that a user wrote, so that each mistake carries its path."""
+"""Reads the settings that a user wrote, in a generator or a rules file. Each mistake carries its path."""
 
 import math
 from collections.abc import Collection, Iterator
@@ -48,28 +48,22 @@ def output_topic(text: str) -> str:
     return name
 
 
-class Settings:
+class Settings(dict[str, Any]):
     """One object of a config. A setting that is null counts as left out."""
 
     def __init__(self, given: object, what: str, known: Collection[str]) -> None:
         if given is not None and not isinstance(given, dict):
             raise InputError(f'Found {shown(given)}, where {what} needs "name: value" pairs.')
         self.what = what
-        self.given = {name: value for name, value in (given or {}).items() if value is not None}
+        self.update((name, value) for name, value in (given or {}).items() if value is not None)
         for name in given or {}:
             if name not in known:
                 raise not_one_of(name, known, f"a setting of {what}", name)
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.given
-
-    def get(self, name: str) -> Any:
-        return self.given.get(name)
-
     def require(self, *names: str) -> None:
         for name in names:
-            if name not in self.given:
-                raise InputError(f"This is missing, and {self.what} needs it.", name)
+            if name not in self:
+                raise InputError(f'This is missing: {self.what} needs "{name}".', name)
 
     def text(self, name: str, default: str = "") -> str:
         return self._of_type(name, str, default, "text")
@@ -77,7 +71,7 @@ class Settings:
     def flag(self, name: str, default: bool = False) -> bool:
         return self._of_type(name, bool, default, "true or false")
 
-    def items(self, name: str) -> list[Any]:
+    def listed(self, name: str) -> list[Any]:
         return self._of_type(name, list, [], "a list")
 
     def mapping(self, name: str) -> dict[str, Any]:
@@ -92,10 +86,10 @@ class Settings:
     def number(
         self, name: str, default: float = 0, least: float = -math.inf, most: float = math.inf
     ) -> float:
-        value = self.given.get(name, default)
+        value = self.get(name, default)
         if not is_number(value):
             raise InputError(f"{shown(value)} is not a number.", name)
-        if name in self.given and not least <= value <= most:
+        if name in self and not least <= value <= most:
             bound = f"at least {least:,}" if value < least else f"at most {most:,}"
             raise InputError(f"{shown(value)} is out of range. It is {bound}.", name)
         return value
@@ -108,7 +102,7 @@ class Settings:
 
     def duration(self, name: str, default: int = 0) -> int:
         with under(name):
-            return parse_duration(self.given[name]) if name in self.given else default
+            return parse_duration(self[name]) if name in self else default
 
     def topic(self, name: str, default: str = "") -> str:
         text = self.text(name, default)
@@ -116,7 +110,7 @@ class Settings:
             return output_topic(text)
 
     def _of_type(self, name: str, wanted: type, default: Any, description: str) -> Any:
-        value = self.given.get(name, default)
+        value = self.get(name, default)
         if not isinstance(value, wanted):
             raise InputError(f"This takes {description}, not {shown(value)}.", name)
         return value

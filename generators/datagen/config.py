@@ -65,7 +65,7 @@ def parse(written: dict[str, Any], surroundings: Surroundings) -> DatagenConfig:
                 columns[name], is_key = parse_type(text)
             key += [name] * is_key
     source = read_source(settings, columns, replace(surroundings.topic(topic), name=topic))
-    for index, name in enumerate(settings.items("primary_key")):
+    for index, name in enumerate(settings.listed("primary_key")):
         with under("primary_key", index):
             key.append(find_column(name, source.columns))
     table = Table(topic.rpartition("/")[2], topic, source.columns, tuple(dict.fromkeys(key)))
@@ -108,7 +108,7 @@ def _source(
     """The generator's own `seed` and `faults` win over the connector's."""
     overrides = {name: outer.get(name) for name in ("seed", "faults") if name in outer}
     with _in_table(table, overrides):
-        given = Settings(written, "a datagen connector", SOURCE_SETTINGS).given
+        given = Settings(written, "a datagen connector", SOURCE_SETTINGS)
         if "faults" in given and "faults" in overrides:
             raise InputError("The connector has faults too. Keep them in one place.", "faults")
         settings = Settings(given | overrides, "a datagen connector", SOURCE_SETTINGS)

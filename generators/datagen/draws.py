@@ -29,7 +29,7 @@ def picker(column: Column, count: int, step: int = 1) -> Pick:
 
 
 def from_values(column: Column) -> Maker:
-    written = column.settings.items("values")
+    written = column.settings.listed("values")
     if not written:
         raise InputError("The list is empty. Give at least one value.", "values")
     values = []

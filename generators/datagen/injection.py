@@ -52,7 +52,7 @@ def _read_fault(
     any_fault.require("kind")
     kind = any_fault.choice("kind", KIND_SETTINGS, "a kind of fault")
     required, optional = KIND_SETTINGS[kind]
-    settings = Settings(any_fault.given, f"a {kind} fault", (*_SETTINGS, *required, *optional))
+    settings = Settings(any_fault, f"a {kind} fault", (*_SETTINGS, *required, *optional))
     settings.require(*required)
     length, every = settings.duration("length", tick), settings.duration("every")
     if length < tick:

@@ -86,7 +86,7 @@ def _with_waypoints(column: Column) -> Settings:
 
 
 def _read_route(settings: Settings) -> Route:
-    waypoints = settings.items("waypoints")
+    waypoints = settings.listed("waypoints")
     for index, waypoint in enumerate(waypoints):
         with under("waypoints", index):
             _check_waypoint(waypoint)

@@ -122,16 +122,16 @@ def states(column: Column) -> Maker:
         for name, written in table.items():
             with under(name):
                 moves = Settings(written, "this state", written if isinstance(written, dict) else ())
-                sums = list(accumulate(moves.number(target, least=0, most=1) for target in moves.given))
+                sums = list(accumulate(moves.number(target, least=0, most=1) for target in moves))
                 if sums and sums[-1] > 1 + 1e-9:
                     raise InputError(f"These chances add up to {sums[-1]:g}, which is more than 1.")
-                for target in moves.given:
+                for target in moves:
                     if target not in places:
                         raise InputError(
                             f'"{target}" is not one of the states. List it, even with no moves.', target
                         )
                 chances.append(sums)
-                targets.append([*(places[target] for target in moves.given), places[name]])
+                targets.append([*(places[target] for target in moves), places[name]])
                 values.append(literal(column.type, _state_value(column, name)))
     names = pl.Series(values, dtype=column.type.dtype)
 

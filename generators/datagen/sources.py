@@ -71,7 +71,7 @@ def read_source(settings: Settings, columns: dict[str, ColumnType], topic: Topic
 
 
 def _read_schedules(settings: Settings) -> list[Schedule]:
-    written = settings.items("plan") or [{}]
+    written = settings.listed("plan") or [{}]
     if len(written) > MAX_PLANS:
         raise InputError(f"A generator has at most {MAX_PLANS} plans.", "plan")
     schedules = []
@@ -90,7 +90,7 @@ def _read_faults(
     columns: dict[str, ColumnType],
     fleet: list[str],
 ) -> list[Fault]:
-    written = settings.items("faults")
+    written = settings.listed("faults")
     for index, schedule in enumerate(schedules):
         if written and not schedule.period:
             raise InputError('Faults follow the clock, so every plan needs a "rate".', "plan", index, "rate")

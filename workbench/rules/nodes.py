@@ -7,7 +7,8 @@ from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
-from infrastructure.errors import InputError, suggestion
+from generators.settings import Settings
+from infrastructure.errors import InputError
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -56,14 +57,6 @@ class Node:
             raise self._wrong_kind("a whole number")
         return int(self.spelling)
 
-    def choice(self, choices: Collection[str]) -> str:
-        """One of the choices, which are in lower case, typed in any case."""
-        text = self.text()
-        if text.lower() not in choices:
-            hint = suggestion(text, choices)
-            raise self.error(f'"{self.key}" is one of {", ".join(choices)}, not "{text}".{hint}')
-        return text.lower()
-
     def items(self) -> "list[Node]":
         if self.content is None:
             return []
@@ -82,21 +75,15 @@ class Node:
             raise self._wrong_kind('"name: value" pairs')
         return self.content
 
-    def settings(
-        self, what: str, known: Collection[str], required: Collection[str] = ()
-    ) -> "dict[str, Node]":
-        """The settings that have a value. `what` names their owner in errors, such as "a trigger"."""
+    def settings(self, what: str, known: Collection[str], required: Collection[str] = ()) -> "NodeSettings":
+        """`what` names their owner in errors, such as "a trigger"."""
         if self.content is not None and not self.is_mapping:
             raise self.error(f'Found {self._kind}, where {what} needs "name: value" pairs.')
-        for key, node in self.mapping().items():
-            if key not in known:
-                hint = suggestion(key, known) or f" It can have: {', '.join(known)}."
-                raise node.error(f'"{key}" is not a setting of {what}.{hint}')
-        given = {key: node for key, node in self.mapping().items() if node.content is not None}
-        for key in required:
-            if key not in given:
-                raise self.error(f'{what} needs "{key}".')
-        return given
+        with self.locating():
+            given = {key: None if node.content is None else node for key, node in self.mapping().items()}
+            settings = NodeSettings(given, what, known)
+            settings.require(*required)
+        return settings
 
     def at(self, *path: str | int) -> "Node":
         """The node as far along the path as there is one."""
@@ -140,6 +127,14 @@ class Node:
         subject = f'"{self.key}"' if self.key else "This"
         found = f" It has {self._kind}." if self.is_mapping or self.is_list else ""
         return self.error(f"{subject} takes {wanted}.{found}")
+
+
+class NodeSettings(Settings):
+    """Its values are nodes, which read themselves from their spelling: `name: 007` is text, and `yes` is true."""
+
+    def _of_type(self, name: str, wanted: type, default: Any, description: str) -> Any:
+        read = {str: Node.text, bool: Node.flag, list: Node.items, dict: Node.mapping}[wanted]
+        return read(self[name]) if name in self else default
 
 
 def _about(about: str, message: str) -> str:

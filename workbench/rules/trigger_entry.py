@@ -43,47 +43,42 @@ class TriggerEntry:
 
 def read_trigger(node: Node) -> TriggerEntry:
     given = node.settings("a trigger", SETTINGS, required=["key", "variables"])
-
-    def text(setting: str) -> str:
-        return given[setting].text() if setting in given else ""
-
-    key = text("key")
+    key = given.text("key")
     settings: dict[str, Any] = {
-        **{setting: text(setting) for setting in _LOGIC},
-        "fire": text("fire").lower(),
+        **{setting: given.text(setting) for setting in _LOGIC},
+        "fire": given.text("fire").lower(),
         "count": given["count"].whole_number() if "count" in given else None,
-        "creates_event": "creates_event" not in given or given["creates_event"].flag(),
+        "creates_event": given.flag("creates_event", True),
     }
     variables = _read_variables(given["variables"])
-    requested = given["requested_data"].items() if "requested_data" in given else []
-    requested_data = _read_requested_data(key, requested)
+    requested_data = _read_requested_data(key, given.listed("requested_data"))
     rule = build_trigger(
         key,
         {variable.name: variable.field for variable in variables},
-        event_type=text("event_type"),
+        event_type=given.text("event_type"),
         requested_data=tuple(entry.rule for entry in requested_data),
         **settings,
     )
     refuse_pitfalls(rule)
     columns = settings | {
-        "name": text("name") or key,
-        "description": text("description"),
-        "is_active": "is_active" not in given or given["is_active"].flag(),
+        "name": given.text("name") or key,
+        "description": given.text("description"),
+        "is_active": given.flag("is_active", True),
     }
-    event_type = rule.event_type if rule.creates_event else text("event_type")
+    event_type = rule.event_type if rule.creates_event else given.text("event_type")
     return TriggerEntry(rule, columns, event_type, variables, requested_data)
 
 
 def _read_variables(parent: Node) -> list[VariableEntry]:
     variables = []
     for name, node in parent.mapping().items():
-        if node.is_mapping:
-            given = node.settings("a variable", ("field", "name", "description"), required=["field"])
-        else:
-            given = {"field": node}
-        texts = {setting: value.text() for setting, value in given.items()}
-        label = texts.get("name") or name
-        variables.append(VariableEntry(name, texts["field"], label, texts.get("description", "")))
+        if not node.is_mapping:
+            variables.append(VariableEntry(name, node.text(), name, ""))
+            continue
+        given = node.settings("a variable", ("field", "name", "description"), required=["field"])
+        variables.append(
+            VariableEntry(name, given.text("field"), given.text("name") or name, given.text("description"))
+        )
     return variables
 
 
@@ -92,16 +87,15 @@ def _read_requested_data(trigger: str, nodes: list[Node]) -> list[RequestedDataE
     for number, node in enumerate(nodes, 1):
         known = ("name", "description", "destination_url", "payload", "secret_headers")
         given = node.settings("requested data", known, required=["destination_url"])
-        texts = {setting: given[setting].text() for setting in known[:3] if setting in given}
-        name = texts.get("name") or requested_data_name(trigger, number)
+        name = given.text("name") or requested_data_name(trigger, number)
         if name in entries:
             raise node.error(f'trigger "{trigger}" has two requested data named "{name}". Rename one.')
         payload = given["payload"].value if "payload" in given else {}
         with node.at("payload").locating(f'trigger "{trigger}"'):
             check_storable(payload)
         with node.locating(f'trigger "{trigger}"'):
-            rule = RequestedDataRule(name, texts["destination_url"], payload)
-        entries[name] = RequestedDataEntry(rule, texts.get("description", ""), node)
+            rule = RequestedDataRule(name, given.text("destination_url"), payload)
+        entries[name] = RequestedDataEntry(rule, given.text("description"), node)
     return list(entries.values())
 
 

@@ -23,7 +23,7 @@ class AssetModels(Section[ModelSettings]):
                 raise place.error(f'The point "{name}" is given twice. Keep one.')
             with place.locating():
                 points[name] = PointSettings(name, source)
-        description = given["description"].text() if "description" in given else ""
+        description = given.text("description")
         yield node.key, ModelSettings(node.key, tuple(points.values()), description)
 
     def stored(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from generators.assets.registry import AssetSettings, Tags, read_tags, unknown
-from workbench.rules.nodes import Node
+from workbench.rules.nodes import Node, NodeSettings
 from workbench.rules.section import RulesFile, Section, save_changes, without_defaults
 
 
@@ -42,7 +42,7 @@ class Assets(Section[AssetSettings]):
             Asset.objects.filter(device__name=name).delete()
 
 
-def tags_in(settings: dict[str, Node]) -> Tags:
+def tags_in(settings: NodeSettings) -> Tags:
     if (node := settings.get("tags")) is None:
         return {}
     with node.locating():

@@ -32,7 +32,7 @@ class EventTypes(Section[EventTypeEntry]):
         )
         settings = {name: setting.text() for name, setting in given.items()}
         if "level" in given:
-            settings["level"] = given["level"].choice(LEVELS)
+            settings["level"] = given.choice("level", LEVELS, "a level")
         if settings.get("retention", "").lower() == FOREVER:
             del settings["retention"]
         with node.at("retention").locating("retention"):

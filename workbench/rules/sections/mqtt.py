@@ -8,7 +8,7 @@ from gateways.mqtt.access import PROTOCOLS, SECRETS
 from gateways.mqtt.address import parse_address
 from gateways.mqtt.subscription import SubscriptionRule, check_beside
 from infrastructure.errors import InputError
-from workbench.rules.nodes import Node
+from workbench.rules.nodes import Node, NodeSettings
 from workbench.rules.section import (
     HIDDEN,
     Entry,
@@ -41,7 +41,7 @@ class Brokers(Section[BrokerEntry]):
         required = ("name", "address")
         given = node.settings("an MQTT broker", (*required, *_DEFAULTS, "subscriptions"), required)
         name = given["name"].text()
-        columns = _DEFAULTS | {setting: _read(given[setting]) for setting in _DEFAULTS if setting in given}
+        columns = _DEFAULTS | {setting: _read(given, setting) for setting in _DEFAULTS if setting in given}
         with given["address"].locating(f'{self.noun} "{name}"'):
             columns["address"] = str(parse_address(given["address"].text()))
         rules: list[SubscriptionRule] = []
@@ -100,12 +100,12 @@ class Brokers(Section[BrokerEntry]):
         Broker.objects.filter(name__in=names).delete()
 
 
-def _read(setting: Node) -> Any:
-    if setting.key == "protocol":
-        return _OTHER_SPELLINGS.get(setting.text()) or setting.choice(PROTOCOLS)
-    if setting.key == "connections":
-        return setting.whole_number()
-    return setting.flag() if setting.key == "is_active" else setting.text()
+def _read(given: NodeSettings, name: str) -> Any:
+    if name == "protocol":
+        return _OTHER_SPELLINGS.get(given.text(name)) or given.choice(name, PROTOCOLS, "a protocol")
+    if name == "connections":
+        return given[name].whole_number()
+    return given.flag(name) if name == "is_active" else given.text(name)
 
 
 def _read_subscription(node: Node) -> SubscriptionRule:

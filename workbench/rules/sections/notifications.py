@@ -6,7 +6,7 @@ from typing import Any
 
 from data_collection.notifications.rule import LEVELS, NotificationRule
 from infrastructure.errors import InputError, suggestion
-from workbench.rules.nodes import Node
+from workbench.rules.nodes import Node, NodeSettings
 from workbench.rules.section import HIDDEN, RulesFile, Section, hide_secret, save_changes, without_defaults
 
 _DEFAULTS = asdict(NotificationRule())
@@ -28,11 +28,11 @@ class Notifications(Section[NotificationEntry]):
     def read_entry(self, node: Node) -> Iterator[tuple[str, NotificationEntry]]:
         required = ("name", "service_url")
         given = node.settings("a notification", (*required, "is_active", *_DEFAULTS), required)
-        rule = NotificationRule(**{name: _read(given[name]) for name in _DEFAULTS if name in given})
+        rule = NotificationRule(**{name: _read(given, name) for name in _DEFAULTS if name in given})
         name = given["name"].text()
         with node.locating(f'notification "{name}"'):
             rule.check()
-        is_active = "is_active" not in given or given["is_active"].flag()
+        is_active = given.flag("is_active", True)
         yield name, NotificationEntry(name, given["service_url"].text().strip(), is_active, rule)
 
     def stored(self) -> dict[str, Any]:
@@ -76,12 +76,12 @@ class Notifications(Section[NotificationEntry]):
         Notification.objects.filter(name__in=names).delete()
 
 
-def _read(setting: Node) -> Any:
-    if setting.key == "event_types":
-        return frozenset(setting.texts())
-    if setting.key == "level":
-        return setting.choice(LEVELS)
-    return setting.flag() if isinstance(_DEFAULTS[setting.key], bool) else setting.text()
+def _read(given: NodeSettings, name: str) -> Any:
+    if name == "event_types":
+        return frozenset(given[name].texts())
+    if name == "level":
+        return given.choice(name, LEVELS, "a level")
+    return given.flag(name) if isinstance(_DEFAULTS[name], bool) else given.text(name)
 
 
 SECTION = Notifications()

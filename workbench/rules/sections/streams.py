@@ -28,11 +28,10 @@ class Streams(Section[StreamEntry]):
     prunes_first = True
 
     def read_entry(self, node: Node) -> Iterator[tuple[str, StreamEntry]]:
-        given = node.settings("a stream", SETTINGS, ["statement"]) if node.is_mapping else {"statement": node}
-        settings: dict[str, Any] = {
-            name: given[name].text().strip() if name in given else "" for name in SETTINGS
-        }
-        settings["is_active"] = "is_active" not in given or given["is_active"].flag()
+        whole = node if node.is_mapping else replace(node, content={"statement": node})
+        given = whole.settings("a stream", SETTINGS, ["statement"])
+        settings: dict[str, Any] = {name: given.text(name).strip() for name in SETTINGS}
+        settings["is_active"] = given.flag("is_active", True)
         with given["statement"].locating("in the stream's statement"):
             rule = parse_stream(settings["statement"])
         if settings["forward_url"]:
