@@ -4,7 +4,6 @@ from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, repeat
 from operator import attrgetter, itemgetter
 
 import orjson
@@ -58,8 +57,9 @@ class Points:
         )
 
     def payloads_as_json(self) -> bytes:
-        rows = zip(map(attrgetter("opening"), self.keys), self.fields, repeat(b"},"))
-        return b"[%b]" % b"".join(chain.from_iterable(rows))[:-1]
+        parts = [b"},"] * (3 * len(self.keys))  # one join, as each copy of a megabyte counts
+        parts[::3], parts[1::3] = map(attrgetter("opening"), self.keys), self.fields
+        return b"".join([b"[", *parts[:-1], b"}]"]) if parts else b"[]"
 
     def batch(self, topic: str) -> Batch:
         """As from a file: each point is received at its own time."""

@@ -1,5 +1,6 @@
 """The web server: granian."""
 
+import ctypes
 import errno
 import logging
 import multiprocessing
@@ -19,6 +20,7 @@ from tidegate.processes.parent_watch import stop_when_closed
 log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 4096  # for each worker; more wait in the system's queue
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -100,6 +102,14 @@ def _load_application() -> Any:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the handler inherited from granian does nothing here
     if parent := multiprocessing.parent_process():
         stop_when_closed(parent.sentinel)
+    _keep_freed_memory()
     application = import_string(settings.ASGI_APPLICATION)
     log.info("Tidegate is at %s", settings.TIDEGATE_URL)
     return application
+
+
+def _keep_freed_memory() -> None:
+    """Or glibc gives back each batch's few megabytes, and asking for them again takes a sixth of a write's time."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 16 << 20)
