@@ -18,11 +18,12 @@ class TriggerAdmin(ValidatedAdmin):
     list_display = ["key", "rule", "event_type", "health", "events", "error_count"]
     list_filter = ["is_active", "event_type__level"]
     list_select_related = ["event_type"]
-    search_fields = ["key", "name", "condition"]
+    search_fields = ["key", "name", "condition", "expect"]
     actions = ["switch_on", "switch_off", "reset_counts"]
 
     def rule(self, trigger: Trigger) -> str:
-        settings = [f"{name} {value}" for name in ("count", *DURATIONS) if (value := getattr(trigger, name))]
+        shown = ("expect", "count", *DURATIONS, "per")
+        settings = [f"{name} {value}" for name in shown if (value := getattr(trigger, name))]
         return code(" · ".join(filter(None, [trigger.condition, *settings])), 120)
 
     @display(label=_HEALTH_COLOURS)

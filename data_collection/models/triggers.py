@@ -18,10 +18,12 @@ from infrastructure.bulk import insert_rows
 from infrastructure.errors import InputError
 from infrastructure.models.validated import RuleModel, current_author
 from telemetry.fields import FieldRef
+from telemetry.models.devices import attributes_in_use
 from telemetry.models.durations import DurationTextField
 from telemetry.models.zones import Zone, zone_needed_by
 
-SETTINGS = ("condition", "clear", "fire", "count", *DURATIONS)
+SETTINGS = ("condition", "clear", "fire", "count", *DURATIONS, "expect", "match", "per")
+EXPRESSIONS = ("condition", "clear", "expect")
 PART_LISTS = ("condition_variables", "requested_dataset")
 
 # Sent with the new `versions`, and `earlier`, the definition that each trigger had before, by its id.
@@ -40,16 +42,27 @@ class Trigger(RuleModel):
         max_length=10,
         blank=True,
         choices=[(EVERY, "every: at each true evaluation"), (ONCE, "once: one event per episode")],
-        help_text="Unset: once if it has a hold, clear, clear hold or silence, and otherwise every.",
+        help_text="Unset: once if it has a hold, clear, clear hold, silence or window, and otherwise every.",
     )
     hold = DurationTextField(help_text="The condition must stay true this long, such as 30s.")
     clear = models.TextField(blank=True, help_text="Ends the event when true, such as volts > 12")
     clear_hold = DurationTextField(help_text="The event ends only once it has been clear this long.")
     cooldown = DurationTextField(help_text="The least time between two firings for one device.")
     silence = DurationTextField(help_text="Fires when a device is not heard for more than this.")
-    count = models.IntegerField(null=True, blank=True, help_text="Fires on this many true evaluations...")
-    within = DurationTextField(help_text="...within this long, such as 10m.")
+    count = models.IntegerField(null=True, blank=True, help_text="Fires on this many true evaluations.")
+    within = DurationTextField(help_text="The time for the count, or for what is expected, such as 10m.")
     max_age = DurationTextField(help_text="A value older than this is unknown.")
+    expect = models.TextField(
+        blank=True, help_text="What must follow the condition in time, or else it fires."
+    )
+    match = models.JSONField(
+        default=list,
+        blank=True,
+        help_text='Two variables that pair an answer with its wait: ["sent", "answered"].',
+    )
+    per = models.CharField(
+        max_length=200, blank=True, help_text="An attribute. Fleet functions cover the devices that share it."
+    )
 
     creates_event = models.BooleanField(default=True)
     event_type = models.ForeignKey(
@@ -167,12 +180,10 @@ class Trigger(RuleModel):
     def check_rule(self, zones: Collection[str] | None = None) -> None:
         """Raises InputError, and tidies. Its parts need not be saved yet."""
         if pitfalls_of(rule := self.to_rule(zones)):
-            stored: Mapping[str, Any] = (
-                Trigger.objects.filter(pk=self.pk).values("condition", "clear").first() or {}
-            )
+            stored: Mapping[str, Any] = Trigger.objects.filter(pk=self.pk).values(*EXPRESSIONS).first() or {}
             refuse_pitfalls(rule, [name for name, text in stored.items() if text == getattr(self, name)])
         self.name = self.name or self.key
-        self.fire = self.fire.lower()
+        self.fire, self.match, self.per = self.fire.lower(), list(rule.match), rule.per
 
     def after_save(self) -> None:
         if self.creates_event and not self.event_type:
@@ -281,11 +292,16 @@ def _keep_versions(triggers: Collection[Trigger]) -> None:
     versions_kept.send(Trigger, versions=versions, earlier=earlier)
 
 
+@receiver(attributes_in_use)
+def _attributes_grouped_by(**_: Any) -> list[str]:
+    return list(Trigger.objects.exclude(per="").values_list("per", flat=True))
+
+
 @receiver(zone_needed_by)
 def _triggers_using_zone(name: str, **_: Any) -> list[str]:
     users = []
     zones = {name, *Zone.objects.values_list("name", flat=True)}
-    may_use = Q(condition__contains="inside") | Q(clear__contains="inside")
+    may_use = Q(condition__contains="inside") | Q(clear__contains="inside") | Q(expect__contains="inside")
     for trigger in load_with_parts(Trigger.objects.filter(may_use)):
         try:
             expressions = trigger.to_rule(zones).expressions

@@ -1,6 +1,7 @@
 """Finds every mistake in a draft at once, by the models' own rules, and writes nothing."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -9,7 +10,7 @@ from django.core.exceptions import ValidationError
 
 from data_collection.admin.trigger_parts import read_header_lines
 from data_collection.models import EventType, RequestedData, Trigger
-from data_collection.models.triggers import SETTINGS
+from data_collection.models.triggers import EXPRESSIONS, SETTINGS
 from data_collection.trigger_rule import DURATIONS, TriggerRule, build_trigger, check_variable_name
 from infrastructure.errors import InputError
 from infrastructure.storable import check_storable
@@ -35,6 +36,7 @@ class Check:
         self.requested_data: list[RequestedData] = []  # changed or new, but not saved
         self.columns: dict[str, Any] = {
             **{name: draft.texts[name] for name in ("key", "name", "description", *SETTINGS)},
+            "match": re.findall(r"""[^\s,;"'\[\]]+""", draft.texts["match"]),  # bare, or as in a rules file
             "is_active": draft.is_active,
             "creates_event": draft.creates_event,
         }
@@ -72,7 +74,7 @@ class Check:
 
     def _check_settings(self) -> None:
         texts, names = self.draft.texts, [row.name for row in self.draft.variables if row.name]
-        for name in filter(texts.get, ("condition", "clear")):
+        for name in filter(texts.get, EXPRESSIONS):
             with self._at(name, "This "):
                 if pitfall := parse_expression(texts[name], names).pitfall:
                     raise InputError(pitfall)

@@ -53,7 +53,11 @@ class Draft:
         texts = {name: str(getattr(trigger, name, None) or "") for name in TEXTS}
         variables = [part.variable.partition(":") for part in trigger.parts("condition_variables")]
         return cls(
-            texts | {"name": "" if trigger.name == trigger.key else trigger.name},
+            texts
+            | {
+                "name": "" if trigger.name == trigger.key else trigger.name,
+                "match": ", ".join(trigger.match),
+            },
             trigger.is_active,
             trigger.creates_event,
             [VariableRow(name.strip(), source.strip()) for name, _, source in variables],

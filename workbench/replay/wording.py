@@ -10,6 +10,7 @@ from django.utils.safestring import SafeString, mark_safe
 from data_collection.trigger_rule import EVERY, TriggerRule
 from infrastructure.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, to_iso
 from infrastructure.value_text import value_text
+from telemetry.expressions.functions import Kind
 
 MAX_VALUE_LENGTH = 60
 _UNITS = ((DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (SECOND, "s"))
@@ -52,7 +53,13 @@ def rule_in_words(rule: TriggerRule) -> str:
         return (
             f"Fires when a device is silent for over {length(rule.silence)}{unless}. Ends when it is heard."
         )
-    if rule.count:
+    if rule.expect:
+        words = f"Fires when {condition} is true and `{rule.expect.text}` does not follow within {length(rule.within)}"
+        if rule.match:
+            words += (
+                f". An answer counts only if its `{rule.match[1]}` equals the `{rule.match[0]}` of the wait"
+            )
+    elif rule.count:
         words = f"Fires when {condition} has been true {rule.count:,} times within {length(rule.within)}"
     elif rule.hold:
         words = f"Fires when {condition} has been true for {length(rule.hold)}"
@@ -65,4 +72,23 @@ def rule_in_words(rule: TriggerRule) -> str:
         subject, state = (f"`{rule.clear.text}`", "true") if rule.clear else ("it", "false")
         lasting = f"has been {state} for {length(rule.clear_hold)}" if rule.clear_hold else f"is {state}"
         words += f" Ends when {subject} {lasting}."
+    words += _windows_in_words(rule) + _fleet_in_words(rule)
     return words + (f" Ignores values older than {length(rule.max_age)}." if rule.max_age else "")
+
+
+def _windows_in_words(rule: TriggerRule) -> str:
+    lengths = {one.window for part in rule.expressions for one in part.all_inputs.values() if one.window}
+    if not lengths:
+        return ""
+    reach = "up to " * (len(lengths) > 1) + length(max(lengths))
+    return f" Looks back {reach}, so it may be unknown for that long after a device's first message."
+
+
+def _fleet_in_words(rule: TriggerRule) -> str:
+    if not rule.uses(Kind.FLEET):
+        return ""
+    if any(expression.own_variables for expression in rule.expressions):
+        return " Compares each device with " + (
+            f"those of the same `{rule.per}`." if rule.per else "the whole fleet."
+        )
+    return " Judges " + (f"the devices of each `{rule.per}`" if rule.per else "the whole fleet") + " as one."

@@ -9,11 +9,11 @@ from data_collection.trigger_rule import DURATIONS, TriggerRule, build_trigger
 from infrastructure.storable import check_storable
 from workbench.rules.nodes import Node
 
-_LOGIC = ("condition", "fire", "clear", *DURATIONS)
+_LOGIC = ("condition", "fire", "clear", "expect", *DURATIONS, "per")
 SETTINGS = (
     *("key", "name", "description", "is_active", "variables"),
     *_LOGIC,
-    *("count", "creates_event", "event_type", "requested_data"),
+    *("count", "match", "creates_event", "event_type", "requested_data"),
 )
 
 
@@ -48,6 +48,8 @@ def read_trigger(node: Node) -> TriggerEntry:
         **{setting: given.text(setting) for setting in _LOGIC},
         "fire": given.text("fire").lower(),
         "count": given["count"].whole_number() if "count" in given else None,
+        "match": given["match"].texts() if "match" in given else [],
+        "per": given.text("per").strip(),
         "creates_event": given.flag("creates_event", True),
     }
     variables = _read_variables(given["variables"])

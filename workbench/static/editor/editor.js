@@ -64,6 +64,9 @@ const updatePreview = controls && startPreview(form, controls);
 function changed(name) {
   isUnsaved = true;
   showLevel();
+  // Each wait is an event of its own, so the form's default must give way.
+  const { expect, fire } = form.elements;
+  if (name === "expect" && expect.value && fire.value === "once") fire.value = "";
   if (!controls) return;
   check();
   if (!NOT_IN_PREVIEW.includes(name)) updatePreview();
