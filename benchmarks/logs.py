@@ -8,6 +8,7 @@ Give a number of seconds to try another length than 60.
 import json
 import math
 import struct
+import subprocess
 import sys
 import tempfile
 from collections import deque
@@ -24,8 +25,9 @@ from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
-from benchmarks.cost import cost_of, cost_of_command
+from benchmarks.cost import cost_of
 from telemetry.files.options import ReadOptions
+from tests.support.system import PROGRAM
 from workbench.backtest.sources import on_files, open_files
 from workbench.rules.reader import read_rules_file
 
@@ -62,9 +64,12 @@ def write_ulog(path: Path, seconds: int) -> None:
 
 def write_dataflash(path: Path, seconds: int) -> None:
     with path.open("wb") as file:
+        gps = 99, 17, b"GPS", b"QIH", b"TimeUS,GMS,GWk"  # without it, pymavlink reads all to find the date
+        file.write(b"\xa3\x95\x80" + struct.pack("<BB4s16s64s", *gps))
         for n, name in enumerate(NAMES):
             defined = n, 43, name.encode(), b"Qffffffff", b"TimeUS,x,a,b,c,d,e,f,g"
             file.write(b"\xa3\x95\x80" + struct.pack("<BB4s16s64s", *defined))
+        file.write(b"\xa3\x95" + struct.pack("<BQIH", 99, 0, 1, 2399))
         file.writelines(b"\xa3\x95" + struct.pack("<BQ8f", n, at, *[x] * 8) for n, at, x in readings(seconds))
 
 
@@ -108,7 +113,7 @@ def write_json(path: Path, seconds: int) -> None:
 
 def by_pymavlink(path: Path, names: tuple[str, ...]) -> None:
     log = mavutil.mavlink_connection(str(path))
-    while message := log.recv_match(type=names[:2]):
+    while message := log.recv_match(type=list(names[:2])):
         message.to_dict()
     log.close()
 
@@ -170,6 +175,16 @@ def least(work: Callable[..., object], *arguments: object) -> float:
     return min(cost_of(work, *arguments).cpu_seconds for _ in range(ROUNDS))
 
 
+def megabytes(*arguments: object) -> float:
+    """A command's peak memory. A small process starts it, since the peak begins at that of its parent."""
+    starter = (
+        "import resource, subprocess as s, sys; s.run(sys.argv[1:], stdout=s.DEVNULL, check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    peak = subprocess.check_output([sys.executable, "-c", starter, *PROGRAM, *map(str, arguments)])
+    return int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
+
+
 def main() -> None:
     seconds = int(sys.argv[1]) if len(sys.argv) > 1 else SECONDS
     print(f"{'':12}{'library':>10}{'reading':>10}{'backtest':>10}   as multiples of the library's time")
@@ -183,7 +198,7 @@ def main() -> None:
             case = CASES[name]
             short = Path(folder, f"{seconds}-{case.file}")
             rules, long = prepare(case, Path(folder), 10 * seconds)
-            sizes = (cost_of_command("backtest", rules, log)[1] for log in (short, long))
+            sizes = (megabytes("backtest", rules, log) for log in (short, long))
             print(
                 "{:12}{:4.0f} MB of memory, and {:.0f} MB at ten times the length".format(name, *sizes),
                 flush=True,

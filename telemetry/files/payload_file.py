@@ -77,6 +77,15 @@ class PayloadFile:
             else rows
         )
 
+    def span(self) -> list[int]:
+        """The first time and the last, from the time column alone. Empty if no row has one."""
+        assert self.time_column
+        column, ends = self.time_column.anew(), list[int]()
+        for _, payloads in self.blocks([column.path, column.beside]):
+            times = [*ends, *(time for time in column.read_all(payloads) if time is not None)]
+            ends = times and [min(times), max(times)]
+        return ends
+
     def _rows(self, settings: TopicSettings) -> Iterator[Rows]:
         column = self.time_column and self.time_column.anew(self.device_column)
         own = {settings.device_field: self.device_column, settings.time_field: column.path if column else ""}

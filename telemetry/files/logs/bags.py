@@ -12,7 +12,7 @@ from infrastructure.times import NEVER
 from telemetry.files.logs.log import Log, Message, cause_of
 from telemetry.messages import Payload
 
-MAX_CHUNK_SIZE = 2**30  # bytes, unpacked
+MAX_CHUNK_SIZE = 2**29  # bytes, unpacked
 _ZSTD = b"\x28\xb5\x2f\xfd"
 
 Decoder = Callable[[bytes], Payload]

@@ -43,7 +43,7 @@ class BagFolder(Log):
         name = str(Path(self.file.name) / path.name.removesuffix(".zstd"))
         if path.suffix == ".zstd":
             with zstandard.open(path) as content:
-                path = temporary_copy(content, self.closing)
+                path = temporary_copy(content, self.file, self.closing)
         file = self.file.add_part(path, name)
         known = format_of(file)
         assert known  # by its suffix, it is refused otherwise
@@ -56,25 +56,27 @@ class BagFolder(Log):
 class CsvFolder(Log):
     def open(self) -> None:
         self.tables: dict[str, PayloadFile] = {}
-        starts = []
+        times: list[int] = []
         for name, path in csv_files(self.file.path).items():
             topic = self.declare(name)
-            file = InputFile(path, str(Path(self.file.name) / path.name), self.wanted.options.encoding)
+            file = self.file.add_part(path, str(Path(self.file.name) / path.name))
             try:
-                table = self._open_table(self.file.add_part(path, file.name) if topic else file, topic or "/")
-                first = next(table.rows(table.settings(TopicSettings(topic))), None)
+                table = self._open_table(file, topic or "/")
+                times += table.span()  # whether or not a rule reads it
+                first = next(table.rows(table.settings(TopicSettings(topic))), None) if topic else None
             except InputError as fault:
                 if topic and not self.wanted.all_topics:
                     raise
                 if topic:
                     del self.topics[topic]
                     self.file.notes.append(f"{fault} It was left out.")
-                continue
-            starts += [min(first.received)] if first else []  # whether or not a rule reads it
-            if topic and first:
+                first = None
+            if not first:
+                self.file.parts.remove(file)
+            else:
                 self.tables[topic] = table
                 self._check_device(topic, table, first)
-        self.start = min(starts, default=0)
+        self.start, self.end = min(times, default=0), max(times, default=0)
 
     def _open_table(self, file: InputFile, topic: str) -> PayloadFile:
         target = self.wanted.target(topic) or Target(TopicSettings(topic))

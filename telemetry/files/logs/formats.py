@@ -33,7 +33,7 @@ FORMATS = (
     Format("ROS 1 bag", ".bag", rb"#ROSBAG V2\.0\n", "ros1_bag.Ros1Bag"),
     Format("ROS 2 db3", ".db3", rb"SQLite format 3\x00", "db3.Db3"),
     Format("MCAP", ".mcap", rb"\x89MCAP0\r\n", "mcap_file.McapFile"),
-    Format("GPX", ".gpx", rb"(\xef\xbb\xbf)?\s*(<[?!][^<]*+)*<gpx[\s>]", "gpx.Gpx"),
+    Format("GPX", ".gpx", rb"(\xef\xbb\xbf)?\s*(<[?!].*)?<gpx[\s>]", "gpx.Gpx"),
 )
 BAG_FOLDER = Format("ROS bag", "", b"", "folders.BagFolder")
 ULOG_FOLDER = Format("ulog2csv", "", b"", "ulog.ULogFolder")
@@ -70,7 +70,7 @@ def open_log(file: InputFile, known: Format, wanted: Wanted, closing: ExitStack)
     try:
         if file.path.is_file() and file.is_gzipped:  # the libraries seek, and map
             with file.open() as content:
-                file.path = temporary_copy(content, closing)
+                file.path = temporary_copy(content, file, closing)
             file.size = file.path.stat().st_size
         return getattr(import_module(f"{__package__}.{module}"), reader)(file, wanted, closing)
     except InputError:
@@ -81,9 +81,10 @@ def open_log(file: InputFile, known: Format, wanted: Wanted, closing: ExitStack)
         raise file.error(f"This {known.name} log is damaged or cut off ({cause_of(fault)}).") from None
 
 
-def temporary_copy(content: IO[bytes], closing: ExitStack) -> Path:
+def temporary_copy(content: IO[bytes], of: InputFile, closing: ExitStack) -> Path:
     copy = closing.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
-    shutil.copyfileobj(content, copy)
+    while copy.write(content.read(2**20)):
+        of.on_progress()
     copy.flush()
     return Path(copy.name)
 

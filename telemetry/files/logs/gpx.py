@@ -18,6 +18,8 @@ _OPTIONAL = ("elevation", "speed", "course", "satellites", "horizontal_dilution"
 class Gpx(Log):
     def open(self) -> None:
         text = "".join(self.file.pieces())
+        if "<!ENTITY" in text:
+            raise self.file.error("This GPX file defines XML entities, which are not read. Export it again.")
         if not re.search(r"</gpx\s*>", text[-4096:]):
             self.note(CUT_OFF)
             text = "".join(text.rpartition("</trkpt>")[:2]) + "</trkseg></trk></gpx>"

@@ -2,19 +2,18 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from os.path import commonprefix
 from pathlib import Path
 from statistics import median_low
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyulog.core
 
 from infrastructure.times import MICROSECOND, SECOND, YEAR_2000
 from telemetry.fields import path_steps
-from telemetry.files.input_file import InputFile
 from telemetry.files.logs.formats import PX4_WORDS, csv_files
 from telemetry.files.logs.log import CUT_OFF, DAMAGED, ROWS_PER_BLOCK, Log, Source, needed
 from telemetry.files.rows import Rows
@@ -26,7 +25,7 @@ STEADY_TOPICS = ("cpuload", "vehicle_status")  # PX4 logs these from start to en
 MAX_GAP_BEFORE = 5 * SECOND // MICROSECOND
 MAX_GAP_AFTER = 60 * SECOND // MICROSECOND
 MAX_STAMP = 2**51  # microseconds
-MAX_MESSAGE_SIZE = 10_000  # above which pyulog takes an unknown message for damage
+HEADER = 16  # bytes. Each record then starts with its length, its kind and, for data, its topic's number
 
 Columns = dict[str, np.ndarray]  # by flat names, such as `q[0]` and `current.lat`
 
@@ -89,8 +88,7 @@ class _ULogTables(Log):
 
 class ULogFile(_ULogTables):
     def open(self) -> None:
-        with io.BufferedReader(_Watched(self.file), 2**20) as content:
-            log = pyulog.core.ULog(content, _Filter(self.is_needed))
+        log = pyulog.core.ULog(self._needed_records())
         self.types |= {f"/{name}": name for name in (*log.message_formats, TEXT_TOPIC)}
         self.tables = {(data.name, data.multi_id): _with_text(data) for data in log.data_list}
         tagged = (line for lines in log.logged_messages_tagged.values() for line in lines)
@@ -100,15 +98,42 @@ class ULogFile(_ULogTables):
                 "level": np.array([line.log_level_str() for line in lines], object),
                 "message": np.array([line.message.strip() for line in lines], object),
             }
-        with self.file.path.open("rb") as tail:
-            tail.seek(max(0, self.file.size - 3 * MAX_MESSAGE_SIZE))
-            if not _ends_whole(tail.read()):
-                self.note(CUT_OFF)
-            elif log.file_corruption:
-                self.note(DAMAGED)
+        if log.file_corruption:
+            self.note(DAMAGED)
         if lost := sum(dropout.duration for dropout in log.dropouts):
             self.note(f"The logger could not keep up, and lost {lost:,} ms.")
         self.declare_tables(log.start_timestamp)
+
+    def _needed_records(self) -> IO[bytes]:
+        """The log without the other topics. pyulog takes ten times as long to pass them, and tells of no cut."""
+        content, kept, size = self.mapped(), io.BytesIO(), self.file.size
+        if content[HEADER + 2 : HEADER + 3] == b"B" and any(content[HEADER + 11 : HEADER + 19]):
+            return io.BytesIO(content)  # a crash dump was appended, which pyulog finds by its offset
+        unneeded: set[bytes] = set()  # topics' numbers
+        lengths: dict[bytes, int] = {}  # of their records, by the bytes that start them
+        at = shown = kept.write(content[:HEADER])
+        while True:
+            while length := lengths.get(head := content[at : at + 5]):
+                at += length
+            length, kind = 3 + int.from_bytes(head[:2], "little"), head[2:3]
+            if kind and not kind.isupper():  # pyulog looks for where the log goes on
+                kept.write(content[at:])
+                break
+            if at + length > size:
+                if at != size:
+                    self.note(CUT_OFF)
+                break
+            if kind == b"D" and head[3:] in unneeded:
+                lengths[head] = length
+            elif kind == b"A" and not self.is_needed(content[at + 6 : at + length].decode(errors="replace")):
+                unneeded.add(content[at + 4 : at + 6])
+            else:
+                kept.write(content[at : at + length])
+            if (at := at + length) > shown:
+                self.file.reached(at)
+                shown += 2**20
+        kept.seek(0)
+        return kept
 
 
 class ULogFolder(_ULogTables):
@@ -254,35 +279,3 @@ def _values(shape: Any, places: np.ndarray) -> list[Any]:
         for payload, value in zip(payloads, part, strict=True):
             payload[str(name)] = value
     return payloads
-
-
-def _ends_whole(tail: bytes, messages: int = 2) -> bool:
-    """Whether so many messages lead up to the end. pyulog stops at a cut without a word."""
-    return not messages or any(
-        tail[-size - 1] in b"ABCDFILMOPQRS"
-        and int.from_bytes(tail[-size - 3 : -size - 1], "little") == size
-        and _ends_whole(tail[: -size - 3], messages - 1)
-        for size in range(1, min(MAX_MESSAGE_SIZE, len(tail) - 2))
-    )
-
-
-class _Filter:
-    """In place of pyulog's list of names."""
-
-    def __init__(self, is_needed: Callable[[str], bool]) -> None:
-        self.is_needed = is_needed
-
-    def __contains__(self, name: str) -> bool:
-        return self.is_needed(name)
-
-
-class _Watched(io.FileIO):
-    """Shows progress, though pyulog reads a log in one call."""
-
-    def __init__(self, file: InputFile) -> None:
-        super().__init__(file.path)
-        self.file = file
-
-    def readinto(self, buffer: Any) -> int | None:
-        self.file.reached(self.tell())
-        return super().readinto(buffer)

@@ -8,7 +8,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 from google.protobuf import descriptor_pb2, struct_pb2, timestamp_pb2
-from mcap.writer import CompressionType
+from mcap.writer import CompressionType, Writer
 from mcap_protobuf.writer import Writer as ProtobufWriter
 from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
@@ -173,3 +173,29 @@ def test_a_damaged_chunk_of_mcap_is_left_out_and_the_others_are_read(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"row 1", b"row 7"))
     recording, topics = read(path)
     assert [row["text"] for _, row in topics["/a"]] == ["row 0", "row 2"] and "damaged" in notes(recording)
+
+
+@pytest.mark.parametrize(
+    "encoding, language, definition",
+    [
+        ("ros1", "ros1msg", "float64 data"),
+        (
+            "cdr",
+            "ros2idl",
+            f"{'=' * 80}\nIDL: my/msg/Volts\nmodule my {{ module msg {{ struct Volts {{ double data; }}; }}; }};",
+        ),
+    ],
+)
+def test_mcap_with_ros_types_of_its_own(tmp_path, encoding, language, definition):
+    with open(path := tmp_path / "a.mcap", "wb") as file:
+        writer = Writer(file)
+        writer.start()
+        schema = writer.register_schema(
+            "my/Volts" if encoding == "ros1" else "my/msg/Volts", language, definition.encode()
+        )
+        data = b"\0\1\0\0" * (encoding == "cdr") + np.float64(1.5).tobytes()
+        writer.add_message(writer.register_channel("/volts", encoding, schema), START, data, 0)
+        writer.add_message(writer.register_channel("/other", "cbor", 0), START, b"", 0)
+        writer.finish()
+    recording, topics = read(path)
+    assert topics == {"/volts": [(START, {"data": 1.5})]} and "this is cbor" in notes(recording)

@@ -110,6 +110,7 @@ def test_a_folder_of_csv_files_is_one_device_with_a_topic_for_each(tables):
     recording, topics = read(tables, targets(motor=["amps"]))
     assert [row["amps"] for _, row in topics.pop("/motor")] == [2.5, 1.5] and not topics
     assert (recording.name, recording.start) == ("monday", START)
+    assert read(tables, targets(door=["open"]))[0].end == START + 2 * 10**9
     assert '--device-field "device_id"' in notes(recording)
     recording, topics = read(tables)
     assert list(topics) == ["/door", "/motor"] and "parts.csv" in notes(recording)
