@@ -1,13 +1,12 @@
 """A backtest's records as a table, JSON Lines or CSV."""
 
-import csv
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TextIO
 
 import orjson
 
+from infrastructure.spreadsheet import csv_lines
 from infrastructure.value_text import pairs_text
-from telemetry.files.spreadsheet import safe_cell
 from workbench.backtest.records import EventRecord, Records, RowRecord
 from workbench.backtest.text_table import counted, shown_length, shown_time, table_lines
 
@@ -25,11 +24,9 @@ def write_jsonl(records: Iterable[dict[str, Any]], out: TextIO) -> None:
 
 def write_csv(records: Records, out: TextIO, with_rows: bool) -> None:
     columns = (*EVENT_COLUMNS, *(ROW_COLUMNS if with_rows else ()), *LAST_COLUMNS)
-    # A spreadsheet that splits at semicolons would start a cell inside one that is not in quotes.
-    writer = csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n")
     out.write(",".join(columns) + "\n")
     for record in records:
-        writer.writerow(map(safe_cell, map(record.as_json().get, columns)))
+        out.write(csv_lines([map(record.as_json().get, columns)], quoted=True, ending="\n"))
 
 
 def record_lines(records: Records, with_rows: bool = True) -> Iterator[str]:
@@ -40,10 +37,10 @@ def record_lines(records: Records, with_rows: bool = True) -> Iterator[str]:
         yield from _spaced(table_lines(header, lambda: map(_row_cells, records.rows())))
 
 
-def event_lines(events: Callable[[], Iterable[EventRecord]]) -> Iterator[str]:
+def event_lines(events: Callable[[], Iterable[EventRecord]], is_brief: bool = False) -> Iterator[str]:
     times = ("start (UTC)", "into log", "fired", "end", "lasted")
     header = ("run", "trigger", "level", "device", *times, "values", "metadata")
-    return _spaced(table_lines(header, lambda: map(_event_cells, events())))
+    return _spaced(table_lines(header, lambda: (_event_cells(event, is_brief) for event in events())))
 
 
 def _spaced(lines: Iterator[str]) -> Iterator[str]:
@@ -72,7 +69,7 @@ def fault_lines(report: "FaultReport") -> Iterator[str]:
     yield from table_lines(("fault", "device", "at (UTC)", "caught by"), lambda: rows)
 
 
-def _event_cells(event: EventRecord) -> tuple[str, ...]:
+def _event_cells(event: EventRecord, is_brief: bool) -> tuple[str, ...]:
     end = lasted = ""
     if event.end is not None:
         end, lasted = (
@@ -85,6 +82,8 @@ def _event_cells(event: EventRecord) -> tuple[str, ...]:
         end = "open"
     into_log = "" if event.seconds is None else f"{event.seconds:.3f}s"
     times = shown_time(event.start), into_log, shown_time(event.fired), end, lasted
+    if is_brief:
+        times = *times[:2], "", "", lasted or end
     names = event.run, event.trigger, event.level, event.device or ""
     return *names, *times, _pairs(event.values), _pairs(event.metadata)
 

@@ -14,10 +14,12 @@ from infrastructure.times import EARLIEST
 from streams.backtesting import FinalRows
 from telemetry.messages import Batch, OutageMark
 from workbench.backtest.records import Records, RowRecord
+from workbench.backtest.split_engine import SplitEngine, topic_groups
 from workbench.backtest.summary import StreamSummary, Summary, TriggerSummary
-from workbench.rules.reader import RulesFile
+from workbench.rules.section import RulesFile
 
-MESSAGES_PER_STEP = 300
+MESSAGES_PER_STEP = 300  # for each engine
+DEFAULT_URL = "http://localhost:8000"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,14 +39,20 @@ def run_backtest(
     watch: Callable[[Effects, Summary], None] | None = None,
     input_ends: Callable[[], int] = lambda: EARLIEST,
     base_url: str = "",
+    measures: bool = False,
+    split: bool = False,
 ) -> Backtest:
     """The clock stops at `until`, or else at the last `received`. What comes after `until` is left out.
 
     `watch` sees the effects of every few hundred messages, and may raise to stop the run.
     `input_ends` is asked after the last message, for an input that ends with a silence.
     With a `base_url`, for `$EVENT$`, it needs no Django settings.
+    With `measures`, the summary has the engine's, and `watch` must clear their samples.
+    To `split` is faster on a log, but `watch` then sees only the messages of joined topics in order.
     """
-    engine = Engine(rules, base_url or settings.TIDEGATE_URL, keeps_values=False)
+    make = partial(Engine, base_url=base_url or settings.TIDEGATE_URL, keeps_values=False, measures=measures)
+    groups = topic_groups(rules) if split else []
+    engine: Engine | SplitEngine = SplitEngine(rules, groups, make) if len(groups) > 1 else make(rules)
     records = Records()
     summary = Summary({trigger.key: TriggerSummary() for trigger in rules.triggers})
     with FinalRows(rules.streams, rules.topics) as final:
@@ -52,6 +60,7 @@ def run_backtest(
             records.apply(effects.triggers)
             final.keep(effects.accepted, effects.streams, effects.learned)
             summary.add(effects)
+            summary.measures = engine.measures
             if watch:
                 watch(effects, summary)
         records.add_rows(RowRecord(row.stream, row.time, row.tags, row.fields) for row in final.rows())
@@ -63,13 +72,14 @@ def run_backtest(
 
 
 def _run(
-    engine: Engine,
+    engine: Engine | SplitEngine,
     items: Iterable[Batch | OutageMark],
     until: int | None,
     summary: Summary,
     input_ends: Callable[[], int],
 ) -> Iterator[Effects]:
-    waiting = 0
+    engines = engine.engines if isinstance(engine, SplitEngine) else [engine]
+    waiting, step = 0, MESSAGES_PER_STEP * len(engines)
     for item in items:
         if isinstance(item, OutageMark):
             if until is None or item.at <= until:
@@ -80,15 +90,16 @@ def _run(
             summary.first = batch.received_each()[0]
         engine.feed(batch)
         waiting += len(batch.payloads)
-        if waiting >= MESSAGES_PER_STEP:
+        if waiting >= step:
             yield engine.take_effects()
             waiting = 0
     engine.advance(input_ends() if until is None else until)
     summary.last = engine.clock
     engine.finish()
     yield engine.take_effects()
-    describe_fields(engine, summary)
-    _find_impossible(engine, summary)
+    for one in engines:
+        describe_fields(one, summary)
+        _find_impossible(one, summary)
 
 
 def describe_fields(engine: Engine, summary: Summary) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from cacher.engine import Effects
+from data_collection.firing.measures import Measure
 from telemetry.messages import Batch, Rejection
 from telemetry.topics import Example
 from workbench.backtest.records import EventRecord
@@ -47,6 +48,7 @@ class Summary:
     impossible: list[str] = field(default_factory=list)  # why triggers can never fire
     rejections: list[Rejection] = field(default_factory=list)  # the first of them
     streams: dict[str, StreamSummary] = field(default_factory=dict)  # by name
+    measures: dict[str, Measure] = field(default_factory=dict)  # by trigger key, if they were asked for
 
     @property
     def late(self) -> int:

@@ -2,16 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from infrastructure.errors import suggestion
 from infrastructure.times import format_duration, parse_duration
 from workbench.rules.nodes import Node
-from workbench.rules.section import Section, save_changes, without_defaults
+from workbench.rules.section import RulesFile, Section, save_changes, without_defaults
 from workbench.verify.requirement import COUNTS, TIMES, RequirementRule
-
-if TYPE_CHECKING:
-    from workbench.rules.reader import RulesFile
 
 SETTINGS = ("name", "trigger", *COUNTS, *TIMES, "description")
 
@@ -30,7 +27,7 @@ class Requirements(Section[RequirementRule]):
                     settings[name] = parse_duration(setting.value)
         yield settings["name"], RequirementRule(**settings)
 
-    def check(self, file: "RulesFile") -> None:
+    def check(self, file: RulesFile) -> None:
         triggers = file.sections.get("triggers", {})
         for entry in file.entries(self.key):
             if (key := entry.item.trigger) not in triggers:
@@ -46,7 +43,8 @@ class Requirements(Section[RequirementRule]):
 
         entries = {}
         for row in Requirement.objects.select_related("trigger"):
-            entry = {name: getattr(row, name) for name in SETTINGS} | {"trigger": row.trigger.key}
+            entry = {name: getattr(row, name) for name in SETTINGS}
+            entry["trigger"] = row.trigger.key
             entry |= {name: format_duration(entry[name]) for name in TIMES if entry[name] is not None}
             entries[row.name] = without_defaults(entry)
         return entries
@@ -59,7 +57,7 @@ class Requirements(Section[RequirementRule]):
         settings["trigger_id"] = Trigger.objects.get(key=settings.pop("trigger")).pk
         save_changes(Requirement.objects.filter(name=item.name).first() or Requirement(), **settings)
 
-    def prune(self, names: list[str], file: "RulesFile") -> None:
+    def prune(self, names: list[str], file: RulesFile) -> None:
         from workbench.verify.models import Requirement
 
         Requirement.objects.filter(name__in=names).delete()

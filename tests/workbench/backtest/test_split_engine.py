@@ -1,0 +1,43 @@
+import random
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from telemetry.messages import Batch, OutageMark
+from tests.cacher.random_fleet import random_messages, random_rules
+from tests.support.effort import EFFORT
+from workbench.backtest import running
+from workbench.backtest.split_engine import topic_groups
+
+
+def separable_rules(chance):
+    while True:
+        rules = random_rules(chance)
+        apart = (one for one in rules.triggers if len(one.topic_keys) == 1 or chance.random() < 0.3)
+        triggers = tuple(replace(one, requested_data=()) for one in apart)
+        devices = tuple(one for one in rules.devices if not one.expected_on)
+        rules = replace(rules, triggers=triggers, devices=devices, streams=())
+        if len(topic_groups(rules)) > 1:
+            return rules
+
+
+@pytest.mark.parametrize("seed", range(12 * EFFORT))
+def test_split_engines_find_what_one_finds(seed, monkeypatch):
+    chance = random.Random(seed)
+    monkeypatch.setattr(running, "MESSAGES_PER_STEP", chance.choice([3, 300]))
+    rules, items = separable_rules(chance), []
+    for received, topic, payload in random_messages(chance, 400):
+        received -= 10**10 * (chance.random() < 0.01)
+        items.append(Batch(topic, [payload], [received], [received] if seed % 2 else None))
+        if chance.random() < 0.005:
+            items.append(OutageMark(received, "web", ended=chance.random() < 0.5))
+
+    def found(split):
+        backtest = running.run_backtest(rules, items, measures=True, split=split)
+        summary, measures = backtest.summary, backtest.summary.measures.items()
+        events = Counter(map(repr, backtest.records.events()))
+        peaks = {key: (one.was_known, one.peaks) for key, one in measures}
+        return events, peaks, summary.triggers, summary.messages, summary.last
+
+    assert found(split=True) == found(split=False)
