@@ -28,7 +28,9 @@ class TriggerChanges:
         self._event_types: dict[str, EventType] = {}
         self._parts: dict[int, Any] = {}  # new or edited, by id(), in the order in which they get their ids
         self._dropped: list[Any] = []
-        links = Trigger.requested_dataset.through.objects.values_list("requesteddata_id", flat=True)
+        links = Trigger.objects.filter(requested_dataset__isnull=False).values_list(
+            "requested_dataset", flat=True
+        )
         self._users = Counter(links)  # how many triggers have each requested data, by its id
 
     def variable(self, trigger: Trigger, name: str, field: str, /, **labels: str) -> ConditionVariable:

@@ -10,9 +10,4 @@ SIGN_EVERY = 10 * SECOND
 
 
 def give_sign_of_life() -> None:
-    Counter.objects.bulk_create(
-        [Counter(WORKER_SEEN, time.time_ns())],
-        update_conflicts=True,
-        unique_fields=["name"],
-        update_fields=["value"],
-    )
+    Counter.store({WORKER_SEEN: time.time_ns()})
