@@ -19,9 +19,9 @@ from cacher.engine import Engine, Rules
 from data_collection.firing.trigger import TraceStep
 from data_collection.trigger_rule import EVERY, ONCE, TriggerRule
 from infrastructure.times import EARLIEST, MAX_DURATION
-from telemetry.expressions import Expression, Unknown
+from telemetry.expressions import Expression, Kind, Unknown
 from telemetry.messages import Batch, OutageMark
-from telemetry.topic_names import pulsar_name
+from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
 from telemetry.values import as_number
 from workbench.tuning.scoring import Firings
 
@@ -144,8 +144,23 @@ class Evaluations:
 
     def _each(self, expression: Expression, evaluate: Callable[[dict[str, Any]], Any]) -> Iterator[Any]:
         names = list(expression.inputs)
-        rows = zip(*map(self._inputs.get, names), strict=True) if names else repeat((), len(self.times))  # type: ignore[arg-type]
+        rows = zip(*map(self._inputs.get, names), strict=True) if names else repeat((), len(self.times))
         return map(evaluate, map(dict, map(zip, repeat(names), rows)))
+
+
+def is_traceable(rule: TriggerRule) -> bool:
+    """Whether one trace serves for all its limits and holds: they must not change what it is given, or when."""
+    functions = {one.function for expression in rule.expressions for one in expression.inputs.values()}
+    windows = {
+        name for one in rule.expressions for name, own in one.inputs.items() if own.kind is Kind.WINDOW
+    }
+    return not (
+        rule.silence
+        or rule.expect
+        or pulsar_name(EVENTS_TOPIC) in rule.topic_keys
+        or functions & {"since", "time_true"}  # a timer runs where they cross the limit
+        or (rule.max_age and windows and (len(windows) > 1 or rule.has_fallback))  # two kinds of timer
+    )
 
 
 def _is_plain(value: Any) -> bool:
@@ -206,9 +221,11 @@ def _traced(
 
     def probe(key: str, is_true: bool, **settings: Any) -> TriggerRule:
         parts = [ast.Constant(is_true), *(expression.tree for expression in rule.expressions)]
-        tree = ast.BoolOp(ast.Or() if is_true else ast.And(), parts)
-        condition = Expression(key, tree) if rule.expressions else Expression(key, parts[0])
-        return TriggerRule(key, rule.variables, condition, key, max_age=rule.max_age, **settings)
+        tree = ast.BoolOp(ast.Or() if is_true else ast.And(), parts) if rule.expressions else parts[0]
+        condition = Expression(" ".join([key, *(one.text for one in rule.expressions)]), tree)
+        return TriggerRule(
+            key, rule.variables, condition, key, max_age=rule.max_age, per=rule.per, **settings
+        )
 
     probes = [probe(_AGES, True, fire=ONCE, hold=MAX_DURATION)] if rule.max_age else []
     probes.append(probe(_MESSAGES, False, fire=rule.fire))

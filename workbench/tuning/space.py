@@ -53,7 +53,7 @@ class Variations:
     def __init__(self, rule: TriggerRule, options: Sequence[str] = ()) -> None:
         self.rule = rule
         numbers = [*_numbers_in(rule, "condition"), *_numbers_in(rule, "clear")]
-        self.takes_hold = not (rule.count or rule.silence)
+        self.takes_hold = not (rule.count or rule.silence or rule.expect)
         self.given: dict[Any, list[Any]] = {}  # by HOLD, or by a number's value
         for option in options:
             try:
@@ -72,7 +72,7 @@ class Variations:
             raise InputError("Write it as hold=0,1h,4h or as 60=40:80:2, where 60 is a number in the rule.")
         if name.lower() == HOLD:
             if not self.takes_hold:
-                raise InputError("A trigger with a count or a silence cannot have a hold.")
+                raise InputError("A trigger with count, silence or expect cannot have a hold.")
             return HOLD, _listed(values, parse_duration)
         try:
             value = float(name)
@@ -132,7 +132,7 @@ class Space:
         parsed: Any = {
             name: parse_expression(text.decode(), self.rule.variables) for name, text in texts.items()
         }
-        return replace(self.rule, hold=hold, fire=ONCE if hold else self.rule.fire, **parsed)
+        return replace(self.rule, hold=int(hold), fire=ONCE if hold else self.rule.fire, **parsed)
 
     def _values(self, number: Number, evaluations: Evaluations) -> list[float]:
         seen = np.empty(0)

@@ -14,10 +14,9 @@ from data_collection.trigger_rule import TriggerRule
 from infrastructure.errors import InputError, suggestion
 from infrastructure.times import NEVER, format_duration
 from telemetry.messages import Batch, OutageMark
-from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
 from workbench.backtest.running import run_backtest
 from workbench.backtest.text_table import counted, shown_time
-from workbench.tuning.evaluations import Evaluations
+from workbench.tuning.evaluations import Evaluations, is_traceable
 from workbench.tuning.scoring import Firings, Label, Score, Scorer
 from workbench.tuning.search import Search
 from workbench.tuning.space import Point, Space, Variations, number_text
@@ -120,12 +119,7 @@ class Tuner:
         self.unseen = Scorer(labels, self.devices, start=self.split)
         lengths = [label.end - label.start for label in labels if label.start < self.split]
         self.space = Space(variations, self.evaluations, median_high(lengths))
-        # One trace cannot serve where a candidate changes what the trigger is given, or when.
-        self.is_quick = not (
-            self.rule.silence
-            or any(number.is_in_input for number in variations.numbers)
-            or pulsar_name(EVENTS_TOPIC) in self.rule.topic_keys
-        )
+        self.is_quick = is_traceable(self.rule) and not any(one.is_in_input for one in variations.numbers)
 
     def run(self, tries: int = TRIES, shown: int = SHOWN) -> Tuning:
         """The quick scores only choose the candidates. Where a backtest disagrees, backtests search again."""

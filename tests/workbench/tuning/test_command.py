@@ -203,6 +203,9 @@ def test_only_the_number_changes_in_the_text(tune, condition, vary, expected):
         {"condition": "abs(t - 20) < 1"},
         {"condition": "t > prev(t) * 3 or t == 70"},
         {"condition": "any(one > 90 for one in [t, 0])"},
+        {"condition": 'min_over(t, "20s") > 90'},
+        {"condition": 'time_true(t > 60, "1m") > 500'},
+        {"condition": "fleet_max(t) > 90"},
         {"condition": "t > 90", "count": 3, "within": "30s"},
         {"condition": "t > 90", "clear": "t < 10", "clear_hold": "20s", "cooldown": "1m", "max_age": "15s"},
     ],
@@ -210,6 +213,19 @@ def test_only_the_number_changes_in_the_text(tune, condition, vary, expected):
 def test_it_tunes_other_kinds_of_trigger(tune, kind):
     trigger = {name: value for name, value in (HOT | kind).items() if value}
     assert score(tune(trigger=trigger).records[0]) == (2, 0, 0)
+
+
+def test_a_number_inside_a_window_is_searched_only_when_it_is_named(tune):
+    trigger = HOT | {"condition": 'always(t > 90, "20s")'}
+    left = tune(trigger=trigger)
+    assert score(left.records[0]) == (0, 2, 0) and "stayed as they are: 90" in left.err
+    assert score(tune("--vary", "90=60,75", trigger=trigger).records[0]) == (2, 0, 0)
+
+
+def test_it_tunes_the_condition_that_starts_a_wait(tune):
+    trigger = HOT | {"fire": "every", "expect": "t < 60", "within": "30s"}
+    [best] = tune("--top", 1, trigger=trigger).records
+    assert score(best) == (2, 0, 0) and best["hold"] == "0s"
 
 
 def test_it_tunes_a_trigger_on_a_streams_rows(tune):

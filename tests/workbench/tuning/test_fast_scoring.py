@@ -1,6 +1,7 @@
 """The quick firings equal the engine's, and the quick score equals a count by the definition."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from infrastructure.times import EARLIEST, NEVER, SECOND, parse_time
 from telemetry.messages import Batch
 from telemetry.topics import TopicSettings
 from tests.support.effort import EFFORT
-from workbench.tuning.evaluations import Evaluations
+from workbench.tuning.evaluations import Evaluations, is_traceable
 from workbench.tuning.scoring import Firings, Label, Score, Scorer
 from workbench.tuning.space import Space, Variations
 from workbench.tuning.tuning import Replay
@@ -32,6 +33,12 @@ CONDITIONS = (
     "default(y, 9) > 5 and age(x) < 3",
     "x / y > 1.5",
     "any(item > 6 for item in [x, y])",
+    'mean_over(x, "4s") > 5',
+    'max_over(x, "2s") > 7 or count_over(z, "3s") < 1',
+    'default(min_over(y, "2s"), 9) > 6',
+    "since(x > 7) > 3",
+    "x > fleet_mean(x) + 1",
+    "fleet_max(y) > 6",
     "y is None or x > 6",
 )
 ODD_VALUES = (None, "7", "unavailable", "broken", True, 2**60, float("nan"), [1])
@@ -45,8 +52,10 @@ def random_rule(choose):
     settings |= {name: value for name, value in options.items() if choose.random() < 0.4}
     if choose.random() < 0.2:
         settings |= {"count": choose.randint(1, 3), "within": choose.randint(1, 8)}
-    text = settings["condition"] + settings.get("clear", "")
-    return build_trigger("k", {name: ref for name, ref in VARIABLES.items() if name in text}, **settings)
+    text = " ".join([settings["condition"], settings.get("clear", "")])
+    return build_trigger(
+        "k", {name: ref for name, ref in VARIABLES.items() if re.search(rf"\b{name}\b", text)}, **settings
+    )
 
 
 def random_messages(choose):
@@ -78,7 +87,7 @@ def test_the_quick_firings_are_the_engines(seed):
         replay = Replay(
             Rules((*topics, TopicSettings("/site", "none", "none"))), list(random_messages(choose))
         )
-        start = random_rule(choose)
+        start = next(filter(is_traceable, iter(lambda: random_rule(choose), None)))
         evaluations = Evaluations(replay.around, start, replay.items)
         space = Space(Variations(start), evaluations, label_length=10 * SECOND)
         for rule in (start, *(space.rule_at(tuple(map(choose.randrange, space.sizes))) for _ in range(4))):
