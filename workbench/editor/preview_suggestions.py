@@ -7,6 +7,7 @@ from django.http import QueryDict
 
 from infrastructure.errors import InputError
 from infrastructure.times import parse_time
+from telemetry.expressions import Kind
 from workbench.editor.preview import PreviewResult
 from workbench.replay.wording import as_html
 from workbench.tuning.output import cells, summary_lines
@@ -33,6 +34,9 @@ def suggestions(
 ) -> dict[str, Any]:
     """Only devices with a mark count, since nobody has said where the others should fire."""
     assert outcome.replay
+    expressions = variations.rule.expressions
+    if variations.rule.uses(Kind.FLEET) and not any(one.own_variables for one in expressions):
+        labels = [label._replace(device=None) for label in labels]  # its events are those of no one device
     marked = {label.device for label in labels}
     try:
         tuner = Tuner(outcome.replay, variations, labels, None if None in marked else marked, seconds)

@@ -51,6 +51,12 @@ def test_readings_that_came_late_are_scored_by_the_engine(past, suggest, monkeyp
     assert re.search("Use volts < [0-9.]+ [0-9]+s 2 of 2 0 ", suggest(**marks((190, 270), (690, 770))))
 
 
+def test_a_mark_on_one_device_serves_a_trigger_on_the_whole_fleet(past, suggest):
+    past.volts(VOLTS)
+    words = suggest(condition="fleet_min(volts) < 11", **marks((190, 270), (690, 770)))
+    assert "Use fleet_min(volts) < 11 20s 2 of 2 0" in words
+
+
 def test_text_in_a_rule_stays_text(past, suggest):
     past.volts(VOLTS)
     suggest(condition='volts < 11 and volts != "<img src=x>"', **marks((190, 270)))

@@ -222,12 +222,6 @@ def test_a_number_inside_a_window_is_searched_only_when_it_is_named(tune):
     assert score(tune("--vary", "90=60,75", trigger=trigger).records[0]) == (2, 0, 0)
 
 
-def test_it_tunes_the_condition_that_starts_a_wait(tune):
-    trigger = HOT | {"fire": "every", "expect": "t < 60", "within": "30s"}
-    [best] = tune("--top", 1, trigger=trigger).records
-    assert score(best) == (2, 0, 0) and best["hold"] == "0s"
-
-
 def test_it_tunes_a_trigger_on_a_streams_rows(tune):
     query = "CREATE STREAM slow INTO db..slow ON SELECT min(t) AS low FROM db..m GROUP BY time(20s)"
     trigger = HOT | {"variables": {"t": "/db/slow.low"}}

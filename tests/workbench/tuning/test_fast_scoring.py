@@ -15,7 +15,7 @@ from tests.support.effort import EFFORT
 from workbench.tuning.evaluations import Evaluations, is_traceable
 from workbench.tuning.scoring import Firings, Label, Score, Scorer
 from workbench.tuning.space import Space, Variations
-from workbench.tuning.tuning import Replay
+from workbench.tuning.tuning import Replay, Tuner
 
 T0 = parse_time("2026-01-05T10:00:00Z")
 VARIABLES = {"x": "/a.x", "y": "/a.y", "z": "/b.z", "shared": "/site.level"}
@@ -121,3 +121,13 @@ def test_the_score_is_as_defined(seed):
         assert score == Score(
             len(waits), len(own) - len(waits), false, sum(waits) // len(waits) if waits else None
         )
+
+
+def test_a_trigger_that_cannot_be_traced_is_searched_by_the_engine():
+    """Only the wait that begins with 7 is both unanswered and inside the label."""
+    times = [T0 + second * SECOND for second in range(0, 80, 10)]
+    batch = Batch("/a", [{"x": x} for x in (0, 3, 3, 0, 7, 7, 0, 0)], times, times)
+    rule = build_trigger("k", {"x": "/a.x"}, condition="x > 9", expect="x == 0", within="15s")
+    tuning = Tuner(Replay(Rules(), [batch]), Variations(rule), [Label(times[4], times[6])]).run()
+    best = tuning.candidates[0]
+    assert (best.score.mistakes, best.settings["condition"], best.rule.hold) == ((0, 0), "x > 5", 0)
