@@ -163,9 +163,8 @@ def changes() -> None:
         while not running.ask("SELECT count(*) FROM data_collection_event WHERE trigger_key = 'now'"):
             time.sleep(0.02)
         seconds = time.perf_counter() - started
-        print(
-            f"300 rules, to their first event: {seconds:.1f} s, as parsing {seconds / parsing / 1e6:.1f} million messages"
-        )
+        millions = seconds / parsing / 1e6
+        print(f"300 rules, to their first event: {seconds:.1f} s, as parsing {millions:.1f} million messages")
 
         steady, is_over = running.batches(8, repeat(300)), threading.Event()
 
@@ -184,9 +183,8 @@ def changes() -> None:
             time.sleep(5)
         is_over.set()
         sender.join()
-        print(
-            f"applying 2,000 rules: commits pause for {max(gaps):.1f} s, {max(gaps) / ordinary:.0f} times the usual {ordinary * 1000:.0f} ms"
-        )
+        usual = f"{max(gaps) / ordinary:.0f} times the usual {ordinary * 1000:.0f} ms"
+        print(f"applying 2,000 rules: commits pause for {max(gaps):.1f} s, {usual}")
 
         rules = orjson.loads(many)
         rules["triggers"][0]["description"] = "Edited."
@@ -208,9 +206,8 @@ def large() -> None:
             longest = max(longest, *gaps)
             sizes.append(megabytes(system, "message_cacher"))
         rows = running.ask("SELECT sum(messages) FROM telemetry_topic WHERE name LIKE '/minutes/%'")
-        print(
-            f"50,000 devices: {300_000 / statistics.median(seconds):,.0f} messages/s; the cacher has at most {max(sizes):.0f} MB"
-        )
+        rate = 300_000 / statistics.median(seconds)
+        print(f"50,000 devices: {rate:,.0f} messages/s; the cacher has at most {max(sizes):.0f} MB")
         print(f"with {rows:,} windows closed, the longest pause between commits is {longest:.1f} s")
         system.kill_all()
         started = time.perf_counter()

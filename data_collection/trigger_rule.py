@@ -130,7 +130,8 @@ def build_trigger(
     if not isinstance(key, str) or not _KEY.fullmatch(key):
         raise InputError(f'"{key}" cannot be a key. Use up to 100 letters, digits, "_", "-" and ".".', "key")
     refs = _parse_variables(key, variables)
-    lengths = {name: _duration(key, name, text) for name, text in durations.items() if text not in ("", None)}
+    given_lengths = {name: text for name, text in durations.items() if text not in ("", None)}
+    lengths: dict[str, Any] = {name: _duration(key, name, text) for name, text in given_lengths.items()}
     given = {
         name for name, value in {**lengths, "clear": clear, "count": count, "expect": expect}.items() if value
     }

@@ -186,6 +186,8 @@ class Engine:
                 if isinstance(item, Rejection):
                     self._reject(item)
                 elif isinstance(item, FieldsFound):
+                    if item.received > self.clock:
+                        deque(self._advance(item.received), 0)
                     self._take_fields(topic, item, counts)
                 else:
                     counts.messages += len(item.payloads)
@@ -259,6 +261,8 @@ class Engine:
                 name, payloads, received, [row.time for row in run], [row.series for row in run], origin
             )
             batch.derived = True
+            if name in watched and not depth:
+                yield from self._run_timers(received[0])
             for topic, part in self._read(batch):
                 yield from self._evaluate(topic, part, 0, len(part.payloads), depth)
 

@@ -20,7 +20,8 @@ from telemetry.cache.layout import Row
 from telemetry.deliveries import event_deliveries
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch, OutageMark, Rejection
-from telemetry.models import Device, LastValues, Topic, Zone
+from telemetry.models import LastValues, Topic, Zone
+from telemetry.models.devices import load_devices
 
 CacheUpdate = tuple[Iterator[Row], list[tuple[str, str]]]  # the last values written, and those removed
 
@@ -38,7 +39,7 @@ def load_rules() -> Rules:
         topics=tuple(topic.to_settings() for topic in Topic.objects.all()),
         triggers=load_triggers(),
         event_types=load_event_types(),
-        devices=tuple(device.to_settings() for device in Device.objects.all()),
+        devices=load_devices(),
         zones=tuple(zone.to_shape() for zone in Zone.objects.all()),
         streams=load_streams(),
     )

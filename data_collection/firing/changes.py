@@ -29,9 +29,7 @@ class RuleChanges:
 
     def __init__(self, triggers: Triggers, saved: dict[str, Any] | None = None) -> None:
         self.triggers, self.context = triggers, triggers.context
-        self._logic: dict[str, list[str]] = (
-            saved["logic"] if saved else {}
-        )  # by trigger: its kind, and a digest
+        self._logic: dict[str, list[str]] = saved["logic"] if saved else {}  # by trigger: kind and digest
         self._attributes: dict[str, str] = saved["attributes"] if saved else {}  # by device: a digest
         self.context.expected = saved["listed"] if saved else {}
         self._changed: set[str] = set()
@@ -86,11 +84,10 @@ class RuleChanges:
         self._changed |= {
             one.key for one in triggers.in_order if self._edited and isinstance(one, GroupTrigger)
         }
-        for trigger in (
-            one for one in triggers.in_order if isinstance(one, WindowTrigger) and one.has_timers
-        ):
-            for device in trigger.devices():
-                trigger.settle(device)
+        for timed in triggers.in_order:
+            if isinstance(timed, WindowTrigger) and timed.has_timers:
+                for device in timed.devices():
+                    timed.settle(device)
         for key, device in context.states.unmark_all():
             trigger = triggers.by_key[key]
             trigger.on_change(
@@ -168,10 +165,10 @@ class RuleChanges:
                 if found := select(state, active, active.holding & everyone) | aging:
                     concerned[state.device] |= found
         for device in sorted(concerned, key=lambda name: name or ""):
-            for trigger in map(self.triggers.in_order.__getitem__, bits(concerned[device])):
-                assert isinstance(trigger, ConditionTrigger)
-                if trigger.newest(device) and (device is not None or trigger.serves_no_device):
-                    trigger.evaluate(device, trigger.clock(device, now), now, Cause())
+            for one in map(self.triggers.in_order.__getitem__, bits(concerned[device])):
+                assert isinstance(one, ConditionTrigger)
+                if one.newest(device) and (device is not None or one.serves_no_device):
+                    one.evaluate(device, one.clock(device, now), now, Cause())
 
     def _list_expected(self, devices: Mapping[str, DeviceSettings], now: int) -> None:
         before = self.context.expected

@@ -325,7 +325,7 @@ def _needs_no_check(tree: ast.expr) -> bool:
     nodes = list(ast.walk(tree))
     return sum(isinstance(node, ast.Mult) for node in nodes) < 5 and all(
         isinstance(node, _UNCHECKED)
-        or (isinstance(node, ast.Constant) and abs(node.value) < MAX_USUAL)  # type: ignore[arg-type, operator]
+        or (isinstance(node, ast.Constant) and abs(node.value) < MAX_USUAL)  # type: ignore[arg-type]
         or (isinstance(node, ast.Call) and ast.unparse(node.func) == "abs")
         for node in nodes
     )

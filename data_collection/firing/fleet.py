@@ -206,7 +206,7 @@ class FleetValues:
 
 
 class GroupTrigger(ConditionTrigger):
-    """All its variables lie inside `fleet_` functions. A group takes the place of the device; the whole fleet is None."""
+    """All its variables lie inside `fleet_` functions. A group stands for the device; the whole fleet is None."""
 
     _speaker: tuple[str | None] | None = None  # the device whose message is being evaluated
 

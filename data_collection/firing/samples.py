@@ -28,9 +28,7 @@ class Series:
         self.kind, self.length, self.blank = kind, length, kind(length)
         self.by_device: dict[str | None, Window] = {}
         self.timed = 0  # the bits of the triggers that are evaluated by its timers
-        self.journal: list[
-            Any
-        ] = []  # since it was last saved: a device, a time and a sample, again and again
+        self.journal: list[Any] = []  # since it was saved: a device, a time and a sample, repeated
         self.is_edited = False  # in a way that the journal does not hold
 
     def bind(self, reader: BoundTrigger, expression: Expression) -> None:
@@ -81,9 +79,7 @@ class Samples:
 
     def __init__(self) -> None:
         self.by_key: dict[str, Series] = {}
-        self._stored: dict[
-            str, list[int]
-        ] = {}  # by key: its records, the size of its snapshot, and that of the rest
+        self._stored: dict[str, list[int]] = {}  # by key: its records, the snapshot's size, the journal's
         self._restored: dict[str, list[Any]] = {}
 
     def install(self, triggers: list[BoundTrigger]) -> None:
@@ -233,14 +229,14 @@ class WindowTrigger(ConditionTrigger):
         timers.set(self.key, device, moment if is_ahead else self._arrival_due(device))
         for topic in self.fields:
             if state := topic.states.get(device):
-                state.due = min(
-                    state.due, moment if is_ahead else EARLIEST
-                )  # or else each message may move it
+                state.due = min(state.due, moment if is_ahead else EARLIEST)  # then each message may move it
 
     def next_due(self, device: str | None) -> int:
         return min(super().next_due(device), self._next_moment(device))
 
     def _next_moment(self, device: str | None) -> int:
+        if device is None and not self.serves_no_device:
+            return NEVER
         woke, moment = self.states.get(self.key, device).woke, NEVER
         for series, limits in self._timers:
             if (window := series.window(device)) is not series.blank:

@@ -7,10 +7,10 @@ total. So a sample costs the same however long the window is, and nothing is eve
 import math
 import operator
 from bisect import bisect_right
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import reduce
 from itertools import accumulate
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from sortedcontainers import SortedList
 
@@ -25,7 +25,7 @@ TOO_MANY = Unknown(f"has more than {MAX_SAMPLES:,} samples. Shorten it", is_erro
 
 class Window:
     __slots__ = ("first", "head", "is_cut", "items", "length", "time", "times", "value")
-    takes: ClassVar[Literal["number", "truth", "anything"]] = "number"
+    takes: ClassVar[str] = "number"  # or "truth", or "anything"
     ages: ClassVar[bool] = False  # whether the passing of time alone can give it another known value
 
     def __init__(self, length: int) -> None:
@@ -86,7 +86,7 @@ class Window:
 
 class Total(Window):
     __slots__ = ("newer", "older")
-    combine: Callable[[Any, Any], Any] = operator.add
+    combine: Any = operator.add  # two totals into one
     if_empty: ClassVar[Any] = TOO_FEW
 
     def __init__(self, length: int) -> None:
@@ -185,7 +185,7 @@ class Slope(Total):
     __slots__ = ("origin",)
 
     @staticmethod
-    def combine(one: Any, other: Any) -> Any:  # type: ignore[override]
+    def combine(one: Any, other: Any) -> Any:
         (m, t, x, tt, tx, xx), (n, u, y, uu, uy, yy) = one, other
         share, dt, dx = n / (m + n), u - t, y - x
         weight = m * share

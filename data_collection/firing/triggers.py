@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
@@ -164,7 +163,7 @@ class Triggers:
     def of(self, topic: TopicState) -> TopicTriggers:
         if topic not in self._ready:
             measured = [series for measure in (self.measures or {}).values() for series in measure.series]
-            stages = [self.samples.by_key.values(), self.fleet_values, measured]
+            stages: list[Any] = [self.samples.by_key.values(), self.fleet_values, measured]
             series = [[one for one in stage if topic in one.reader.fields] for stage in stages]
             self._ready[topic] = TopicTriggers(topic, self.reading(topic), series, self.is_fast)
         return self._ready[topic]

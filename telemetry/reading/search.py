@@ -33,6 +33,7 @@ class FieldsFound:
     settings: TopicSettings
     keyed_by: str
     last_messages: list[list[Any]] = field(default_factory=list)  # of the new devices: payload, time, arrival
+    received: int = 0  # the arrival of the message that showed it, if that is in the middle of a batch
 
 
 @dataclass(slots=True)
@@ -40,9 +41,7 @@ class FieldSearch:
     settings: TopicSettings = field(default_factory=lambda: TopicSettings(""))
     is_joined: bool = False  # a rule reads the topic with another, and so may mean it to be shared
     has_changed: bool = False
-    doubts: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # by setting: the fields that it may have to be
+    doubts: dict[str, list[str]] = field(default_factory=dict)  # by setting: the candidates
     looks: int = 0
     next_look: int = EARLIEST
     unnamed: int = 0  # messages seen with no usual name for a device
@@ -50,12 +49,8 @@ class FieldSearch:
     evidence: DeviceEvidence | None = None
     next_weighing: int = EARLIEST
     time_on_trial: str = ""  # used, but not stored until it is seen to advance
-    trial: dict[str, list[int]] = field(
-        default_factory=dict
-    )  # by device: that time, since when, and how often
-    still: dict[str, dict[str, list[int]]] = field(
-        default_factory=dict
-    )  # the trials of those that stood still
+    trial: dict[str, list[int]] = field(default_factory=dict)  # by device: that time, since when, how often
+    still: dict[str, dict[str, list[int]]] = field(default_factory=dict)  # trials of times that stood still
 
     def configure(self, settings: TopicSettings) -> None:
         if settings != self.settings and self.settings.name:

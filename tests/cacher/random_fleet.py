@@ -146,11 +146,14 @@ def random_trigger_settings(chance):
             {"clear_hold": "5s", "hold": "1s"},
             {"silence": "6s"},
             {"silence": "9s"},
+            {"expect": "z > 4", "within": "3s"},
+            {"expect": "z > 2 and x > 0", "within": "8s", "match": ["x", "z"]},
             {"fire": "once", "max_age": "3s"},
         ]
     )
     settings["condition"] = random_condition(chance)
     text = " ".join(settings.get(name, "") for name in ("condition", "clear", "expect"))
+    settings |= {"per": "limit"} if "fleet_" in text and chance.random() < 0.3 else {}
     words = "".join(letter if letter.isalpha() else " " for letter in text).split()
     return settings | {"variables": {name: ref for name, ref in VARIABLES.items() if name in words}}
 
