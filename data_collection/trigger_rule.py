@@ -55,6 +55,12 @@ class TriggerRule:
         return any(expression.uses(kind) for expression in self.expressions)
 
     @property
+    def judges_groups(self) -> bool:
+        """Whether it is evaluated for the whole fleet, or for each group of `per`, in place of each device."""
+        is_own = self.silence or self.expect or any(one.own_variables for one in self.expressions)
+        return self.uses(Kind.FLEET) and not is_own
+
+    @property
     def has_fallback(self) -> bool:
         """Whether an unknown value may give it another known result."""
         return any("default" in expression.text for expression in self.expressions)

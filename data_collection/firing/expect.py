@@ -25,27 +25,28 @@ class ExpectTrigger(ConditionTrigger):
     def evaluate(self, device: str | None, at: int, now: int, cause: Cause) -> None:
         rule, before, values = self.rule, self.before_step(device), self.values(device, at, cause)
         sent, answered = rule.match or ("", "")
-        waits = self.states.get(self.key, device).waits
-        if waits and self._is_true(rule.expect, values, cause):
+        waits, traced = self.states.get(self.key, device).waits, []
+        if (waits or before) and (answers := self._truth(rule.expect, values, cause)) is not None:
             name = self._name_in(answered, device, cause)
-            if name in waits and not (cause.late_row and at < waits[name][0]):
+            if is_answered := answers and name in waits and not (cause.late_row and at < waits[name][0]):
                 self._remove(device, name)
-        if self._is_true(rule.condition, values, cause) and not (cause.late_row or cause.retained):
-            self._start(device, self._name_in(sent, device, cause), at, cause)
+            traced.append(("answered" if is_answered else "unmatched" if answers else "refusal", name))
+        if self._truth(rule.condition, values, cause) and not (cause.late_row or cause.retained):
+            name = self._name_in(sent, device, cause)
+            traced.append(("running" if name in waits else "began", name))
+            self._start(device, name, at, cause)
         self.settle(device)
         if before:
-            self.after_step(before, device, at, at, cause)
+            self.after_step(before, device, at, at, cause, *traced)
 
     def run_due(self, device: str | None, until: int, now: int) -> None:
         while (due := self.next_due(device)) <= until and due < NEVER:
-            before = self.before_step(device)
-            start, self._due_values, overrides, depth = self._remove(
-                device, next(iter(self.states.get(self.key, device).waits))
-            )
+            before, name = self.before_step(device), next(iter(self.states.get(self.key, device).waits))
+            start, self._due_values, overrides, depth = self._remove(device, name)
             self.fire(device, start, due, now, Cause(payload=overrides, depth=depth))
             self.settle(device)
             if before:
-                self.after_step(before, device, due, due, Cause())
+                self.after_step(before, device, due, due, Cause(), ("expired", name))
 
     def next_due(self, device: str | None) -> int:
         first = next(iter(self.states.get(self.key, device).waits.values()), None)
@@ -67,11 +68,11 @@ class ExpectTrigger(ConditionTrigger):
             else super().value_of(ref, device, cause)
         )
 
-    def _is_true(self, expression: Expression | None, values: dict[str, Any], cause: Cause) -> bool:
-        """Only for a message that carries one of its variables."""
+    def _truth(self, expression: Expression | None, values: dict[str, Any], cause: Cause) -> bool | None:
+        """None for a message that carries none of its variables."""
         assert expression
         sources = (self.sources[name] for name in expression.variables if name in self.sources)
-        return any(cause.carries(*source) for source in sources) and expression.truth(values) is True
+        return expression.truth(values) is True if any(cause.carries(*one) for one in sources) else None
 
     def _name_in(self, variable: str, device: str | None, cause: Cause) -> str | None:
         """Of a wait: 7 and "7" are one. Without `match` there is one wait."""

@@ -56,6 +56,9 @@ class TraceStep(NamedTuple):
     since: int | None  # when the condition turned true, if it is open or waiting to fire
     counted: int  # towards `count`
     cooled_at: int | None  # when the cooldown ends, if it had fired before
+    # Of `expect`, with the name of each wait: "began", "running" already, "answered", "expired", an answer that is
+    # "unmatched", or a "refusal", which is a message that does not make `expect` true.
+    waits: tuple[tuple[str, str | None], ...] = ()
 
     @property
     def result(self) -> bool | Unknown:
@@ -247,7 +250,7 @@ class BoundTrigger:
         return self.context.actions.health(self.key).fired, self.states.get(self.key, device).is_open
 
     def after_step(
-        self, before: tuple[int, bool], device: str | None, time: int, at: int, cause: Cause
+        self, before: tuple[int, bool], device: str | None, time: int, at: int, cause: Cause, *waits: Any
     ) -> None:
         state, rule, trace = self.states.get(self.key, device), self.rule, self.context.trace
         last = [fired for fired in (state.fired, state.fired_late) if fired is not None and fired <= time]
@@ -259,7 +262,8 @@ class BoundTrigger:
         for name, series in self.computed.items():  # how much of its length a window has had
             if self.inputs[name].window and (window := series.window(device)).times:
                 values[f"filled:{name}"] = min(at - window.first, window.length)
-        trace.append(TraceStep(time, device, rule, values, fired, before[1], *stood))
+            values |= {f"{what}:{name}": value for what, value in series.named(device).items()}
+        trace.append(TraceStep(time, device, rule, values, fired, before[1], *stood, waits))
 
     def _source(self, ref: FieldRef) -> Source:
         topic = self.context.topics[ref.topic_key]

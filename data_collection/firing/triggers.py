@@ -120,7 +120,7 @@ def _sample_and_select(
 def _kind_of(rule: TriggerRule) -> type[BoundTrigger]:
     if rule.silence or rule.expect:
         return SilenceTrigger if rule.silence else ExpectTrigger
-    if rule.uses(Kind.FLEET) and not any(expression.own_variables for expression in rule.expressions):
+    if rule.judges_groups:
         return GroupTrigger
     return WindowTrigger if rule.uses(Kind.WINDOW) else ConditionTrigger
 
