@@ -1,6 +1,7 @@
 """What came off the bus, as what the engine takes."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -13,7 +14,7 @@ from telemetry.bus.contract import CHECKED, Arrival, MessageRun
 from telemetry.bus.heartbeat import FIRST
 from telemetry.line_protocol.entries import batch_of
 from telemetry.messages import Batch, OutageMark, Rejection
-from telemetry.payloads import parse_each, parse_json
+from telemetry.payloads import MAX_DEPTH, has_long_number, parse_each, parse_json
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +95,11 @@ def _decode(arrival: Arrival | MessageRun) -> Iterator[Input]:
 
 
 def _decode_run(run: MessageRun) -> Iterator[Input]:
+    array = b"[%b]" % b",".join(run.bodies)
+    with suppress(orjson.JSONDecodeError):
+        if _are_shallow(run.bodies) and not has_long_number(array):
+            yield Batch(run.topic, list(map(orjson.loads, run.bodies)), run.received, body=array)
+            return
     parsed = parse_each(run.bodies)
     start = 0
     for place in [place for place, value in enumerate(parsed) if type(value) is InputError]:
@@ -103,3 +109,11 @@ def _decode_run(run: MessageRun) -> Iterator[Input]:
         start = place + 1
     if start < len(parsed):
         yield Batch(run.topic, parsed[start:], run.received[start:])
+
+
+def _are_shallow(bodies: list[bytes]) -> bool:
+    """Sure of it, by their length or else by their brackets."""
+    longest = max(map(len, bodies))
+    return longest <= 2 * MAX_DEPTH or (
+        longest < 20_000 and max(body.count(b"{") + body.count(b"[") for body in bodies) <= MAX_DEPTH
+    )

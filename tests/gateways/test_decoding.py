@@ -4,9 +4,11 @@ import orjson
 import pytest
 
 from cacher.live import decoding
+from infrastructure.errors import InputError
 from telemetry.bus.contract import Arrival, MessageRun
 from telemetry.bus.intake import checked_entry, json_entry
 from telemetry.messages import Rejection
+from telemetry.payloads import parse_each
 
 DEEP = b'{"a":%b}' % (b"[" * 200 + b"]" * 200)
 
@@ -29,3 +31,16 @@ def test_joined_batches_keep_their_bytes():
     [batch] = decoding.decode([Arrival(json_entry("/a", body), 5) for body in bodies])
     assert batch.payloads == [{"x": 1.5}, {"x": None}, [2], 7, {"x": 3}] == orjson.loads(batch.body)
     assert b"1.50" in batch.body
+
+
+@pytest.mark.parametrize(
+    "odd", [b'{"x": 2.50}', b'{"x": NaN}', b'{"x": 123456789012345678901}', b"[1, 2]", b"1, 2", b"", DEEP]
+)
+def test_a_producers_bytes_are_kept_only_where_they_are_its_messages(odd):
+    bodies = [b'{"x": "%b"}' % (b"a" * 300), odd, b'{"x": 3}']
+    inputs = decoding.decode([MessageRun("/a", bodies, [5, 6, 7])])
+    batches = [item for item in inputs if not isinstance(item, Rejection)]
+    expected = [value for value in parse_each(bodies) if not isinstance(value, InputError)]
+    assert [payload for batch in batches for payload in batch.payloads] == expected
+    assert all(orjson.loads(batch.body) == batch.payloads for batch in batches if batch.body)
+    assert bool(batches[0].body) == (odd in (b'{"x": 2.50}', b"[1, 2]"))

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 BATCH_BYTES = 2 << 20
 BATCHES_AHEAD = 4
+_STAMPED_AT_ONCE = 64
 # The broker may name a last message that it will never send: one that expired, or was acknowledged before.
 SECONDS_UNTIL_GONE = 10
 
@@ -139,7 +140,7 @@ class Partition:
         return unseen
 
     def _stamps_for(self, messages: list[RawMessage]) -> list[int]:
-        stamps = [message.publish_timestamp() * MILLISECOND for message in messages]
+        stamps = _publish_times(messages)
         now = time.time_ns()
         if max(stamps) > now:
             # A clock is ahead. Calling its messages "now" would put the rest of a backlog behind them.
@@ -161,7 +162,7 @@ class Partition:
         messages, stamps = self.messages[:count], self.stamps[:count]
         del self.messages[:count], self.stamps[:count]
         self._to_acknowledge = messages[-1]
-        return Stretch(self.topic, messages, [message.data() for message in messages], stamps)
+        return Stretch(self.topic, messages, list(map(type(messages[0]).data, messages)), stamps)
 
     def settle(self) -> bool:
         """Brings `position` and `read_to` up to what was handed out. True if that reaches the end."""
@@ -188,3 +189,15 @@ class Partition:
             f"{self.consumer.topic()} does not hold the message that the cacher read last. "
             "The broker was wiped, restored or replaced."
         )
+
+
+def _publish_times(messages: list[RawMessage]) -> list[int]:
+    """A producer's batch is one entry with one time, so most of its messages need not be asked."""
+    times: list[int] = []
+    for start in range(0, len(messages), _STAMPED_AT_ONCE):
+        some = messages[start : start + _STAMPED_AT_ONCE]
+        if place_of(some[0])[:2] == place_of(some[-1])[:2]:
+            times += [some[0].publish_timestamp() * MILLISECOND] * len(some)
+        else:
+            times += [message.publish_timestamp() * MILLISECOND for message in some]
+    return times
