@@ -5,7 +5,7 @@ from django.template.loader import render_to_string
 from django.utils.html import escape
 
 from infrastructure.errors import InputError
-from telemetry.expressions import parse_expression
+from telemetry.expressions import Kind, parse_expression
 from telemetry.expressions.functions import FUNCTIONS
 
 MANUAL = Path(__file__).parents[2] / "docs/triggers.md"
@@ -45,3 +45,8 @@ def test_an_unknown_function_lists_those_that_exist(name, meant):
         parse_expression(f"{name}(x)", ["x"])
     hint = f' Did you mean "{meant}"?' if meant else ""
     assert f"not a function.{hint} There are: {', '.join(FUNCTIONS)}." in refused.value.message
+
+
+@pytest.mark.parametrize("kind", Kind)
+def test_the_manual_lists_the_functions_of_the_table(kind):
+    assert f"{table_of(kind)}\n" in f"{MANUAL.read_text()}\n", f"docs/triggers.md needs:\n{table_of(kind)}"
