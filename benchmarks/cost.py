@@ -1,6 +1,5 @@
 """What a piece of work costs, in this process or as a `tidegate` command."""
 
-import os
 import subprocess
 import sys
 import time
@@ -8,6 +7,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tests.support.system import PROGRAM
+
+# A process's peak memory starts at that of its parent, so a small one starts the command.
+_MEASURE = """
+import os, sys, time
+started = time.perf_counter()
+silent = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=silent), 0)
+print(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+sys.exit(status != 0)
+"""
 
 
 class Cost(NamedTuple):
@@ -23,12 +32,9 @@ def cost_of(work: Callable[..., object], *arguments: object) -> Cost:
 
 def cost_of_command(*arguments: object) -> tuple[Cost, float, str]:
     """Also its peak memory in megabytes, and what it wrote to standard error."""
-    started = time.perf_counter()
-    command = [*PROGRAM, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        said = process.stderr.read() if process.stderr else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(said)
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime), megabytes, said
+    command = [sys.executable, "-S", "-c", _MEASURE, *PROGRAM, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    seconds, cpu_seconds, memory = map(float, done.stdout.split())
+    return Cost(seconds, cpu_seconds), memory / (2**20 if sys.platform == "darwin" else 2**10), done.stderr

@@ -120,8 +120,9 @@ def main() -> None:
                 f"memory{' with a report' * bool(options)}: {sizes[0]:.0f} MB; ten times as long: {sizes[1]:.0f} MB"
             )
         logs = [folder / f"run{number}.bag" for number in range(RUNS)]
-        for log in logs:
-            log.hardlink_to(long)
+        bag.write(logs[0], 4 * SECONDS)
+        for log in logs[1:]:
+            log.hardlink_to(logs[0])
         one, two = (cost_of_command("verify", rules, *logs, "--jobs", jobs)[0].seconds for jobs in (1, 2))
         print(f"{RUNS} logs: {one:.2f} s on one core, {two:.2f} s on two: {two / one:.2f}")
         print(

@@ -3,9 +3,11 @@
 import multiprocessing
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
@@ -70,6 +72,13 @@ def _serve(work: Work, pipe: Connection, inherited: list[Connection]) -> None:
         other.close()
     os.dup2(2, 1)  # what a library prints must not get among the results
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends them
+
+    def send(is_done: bool, value: Any) -> None:
+        try:
+            pipe.send((is_done, value))
+        except ConnectionError:
+            sys.exit()  # which `work` does not take for a fault of its own
+
     with suppress(EOFError, ConnectionError):
         while True:
-            pipe.send((True, work(pipe.recv(), lambda share: pipe.send((False, share)))))
+            send(True, work(pipe.recv(), partial(send, False)))
