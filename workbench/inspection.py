@@ -42,7 +42,11 @@ class FieldSummary:
             ):
                 self.texts[value[:60] if kind is str else str(value).lower()] = None
         elif known:
-            ends = [min(known), max(known), *([] if self.least is None else [self.least, self.most])]
+            ends: list[Any] = [
+                min(known),
+                max(known),
+                *([] if self.least is None else [self.least, self.most]),
+            ]
             self.least, self.most = min(ends), max(ends)
 
 
@@ -84,7 +88,7 @@ class TopicSummary:
             return
         kinds = set(map(type, values))
         for kind in sorted(kinds, key=str):
-            own = values if len(kinds) == 1 else [value for value in values if type(value) is kind]
+            own: Any = values if len(kinds) == 1 else [value for value in values if type(value) is kind]
             if kind is dict:
                 columns = defaultdict(list)
                 for name, value in chain.from_iterable(map(dict.items, own)):

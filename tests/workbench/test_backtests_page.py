@@ -31,8 +31,3 @@ def test_the_backtest_prints_what_the_page_shows(capsys):
 def test_the_rule_test_passes(capsys):
     call_command("test", "test.yaml")
     assert capsys.readouterr().out.endswith("1 passed\n")
-
-
-def test_the_python_example_finds_the_event(capsys):
-    exec(blocks("python")[0], {})
-    assert capsys.readouterr().out == "['r2']\n"

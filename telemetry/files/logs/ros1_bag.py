@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import IO
+from typing import BinaryIO
 
 from rosbags.rosbag1.reader import Header, ReaderError, RecordType, read_uint32
 
@@ -34,7 +34,7 @@ class Ros1Bag(Bag):
             self.note(CUT_OFF)
             self.read_through()
 
-    def _read_index(self, content: IO[bytes], bag: Header) -> None:
+    def _read_index(self, content: BinaryIO, bag: Header) -> None:
         if not content.seek(bag.get_uint64("index_pos")):
             return
         chunks, times = [], []
@@ -42,15 +42,17 @@ class Ros1Bag(Bag):
             self._add_connection(Header.read(content, RecordType.CONNECTION), content)
         for _ in range(bag.get_uint32("chunk_count")):
             chunk = Header.read(content, RecordType.CHUNK_INFO)
-            counts = dict(struct.iter_unpack("<II", content.read(min(read_uint32(content), 2**20))))
+            counts: dict[int, int] = dict(
+                struct.iter_unpack("<II", content.read(min(read_uint32(content), 2**20)))
+            )
             if len(counts) != chunk.get_uint32("count"):
                 return
             times += [chunk.get_time("start_time"), chunk.get_time("end_time")] if counts else []
             chunks += [] if counts.keys().isdisjoint(self.channels) else [chunk.get_uint64("chunk_pos")]
         self.chunks, self.start, self.end = chunks, min(times, default=0), max(times, default=0)
 
-    def _add_connection(self, header: Header, content: IO[bytes]) -> None:
-        details, number = Header.read(content), header.get_uint32("conn")  # type: ignore[arg-type]
+    def _add_connection(self, header: Header, content: BinaryIO) -> None:
+        details, number = Header.read(content), header.get_uint32("conn")
         if number not in self.known:
             self.known.add(number)
             name = ros_type(details.get_string("type"))
@@ -67,11 +69,11 @@ class Ros1Bag(Bag):
                 content.seek(position)
                 yield from self._next_record(content)
 
-    def _next_record(self, content: IO[bytes]) -> Iterator[tuple[int, int, bytes]]:
+    def _next_record(self, content: BinaryIO) -> Iterator[tuple[int, int, bytes]]:
         """The chunk that was being written has no size yet, so its messages follow it as records of their own."""
         start = self.file.position = content.tell()
         try:
-            header, size = Header.read(content), read_uint32(content)  # type: ignore[arg-type]
+            header, size = Header.read(content), read_uint32(content)
         except ReaderError:
             if self.chunks is not None:
                 raise

@@ -26,6 +26,8 @@ MAX_GAP_BEFORE = 5 * SECOND // MICROSECOND
 MAX_GAP_AFTER = 60 * SECOND // MICROSECOND
 MAX_STAMP = 2**51  # microseconds
 HEADER = 16  # bytes. Each record then starts with its length, its kind and, for data, its topic's number
+MAX_RECORD_SIZE = 10_000
+_RECORD = re.compile(rb"(?s)(?=.[\x00-\x26][ADFILMOPQS])")
 
 Columns = dict[str, np.ndarray]  # by flat names, such as `q[0]` and `current.lat`
 
@@ -105,35 +107,51 @@ class ULogFile(_ULogTables):
         self.declare_tables(log.start_timestamp)
 
     def _needed_records(self) -> IO[bytes]:
-        """The log without the other topics. pyulog takes ten times as long to pass them, and tells of no cut."""
-        content, kept, size = self.mapped(), io.BytesIO(), self.file.size
-        if content[HEADER + 2 : HEADER + 3] == b"B" and any(content[HEADER + 11 : HEADER + 19]):
-            return io.BytesIO(content)  # a crash dump was appended, which pyulog finds by its offset
-        unneeded: set[bytes] = set()  # topics' numbers
-        lengths: dict[bytes, int] = {}  # of their records, by the bytes that start them
+        """Only whole records of what is needed. pyulog is slow past the others, and can loop for ever on damage."""
+        content, kept, end = self.mapped(), io.BytesIO(), self.file.size
+        is_needed: dict[bytes, bool] = {}  # by a topic's number
+        lengths: dict[bytes, int] = {}  # of the others' records, by the bytes that start them
         at = shown = kept.write(content[:HEADER])
         while True:
             while length := lengths.get(head := content[at : at + 5]):
                 at += length
             length, kind = 3 + int.from_bytes(head[:2], "little"), head[2:3]
-            if kind and not kind.isupper():  # pyulog looks for where the log goes on
-                kept.write(content[at:])
-                break
-            if at + length > size:
-                if at != size:
+            if at < end and kind and not (kind.isupper() and 3 < length <= MAX_RECORD_SIZE):
+                self.note(DAMAGED)
+                at = _next_record(content, at + 1)
+                continue
+            if at + length > end:
+                if at != end == self.file.size:
                     self.note(CUT_OFF)
-                break
-            if kind == b"D" and head[3:] in unneeded:
-                lengths[head] = length
-            elif kind == b"A" and not self.is_needed(content[at + 6 : at + length].decode(errors="replace")):
-                unneeded.add(content[at + 4 : at + 6])
-            else:
-                kept.write(content[at : at + length])
+                kept.seek(0)
+                return kept
+            record, is_kept = content[at : at + length], kind in b"FLCO"
+            if kind == b"D" and head[3:] in is_needed:
+                if not (is_kept := is_needed[head[3:]]):
+                    lengths[head] = length
+            elif kind == b"A":
+                is_kept = is_needed[record[4:6]] = self.is_needed(record[6:].decode(errors="replace"))
+            elif kind == b"B" and at == HEADER:  # flags, then where a crash dump was appended
+                end = min(end, int.from_bytes(record[19:27], "little") or end)
+                record, is_kept = record[:19].ljust(length, b"\0"), True
+            if is_kept:
+                kept.write(record)
             if (at := at + length) > shown:
                 self.file.reached(at)
                 shown += 2**20
-        kept.seek(0)
-        return kept
+
+
+def _next_record(content: Any, start: int) -> int:
+    """The first place from which several records follow each other."""
+    for found in _RECORD.finditer(content, start):
+        at = found.start()
+        for _ in range(4):
+            at += 3 + int.from_bytes(content[at : at + 2], "little")
+            if not _RECORD.match(content, at):
+                break
+        else:
+            return found.start()
+    return len(content)
 
 
 class ULogFolder(_ULogTables):

@@ -169,3 +169,15 @@ def test_a_track_is_found_whatever_the_rules_read(logs, name, topic, is_geograph
     track = read(logs / name, {})[0].track()
     assert (track.topic, track.is_geographic) == (topic, is_geographic)
     assert all(abs(east) < 11 and abs(north) < 64 for _, east, north in track.points)
+
+
+def test_a_ulog_goes_on_after_damage_and_ends_where_a_crash_dump_was_appended(logs, tmp_path):
+    content, wanted = bytearray((logs / "hop.ulg").read_bytes()), targets(vehicle_attitude=["q"])
+    whole = read(logs / "hop.ulg", wanted)[1]["/vehicle_attitude"]
+    content[400_000:404_096] = bytes(4096)
+    content[27], content[35:43] = 1, struct.pack("<Q", len(content) - 7)
+    (path := tmp_path / "hop.ulg").write_bytes(content[:-7] + b"\x0a\x00M" + bytes(10))
+    recording, topics = read(path, wanted)
+    assert len(whole) - 10 < len(topics["/vehicle_attitude"]) < len(whole)
+    assert topics["/vehicle_attitude"][-100] in whole
+    assert "damaged" in notes(recording) and "cut off" not in notes(recording)
