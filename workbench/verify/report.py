@@ -20,7 +20,7 @@ from workbench.verify.output import first_events, shown_number
 from workbench.verify.results import FAIL, NO_DATA, PASS, Chart, Peak, Run, Verdict, shown_seconds
 
 MAX_EVENTS_LISTED = 20  # of each trigger in each run
-MAX_COLUMNS = 9  # with more requirements, each run is a card
+MAX_COLUMNS = 12  # with more requirements, each run is a card
 TIMELINE_STEPS = 4_000  # events that are closer than one of these are drawn as one
 WORDS = {PASS: "Pass", FAIL: "Fail", NO_DATA: "No data"}
 

@@ -226,3 +226,16 @@ def test_a_field_that_is_absent_when_it_matters_is_no_pass(verify, temp, expecte
     text = rules(condition="t > 90 and fan < 1").replace("{t: /m.temp}", "{t: /m.temp, fan: /m.fan}")
     done = verify(text, "a.csv", *JSONL, a_csv=table(20, temp))
     assert done.verdicts["a", "Cool"]["verdict"] == expected and 'reads "fan"' in done.err
+
+
+def test_a_trigger_with_a_requirement_can_be_deleted_in_the_admin_which_names_it(client, user_with, tmp_path):
+    from data_collection.models import Trigger
+    from workbench.verify.models import Requirement
+
+    (tmp_path / "rules.yaml").write_text(rules())
+    call_command("apply", str(tmp_path / "rules.yaml"))
+    client.force_login(user_with("editor"))
+    address = f"/admin/data_collection/trigger/{Trigger.objects.get().pk}/delete/"
+    assert "Requirement: Cool" in client.get(address).text
+    client.post(address, {"post": "yes"})
+    assert not Trigger.objects.exists() and not Requirement.objects.exists()
