@@ -12,7 +12,7 @@ from typing import Any, Self
 import orjson
 
 from infrastructure.storable import storable_json
-from infrastructure.times import NEVER
+from infrastructure.times import EARLIEST, NEVER
 from streams.chains import in_order
 from streams.effects import Correction, Row, StreamEffects
 from streams.rule import StreamRule
@@ -39,7 +39,7 @@ _SOURCE = """
     UNION ALL
     SELECT time, received, tags, fields, rowid, replaces FROM rows
     WHERE topic = :topic AND time >= :start AND time < :end
-    ORDER BY 1, 5
+    ORDER BY 1 {order}, 5
 """
 
 
@@ -130,14 +130,18 @@ class FinalRows:
         self._spool.executemany("UPDATE rows SET fields = NULL WHERE rowid = ?", stale)
         received_by = NEVER if stretch.received_by is None else stretch.received_by
         messages = self._messages(rule.source, start, end, received_by)
-        for row in recompute(rule, grouping, messages, stretch.covers):
+        earlier = self._messages(rule.source, EARLIEST, start, received_by, newest_first=True)
+        for row in recompute(rule, grouping, messages, stretch.covers, earlier):
             self._add_rows([row], "excluded.fields")
         self._spool.executemany("DELETE FROM rows WHERE rowid = ? AND fields IS NULL", stale)
 
-    def _messages(self, topic: str, start: int, end: int, received_by: int) -> Iterator[Message]:
+    def _messages(
+        self, topic: str, start: int, end: int, received_by: int, newest_first: bool = False
+    ) -> Iterator[Message]:
         """As history gives them: by time, and with a later value in place of an earlier one."""
         found = self._spool.execute(
-            _SOURCE, {"topic": topic, "start": start, "end": end, "received_by": received_by}
+            _SOURCE.format(order="DESC" if newest_first else "ASC"),
+            {"topic": topic, "start": start, "end": end, "received_by": received_by},
         )
         for _, records in groupby(found, itemgetter(0)):
             standing: dict[object, Message] = {}
@@ -152,7 +156,7 @@ class FinalRows:
             ):  # rows are kept without their computed fields
                 for message in standing.values():
                     [message.payload] = self._topics[topic].formulas.applied([message.payload])
-            yield from standing.values()
+            yield from reversed(standing.values()) if newest_first else standing.values()
 
 
 def _row_cells(row: Row) -> tuple:

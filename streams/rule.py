@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from infrastructure.errors import InputError, suggestion
+from infrastructure.errors import InputError
 from infrastructure.times import EARLIEST, MAX_DURATION, MILLISECOND
-from streams.aggregates import AGGREGATES
+from streams.grid import Grid, grid_of
 from streams.language import syntax
 from streams.language.conditions import compile_condition
+from streams.language.formulas import Formula, argument_formula, check_known, formula_of, is_function
 from streams.language.spelling import quote, spell
-from streams.language.syntax import Call, Constant, CreateStream, Expression, Name, Select, Wildcard
+from streams.language.syntax import Call, Constant, CreateStream, Expression, Name, Select, Wildcard, walk
+from streams.stepwise import STEPWISE
 from telemetry.fields import MAX_FIELD_LENGTH
 from telemetry.topic_names import is_reserved
 
@@ -22,10 +24,21 @@ SHORTEST_INTERVAL = MILLISECOND
 
 @dataclass(frozen=True, slots=True)
 class Column:
+    """A filter's field, a call, or a formula around calls."""
+
     name: str
-    field: str
-    function: str = ""  # none in a filter
+    field: str  # with a formula, that as it is spelled
+    function: str = ""  # of a call
     argument: float | None = None
+    formula: Formula | None = None  # in a call it reads fields, and around calls the names of `parts`
+    parts: tuple["Column", ...] = ()
+
+    @property
+    def fields(self) -> list[str]:
+        """Those of the source that it reads."""
+        if self.parts:
+            return [name for part in self.parts for name in part.fields]
+        return list(self.formula.inputs) if self.formula else [self.field]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,12 +59,26 @@ class StreamRule:
     changed_at: int = EARLIEST
     # By device, the time of its last row from before that. Windows up to there have closed once already.
     earlier_rows: Mapping[str, int] = field(default_factory=dict, compare=False)
+    timezone: str | None = None
+    grid: Grid = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "grid", grid_of(self.interval or 1, self.offset, self.timezone))
+
+    @property
+    def calls(self) -> list[Column]:
+        return [call for column in self.columns for call in column.parts or [column]]
+
+    @property
+    def carries(self) -> bool:
+        """Whether a row depends on values from before its window."""
+        return any(call.function in STEPWISE for call in self.calls)
 
     def window_start(self, time: int) -> int:
-        return time - (time - self.offset) % self.interval if self.interval else time
+        return self.grid.start(self.grid.number(time))
 
     def window_end(self, start: int) -> int:
-        return start + (self.interval or 1)
+        return self.grid.bounds(start)[1]
 
 
 @lru_cache(maxsize=1024)  # the cacher loads every stream again whenever any rule changes
@@ -98,6 +125,7 @@ def stream_rule(statement: CreateStream, database: str = "", retention: str = ""
         keys=keys,
         all_tags=any(isinstance(key, Wildcard) for key in select.keys),
         delay=statement.delay.length if statement.delay else None,
+        timezone=select.timezone,
     )
 
 
@@ -107,6 +135,9 @@ def _check_clauses(statement: CreateStream) -> None:
         if keyword == "fill":
             if select.fill and select.fill.value != "none":
                 raise place.error("a stream takes only fill(none)", "A window with no value gives no row.")
+        elif keyword == "tz":
+            if not select.interval:
+                raise place.error("tz() needs GROUP BY time()", "A filter has no days to start.")
         elif keyword not in ("SELECT", "FROM", "WHERE", "GROUP BY"):
             raise place.error(f"a stream takes no {keyword}")
     if len(select.sources) > 1:
@@ -138,34 +169,52 @@ def _columns(select: Select, keys: tuple[str, ...]) -> tuple[Column, ...]:
     for written in select.columns:
         if not select.interval and written in (syntax.Column(Wildcard()), syntax.Column(Wildcard("field"))):
             continue
-        column = _call(written) if select.interval else _plain_column(written)
+        column = _window_column(written) if select.interval else _plain_column(written)
         if column.name in (*columns, *keys, "time"):
             raise written.at.error(f"the name {quote(column.name)} is taken", "Give it another with AS.")
         if len(columns) == MAX_COLUMNS:
             raise written.at.error(f"a stream has at most {MAX_COLUMNS} columns")
         columns[column.name] = column
+        if sum(len(each.parts) or 1 for each in columns.values()) > MAX_COLUMNS:
+            raise written.at.error(f"a stream has at most {MAX_COLUMNS} calls")
     return tuple(columns.values())
 
 
 def _plain_column(written: syntax.Column) -> Column:
-    if isinstance(written.expression, Call):
+    if any(isinstance(part, Call) and not is_function(part) for part in walk(written.expression)):
         raise written.at.error("a call needs windows", "Add GROUP BY time(1m), or another interval.")
     field = _field(written.expression)
     return Column(written.alias or field, field)
 
 
-def _call(written: syntax.Column) -> Column:
-    call = written.expression
-    if not isinstance(call, Call):
-        raise written.at.error(f"found {spell(call)[:60]}, expected one call such as mean(v)")
-    if call.function not in AGGREGATES:
-        advice = f"The calls are {', '.join(AGGREGATES)}.{suggestion(call.function[:60], AGGREGATES)}"
-        raise call.at.error(f"undefined function {call.function[:60]}()", advice)
+def _window_column(written: syntax.Column) -> Column:
+    expression = written.expression
+    name = written.alias or "_".join(
+        part.name if isinstance(part, Name) else part.function
+        for part in walk(expression)
+        if isinstance(part, Name | Call)
+    )
+    if isinstance(expression, Call) and not is_function(expression):
+        return _call(name, expression)
+    parts: dict[Expression, Column] = {}
+
+    def name_of(part: Expression) -> str:
+        if not isinstance(part, Call):
+            raise part.at.error(f"found {spell(part)[:60]}, expected a call such as mean(v)")
+        return parts.setdefault(part, _call(str(len(parts)), part)).name
+
+    formula = formula_of(expression, name_of)
+    return Column(name, spell(expression), formula=formula, parts=tuple(parts.values()))
+
+
+def _call(name: str, call: Call) -> Column:
+    check_known(call)
     percent = _percent(call) if call.function == "percentile" else None
     if percent is None and len(call.arguments) != 1:
         raise call.at.error(f"{call.function}() takes one field")
-    field = _field(call.arguments[0])
-    return Column(written.alias or f"{call.function}_{field}", field, call.function, percent)
+    if isinstance(argument := call.arguments[0], Name):
+        return Column(name, _field(argument), call.function, percent)
+    return Column(name, spell(argument), call.function, percent, argument_formula(call))
 
 
 def _percent(call: Call) -> float:

@@ -69,6 +69,7 @@ def _full_name(measurement: Measurement, database: str, retention: str) -> str:
 
 def _described(rule: StreamRule) -> list[str]:
     interval = _go_duration(rule.interval) + (f",{_go_duration(rule.offset)}" if rule.offset else "")
+    interval += f" tz('{rule.timezone}')" if rule.timezone else ""
     return [
         *measurement_name(rule.target),
         rule.name,

@@ -1,14 +1,14 @@
 """Values for the windows in which a call had none, by InfluxDB's rules."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from streams.aggregates import storable
 from streams.influx.plan import Term
 from streams.influx.schema import Schema
 
-_ALWAYS_FLOAT = ("mean", "median", "stddev")
+_ALWAYS_FLOAT = ("mean", "median", "stddev", "time_mean")
 
 
 def fill_for(term: Term, fill: str | float, schema: Schema) -> str | float:
@@ -20,10 +20,11 @@ def fill_for(term: Term, fill: str | float, schema: Schema) -> str | float:
 
 
 def filled(
-    term: Term, known: dict[int, Any], windows: range, fill: str | float, from_start: bool
+    term: Term, known: dict[int, Any], windows: Sequence[int], step: int, fill: str | float, from_start: bool
 ) -> Iterator[Any]:
     """The call's value for each of `windows`, given those that it has, in order of time.
 
+    `step` is the windows' usual length, negative if they run backwards.
     Without `from_start`, which is for a query that has a start, filling begins at the call's first value.
     """
     times = list(known)
@@ -38,7 +39,7 @@ def filled(
         elif fill == "previous":
             yield previous
         elif fill == "linear":
-            yield _between(known, times, window, windows.step)
+            yield _between(known, times, window, step)
         else:
             yield 0 if term.function == "count" else None
 
@@ -51,5 +52,5 @@ def _between(known: dict[int, Any], times: list[int], window: int, step: int) ->
     low, high = known[start], known[end]
     if type(low) not in (int, float) or type(high) not in (int, float):
         return None
-    value = (high - low) / ((end - start) // step) * ((window - start) // step) + low
+    value = (high - low) / round((end - start) / step) * round((window - start) / step) + low
     return int(value) if type(low) is int and type(high) is int else value

@@ -4,18 +4,27 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from infrastructure.errors import suggestion
-from streams.aggregates import AGGREGATES, storable
+from streams.aggregates import storable
 from streams.influx.schema import Schema
 from streams.language.conditions import compile_value
+from streams.language.formulas import (
+    Formula,
+    argument_formula,
+    check_known,
+    evaluate,
+    formula_of,
+    is_function,
+)
 from streams.language.patterns import matcher
 from streams.language.spelling import spell
 from streams.language.syntax import (
     Arithmetic,
     Call,
     Column,
+    Comparison,
     Constant,
     Expression,
+    Logic,
     Name,
     Regex,
     Select,
@@ -31,11 +40,12 @@ MAX_COLUMNS = 2_000
 
 @dataclass(frozen=True, slots=True)
 class Term:
-    """A tag or field, or a call on a field."""
+    """A tag or field, or a call on a field or a formula."""
 
     field: Name
     function: str = ""
     argument: float | None = None
+    formula: Formula | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +67,6 @@ class Plan:
 
 
 def plan_of(select: Select, schemas: Sequence[Schema]) -> Plan:
-    if select.timezone:
-        advice = "Times are in UTC. To start days at another hour, give an offset: GROUP BY time(1d, 5h)."
-        raise select.clauses["tz"].error("tz() is not supported", advice)
     keys = sorted({name for key in select.keys for name in _key_names(key, schemas)})
     times = [
         column
@@ -74,7 +81,7 @@ def plan_of(select: Select, schemas: Sequence[Schema]) -> Plan:
         if len(columns) > MAX_COLUMNS:
             raise column.at.error(f"found more than {MAX_COLUMNS} columns")
     places: dict[Term, int] = {}
-    formulas = [compile_value(_over_terms(column.expression, places)) for column in columns]
+    formulas = [_compiled(column.expression, places) for column in columns]
     if len(places) > MAX_COLUMNS:
         raise select.at.error(f"found more than {MAX_COLUMNS} fields and calls")
     labels = [str(place) for place in places.values()]
@@ -83,7 +90,7 @@ def plan_of(select: Select, schemas: Sequence[Schema]) -> Plan:
         by_label = dict(zip(labels, values, strict=True))
         return [storable(formula(by_label)) for formula in formulas]
 
-    is_direct = len(places) == len(columns) and not any(isinstance(c.expression, Arithmetic) for c in columns)
+    is_direct = len(places) == len(columns) and not any(_is_computed(c.expression) for c in columns)
     names = [times[0].alias or "time" if times else "time", *_column_names(columns)]
     plan = Plan(names, list(places), list if is_direct else computed, keys)
     _check_calls(select, plan)
@@ -120,7 +127,7 @@ def _expanded(column: Column, schemas: Sequence[Schema], keys: list[str]) -> Ite
             fields = {name for schema in schemas for name in schema.field_types if kind != "tag"}
             for name in _matched(pattern, tags | fields):
                 yield Column(Name(name, "field" if name in fields else "tag", at=pattern.at))
-        case Call(function, (Wildcard() | Regex() as pattern, *rest)) as call:
+        case Call(function, (Wildcard() | Regex() as pattern, *rest)) as call if not is_function(call):
             _term(replace(call, arguments=(Name(""), *rest)))  # a bad call is an error even with no fields
             fields = set().union(
                 *(schema.field_types if function in ANY_TYPE else schema.number_fields for schema in schemas)
@@ -134,6 +141,24 @@ def _expanded(column: Column, schemas: Sequence[Schema], keys: list[str]) -> Ite
             yield column
 
 
+def _is_computed(expression: Expression) -> bool:
+    return isinstance(expression, Arithmetic | Comparison | Logic) or is_function(expression)
+
+
+def _compiled(expression: Expression, places: dict[Term, int]) -> Callable[[dict[str, Any]], Any]:
+    """Plain arithmetic is InfluxDB's, in which a division by zero gives 0. All else is as in a stream."""
+    if not _needs_formula(expression):
+        return compile_value(_over_terms(expression, places))
+    formula = formula_of(expression, lambda part: _label(part, places))
+    return lambda values: evaluate(formula, [[values[label]] for label in formula.inputs])[0][0]
+
+
+def _needs_formula(expression: Expression) -> bool:
+    if isinstance(expression, Arithmetic):
+        return any(map(_needs_formula, children(expression)))
+    return _is_computed(expression)
+
+
 def _over_terms(expression: Expression, places: dict[Term, int]) -> Expression:
     """The expression with each term replaced by its place in `places`, to which new ones are added."""
     match expression:
@@ -141,27 +166,37 @@ def _over_terms(expression: Expression, places: dict[Term, int]) -> Expression:
             return replace(expression, left=_over_terms(left, places), right=_over_terms(right, places))
         case Constant():
             return expression
+    return Name(_label(expression, places))
+
+
+def _label(expression: Expression, places: dict[Term, int]) -> str:
+    match expression:
         case Call():
             term = _term(expression)
         case Name() if not expression.is_time:
             term = Term(expression)
         case _:
             raise expression.at.error(f"found {spell(expression)[:60]}, expected a field, a call or a number")
-    return Name(str(places.setdefault(term, len(places))))
+    return str(places.setdefault(term, len(places)))
 
 
 def _term(call: Call) -> Term:
-    if call.function not in AGGREGATES:
-        advice = f"The calls are {', '.join(AGGREGATES)}.{suggestion(call.function, AGGREGATES)}"
-        raise call.at.error(f"undefined function {call.function}()", advice)
+    check_known(call)
+    rank = None
     match call.function, call.arguments:
-        case "percentile", (Name() as field, Constant(int() | float() as rank)) if 0 <= rank <= 100:
-            return Term(field, call.function, rank)
+        case "percentile", (field, Constant(int() | float() as number)) if 0 <= number <= 100:
+            rank = number
         case "percentile", _:
             raise call.at.error("percentile() takes a field and a number from 0 to 100")
-        case _, (Name() as field,) if not field.is_time:
-            return Term(field, call.function)
-    raise call.at.error(f"expected one field argument in {call.function}()")
+        case _, (field,):
+            pass
+        case _:
+            raise call.at.error(f"expected one field argument in {call.function}()")
+    if isinstance(field, Name) and not field.is_time:
+        return Term(field, call.function, rank)
+    if not _is_computed(field):
+        raise call.at.error(f"expected one field argument in {call.function}()")
+    return Term(Name(spell(field)), call.function, rank, argument_formula(call))
 
 
 def _column_names(columns: list[Column]) -> list[str]:

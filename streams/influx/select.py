@@ -1,12 +1,14 @@
 """Running a SELECT over history."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from infrastructure.errors import InputError
 from infrastructure.times import EARLIEST, NEVER, to_iso
-from streams.influx.calls import Results, results_of_calls
+from streams.grid import grid_of
+from streams.influx.calls import Results, Steps, results_of_calls
 from streams.influx.databases import selected_sources
 from streams.influx.fill import fill_for, filled
 from streams.influx.plan import Plan, plan_of
@@ -26,14 +28,14 @@ def run_select(select: Select, database: str, retention: str, now: int, allowanc
     sources = selected_sources(select.sources, database, retention)
     schemas = [Schema(source.topic) for source in sources]
     plan = plan_of(select, schemas)
-    asked = split_time(select.condition, now)
+    asked = split_time(select.condition, now, ZoneInfo(select.timezone or "UTC"))
     end = asked.end if asked.end is not None else now + 1 if select.interval else NEVER
     if asked.start is not None and asked.end is not None and asked.start > asked.end:
         cause = (
             f"invalid time range: it starts at {to_iso(asked.start)}, after its end at {to_iso(asked.end)},"
         )
         raise select.clauses["WHERE"].error(cause)
-    query = _Query(select, plan, asked.start, end, allowance)
+    query = _Query(select, plan, asked.start, end, now, allowance)
     tables = []
     for source, schema in zip(sources, schemas, strict=True):
         for group, rows in query.series(schema, Where(asked.condition, schema)):
@@ -43,8 +45,12 @@ def run_select(select: Select, database: str, retention: str, now: int, allowanc
 
 
 class _Query:
-    def __init__(self, select: Select, plan: Plan, start: int | None, end: int, allowance: Allowance) -> None:
+    def __init__(
+        self, select: Select, plan: Plan, start: int | None, end: int, now: int, allowance: Allowance
+    ) -> None:
         self.select, self.plan, self.start, self.end, self.allowance = select, plan, start, end, allowance
+        self.now, interval = now, select.interval
+        self.grid = grid_of(interval.length, interval.offset, select.timezone) if interval else None
         self.fill = select.fill.value if select.fill else "null"
         self.page = slice(select.offset, select.offset + select.limit if select.limit else None)
         if select.interval and start is not None and self.fill != "none":
@@ -55,7 +61,10 @@ class _Query:
             return
         if self.plan.calls:
             pages = self._pages(schema, where, newest_first=False)
-            results = results_of_calls(pages, self.plan, self.select.interval, self.allowance)
+            start = EARLIEST if self.start is None else self.start
+            end = self.now if self.end == NEVER else self.end
+            steps = Steps(self.plan, schema, start, end, self._earlier(schema, where, start))
+            results = results_of_calls(pages, self.plan, self.grid, steps, self.allowance)
             fills = [fill_for(term, self.fill, schema) for term in self.plan.terms]
             found = ((group, self._computed_rows(results[group], fills)) for group in self._chosen(results))
         else:
@@ -75,6 +84,12 @@ class _Query:
                 records.sort(key=_time_and_series, reverse=newest_first)
             step = _CELLS_AT_ONCE // len(self.plan.terms)
             yield from (records[low : low + step] for low in range(0, len(records), step))
+
+    def _earlier(self, schema: Schema, where: Where, start: int) -> Iterator[tuple[int, list[Record]]]:
+        """Pages from before the time range, newest first, each with the number of messages that were read."""
+        for records in read_records(schema.topic, EARLIEST, start, True, where.wants):
+            self.allowance.check_time()
+            yield len(records), where.chosen(records)
 
     def _message_rows(self, pages: Iterator[list[Record]]) -> dict[Group, Rows]:
         plan, most = self.plan, self.page.stop
@@ -98,8 +113,9 @@ class _Query:
         times = times[: self.page.stop]
         self.allowance.take(len(times), len(plan.columns))
         if self.select.interval and self.fill != "none":
+            step = self.select.interval.length * (-1 if self.select.descending else 1)
             columns = [
-                list(filled(term, known, times, fill, from_start=self.start is not None))
+                list(filled(term, known, times, step, fill, from_start=self.start is not None))
                 for term, known, fill in zip(plan.terms, by_term, fills, strict=True)
             ]
         else:
@@ -113,18 +129,17 @@ class _Query:
             self.page
         ]
 
-    def _windows(self, start: int) -> range:
+    def _windows(self, start: int) -> Sequence[int]:
         """Those from `start` to the end, in the order of the rows."""
-        assert self.select.interval is not None
-        length, offset = self.select.interval.length, self.select.interval.offset
-        windows = range(start - (start - offset) % length, self.end, length)
+        assert self.grid is not None
+        windows = range(self.grid.number(start), self.grid.number(self.end - 1) + 1)
         windows = (windows[::-1] if self.select.descending else windows)[: self.page.stop]
         if windows[MAX_WINDOWS:]:
             raise InputError(
                 f"max-select-buckets limit exceeded: a series has at most {MAX_WINDOWS} windows. "
                 "Shorten the time range, group by a longer time, or add fill(none)."
             )
-        return windows
+        return list(dict.fromkeys(map(self.grid.start, windows)))  # a clock may skip a whole window
 
 
 def _rows_of(records: list[Record], plan: Plan) -> Rows:

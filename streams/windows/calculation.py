@@ -1,8 +1,9 @@
 """From a stream's points to the fields of a row."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import compress
 from operator import itemgetter
 from typing import Any
@@ -13,8 +14,11 @@ from infrastructure.storable import storable_json
 from streams.aggregates import AGGREGATES, VALUES, Summary, storable, usable
 from streams.effects import StreamCounts
 from streams.language.conditions import compile_condition
+from streams.language.formulas import Formula, evaluate
 from streams.language.syntax import Name, walk
-from streams.rule import StreamRule
+from streams.rule import Column, StreamRule
+from streams.stepwise import STEPWISE, Run, Stepwise, numbers_in
+from streams.windows.grouping import key_text
 from telemetry.fields import ABSENT, own_key, path_steps, read_column, read_field
 from telemetry.messages import Payload
 
@@ -22,54 +26,72 @@ MAX_KEPT_VALUES = 2_000_000  # by one stream, for median and percentile
 _NUMBERS = {int, float}
 _OVER_LIMIT = False  # in place of the values that a window could not keep
 
-Point = Sequence[Any]  # a value or None for each field that the stream uses
+Point = Sequence[Any]  # a value or None for each field that the stream uses; then, if it carries, the series
 Summaries = list[Any]
+Source = str | Formula  # of a call's values
+LevelBefore = Callable[[int, str], float | None]  # by slot and series
+
+
+def no_level(slot: int, series: str) -> None:
+    """For a window that is folded while those before it may still change."""
 
 
 class Calculation:
     def __init__(self, rule: StreamRule, device_key: str = "") -> None:
         self.counts = StreamCounts()
         self.kept_values = 0
+        self.carries = rule.carries
         parts = walk(rule.condition) if rule.condition else ()
         self.tested = {part.name for part in parts if isinstance(part, Name)}
-        self._aggregated = tuple(dict.fromkeys(column.field for column in rule.columns))
+        self._aggregated = tuple(dict.fromkeys(field for call in rule.calls for field in call.fields))
         self._fields = tuple(dict.fromkeys([*self._aggregated, *sorted(self.tested)]))
         self._are_plain = all(path_steps(field) == (field,) for field in self._fields)
-        # A line is a JSON array of the aggregated fields, and of the time if a call needs it.
-        self._needs_times = any(
-            AGGREGATES[column.function].summary.fold_by_arrival for column in rule.columns
-        )
-        self._width = len(self._aggregated) + self._needs_times
 
-        slots: dict[tuple[str, Summary], int] = {}
-        self._slots = [
-            slots.setdefault((column.field, AGGREGATES[column.function].summary), len(slots))
-            for column in rule.columns
-        ]
-        self._size = len(slots)
+        self._slots: dict[tuple[Source, Summary | Stepwise], int] = {}
+        for call in rule.calls:
+            self._slots.setdefault(_summary_of(call), len(self._slots))
+        self._stepwise: list[tuple[int, Source, Stepwise]] = []
+        self._summaries: dict[Source, list[tuple[int, Summary]]] = {}
+        for (source, summary), slot in self._slots.items():
+            if isinstance(summary, Stepwise):
+                self._stepwise.append((slot, source, summary))
+            else:
+                self._summaries.setdefault(source, []).append((slot, summary))
+        summaries = [pair for pairs in self._summaries.values() for pair in pairs]
+        self._value_slots = [slot for slot, summary in summaries if summary is VALUES]
+        self._want_numbers = {
+            source for source, pairs in self._summaries.items() if any(s.takes == "numbers" for _, s in pairs)
+        }
+        # Whether a point can change a step without giving its value: by filling in a field of an earlier one.
+        self.merges = bool(self.tested) or any(type(source) is not str for _, source, _ in self._stepwise)
+        # A line is a JSON array of the aggregated fields, and of the series and the time if a call needs them.
+        self._needs_times = self.carries or any(summary.fold_by_arrival for _, summary in summaries)
+        self._width = len(self._aggregated) + self.carries + self._needs_times
         self.configure(rule, device_key)
-        self._value_slots = [slot for (_, summary), slot in slots.items() if summary is VALUES]
-        self._summaries_of_fields = [
-            [(slot, summary) for (name, summary), slot in slots.items() if name == field]
-            for field in self._aggregated
-        ]
-        self._want_numbers = [
-            any(summary.takes == "numbers" for _, summary in wanted) for wanted in self._summaries_of_fields
-        ]
 
     def configure(self, rule: StreamRule, device_key: str) -> None:
-        """Names, arguments and the device's key may change while windows are open."""
+        """Names, arguments, what stands around calls and the device's key may change while windows are open."""
         self.test = compile_condition(rule.condition, device_key) if rule.condition else None
-        self._columns = [
-            (column.name, slot, AGGREGATES[column.function].result, column.argument)
-            for column, slot in zip(rule.columns, self._slots, strict=True)
-        ]
+        self._device_key = device_key
+        self._columns = [(column.name, self._result_of(column)) for column in rule.columns]
         direct = [
             (column.name, slice(self._fields.index(column.field), None, self._width), call)
             for column in rule.columns
-            if (call := AGGREGATES[column.function].of_numbers)
+            if not (column.formula or self.carries) and (call := AGGREGATES[column.function].of_numbers)
         ]
         self._direct = direct if len(direct) == len(rule.columns) else []
+
+    def _result_of(self, column: Column) -> Callable[[Summaries, int], Any]:
+        """From a window's summaries and its end, the column's value or None."""
+        if column.parts and (formula := column.formula):
+            by_name = {part.name: self._result_of(part) for part in column.parts}
+            parts = [by_name[name] for name in formula.inputs]
+            return lambda summaries, end: evaluate(formula, [[part(summaries, end)] for part in parts])[0][0]
+        slot = self._slots[_summary_of(column)]
+        if call := STEPWISE.get(column.function):
+            return lambda summaries, end: call.finish(summaries[slot], end)
+        result, argument = AGGREGATES[column.function].result, column.argument
+        return lambda summaries, end: storable(result(summaries[slot], argument)) if summaries[slot] else None
 
     def of_numbers(self, values: list[Any]) -> Payload | None:
         """The fields of a window with just these values, point after point, if the quick way can give them."""
@@ -83,25 +105,30 @@ class Calculation:
         return {name: call(values[column]) for name, column, call in self._direct}
 
     def empty(self) -> Summaries:
-        return [None] * self._size
+        return [None] * len(self._slots)
 
-    def point(self, payload: Payload) -> Point:
+    def point(self, payload: Payload, series: str | None = None) -> Point:
+        values: Point
         if self._are_plain:
-            return tuple(map(payload.get, self._fields))
-        return [None if (value := read_field(payload, field)) is ABSENT else value for field in self._fields]
+            values = tuple(map(payload.get, self._fields))
+        else:
+            values = [None if (v := read_field(payload, field)) is ABSENT else v for field in self._fields]
+        if not self.carries:
+            return values
+        return *values, self._device(payload) if series is None else series
 
-    def points(self, payloads: list[Payload]) -> list[Point]:
+    def points(self, payloads: list[Payload], series: Sequence[str]) -> list[Point]:
         """`point` for each."""
-        if self._are_plain:
+        if self._are_plain and not self.carries:
             with suppress(LookupError):
                 getter = itemgetter(*(own_key(payloads[0], field) for field in self._fields))
                 return list(map(getter, payloads) if len(self._fields) > 1 else zip(map(getter, payloads)))
-        return list(map(self.point, payloads))
+        return list(map(self.point, payloads, series))
 
     def line(self, point: Point, time: int) -> bytes:
         values = point[: len(self._aggregated)]
         if self._needs_times:
-            values = (*values, time)
+            values = (*values, point[-1], time) if self.carries else (*values, time)
         try:
             return orjson.dumps(values, option=orjson.OPT_APPEND_NEWLINE)
         except TypeError:
@@ -110,6 +137,8 @@ class Calculation:
     def lines(self, payloads: list[Payload], times: list[int]) -> list[bytes]:
         """The `line` of each one's `point`."""
         columns = [read_column(payloads, field) for field in self._aggregated]
+        if self.carries:
+            columns.append(list(map(self._device, payloads)))
         with suppress(TypeError):
             text = orjson.dumps(list(zip(*columns, *[times] * self._needs_times, strict=True)))
             if b'"' in text:  # or else no value is missing, since ABSENT is written as text
@@ -121,24 +150,43 @@ class Calculation:
         return list(map(self.line, map(self.point, payloads), times))
 
     def passes(self, point: Point) -> bool:
-        return self.test is None or self.test(dict(zip(self._fields, point, strict=True)))
+        return self.test is None or self.test(dict(zip(self._fields, point, strict=False)))
 
     def fold(
-        self, summaries: Summaries, times: list[int], points: list[Point], lines: bytearray, by_arrival: bool
-    ) -> None:
+        self,
+        summaries: Summaries,
+        times: list[int],
+        points: list[Point],
+        lines: bytearray,
+        by_arrival: bool,
+        start: int,
+        level_before: LevelBefore,
+    ) -> bool:
+        """False if a value came too far out of order for a stepwise call."""
         if self.test and points:  # only now is it known which values stand
             passing = list(map(self.passes, points))
             times, points = list(compress(times, passing)), list(compress(points, passing))
         columns: list[Sequence[Any]] = list(zip(*points, strict=True))
+        if self.carries and columns:
+            del columns[len(self._aggregated) : -1]
         if lines:
             flat, width = values_of_lines(lines), self._width
             times = times + (flat[width - 1 :: width] if self._needs_times else [0] * (len(flat) // width))
-            more = [flat[place::width] for place in range(len(self._aggregated))]
+            more = [flat[place::width] for place in range(len(self._aggregated) + self.carries)]
             columns = [[*a, *b] for a, b in zip(columns, more, strict=False)] or [*more]
-        for wanted, wants_numbers, values in zip(
-            self._summaries_of_fields, self._want_numbers, columns, strict=False
-        ):
-            present_times, present, numbers = usable(times, values, wants_numbers)
+        if not columns:
+            return True
+        is_whole = True
+        for slot, source, call in self._stepwise:
+            values = self._values(source, columns)
+            steps = numbers_in(values)
+            self.counts.skipped += steps.count(None) - values.count(None)
+            runs = summaries[slot] = summaries[slot] or {}
+            stepped = zip(columns[-1], times, steps, strict=True)
+            is_whole &= call.fold(runs, stepped, start, partial(level_before, slot))
+        for source, wanted in self._summaries.items():
+            wants_numbers = source in self._want_numbers
+            present_times, present, numbers = usable(times, self._values(source, columns), wants_numbers)
             for slot, summary in wanted:
                 column = numbers if summary.takes == "numbers" else present
                 if column and (summary is not VALUES or self._make_room(summaries, slot, len(column))):
@@ -146,15 +194,32 @@ class Calculation:
                     summaries[slot] = fold(summaries[slot], present_times, column)
             if wants_numbers and numbers is not present:
                 self.counts.skipped += len(present) - len(numbers)
+        return is_whole
 
-    def finish(self, summaries: Summaries) -> Payload:
+    def steps(self, points: Sequence[Point]) -> Iterator[tuple[int, Stepwise, list[float | None]]]:
+        """For each stepwise call: its slot, and these points' numbers."""
+        columns = list(zip(*points, strict=True))
+        for slot, source, call in self._stepwise if points else ():
+            yield slot, call, numbers_in(self._values(source, columns, is_counted=False))
+
+    def stepwise_call(self, slot: int) -> Stepwise:
+        return next(call for its_slot, _, call in self._stepwise if its_slot == slot)
+
+    def runs(self, summaries: Summaries | None) -> list[tuple[int, Stepwise, str, Run]]:
+        """For each stepwise call and series that has a value: the slot, the call, the series and its run."""
+        return [
+            (slot, call, series, Run(*run))
+            for slot, _, call in self._stepwise
+            if summaries and summaries[slot]
+            for series, run in summaries[slot].items()
+        ]
+
+    def finish(self, summaries: Summaries, end: int) -> Payload:
         """The columns that have a value."""
         if self._value_slots:
             self.kept_values -= self.values_in(summaries)
         return {
-            name: value
-            for name, slot, result, argument in self._columns
-            if summaries[slot] and (value := storable(result(summaries[slot], argument))) is not None
+            name: value for name, result in self._columns if (value := result(summaries, end)) is not None
         }
 
     def values_in(self, summaries: Summaries) -> int:
@@ -163,6 +228,16 @@ class Calculation:
     def leave_out(self, reason: str) -> None:
         self.counts.over_limit += 1
         self.counts.last_error = reason
+
+    def _device(self, payload: Payload) -> str:
+        return key_text(read_field(payload, self._device_key)) if self._device_key else ""
+
+    def _values(self, source: Source, columns: Sequence[Any], is_counted: bool = True) -> Sequence[Any]:
+        if isinstance(source, str):
+            return columns[self._aggregated.index(source)]
+        values, failed = evaluate(source, [columns[self._aggregated.index(name)] for name in source.inputs])
+        self.counts.skipped += failed * is_counted
+        return values
 
     def _make_room(self, summaries: Summaries, slot: int, count: int) -> bool:
         if summaries[slot] is _OVER_LIMIT:
@@ -177,6 +252,11 @@ class Calculation:
             "Use a shorter interval."
         )
         return False
+
+
+def _summary_of(call: Column) -> tuple[Source, Summary | Stepwise]:
+    """Calls with the same one share a slot."""
+    return call.formula or call.field, STEPWISE.get(call.function) or AGGREGATES[call.function].summary
 
 
 def values_of_lines(lines: bytearray) -> list[Any]:

@@ -15,6 +15,7 @@ from typing import Any
 import orjson
 
 from infrastructure.errors import InputError
+from infrastructure.times import EARLIEST
 from streams.language.spelling import spell
 from streams.rule import StreamRule
 from streams.windows.open_groups import NO_WINDOW, Group, OpenGroups, Window, clock_time
@@ -29,9 +30,9 @@ SPARE_WEIGHT = 100_000
 
 def state_name(rule: StreamRule) -> str:
     """The same for two rules if the one can carry on with the other's open windows."""
-    columns = [(column.field, column.function) for column in rule.columns]
+    columns = [(call.formula or call.field, call.function) for call in rule.calls]
     condition = spell(rule.condition) if rule.condition else ""
-    windows = rule.interval, rule.offset, rule.keys, rule.all_tags
+    windows = rule.interval, rule.offset, rule.keys, rule.all_tags, *filter(None, [rule.timezone])
     text = ascii((rule.name, rule.serial, rule.source, columns, condition, windows))
     return blake2b(text.encode(), digest_size=8).hexdigest()
 
@@ -50,7 +51,9 @@ class Checkpoint:
         if log == [] and not state.changed_groups and not state.changed_windows:
             return {}
         self._weight += RECORD_WEIGHT + len(log or ()) // 5 + len(state.changed_groups)
-        size = len(state.groups) + state.held + 2 * state.calculation.kept_values
+        if state.tail_count:
+            self._weight += sum(len(group.tails) for group in state.changed_groups)
+        size = len(state.groups) + state.tail_count + state.held + 2 * state.calculation.kept_values
         if log is None or self._weight > SPARE_WEIGHT + size:
             changes = self._snapshot()
         else:
@@ -115,10 +118,12 @@ class Checkpoint:
             window.put(name, time, point)
 
     def _load_group(
-        self, key: list[str], newest: int, heard: int, closed_to: int, first: int | None
+        self, key: list[str], newest: int, heard: int, closed_to: int, first: int | None, *carried: Any
     ) -> Group:
         group = self._group(tuple(key))
         group.newest, group.heard, group.closed_to, group.latest = newest, heard, closed_to, NO_WINDOW
+        if carried:
+            group.unseen_to, group.tails = carried
         while group.windows and (first is None or group.windows[0].start < first):
             del group.windows[0]
         return group
@@ -174,7 +179,8 @@ def _columns(log: list[Any]) -> Sequence[Any]:
 
 def _saved_group(group: Group, windows: list[Any]) -> Sequence[Any]:
     first = group.windows[0].start if group.windows else None
-    return group.key, group.newest, group.heard, group.closed_to, first, windows
+    carried = (group.unseen_to, group.tails or {}) if group.tails or group.unseen_to > EARLIEST else ()
+    return group.key, group.newest, group.heard, group.closed_to, first, *carried, windows
 
 
 def _flags(window: Window) -> tuple[Any, ...]:

@@ -83,7 +83,7 @@ def _read(stream: WindowedStream, batch: Batch, first: int) -> tuple[Sequence[in
         _, names, keys, counted = zip(*known, strict=True)
         if not all(keys) and None in keys:
             keys = tuple(map(grouping.key, payloads, batch.series))
-        columns = [keys, times, arrivals, names, calculation.points(payloads)]
+        columns = [keys, times, arrivals, names, calculation.points(payloads, names)]
         if test:
             places, *columns = _chosen([passes is not False for passes in counted], places, *columns)
             counted = [

@@ -17,7 +17,7 @@ from typing import Any
 from infrastructure.times import EARLIEST, FAR_AHEAD, NEVER
 from streams.effects import Key
 from streams.rule import StreamRule
-from streams.windows.calculation import Calculation, Point, Summaries, values_of_lines
+from streams.windows.calculation import Calculation, LevelBefore, Point, Summaries, no_level, values_of_lines
 from telemetry.messages import Origin, Payload, Series
 
 MAX_OPEN_WINDOWS = 200_000
@@ -84,7 +84,7 @@ class Window:
             points[time] = point
         return 1
 
-    def fold_older(self, calculation: Calculation) -> int:
+    def fold_older(self, calculation: Calculation, level_before: LevelBefore = no_level) -> int:
         """Folds its lines and the older half of each series' points, and returns how many that was."""
         times: list[int] = []
         points: list[Point] = []
@@ -96,24 +96,30 @@ class Window:
                 times += older
                 points += map(recent.pop, older)
         if count := len(times) + self.lines.count(b"\n"):
-            self._fold(calculation, times, points)
+            self._fold(calculation, times, points, level_before)
         return count
 
-    def finish(self, calculation: Calculation) -> Payload:
+    def finish(self, calculation: Calculation, level_before: LevelBefore = no_level) -> Payload:
         """The row's fields."""
         if not self.recent:
             if not self.summaries and (fields := calculation.of_numbers(values_of_lines(self.lines))):
                 return fields
-            return calculation.finish(self._fold(calculation, [], []))
+            return calculation.finish(self._fold(calculation, [], [], level_before), self.end)
         points = [point for recent in self.recent.values() for point in recent.values()]
         is_simple = not (self.summaries or self.lines or calculation.test)
         if is_simple and (fields := calculation.of_numbers([*chain.from_iterable(points)])):
             return fields
-        return calculation.finish(self._fold(calculation, [*chain(*self.recent.values())], points))
+        times = [*chain(*self.recent.values())]
+        return calculation.finish(self._fold(calculation, times, points, level_before), self.end)
 
-    def _fold(self, calculation: Calculation, times: list[int], points: list[Point]) -> Summaries:
+    def _fold(
+        self, calculation: Calculation, times: list[int], points: list[Point], level_before: LevelBefore
+    ) -> Summaries:
         self.summaries = self.summaries or calculation.empty()
-        calculation.fold(self.summaries, times, points, self.lines, self.by_arrival)
+        if not calculation.fold(
+            self.summaries, times, points, self.lines, self.by_arrival, self.start, level_before
+        ):
+            self.needs_recompute = True
         self.lines.clear()
         return self.summaries
 
@@ -134,6 +140,8 @@ class Group:
         "newest",
         "rank",
         "series",
+        "tails",
+        "unseen_to",
         "windows",
     )
 
@@ -146,6 +154,8 @@ class Group:
         self.closes_at = NEVER  # on its own clock, of its first window
         self.due = NEVER  # of its timer
         self.series: Series | None = None  # of its rows, once there was one
+        self.tails: dict[str, Any] = _NO_SERIES  # by slot and series: see carrying.py
+        self.unseen_to = EARLIEST  # before this, history may have values that the tails lack
 
     def window_at(self, time: int) -> Window | None:
         windows = self.windows
@@ -167,7 +177,7 @@ class OpenGroups:
         self.groups: dict[Key, Group] = {}
         self.rank = 0  # of the stream
         self.forgotten_to = EARLIEST  # where the groups that were forgotten had closed to
-        self.window_count = self._series_count = self.held = 0
+        self.window_count = self._series_count = self.held = self.tail_count = 0
         self.calculation, self._rule, self._bounds = calculation, rule, (0, 0)
         # Since the last save: each point's key, time, arrival, series and values in turn, or None if all has to
         # be saved; and what changed in ways that do not follow from those points.
@@ -178,8 +188,7 @@ class OpenGroups:
     def bounds(self, time: int) -> tuple[int, int]:
         """The start and end of its window. Groups share these two objects."""
         if not self._bounds[0] <= time < self._bounds[1]:
-            start = self._rule.window_start(time)
-            self._bounds = start, self._rule.window_end(start)
+            self._bounds = self._rule.grid.bounds(time)
         return self._bounds
 
     def new_group(self, key: Key) -> Group | None:
@@ -241,6 +250,7 @@ class OpenGroups:
         windows = [window for group in self.groups.values() for window in group.windows]
         self.window_count = len(windows)
         self._series_count = sum(len(window.recent) for window in windows)
+        self.tail_count = sum(len(group.tails) for group in self.groups.values())
         self.held = sum(window.held for window in windows)
         folded = (window.summaries for window in windows if window.summaries)
         self.calculation.kept_values = sum(map(self.calculation.values_in, folded))
@@ -248,7 +258,12 @@ class OpenGroups:
     def max_held(self) -> int:
         """Grows with what a fold visits and has saved again, so that its cost for each point is constant."""
         visited = 4 * self._series_count + len(self.groups) + self.calculation.kept_values // 8
-        return RECENT_POINTS + visited + self.window_count * (1 if self._series_count else 12)
+        return (
+            RECENT_POINTS
+            + visited
+            + 4 * self.tail_count
+            + self.window_count * (1 if self._series_count else 12)
+        )
 
     def _fold(self) -> None:
         for group in self.groups.values():
@@ -262,5 +277,6 @@ class OpenGroups:
         for group in idle[: len(idle) // 2 + 1]:
             self.forgotten_to = max(self.forgotten_to, group.closed_to)
             del self.groups[group.key]
+            self.tail_count -= len(group.tails)
             self.changed_groups.pop(group, None)
         self.log = None

@@ -1,19 +1,23 @@
 """A stream's rows from messages that were stored, for corrections and rebuilds."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby, repeat
+from functools import partial
+from itertools import groupby, islice, repeat
 
 from infrastructure.errors import InputError
 from infrastructure.times import EARLIEST
 from streams.effects import Correction, Key, Row
 from streams.rule import StreamRule
+from streams.stepwise import Levels, Stepwise, series_name
 from streams.windows.calculation import Calculation
 from streams.windows.grouping import Grouping
 from streams.windows.open_groups import MAX_KEY_LENGTH, MAX_OPEN_WINDOWS, RECENT_POINTS, Window
 from streams.windows.stream import Context, FilterStream
-from telemetry.messages import Batch, Message
+from telemetry.messages import Batch, Message, Payload
 from telemetry.outages import Outages
+
+_PAGE = 2_000  # messages that are read by column
 
 
 @dataclass(slots=True)
@@ -57,14 +61,22 @@ def messages_in(batches: Iterable[Batch]) -> Iterator[Message]:
 
 
 def recompute(
-    rule: StreamRule, grouping: Grouping, messages: Iterable[Message], wanted: Callable[[int, Key], bool]
+    rule: StreamRule,
+    grouping: Grouping,
+    messages: Iterable[Message],
+    wanted: Callable[[int, Key], bool],
+    earlier: Iterable[Message] = (),
 ) -> Iterator[Row]:
-    """`messages` are in order of time, with no repeats. `wanted` chooses by window start and key."""
+    """`messages` are in order of time, with no repeats. `wanted` chooses by window start and key.
+
+    `earlier` are those before them, newest first. They are read only as far as stepwise calls need them.
+    """
     if not rule.interval:
         passed = map(FilterStream(rule, grouping, Context(Outages())).row_of, messages)
         yield from (row for row in passed if row and wanted(row.time, grouping.key_of_row(row.tags)))
         return
     calculation = Calculation(rule, grouping.device_key)
+    carried = _Carried(calculation, grouping, iter(earlier))
     for start, within in groupby(messages, lambda message: rule.window_start(message.time)):
         if start < EARLIEST:  # no row can have that time
             continue
@@ -72,7 +84,11 @@ def recompute(
         held = received = 0
         for message in within:
             key = grouping.key(message.payload, message.series)
-            if not wanted(start, key) or (calculation.test and not calculation.test(message.payload)):
+            if not wanted(start, key):
+                if calculation.carries:
+                    carried.pass_over(message)
+                continue
+            if calculation.test and not calculation.test(message.payload):
                 continue
             if key not in windows:
                 if sum(map(len, key)) > MAX_KEY_LENGTH:
@@ -85,12 +101,58 @@ def recompute(
             window.origin = message.origin and window.origin
             window.by_arrival |= message.series is None or message.series.distinct
             received = max(received, message.received)
-            line = calculation.line(calculation.point(message.payload), message.time)
+            series = series_name(message.series) if calculation.carries else None
+            line = calculation.line(calculation.point(message.payload, series), message.time)
             held += window.put(None, message.time, line)
             if held > RECENT_POINTS + len(windows):
-                held -= sum(window.fold_older(calculation) for window in windows.values())
+                held -= sum(
+                    each.fold_older(calculation, partial(carried.level, its)) for its, each in windows.items()
+                )
+        carried.catch_up()
         for key, window in sorted(windows.items()):
-            if fields := window.finish(calculation):
+            if fields := carried.finish(key, window):
                 yield Row(
                     rule.name, rule.target, start, grouping.series(key), fields, received, window.origin
                 )
+
+
+class _Carried:
+    """What stepwise calls carry into the windows that are computed again."""
+
+    def __init__(self, calculation: Calculation, grouping: Grouping, earlier: Iterator[Message]) -> None:
+        self._calculation, self._grouping = calculation, grouping
+        pages = iter(lambda: list(islice(earlier, _PAGE)), [])
+        self._levels = Levels(
+            (len(page), [(name, value) for name, _, value in self._steps(page)]) for page in pages
+        )
+        self._passed_over: list[Message] = []
+
+    def level(self, key: Key, slot: int, series: str) -> float | None:
+        return self._levels.level((key, slot, series), self._calculation.stepwise_call(slot))
+
+    def finish(self, key: Key, window: Window) -> Payload:
+        fields = window.finish(self._calculation, partial(self.level, key))
+        for slot, _, series, run in self._calculation.runs(window.summaries):
+            self._levels.known[key, slot, series] = run.level
+        return fields
+
+    def pass_over(self, message: Message) -> None:
+        """Its row is not wanted, but a later one of its group may be."""
+        self._passed_over.append(message)
+        if len(self._passed_over) >= _PAGE:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        for step in self._steps(self._passed_over):
+            self._levels.follow(*step)
+        self._passed_over = []
+
+    def _steps(self, messages: list[Message]) -> Iterator[tuple[Hashable, Stepwise, float]]:
+        calculation = self._calculation
+        messages = [one for one in messages if calculation.test is None or calculation.test(one.payload)]
+        keys = [self._grouping.key(one.payload, one.series) for one in messages]
+        points = [calculation.point(one.payload, series_name(one.series)) for one in messages]
+        for slot, call, values in calculation.steps(points):
+            for key, point, value in zip(keys, points, values, strict=True):
+                if value is not None:
+                    yield (key, slot, point[-1]), call, value

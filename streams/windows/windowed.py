@@ -6,7 +6,8 @@ from typing import Any
 from infrastructure.times import EARLIEST, NEVER, SECOND
 from streams.effects import Key, Row, StreamCounts
 from streams.rule import StreamRule
-from streams.windows.calculation import Calculation
+from streams.windows.calculation import Calculation, values_of_lines
+from streams.windows.carrying import Carrying
 from streams.windows.checkpoint import Checkpoint, state_name
 from streams.windows.grouping import Grouping
 from streams.windows.open_groups import MAX_SERIES, NO_CLOCK, Group, OpenGroups, Window, clock_time
@@ -15,6 +16,7 @@ from telemetry.line_protocol.series import series_of
 from telemetry.messages import Message, Origin, Series
 
 DEFAULT_WAIT = 30 * SECOND
+MAX_FOLLOWING_WINDOWS = 1_000  # that are corrected with a late point's own, where rows carry values on
 _HELD_BACK = EARLIEST  # as a group's `due`: it waits for another stream, not for a timer
 
 # A Series, its name, and its key and the WHERE's verdict if its tags settle them.
@@ -28,6 +30,8 @@ class WindowedStream:
         self.calculation = Calculation(rule)
         self.state = OpenGroups(rule, self.calculation)
         self.checkpoint = Checkpoint(state_name(rule), self.state)
+        self._carrying = Carrying(self.calculation, self.state) if rule.carries else None
+        self._followed: set[tuple[Key | None, int, int]] = set()  # since the counts were last taken
 
     def configure(
         self, rule: StreamRule, grouping: Grouping, rank: int, max_delay: int, roots: set[str]
@@ -35,7 +39,9 @@ class WindowedStream:
         """`roots` are the topics that its points come from, through any other streams."""
         self.rule, self.grouping, self.state.rank, self._roots = rule, grouping, rank, roots
         self.calculation.configure(rule, grouping.device_key)
-        self._lifetime = rule.interval + (DEFAULT_WAIT if rule.delay is None else rule.delay) + max_delay
+        self._wait = (DEFAULT_WAIT if rule.delay is None else rule.delay) + max_delay
+        if self._carrying:
+            self._carrying.has_past = rule.changed_at != EARLIEST or len(roots) > 1
         self.known_series: dict[int, KnownSeries] = {}  # by the id of the Series
         self._rows_to_come: dict[int, int] = {}  # by window start
         self._held_back: dict[int, list[Group]] = {}
@@ -69,7 +75,7 @@ class WindowedStream:
             key = self.grouping.key(payload, series)
         calculation.counts.points += passes
         calculation.counts.lag = message.received - time
-        point = calculation.point(payload)
+        point = calculation.point(payload, name)
         held = calculation.line(point, time) if series is None else point
         self.add(key, time, message.received, name, held, message.origin, chained, passes)
 
@@ -87,7 +93,7 @@ class WindowedStream:
         """A message that has been read: a series' point, or with no series a line."""
         state = self.state
         group = state.groups.get(key) or state.new_group(key)
-        if group and (window := self._window(group, time, received, origin, chained, counted)):
+        if group and (window := self._window(group, time, received, origin, chained, counted, point)):
             if origin is None and window.origin:
                 window.origin, state.changed_windows[window] = None, group
             state.put(group, window, time, received, series, point)
@@ -113,6 +119,10 @@ class WindowedStream:
             )
         elif self._request_correction(None, self.rule.window_start(time)):
             affected = [(group, group.window_at(time)) for group in self.state.groups.values()]
+            if self._carrying:
+                end = self.state.bounds(time)[1]
+                reaches = [self._carrying.distrust(group, max(end, group.closed_to)) for group, _ in affected]
+                self._correct_following(None, end, max(reaches, default=end))
         else:
             return
         for group, window in affected:
@@ -158,6 +168,7 @@ class WindowedStream:
             self._close_first(groups[key])
 
     def take_counts(self) -> StreamCounts | None:
+        self._followed.clear()
         counts = self.calculation.counts
         if counts == StreamCounts(open_windows=self.state.window_count):
             return None
@@ -166,7 +177,14 @@ class WindowedStream:
         return counts
 
     def _window(
-        self, group: Group, time: int, received: int, origin: Origin | None, chained: bool, counted: bool
+        self,
+        group: Group,
+        time: int,
+        received: int,
+        origin: Origin | None,
+        chained: bool,
+        counted: bool,
+        point: Any = None,
     ) -> Window | None:
         """Moves the group's clock, and returns the window that takes the point, if one does."""
         state, rule, windows = self.state, self.rule, group.windows
@@ -174,17 +192,19 @@ class WindowedStream:
         if has_moved := seen > group.newest:
             group.newest, group.heard = seen, received
             if seen >= group.closes_at:
-                while windows and windows[0].start + self._lifetime <= seen and self._close_first(group):
+                while windows and windows[0].end + self._wait <= seen and self._close_first(group):
                     pass
         if (window := group.window_at(time)) is None:
             start, end = state.bounds(time)
-            closes_at = start + self._lifetime
+            closes_at = end + self._wait
             if (
                 start < group.closed_to
                 or (closes_at <= received and not chained and self._deadline(group, closes_at) <= received)
                 or (rule.earlier_rows and self._closed_before_change(group, start, end, received))
             ):
                 self._come_late(group, start, end, chained, counted)
+                if self._carrying:
+                    self._carry_late(self._carrying, group, time, chained, point if counted else None)
             elif window := state.open(group, start, end, seen == NO_CLOCK):
                 if origin or seen == NO_CLOCK or start < rule.changed_at:
                     window.origin, window.ahead = origin, seen == NO_CLOCK
@@ -211,6 +231,27 @@ class WindowedStream:
         if (chained or self.rule.delay is None) and start >= EARLIEST:
             self._request_correction(group.key, start)
 
+    def _carry_late(self, carrying: Carrying, group: Group, time: int, chained: bool, point: Any) -> None:
+        is_line = type(point) is bytes
+        end = self.state.bounds(time)[1]
+        point = values_of_lines(bytearray(point))[:-1] if is_line else point
+        reach = carrying.take_late(group, point, time, end, may_merge=not is_line)
+        if self.rule.earlier_rows and end <= self.rule.changed_at:
+            device = self.grouping.series(group.key).device or ""
+            reach = max(reach, self.rule.earlier_rows.get(device, EARLIEST) + 1)
+        if chained or self.rule.delay is None:
+            self._correct_following(group.key, end, reach)
+
+    def _correct_following(self, key: Key | None, start: int, reach: int) -> None:
+        """The windows from `start` that begin before `reach`. The last is always one, however many they are."""
+        if start >= reach or (key, start, reach) in self._followed:
+            return
+        self._followed.add((key, start, reach))
+        grid = self.rule.grid
+        numbers = range(grid.number(start), grid.number(reach - 1) + 1)
+        for number in (*numbers[:MAX_FOLLOWING_WINDOWS], numbers[-1]):
+            self._request_correction(key, grid.start(number))
+
     def _deadline(self, group: Group, closes_at: int) -> int:
         """When, on the arrival clock, the group's own clock reaches `closes_at` if it stays idle. Never sooner."""
         if group.newest == NO_CLOCK:
@@ -225,7 +266,7 @@ class WindowedStream:
         if not group.windows:
             group.closes_at = NEVER
             return
-        due = group.closes_at = group.windows[0].start + self._lifetime
+        due = group.closes_at = group.windows[0].end + self._wait
         if due <= self.context.now and group.newest != NO_CLOCK:
             due += group.heard - group.newest
         if due < group.due:
@@ -240,7 +281,11 @@ class WindowedStream:
                 self._held_back.setdefault(start, []).append(group)
             return False
         window = self.state.close_first(group)
-        if fields := window.finish(self.calculation):
+        if (
+            fields := self._carrying.finish(group, window)
+            if self._carrying
+            else window.finish(self.calculation)
+        ):
             series = group.series = group.series or self.grouping.series(group.key)
             row = Row(
                 rule.name, rule.target, start, series, fields, context.now, window.origin, context.position
@@ -251,9 +296,11 @@ class WindowedStream:
                 reader.take(
                     Message(row.topic, row.payload, row.received, start, None, series, row.origin), True
                 )
+        takes_all = rule.delay is None or len(self._roots) > 1
         if window.needs_recompute:
-            takes_all = rule.delay is None or len(self._roots) > 1
             self._request_correction(group.key, start, None if takes_all else context.now)
+        if self._carrying and takes_all:  # later windows may have had their corrections while this one waited
+            self._correct_following(group.key, window.end, group.closed_to)
         if self.readers:
             self._announce(window, -1)
         return True

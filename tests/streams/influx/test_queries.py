@@ -93,7 +93,7 @@ def test_a_tag_and_a_field_may_share_a_name(store, ask):
         ("SELECT v FROM m fill(0)", "must be used with a function"),
         ("SELECT 1 FROM m", "at least one variable"),
         ("SELECT time FROM m", "at least 1 non-time field"),
-        ("SELECT v FROM m tz('Europe/Oslo')", r"tz\(\) is not supported"),
+        ("SELECT mean(v - mean(v)) FROM m", "inside a call"),
         ("SELECT v FROM m WHERE time > 'yesterday'", "invalid time 'yesterday'"),
         (
             "SELECT v FROM m WHERE time > 5s AND time < 1s",
