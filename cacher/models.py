@@ -31,7 +31,7 @@ class StateRecord(models.Model):
     """A piece of the engine's state, other than last values."""
 
     section = models.CharField(max_length=20)
-    key = models.CharField(max_length=700)
+    key = models.CharField(max_length=800)
     value = models.BinaryField()  # JSON
 
     class Meta:
