@@ -5,13 +5,7 @@ import signal
 import threading
 import time
 
-VARIABLE = "TIDEGATE_PARENT_PIPE"
 GRACE_SECONDS = 8.0
-
-
-def follow_supervisor() -> None:
-    if descriptor := os.environ.pop(VARIABLE, None):
-        stop_when_closed(int(descriptor))
 
 
 def stop_when_closed(descriptor: int) -> None:
