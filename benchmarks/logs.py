@@ -8,7 +8,6 @@ Give a number of seconds to try another length than 60.
 import json
 import math
 import struct
-import subprocess
 import sys
 import tempfile
 from collections import deque
@@ -25,9 +24,8 @@ from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
-from benchmarks.cost import cost_of
+from benchmarks.cost import cost_of, cost_of_command
 from telemetry.files.options import ReadOptions
-from tests.support.system import PROGRAM
 from workbench.backtest.sources import on_files, open_files
 from workbench.rules.reader import read_rules_file
 
@@ -175,16 +173,6 @@ def least(work: Callable[..., object], *arguments: object) -> float:
     return min(cost_of(work, *arguments).cpu_seconds for _ in range(ROUNDS))
 
 
-def megabytes(*arguments: object) -> float:
-    """A command's peak memory. A small process starts it, since the peak begins at that of its parent."""
-    starter = (
-        "import resource, subprocess as s, sys; s.run(sys.argv[1:], stdout=s.DEVNULL, check=True); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    peak = subprocess.check_output([sys.executable, "-c", starter, *PROGRAM, *map(str, arguments)])
-    return int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
-
-
 def main() -> None:
     seconds = int(sys.argv[1]) if len(sys.argv) > 1 else SECONDS
     print(f"{'':12}{'library':>10}{'reading':>10}{'backtest':>10}   as multiples of the library's time")
@@ -198,7 +186,7 @@ def main() -> None:
             case = CASES[name]
             short = Path(folder, f"{seconds}-{case.file}")
             rules, long = prepare(case, Path(folder), 10 * seconds)
-            sizes = (megabytes("backtest", rules, log) for log in (short, long))
+            sizes = (cost_of_command("backtest", rules, log)[1] for log in (short, long))
             print(
                 "{:12}{:4.0f} MB of memory, and {:.0f} MB at ten times the length".format(name, *sizes),
                 flush=True,

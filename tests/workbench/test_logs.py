@@ -1,6 +1,7 @@
 """Robots' logs through the commands: backtest, inspect, publish and replay."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -225,3 +226,12 @@ def test_a_replay_of_a_folder_is_stored(db, run):
     shutil.rmtree("monday")
     config = Generator.objects.get().definition().config
     assert (config.devices, [topic.name for topic in config.topics]) == (["monday"], ["/door"])
+
+
+def test_the_manuals_page_shows_what_the_commands_print(run, backtest, logs):
+    page = (Path(__file__).resolve().parents[2] / "docs/logs.md").read_text()
+    shutil.copy(logs / "hop.ulg", ".")
+    command, shown = re.findall(r"```console\n\$ tidegate (.*?)\n(.*?)```", page, re.DOTALL)[0]
+    assert run(*command.split()).out == shown
+    [event] = backtest(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0], "hop.ulg")
+    assert (parse_time(event["end"]) - parse_time(event["start"])) / 1e9 == pytest.approx(1.15, abs=0.01)
