@@ -19,7 +19,7 @@ from streams.models import EVERY_FIELD, Stream
 from streams.windows.grouping import groupings
 from streams.windows.recomputing import messages_in, recompute
 from streams.windows.windowed import DEFAULT_WAIT
-from telemetry.history.reading import read_batches
+from telemetry.history.reading import AsOf, read_batches, read_records
 from telemetry.history.writing import correct_rows
 from telemetry.messages import Batch, Message, Payload
 from telemetry.models import Topic
@@ -86,7 +86,7 @@ class Rewriter:
         rule, grouping = self.rule, self._grouping
         chosen = wanted or (lambda start, key: True)
         sources = self._read(rule.source, start, end, received_by)
-        fresh = recompute(rule, grouping, sources, chosen)
+        fresh = recompute(rule, grouping, sources, chosen, self._read_before(start, received_by))
         stored = self._stored_rows(start, end)
         sides = heapq.merge(zip(fresh, repeat(0)), zip(stored, repeat(1)), key=_time)
         for moment, together in groupby(sides, _time):
@@ -120,6 +120,15 @@ class Rewriter:
     def _read(self, topic: str, start: int, end: int, received_by: int) -> Iterator[Message]:
         return messages_in(self._keeping_lease(read_batches(topic, start, end, received_by)))
 
+    def _read_before(self, start: int, received_by: int) -> Iterator[Message]:
+        """The source's messages, newest first."""
+        topic = self.rule.source
+        for records in read_records(topic, EARLIEST, start, newest_first=True, as_of=AsOf(received_by)):
+            if self.lease.is_running_out():
+                self.lease.renew()
+            for moment, _, received, payload, series, origin in records:
+                yield Message(topic, payload, received, moment, None, series, origin)
+
     def _keeping_lease(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
             if self.lease.is_running_out():
@@ -147,7 +156,11 @@ class Rewriter:
         return next(read_batches(self.rule.source, start, self.rule.window_end(start)), None) is not None
 
     def _may_have_expired(self, row: Row) -> bool:
-        first_arrival = max(row.time, row.received - self.rule.interval - self.wait)
+        length = (
+            self.rule.window_end(row.time) - self.rule.window_start(row.time) if self.rule.interval else 0
+        )
+        # A row that carries a value on also needs the window before its own.
+        first_arrival = max(row.time, row.received - length - self.wait) - length * self.rule.carries
         return bool(row.fields) and first_arrival < self._expired_before
 
     def _commit(self, rows: list[Row]) -> None:
