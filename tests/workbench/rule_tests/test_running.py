@@ -93,7 +93,7 @@ def test_a_pass_that_rests_on_unread_or_rejected_messages_says_so(run):
     assert 'note: no rule reads /mm. Did you mean "/m"?' in out and "note: rejected on /m" in out
 
 
-@pytest.mark.parametrize("name", ["triggers", "fleet", "streams", "reading"])
+@pytest.mark.parametrize("name", ["triggers", "fleet", "streams", "reading", "rules"])
 def test_the_shared_cases_pass(run, shared, name):
     status, out = run((shared / f"cases/{name}.yaml").read_text())
     assert status == 0, out
