@@ -13,8 +13,8 @@ MAY_BE_PITFALL = "[&|^~]"  # a pattern that narrows a search of stored condition
 def pitfalls_of(rule: TriggerRule) -> list[InputError]:
     return [
         InputError(f'trigger "{rule.key}" {expression.pitfall}', setting)
-        for setting, expression in (("condition", rule.condition), ("clear", rule.clear))
-        if expression and expression.pitfall
+        for setting in ("condition", "clear", "expect")
+        if (expression := getattr(rule, setting)) and expression.pitfall
     ]
 
 

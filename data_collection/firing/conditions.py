@@ -150,7 +150,7 @@ class ConditionTrigger(BoundTrigger):
         if not is_clear:
             state.clearing = None
         elif retracted or not self.rule.clear_hold:
-            self._end(device, state, at, now, retracted)
+            self._end(device, state, at if state.clearing is None else min(at, state.clearing), now, retracted)
             self._rest(device)
         elif state.clearing is None:
             state.clearing = state.checked = at

@@ -64,7 +64,7 @@ class TopicReader:
                 start = place
                 self.configure(found.settings)
                 self.keyed_by = found.keyed_by
-                yield replace(found, received=batch.received_at(place))
+                yield found
         else:
             yield from self._key_by(self.settings.device_field)
         yield from self._read_part(batch.part(start, len(batch.payloads)), counts)

@@ -33,7 +33,7 @@ class FieldsFound:
     settings: TopicSettings
     keyed_by: str
     last_messages: list[list[Any]] = field(default_factory=list)  # of the new devices: payload, time, arrival
-    received: int = 0  # the arrival of the message that showed it, if that is in the middle of a batch
+    received: int = 0  # the arrival of the message that showed it, if that is the first to be read so
 
 
 @dataclass(slots=True)
@@ -118,7 +118,7 @@ class FieldSearch:
         is_close = 0 < self.named < MIN_SEEN and self._is_open("device_field")
         self.next_look = now + (0 if self.looks < FIRST_LOOKS or is_close else LOOK_EVERY)
         is_same = before == (self.settings, keyed_by, self.time_on_trial)
-        return None if is_same else FieldsFound(self.settings, keyed_by, last_messages)
+        return None if is_same else FieldsFound(self.settings, keyed_by, last_messages, now)
 
     def _device_by_name(self, payload: Payload, keyed_by: str) -> str | None:
         path = find_device_field(payload)

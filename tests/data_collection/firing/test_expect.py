@@ -3,6 +3,7 @@ import random
 import pytest
 
 from data_collection.firing import expect
+from data_collection.pitfalls import pitfalls_of
 from tests.data_collection.firing.bench import Bench, trigger
 from tests.support.effort import EFFORT
 
@@ -51,3 +52,8 @@ def test_waits_past_the_limit_are_counted_as_errors(monkeypatch):
     bench.wait(100)
     assert len(bench.events) == 2
     assert bench.effects.health["hot"].unknown[expect.TOO_MANY_WAITS.reason] == 3
+
+
+def test_bits_between_comparisons_are_a_pitfall_in_expect_too():
+    rule = trigger(expect="t > 1 & t < 5", within="5s")
+    assert [pitfall.path[0] for pitfall in pitfalls_of(rule)] == ["expect"]

@@ -25,5 +25,5 @@ def test_the_demos_page_makes_its_token_in_the_demos_folder(settings):
 
 
 def test_no_curl_in_the_manual_makes_a_token():
-    pages = [*ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")]
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")]
     assert [page.name for page in pages if re.search(r"curl.*\$\(tidegate token", page.read_text())] == []
