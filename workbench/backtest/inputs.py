@@ -47,7 +47,7 @@ def _direct_uses(rules: Rules) -> Iterator[Use]:
                 yield Use(source, "trigger", trigger.key, needed=False)
     for stream in rules.streams:
         for column in stream.columns:
-            yield Use(FieldRef(stream.source, column.field), "stream", stream.name)
+            yield from (Use(FieldRef(stream.source, name), "stream", stream.name) for name in column.fields)
         for name in _names(stream.condition):
             yield Use(FieldRef(stream.source, name), "stream", stream.name)
         for key in stream.keys:
