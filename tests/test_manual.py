@@ -37,7 +37,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
-NOT_RULES_FILES = ("secret_headers:", "scrape_configs:")
+NOT_RULES_FILES = ("secret_headers:", "scrape_configs:", "# add to flight.yaml")
 RULES = [
     pytest.param(text, id=f"{page.stem}-{number}")
     for page in PAGES

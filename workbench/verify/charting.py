@@ -145,7 +145,7 @@ class Charting:
             start = run.seconds(event.start)
             end = run.seconds(event.end) if event.end is not None else length if event.stays_open else start
             if not any(one[0] == event.device and one[1] <= start and end <= one[2] for one in own):
-                margin = max(end - start, self._step(event.trigger, length) * 20)
+                margin = max(end - start, min(self._step(event.trigger, length) * 20, length / 8))
                 own.append((event.device, max(0, start - margin), min(length, end + margin), start))
         required = {verdict.requirement.trigger for verdict in run.verdicts}
         is_alone = len(self.devices) <= 1  # then the chart of the whole run is the one around a long event

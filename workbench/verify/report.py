@@ -26,7 +26,7 @@ WORDS = {PASS: "Pass", FAIL: "Fail", NO_DATA: "No data"}
 
 _WORKBENCH = Path(__file__).resolve().parents[1]
 _STYLES = ("vendor/uplot/uPlot.min.css", "report/report.css")
-_SCRIPTS = ("vendor/uplot/uPlot.iife.min.js", "report/report.js")
+_SCRIPTS = ("vendor/uplot/uPlot.iife.min.js", "workbench/plots.js", "report/report.js")
 
 
 def report_html(runs: Sequence[Run], title: str = "") -> str:

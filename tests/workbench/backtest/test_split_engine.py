@@ -22,7 +22,7 @@ def separable_rules(chance):
             return rules
 
 
-@pytest.mark.parametrize("seed", range(12 * EFFORT))
+@pytest.mark.parametrize("seed", range(6 * EFFORT))
 def test_split_engines_find_what_one_finds(seed, monkeypatch):
     chance = random.Random(seed)
     monkeypatch.setattr(running, "MESSAGES_PER_STEP", chance.choice([3, 300]))

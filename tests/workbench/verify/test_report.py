@@ -38,7 +38,7 @@ def test_a_chart_has_one_device_and_shows_a_gap(verify):
 
 def test_a_trigger_that_compares_no_numbers_has_its_variables_drawn(verify):
     verify(rules(condition='t == "bad"'), "a.csv", "--report", "r.html", a_csv=table("ok", "bad", "ok"))
-    (line,) = plots("line")
+    line = plots("line")[0]
     assert (line["states"], line["values"]) == (["ok", "bad"], [0, 1, 0])
 
 

@@ -15,7 +15,9 @@
   const number = (value) => String(+value.toPrecision(7));
   const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
-  function length(seconds) {
+  // As the tables give it: in seconds, unless it or the longest beside it is long.
+  function length(seconds, longest = seconds) {
+    if (longest < 1000) return `${+seconds.toFixed(3)}s`;
     let rest = Math.abs(+seconds.toFixed(3));
     let text = seconds < 0 ? "-" : "";
     for (const [unit, size] of [["d", 86400], ["h", 3600], ["m", 60]]) {
@@ -25,53 +27,8 @@
     return rest || !text ? `${text}${+rest.toFixed(3)}s` : text;
   }
 
-  const axis = (more) => ({
-    stroke: FAINT,
-    font: `11px ${FONT}`,
-    labelFont: `11px ${FONT}`,
-    labelSize: 16,
-    grid: { stroke: GRID, width: 1 },
-    ticks: { show: false },
-    gap: 4,
-    ...more,
-  });
-  const timeAxis = () => axis({ size: 22, space: 64, incrs: STEPS, values: (u, splits) => splits.map(length) });
-  const valueAxis = (more) =>
-    axis({
-      space: 26,
-      size: (u, texts) => Math.max(40, 10 + 6.6 * Math.max(0, ...(texts ?? []).map((text) => text.length))),
-      values: (u, splits) => splits.map((value) => String(+value.toPrecision(12))),
-      ...more,
-    });
-
-  // The limit is always in view, so that the distance to it shows.
-  const withLimit = (limit, margin) => (u, low, high) => {
-    const all = [low, high, limit].filter((value) => value != null);
-    [low, high] = all.length ? [Math.min(...all), Math.max(...all)] : [0, 1];
-    const pad = (high - low || Math.abs(high) || 1) * margin;
-    return [low - pad, high + pad];
-  };
-
-  // Gives `paint` the canvas, and functions from values to its pixels.
-  const painter = (paint) => (u) => {
-    u.ctx.save();
-    u.ctx.beginPath();
-    u.ctx.rect(u.bbox.left - 4, u.bbox.top, u.bbox.width + 8, u.bbox.height);
-    u.ctx.clip();
-    u.ctx.beginPath();
-    paint(u.ctx, (x) => u.valToPos(x, "x", true), (y) => u.valToPos(y, "y", true), u.bbox, devicePixelRatio);
-    u.ctx.restore();
-  };
-
-  const limitLine = (limit) =>
-    painter((ctx, x, y, box, px) => {
-      if (limit == null) return;
-      Object.assign(ctx, { strokeStyle: INK, lineWidth: px });
-      ctx.setLineDash([5 * px, 4 * px]);
-      ctx.moveTo(box.left, y(limit));
-      ctx.lineTo(box.left + box.width, y(limit));
-      ctx.stroke();
-    });
+  const { axis, valueAxis, withLimit, painter, limitLine } = plotParts({ ink: INK, faint: FAINT, grid: GRID, font: FONT });
+  const timeAxis = () => axis({ size: 22, space: 64, incrs: STEPS, values: (u, splits) => splits.map((one) => length(one, splits.at(-1))) });
 
   function dot(ctx, x, y, radius, fill, stroke = "#fff") {
     Object.assign(ctx, { fillStyle: fill, strokeStyle: stroke, lineWidth: 1.5 * devicePixelRatio });
@@ -128,7 +85,7 @@
         ctx.fill();
       });
       const shown = (value) => (states.length ? states[value] : number(value));
-      const ofStates = { splits: () => states.map((_, place) => place), values: () => states.map((one) => shortened(one, 16)) };
+      const ofStates = { splits: () => states.map((_, place) => place), values: () => states.map((one) => shortened(one || '""', 16)) };
       const isWhole = (u, low, high) => low <= seconds[0] && high >= seconds.at(-1);
       return {
         data: [seconds, values],
@@ -181,8 +138,13 @@
       const around = (low, high, pixels) => [-1, 1].map((side) => (low + high + side * pixels * perPixel) / 2);
       const failed = (plots[timeline]?.lanes ?? []).filter((lane) => lane.tone == "fail").flatMap((lane) => lane.spans);
       const path = painter((ctx, x, y, box, px) => {
-        Object.assign(ctx, { strokeStyle: LINE, lineWidth: 1.6 * px, lineJoin: "round" });
-        across.forEach((_, place) => ctx.lineTo(x(across[place]), y(up[place])));
+        Object.assign(ctx, { strokeStyle: LINE, lineWidth: 1.6 * px, lineJoin: "round", lineCap: "round" });
+        // Among many positions, a long step is a jump, as when two nodes publish one topic. No line is drawn for it.
+        const longest = across.length > 500 ? 12 * perPixel : Infinity;
+        across.forEach((east, place) => {
+          if (Math.hypot(east - across[place - 1], up[place] - up[place - 1]) > longest) ctx.moveTo(x(east) - 0.1, y(up[place]));
+          ctx.lineTo(x(east), y(up[place]));
+        });
         ctx.stroke();
         const mark = (place, ...style) => dot(ctx, x(across.at(place)), y(up.at(place)), ...style);
         mark(0, 4.5, "#fff", INK);
