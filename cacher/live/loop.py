@@ -10,12 +10,13 @@ from cacher.live.dead_letters import ASKED, without_failing
 from cacher.live.decoding import Input, decode
 from cacher.live.following import topics_to_follow
 from cacher.live.idempotency import remember, without_repeats
-from cacher.live.lease import LeaseHolder, LeaseLostError
+from cacher.live.lease import LeaseHolder
 from cacher.live.outage_detector import OutageDetector
 from cacher.live.storage import CacheUpdate, load_rules, load_state, save_firings, save_state
 from cacher.live.wall_clock import WallClock
 from cacher.live.write_behind import WriteBehind
 from infrastructure.checkpoints import checkpoint
+from infrastructure.lease import LeaseLostError
 from infrastructure.models.counters import LAST_EVENT_ID, RULES_REVISION
 from infrastructure.times import SECOND
 from streams import storing as stream_storing

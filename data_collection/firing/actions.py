@@ -55,7 +55,6 @@ class Cause:
     retained: bool = False
     late_row: Row | None = None  # its own values, if it is late
     now: int = 0  # its arrival, for a sample
-    is_timer: bool = False  # in place of a message: a window's timer, which looks just past its moment
     late_end: int | None = None  # in place of a message: an episode in late readings, which ended then
 
     def carries(self, topic: TopicState, place: int) -> bool:

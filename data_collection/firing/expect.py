@@ -17,6 +17,11 @@ TOO_MANY_WAITS = Unknown(
 )
 
 
+def wait_name(value: Any) -> str:
+    """7 and "7" are one."""
+    return device_name(value) or orjson.dumps(value).decode()
+
+
 class ExpectTrigger(ConditionTrigger):
     """A wait is its start, the values then and the message's overrides. They are kept in order of start."""
 
@@ -75,11 +80,9 @@ class ExpectTrigger(ConditionTrigger):
         return expression.truth(values) is True if any(cause.carries(*one) for one in sources) else None
 
     def _name_in(self, variable: str, device: str | None, cause: Cause) -> str | None:
-        """Of a wait: 7 and "7" are one. Without `match` there is one wait."""
+        """Of a wait. Without `match` there is one wait."""
         value = super().value_of(self.rule.variables[variable], device, cause) if variable else ""
-        return (
-            None if value is ABSENT or value is None else device_name(value) or orjson.dumps(value).decode()
-        )
+        return None if value is ABSENT or value is None else wait_name(value)
 
     def _start(self, device: str | None, name: str | None, at: int, cause: Cause) -> None:
         waits = self.states.get(self.key, device).waits

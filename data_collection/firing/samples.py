@@ -216,7 +216,7 @@ class WindowTrigger(ConditionTrigger):
         while (moment := self._next_moment(device)) <= until and moment < NEVER:
             super().run_due(device, moment, now)
             self.states.edit(self.key, device).woke = moment
-            self.evaluate(device, moment, now, Cause(is_timer=True))
+            self.evaluate(device, moment, now, Cause())
         super().run_due(device, until, now)
 
     def settle(self, device: str | None) -> None:

@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 from sortedcontainers import SortedList
 
 from infrastructure.times import EARLIEST, NEVER, SECOND
+from telemetry.counters import counter_step
 from telemetry.expressions import Unknown
 
 MAX_SAMPLES = 1_000_000
@@ -166,10 +167,9 @@ class Increase(Total):
     ages, if_empty = True, 0.0
 
     def add(self, time: int, sample: Any) -> bool:
-        high = sample if self.time == EARLIEST else self.high
-        is_jitter = 0 < high - sample < abs(high) / 10
-        self.high: float = high if is_jitter else sample
-        return super().add(time, 0.0 if is_jitter else sample - high if sample >= high else sample)
+        high, rise = counter_step(sample if self.time == EARLIEST else self.high, sample)
+        self.high: float = high
+        return super().add(time, float(rise))
 
     def saved(self) -> list[Any]:
         return [*super().saved(), self.high]

@@ -162,14 +162,12 @@ class BoundTrigger:
             elif (value := HISTORY[function](*reading)) is not ABSENT:
                 values[name] = _named(value, function, variable)
         for name, series in self.computed.items():
-            value = (
-                Unknown("is not worked out for a late message")
-                if cause.late_row
-                else series.value(device, at + cause.is_timer)
-            )
-            values[name] = (
-                Unknown(f"{name} {value.reason}", value.is_error) if type(value) is Unknown else value
-            )
+            # A timer at a crossing looks just past it. So must a message at that same moment, or it would undo that.
+            has_woken = self.states.get(self.key, device).woke == at
+            value = _NOT_FOR_LATE if cause.late_row else series.value(device, at + has_woken)
+            if type(value) is Unknown:
+                value = Unknown(f"{name} {value.reason}", value.is_error)
+            values[name] = value
         for name, path in self.attributes.items():
             if (value := self.context.attribute(device, path)) is not ABSENT:
                 values[name] = value
@@ -317,6 +315,7 @@ HISTORY: dict[str, Callable[..., Any]] = {
     "age": lambda value, last, previous, between, age, carried: ABSENT if last is ABSENT else age / SECOND,
     "last": lambda value, last, previous, between, age, carried: last,
 }
+_NOT_FOR_LATE = Unknown("is not worked out for a late message")
 _NEVER_SENT = ABSENT, ABSENT, None, 0, 0, False
 
 

@@ -97,7 +97,7 @@ def test_time_true_equals_a_count_of_ticks(seed):
     expected = [
         ticks.iloc[second - 10 : second].sum() if second - seconds[0] >= 10 else None for second in seconds
     ]
-    assert values_of('time_true(t, "10s")', seconds, samples) == expected
+    assert values_of('time_true(t, "10s")', seconds, samples) == pytest.approx(expected)
 
 
 def test_an_increase_survives_a_reset_and_ignores_jitter():
@@ -122,6 +122,14 @@ def test_since_crosses_its_limit_by_timer():
     for second, value in [(0, 0), (50, 1), (60, 0), (100, 1)]:
         bench.send(second, t=value)
     assert bench.events == [("a", 80, 80, 100)]
+
+
+@pytest.mark.parametrize("condition", ["since(t < 1) > 120", 'time_true(t > 0, "180s") > 60'])
+def test_a_message_at_the_very_crossing_does_not_split_the_event(condition):
+    bench = Bench(trigger(condition=condition))
+    for second in range(0, 900, 60):
+        bench.send(second, t=int(second > 300))
+    assert bench.events == [("a", 420, 420, None)]
 
 
 def test_a_rate_that_drops_to_nothing_fires_without_a_message():

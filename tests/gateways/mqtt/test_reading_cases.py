@@ -72,6 +72,10 @@ def test_over_mqtt(case, intake, mosquitto, monkeypatch):
     def taken():
         return sum(topic.messages + topic.rejected for topic in Topic.objects.filter(name__in=topics))
 
+    def is_right_a_moment_later():
+        played.now += SECOND // 10  # a silence waits for a heartbeat, and then asks again
+        return played.as_expected
+
     played, pipeline = Played(case, monkeypatch), Pipeline()
     topics = {topic for _, topic, _ in case["messages"]}
     try:
@@ -80,7 +84,7 @@ def test_over_mqtt(case, intake, mosquitto, monkeypatch):
             before = taken()
             mosquitto.publish(topic.lstrip("/"), body.decode())
             pipeline.until(lambda before=before: taken() > before)
-        pipeline.until(lambda: played.as_expected)
+        pipeline.until(is_right_a_moment_later)
     finally:
         pipeline.stop()
         pipeline.cacher.close()
