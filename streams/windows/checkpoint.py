@@ -30,7 +30,7 @@ SPARE_WEIGHT = 100_000
 
 def state_name(rule: StreamRule) -> str:
     """The same for two rules if the one can carry on with the other's open windows."""
-    columns = [(call.formula or call.field, call.function) for call in rule.calls]
+    columns = [((call.field,) if call.formula else call.field, call.function) for call in rule.calls]
     condition = spell(rule.condition) if rule.condition else ""
     windows = rule.interval, rule.offset, rule.keys, rule.all_tags, *filter(None, [rule.timezone])
     text = ascii((rule.name, rule.serial, rule.source, columns, condition, windows))

@@ -65,7 +65,7 @@ def recompute(
     grouping: Grouping,
     messages: Iterable[Message],
     wanted: Callable[[int, Key], bool],
-    earlier: Iterable[Message] = (),
+    earlier: Iterable[Message],
 ) -> Iterator[Row]:
     """`messages` are in order of time, with no repeats. `wanted` chooses by window start and key.
 

@@ -15,6 +15,8 @@ from streams.windows import checkpoint, open_groups
 from telemetry.history.writing import write_history
 from telemetry.models import Topic
 from tests.streams.influx.conftest import ask, store  # noqa: F401
+from tests.streams.live import Live, live  # noqa: F401
+from tests.streams.test_correcting import create, rebuild
 from tests.streams.windows.driver import Driver, batches, brief, message, point, stream
 from tests.support.effort import EFFORT
 
@@ -283,3 +285,45 @@ def test_history_is_searched_only_so_far(monkeypatch):
     pages = iter([(10, [("other", 1)])] * 5)
     assert stepwise.Levels(pages).level("new", stepwise.STEPWISE["time_mean"]) is None
     assert len([*pages]) == 2
+
+
+METER = "increase(wh) AS used, time_mean(wh) AS level FROM db..m GROUP BY time(1m)"
+
+
+def test_the_cacher_carries_values_over_a_restart_and_the_worker_corrects_the_next_row(live):
+    create(METER)
+    live.write("m wh=100 0", "m wh=110 30", "m wh=105 105")
+    live.cacher.close()
+    live.cacher = Live().cacher
+    live.write("m wh=116 150", "m wh=116 300")
+    assert live.rows() == [
+        (0, {"used": 10, "level": 105}),
+        (60, {"used": 0, "level": 108.75}),
+        (120, {"used": 6, "level": 110.5}),
+    ]
+    live.write("m wh=114 45")
+    live.correct()
+    assert live.rows() == [
+        (0, {"used": 14, "level": 106}),
+        (60, {"used": 0, "level": 111.75}),
+        (120, {"used": 2, "level": 110.5}),
+    ]
+
+
+def test_a_new_stream_and_a_rebuild_take_the_value_before_from_history(live):
+    live.write("m wh=100 0", "m wh=95 30", "m wh=104 90")
+    create(METER)
+    live.write("m wh=110 150", "m wh=110 300")
+    live.correct()
+    assert live.rows() == [(120, {"used": 6, "level": 107})]
+    rebuild("s", 60, 120)
+    assert live.rows() == [(60, {"used": 4, "level": 99.5}), (120, {"used": 6, "level": 107})]
+
+
+def test_the_streams_are_shown_with_their_expressions_and_zone(ask):
+    create("last(x) - first(x) AS d, mean(v * a) FROM db..m GROUP BY time(1d) tz('Europe/Berlin') DELAY 1m")
+    assert ask("SHOW STREAMS")[0]["values"][0][6:9] == [
+        'last("x") - first("x") AS d,mean("v" * "a") AS mean_v_a',
+        "24h0m0s tz('Europe/Berlin')",
+        "1m0s",
+    ]

@@ -210,3 +210,14 @@ def test_public_sensor_data(both, shared, pattern, interval):
 
     assert both.agree_on(f"SELECT {calls} FROM m {windows}") > 40
     assert both.agree_on("SELECT * FROM m GROUP BY file") > 2000
+
+
+def test_local_days_and_hours(both):
+    first = parse_time("2026-03-25T00:00:00Z") // SECOND
+    hours = [*range(0, 200, 5), *range(5050, 5250)]
+    both.write([f"m v={hour % 17} {first + hour * 3600}" for hour in hours])
+
+    for zone in ("Europe/Berlin", "Asia/Kolkata", "America/New_York"):
+        for windows in ("time(1d)", "time(1d) fill(linear)", "time(1h) fill(none)"):
+            span = "time >= '2026-03-26' AND time < '2026-10-29'"
+            assert both.agree_on(f"SELECT mean(v) FROM m WHERE {span} GROUP BY {windows} tz('{zone}')") > 200
