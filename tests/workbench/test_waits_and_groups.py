@@ -87,7 +87,19 @@ def test_the_editor_saves_a_wait_and_opens_it_unchanged(admin_client, match):
     ("given", "words"),
     [
         (WAIT, "`ok` does not follow within 5 s. An answer counts only if its `answered` equals the `sent`"),
-        ({"condition": "mean_over(sent, '90s') > 1"}, "Ends when it is false. Looks back 1 min 30 s, so"),
+        (
+            {"condition": "mean_over(sent, '90s') > 1"},
+            "Ends when that is no longer so. Looks back 1 min 30 s, so",
+        ),
+        (
+            {"condition": "since(ok) >= 60 and not sent", "hold": "5s", "clear": "min_over(sent, '1m') > 2"},
+            "Fires when the time since `ok` was true is at least 60 s and `not sent` is true, and stays so for 5 s. "
+            "Ends when the least `sent` over 1 min is over 2.",
+        ),
+        (
+            {"condition": "sent < fleet_min(ok)"},
+            "on every message at which `sent` is under the devices' least `ok`.",
+        ),
         ({"condition": "ever(ok, '1s') or always(ok, '1m')"}, "Looks back up to 1 min, so"),
         ({"condition": "fleet_count(ok) < 3"}, "Judges the whole fleet as one."),
         ({"condition": "fleet_count(ok) < 3", "per": "site"}, "Judges the devices of each `site` as one."),

@@ -56,6 +56,7 @@ class Panel:
     signals: Sequence[Signal]
     thresholds: Sequence[Threshold] = ()
     from_zero: bool = False
+    is_computed: bool = False  # drawn by uPlot, for which the page includes workbench/plot_assets.html
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,7 +163,28 @@ def _panel(
         if runs
     ]
     thresholds = [(scale.place(one.value), one.label or f"{one.value:g}") for one in panel.thresholds]
-    return {"lines": lines, "ticks": scale.ticks(), "thresholds": thresholds, "strips": strips}
+    drawn = {"lines": lines, "ticks": scale.ticks(), "thresholds": thresholds, "strips": strips}
+    return drawn | {"plot": panel.is_computed and _plot(panel, numbers.values(), axis, scale)}
+
+
+def _plot(panel: Panel, numbers: Iterable[list[list[Any]]], axis: TimeAxis, scale: ValueAxis) -> str:
+    """For uPlot. Times are seconds from the chart's start, and a null follows each run."""
+    lines, length = [], (axis.end - axis.start) / SECOND
+    for runs in filter(None, numbers):
+        points = {run[-1][0] + 1: None for run in runs} | {
+            time: float(one) for run in runs for time, one in run
+        }
+        times = sorted(points)
+        lines.append([[(time - axis.start) / SECOND for time in times], [points[time] for time in times]])
+    plot = {
+        "lines": lines,
+        "limits": [float(threshold.value) for threshold in panel.thresholds],
+        "times": [0, length],
+        "values": [scale.low, scale.high],
+        "timeTicks": [left / 100 * length for left, _ in axis.ticks()],
+        "valueTicks": [scale.high - top / 100 * (scale.high - scale.low) for top, _ in scale.ticks()],
+    }
+    return orjson.dumps(plot).decode()
 
 
 def _numbers(stretches: Stretches) -> list[list[Any]]:

@@ -1,15 +1,18 @@
 """Backtests an unsaved trigger, beside the saved one, on history or on a file. It sends and stores nothing."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from django.core.files.uploadedfile import UploadedFile
 
 from cacher.engine import Rules
+from data_collection.firing.trigger import TraceStep
 from data_collection.trigger_rule import TriggerRule
 from infrastructure.errors import InputError
+from infrastructure.times import EARLIEST
+from telemetry.expressions import Kind
 from telemetry.files.options import ReadOptions
 from telemetry.messages import Batch, OutageMark
 from telemetry.models import Device
@@ -17,11 +20,12 @@ from workbench.backtest.field_check import FieldCheck
 from workbench.backtest.inputs import input_topics, target_for
 from workbench.backtest.running import describe_fields
 from workbench.editor.upload import Upload
+from workbench.explain.nearby import Senders, last_words
 from workbench.file_options import skipped_lines
 from workbench.replay.budget import Budget
 from workbench.replay.readings import Readings
 from workbench.replay.run import Run
-from workbench.replay.scope import history_for, reach_back, rules_around, with_triggers
+from workbench.replay.scope import history_for, memory_of, reach_back, rules_around, with_triggers
 from workbench.replay.wording import moment
 from workbench.tuning.tuning import Replay
 
@@ -62,10 +66,17 @@ class Preview:
         return with_triggers(self.around, *self.versions)
 
     def on_history(self, start: int | None, end: int) -> PreviewResult:
-        """By arrival time. With no start it takes the newest messages, as it does when there are too many."""
-        reach = reach_back(self.rules, end, USUAL_MESSAGES if start is None else MAX_MESSAGES)
-        items = history_for(self.rules, reach if start is None else max(start, reach), end)
-        outcome = self._run(items, until=min(end, time.time_ns()), most=2 * MAX_MESSAGES)
+        """By arrival time. With no start it takes the newest messages, as it does when there are too many.
+
+        It begins earlier by as long as the rules look back, and a fleet begins with its devices' last values.
+        """
+        reach, memory = reach_back(self.rules, end, MAX_MESSAGES), max(map(memory_of, self.versions))
+        asked = reach_back(self.rules, end, USUAL_MESSAGES) if start is None else start
+        began, prelude = max(asked - memory, reach), []
+        if began > EARLIEST and any(rule.uses(Kind.FLEET) for rule in self.versions):
+            prelude = last_words(self.rules, Senders(), began, began, self.budget)
+        items = history_for(self.rules, began, end)
+        outcome = self._run(items, min(end, time.time_ns()), 2 * MAX_MESSAGES, prelude)
         if start is not None and start < reach and not outcome.cut_short:
             outcome.cut_short = (
                 f"That time has more messages than a preview takes. It began at {moment(reach)} UTC, "
@@ -90,17 +101,25 @@ class Preview:
             )
         return outcome
 
-    def _run(self, items: Iterable[Batch | OutageMark], until: int | None, most: int) -> PreviewResult:
-        runs = [Run(self.around, rule.key) for rule in self.versions]
+    def _run(
+        self, items: Iterable[Batch | OutageMark], until: int | None, most: int, prelude: Sequence[Batch] = ()
+    ) -> PreviewResult:
+        readings, check = Readings(self.rule, self.around), FieldCheck(with_triggers(self.around, self.rule))
+        steps = list[TraceStep]()  # tracing is slower, and only a computed signal needs it
+        runs = [Run(self.around, self.rule.key, steps if readings.compared else None)]
+        runs += [Run(self.around, self.saved.key)] if self.saved else []
         for run, rule in zip(runs, self.versions, strict=True):
             run.install(rule)
+            run.take_last_words(prelude)
+        steps.clear()
         draft, *others = runs
-        readings, check = Readings(self.rule), FieldCheck(with_triggers(self.around, self.rule))
-        taken, kept = 0, list[Batch | OutageMark]()
+        taken, kept = 0, list[Batch | OutageMark](prelude)
         for item in check.watch(self.budget.in_steps(items)):
             if self.keeps_input:
                 kept.append(item)
             readings.add(draft.take(item))
+            readings.add_steps(steps)
+            steps.clear()
             for run in others:
                 run.take(item)
             taken += len(item.payloads) if isinstance(item, Batch) else 0
@@ -119,6 +138,7 @@ class Preview:
             else:
                 run.engine.advance(until)
         readings.add(draft.collect())
+        readings.add_steps(steps)
         for run in others:
             run.collect()
         if taken:

@@ -24,10 +24,11 @@ from telemetry.expressions import Unknown
 from workbench.explain import circumstances
 from workbench.explain.conditions import ONE_EACH, ConditionReasons, step_at, why
 from workbench.explain.findings import Finding, Reason
-from workbench.explain.parts import Part, parts_of
+from workbench.explain.parts import Part, deciding_parts, parts_of
 from workbench.explain.replaying import Replayer, Trace
 from workbench.explain.silences import silence_findings
 from workbench.explain.versions import Version, version_of, versions_of
+from workbench.explain.waits import wait_findings
 from workbench.replay import wording
 from workbench.replay.budget import Budget
 
@@ -46,7 +47,9 @@ class Answer:
     def parts(self) -> list[Part]:
         """Of the condition, as last evaluated by the moment."""
         step = self.trace and step_at(self.trace)
-        return parts_of(step.rule.condition, step.values) if step and step.rule.condition else []
+        if not (step and step.rule.condition) or (self.trace and step.time < self.trace.full_at):
+            return []
+        return parts_of(step.rule.condition, step.values)
 
 
 def explain(key: str, device: str, at: str, budget: Budget) -> Answer:
@@ -84,6 +87,7 @@ def explain(key: str, device: str, at: str, budget: Budget) -> Answer:
             first.after("Had today's rule been running:"),
             *rest,
         ]
+    answer.findings += circumstances.computed_fields(answer.trace, answer.at)
     answer.findings += circumstances.around_the_moment(answer.trace)
     return answer
 
@@ -100,7 +104,8 @@ def _moment(text: str, rule: TriggerRule, device: str | None, now: int) -> int:
     """With no text, it is now on the device's clock."""
     text = text.strip()
     if not text:
-        own = circumstances.last_values(rule).filter(device=device or "").order_by("-time").first()
+        rows = circumstances.last_values(rule).order_by("-time")
+        own = (rows if rule.judges_groups else rows.filter(device=device or "")).first()
         return now if rule.silence or own is None else own.time + max(0, now - own.received)
     try:
         at = now - parse_duration(text) if text[-1] in "smhdw" or text.endswith("min") else parse_time(text)
@@ -135,10 +140,15 @@ def _not_running(in_force: Version | None, versions: list[Version], at: int, arr
 
 def _while_running(trace: Trace, recorded: QuerySet[Event], today: Version) -> Iterator[Finding]:
     step, at = step_at(trace), trace.place.at
-    is_last_word = step and trace.rule.fire == EVERY
-    if on_record := list(_on_record(recorded, step.time if step and is_last_word else at, at)):
+    is_last_word = step and trace.rule.fire == EVERY and not trace.rule.expect
+    on_record = list(_on_record(recorded, step.time if step and is_last_word else at, at))
+    if on_record and trace.rule.expect:
+        yield from on_record
+        yield from (one for one in _from_replay(trace) if one.reason == Reason.UNANSWERED)
+    elif on_record:
         yield from on_record
         yield from _why_still_open(trace, on_record[0])
+        yield from _worked_out(trace)
     else:
         for place, finding in enumerate(_from_replay(trace)):
             yield _against_record(finding, trace, recorded, is_first=not place)
@@ -179,6 +189,15 @@ def _why_still_open(trace: Trace, finding: Finding) -> Iterator[Finding]:
             yield Finding(Reason.ALREADY_OPEN, f"It had not cleared: {why(step.rule.clear, step)}.")
 
 
+def _worked_out(trace: Trace) -> Iterator[Finding]:
+    """The record of an event has its variables, but not what was made of them."""
+    step = step_at(trace)
+    if step and step.rule.condition and step.is_true and step.time >= trace.full_at:
+        when = wording.moment(step.time, trace.place.at)
+        if any(part.facts for part in deciding_parts(step.rule.condition, step.values)):
+            yield Finding(Reason.COMPUTED, f"At {when}, {why(step.rule.condition, step)}.")
+
+
 def _against_record(finding: Finding, trace: Trace, recorded: QuerySet[Event], is_first: bool) -> Finding:
     """A firing in the replay is a real one only if its event was recorded."""
     if finding.fired is None:
@@ -207,9 +226,22 @@ def _from_replay(trace: Trace) -> list[Finding]:
                 f"{cut}, before it reached that moment. Try again when the server is less busy.",
             )
         ]
-    findings = list(silence_findings(trace) if trace.rule.silence else ConditionReasons(trace).findings())
-    missing = list(circumstances.never_received(trace.rule, trace.device))
-    is_the_cause = findings[0].reason in (Reason.UNKNOWN, Reason.NO_MESSAGES)
+    began = wording.moment(trace.began, trace.place.at) if trace.began > EARLIEST else ""
+    if trace.full_at > trace.place.at and trace.messages[-1].received >= trace.began:
+        text = (
+            f"Its windows hold more messages than a replay takes, which could begin no earlier than {began}."
+        )
+        return [Finding(Reason.CUT_SHORT, text)]
+    if trace.rule.silence or trace.rule.expect:
+        findings = list((silence_findings if trace.rule.silence else wait_findings)(trace))
+    else:
+        findings = list(ConditionReasons(trace).findings())
+    values = step.values if began and (step := step_at(trace)) else {}
+    if any(name.startswith("since(") and type(one) is Unknown for name, one in values.items()):
+        text = f"The replay began at {began}, and `since` may have been counting from before that."
+        findings.insert(0, Finding(Reason.CUT_SHORT, text))
+    missing = list(circumstances.never_received(trace))
+    is_the_cause = findings[0].reason in (Reason.UNKNOWN, Reason.FILLING, Reason.NO_MESSAGES)
     findings = [*missing, *findings] if is_the_cause else [*findings, *missing]
     if trace.stopped_by:
         findings.append(Finding(Reason.CUT_SHORT, f"{cut}, so the end of this stretch is missing."))

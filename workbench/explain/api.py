@@ -42,6 +42,7 @@ class PartSerializer(serializers.Serializer):
     text = serializers.CharField()
     result = serializers.BooleanField(allow_null=True)
     values = serializers.JSONField()
+    details = serializers.CharField()
 
 
 class AnswerSerializer(FindingSerializer):

@@ -11,6 +11,7 @@ from infrastructure.times import from_datetime, to_datetime
 from workbench.charts import Chart, Lane, Marker, Panel, Shade, Signal
 from workbench.explain.parts import truth
 from workbench.explain.replaying import Trace
+from workbench.explain.waits import Wait, waits_in
 from workbench.replay import wording
 from workbench.replay.readings import height_of
 
@@ -21,7 +22,7 @@ _STATES = {True: True, False: False, None: "unknown"}
 
 def chart_of(trace: Trace, recorded: QuerySet[Event], mark: str) -> Chart:
     place, devices = trace.place, trace.run.around.devices
-    attributes = devices[0].attributes if devices else {}
+    attributes = next((one.attributes for one in devices if one.name == trace.device), {})
     panels = trace.readings.panels(trace.device, attributes, place.start, place.end)
     events = _recorded(recorded, place.start, place.end)
     on_record = {to_datetime(shade.start) for shade in events}
@@ -32,7 +33,8 @@ def chart_of(trace: Trace, recorded: QuerySet[Event], mark: str) -> Chart:
         if one.fired <= place.end and (one.end is None or one.end >= place.start)
     ]
     outages = [Shade(one.start, one.end, "Tidegate could not receive", "muted") for one in trace.outages]
-    lanes = [Lane("Events", events), Lane("In the replay only", replayed)]
+    waits = [_wait_shade(wait, bool(trace.rule.match)) for wait in waits_in(trace)]
+    lanes = [Lane("Waits", waits), Lane("Events", events), Lane("In the replay only", replayed)]
     return Chart(
         [*panels, Panel(list(_part_signals(trace)))],
         place.start,
@@ -56,6 +58,16 @@ def _recorded(events: QuerySet[Event], start: int, end: int) -> list[Shade]:
     return shades
 
 
+def _wait_shade(wait: Wait, is_named: bool) -> Shade:
+    outcome = "waiting" if wait.end is None else "unanswered" if wait.expired else "answered"
+    return Shade(
+        wait.start,
+        wait.end,
+        f"{wait.name}: {outcome}" if is_named else outcome,
+        "good" if outcome == "answered" else "warn",
+    )
+
+
 def _waits(trace: Trace) -> Iterator[Shade]:
     """From when the condition turned true until it fired or gave up."""
     runs = [(waiting, next(steps)) for waiting, steps in groupby(trace.steps, lambda step: step.is_waiting)]
@@ -77,5 +89,9 @@ def _part_signals(trace: Trace) -> Iterator[Signal]:
     ]
     for prefix, part in islice(parts, MAX_PARTS):
         if part.text not in rule.variables:  # a bare variable has a strip already
-            points = ((step.time, _STATES[truth(part.truth(step.values))]) for step in trace.steps)
+            points = (
+                (step.time, _STATES[truth(part.truth(step.values))])
+                for step in trace.steps
+                if step.time >= trace.full_at
+            )
             yield Signal(prefix + part.text, points)

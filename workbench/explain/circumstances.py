@@ -1,5 +1,6 @@
 """What bears on an answer but is not in a replay: devices, fields that never came, and refused messages."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -9,6 +10,8 @@ from django.db.models import QuerySet
 from data_collection.trigger_rule import TriggerRule
 from infrastructure.errors import InputError, suggestion
 from infrastructure.times import to_datetime
+from telemetry.devices import device_name
+from telemetry.expressions import Unknown
 from telemetry.fields import ABSENT, FieldRef, path_steps, read_field
 from telemetry.history.catalog import fields_seen
 from telemetry.models import Device, LastValues, RejectedMessage, Topic
@@ -33,12 +36,32 @@ def last_values(rule: TriggerRule) -> QuerySet[LastValues]:
 
 
 def devices_of(rule: TriggerRule, most: int = MAX_SUGGESTED_FROM) -> list[str]:
+    """What it is evaluated for: devices, or the groups of `per`."""
+    if rule.judges_groups:
+        return sorted(set(_groups(rule).values()))[:most]
     heard = last_values(rule).exclude(device="").order_by("device").values_list("device", flat=True)
     return list(dict.fromkeys(heard[:most]))
 
 
+def _groups(rule: TriggerRule) -> dict[str, str]:
+    """By device."""
+    listed = Device.objects.values_list("name", "attributes") if rule.per else ()
+    return {name: group for name, own in listed if (group := device_name(read_field(own, rule.per)))}
+
+
 def device_meant(rule: TriggerRule, given: str) -> str | None:
-    """None where all the trigger's topics are shared. The only device need not be named."""
+    """None where all the trigger's topics are shared. The only device need not be named.
+
+    For a trigger that judges groups, it is the group, which a device of it names too.
+    """
+    if rule.judges_groups:
+        groups = _groups(rule)
+        names = sorted(set(groups.values()))
+        if len(names) > 1 and not given:
+            raise InputError(f'Say which {rule.per}, such as "{names[0]}".', "device")
+        if not (rule.per and given):
+            return next(iter(names), None)
+        return given if given in names else groups.get(given, given)
     heard = devices_of(rule, most=len(rule.variables) + 1)
     if given:
         is_shared = not heard and last_values(rule).count() == len(topic_names(rule))
@@ -49,6 +72,12 @@ def device_meant(rule: TriggerRule, given: str) -> str | None:
 
 
 def about_the_device(rule: TriggerRule, device: str | None) -> Finding | None:
+    if rule.judges_groups and rule.per:
+        if device in (groups := devices_of(rule, sys.maxsize)):
+            return None
+        which = f'"{device}" as its' if device else "the attribute"
+        hint = suggestion(device or "", groups[:MAX_SUGGESTED_FROM])
+        return Finding(Reason.UNKNOWN_DEVICE, f"No device has {which} `{rule.per}`.{hint}")
     if device is None:
         return None
     listed = Device.objects.filter(name=device).first()
@@ -67,10 +96,41 @@ def about_the_device(rule: TriggerRule, device: str | None) -> Finding | None:
     )
 
 
-def never_received(rule: TriggerRule, device: str | None) -> Iterator[Finding]:
-    """The variables of its expressions that the device has never given a value."""
+def computed_fields(trace: Trace, at: int) -> Iterator[Finding]:
+    """How each came about, in the device's last message by then that has one of its formula's fields."""
+    for name, formula in trace.readings.formulas.items():
+        ref = trace.rule.variables[name]
+        own = [one for one in trace.messages if one.time <= at and one.device in trace.own]
+        own = [one for one in own if pulsar_name(one.topic) == ref.topic_key]
+        is_read = any(name in expression.variables for expression in trace.rule.expressions)
+        if not (own and is_read) or trace.rule.judges_groups:
+            continue
+        reads = ({path: read_field(one.payload, path) for path in formula.inputs} for one in own[::-1])
+        known = ({path: value for path, value in one.items() if value is not ABSENT} for one in reads)
+        values = next(filter(None, known), {})
+        text = f"`{name}` is computed as `{formula.text}`"
+        if type(result := formula.evaluate(values)) is Unknown:
+            reason = result.reason.replace("has no value yet", "was not in the message")
+            yield Finding(Reason.COMPUTED, f"{text}, which had no result: {reason}.")
+        else:
+            yield Finding(
+                Reason.COMPUTED, f"{text}, which gave {wording.value(result)}, with {wording.values(values)}."
+            )
+
+
+def never_received(trace: Trace) -> Iterator[Finding]:
+    """The variables that the device has never given a value. Those of a fleet function may come from others."""
+    rule, device = trace.rule, trace.device
     topics = topic_names(rule)
     inputs = {name for expression in rule.expressions for name in expression.variables}
+    own = {name for expression in rule.expressions for name in expression.own_variables}
+    inputs -= {name for name in inputs - own if rule.variables[name].is_attribute}
+    inputs -= {
+        name
+        for name in inputs - own
+        if rule.variables[name].field in fields_seen(topics[rule.variables[name].topic_key])
+    }
+    inputs -= trace.readings.formulas.keys() if trace.messages else set()
     for name, ref in rule.variables.items():
         if (name in inputs or rule.silence) and ref.topic_key != _EVENTS_KEY:
             text = (

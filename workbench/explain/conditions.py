@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
+from operator import itemgetter
 
 from data_collection.firing.trigger import TraceStep
 from data_collection.trigger_rule import EVERY
 from telemetry.expressions import Expression, Unknown
+from telemetry.values import number_in
 from workbench.backtest.text_table import counted
+from workbench.explain.computed import amount_of, filling, why_unknown
 from workbench.explain.findings import Finding, Reason
 from workbench.explain.parts import Part, deciding_parts
 from workbench.explain.replaying import Trace
 from workbench.replay import wording
-from workbench.replay.wording import length
+from workbench.replay.readings import comparisons
+from workbench.replay.wording import length, name_of
 
 MAX_PARTS_NAMED = 3
 ONE_EACH = "It fires once for each episode."
@@ -47,9 +52,9 @@ class ConditionReasons:
                 "behind a newer one. Late messages are stored, but only a trigger with `fire: every` sees them.",
             )
             late = []
-        yield self._of_step(step) if step else self._no_step()
+        yield self.of_the_moment()
         if not (step and (step.fired or step.is_open or step.is_waiting or step.is_true)):
-            yield from self._nearest_miss(step)
+            yield from list(self._nearest_miss(step)) or self._closest()
         if step and step.time < trace.place.start:
             quiet = length(self.at - step.time)
             yield Finding(
@@ -59,6 +64,10 @@ class ConditionReasons:
             yield Finding(
                 Reason.LATE, f"{counted(len(late), 'message')} around then came late, and went unseen."
             )
+
+    def of_the_moment(self) -> Finding:
+        step = step_at(self.trace)
+        return self._of_step(step) if step else self._no_step()
 
     def _no_step(self) -> Finding:
         text = "No message with its fields had come by then"
@@ -86,7 +95,9 @@ class ConditionReasons:
             if "max_age" in result.reason:
                 return self._stale(step, result)
             return Finding(
-                Reason.UNKNOWN, f"The condition was unknown at {self.when(step.time)}: {result.reason}."
+                Reason.FILLING if filling(rule.condition, result) else Reason.UNKNOWN,
+                f"The condition was unknown at {self.when(step.time)}: "
+                f"{why_unknown(rule.condition, result, step.values)}.",
             )
         if not result:
             return Finding(
@@ -149,7 +160,7 @@ class ConditionReasons:
                 Reason.HOLD, f"{text} by then. It fires when the hold is over, at {self.when(ended)}."
             )
         text += f", from {self.when(since)} to {self.when(ended)}."
-        if type(result := outcome.result) is Unknown:
+        if type(result := outcome.result) is Unknown and "max_age" in result.reason:
             name = result.reason.split()[0]
             return Finding(
                 Reason.MAX_AGE,
@@ -172,6 +183,29 @@ class ConditionReasons:
         outcome = next((one for one in later if one.fired or not one.is_waiting), nearest)
         yield (self._firing(outcome) if outcome.fired else self._of_step(nearest)).after("Nearby,")
 
+    def _closest(self) -> Iterator[Finding]:
+        """How near each computed value came to its limit, where it never got there."""
+        rule, steps = (
+            self.trace.rule,
+            [step for step in self.trace.steps if step.time >= self.trace.place.start],
+        )
+        steps = [step for step in steps if step.rule.version == rule.version]
+        for one in islice(comparisons(rule.condition, self.trace.readings.is_computed), MAX_PARTS_NAMED):
+            if not one.sign or any(one.whole.truth(step.values) is one.is_wanted for step in steps):
+                continue
+            known = [
+                (v, step) for step in steps if (v := number_in(one.side.evaluate(step.values))) is not None
+            ]
+            if known:
+                value, step = (max if one.sign > 0 else min)(known, key=itemgetter(0))
+                name, limit = name_of(one.side.tree), one.other.evaluate(step.values)
+                amount = amount_of(one.side.tree, value, step.values, limit)
+                yield Finding(
+                    Reason.CLOSEST,
+                    f"From {self.when(known[0][1].time)} to {self.when(known[-1][1].time)}, {name} "
+                    f"{'reached' if one.sign > 0 else 'came down to'} {amount}, at {self.when(step.time)}.",
+                )
+
 
 def why(expression: Expression, step: TraceStep) -> str:
     return " and ".join(map(_part_in_words, deciding_parts(expression, step.values)[:MAX_PARTS_NAMED]))
@@ -180,10 +214,11 @@ def why(expression: Expression, step: TraceStep) -> str:
 def _part_in_words(part: Part) -> str:
     if part.result is None:
         return f"`{part.text}` was unknown ({part.reason})"
-    if list(part.values) == [part.text]:
+    if list(part.values) == [part.text] and not part.facts:
         return f"`{part.text}` was {wording.value(part.values[part.text])}"
-    inputs = f", with {part.shown_values}" if part.values else ""
-    return f"`{part.text}` was {part.shown_result}{inputs}"
+    facts = f", as {' and '.join(part.facts)}" if part.facts else ""
+    inputs = f", with {part.shown_values}" if part.shown_values else ""
+    return f"`{part.text}` was {part.shown_result}{facts}{inputs}"
 
 
 def _index(steps: list[TraceStep], wanted: TraceStep) -> int:

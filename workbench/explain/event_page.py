@@ -15,6 +15,7 @@ from workbench.explain.conditions import why
 from workbench.explain.parts import Part, parts_of
 from workbench.explain.replaying import Replayer, Trace
 from workbench.explain.versions import Version
+from workbench.explain.waits import unanswered_at
 from workbench.replay import wording
 from workbench.replay.budget import Budget
 
@@ -50,11 +51,17 @@ def parts_when_fired(event: Event, version: Version, trace: Trace | None) -> lis
         return []
     unrecorded = Unknown("the values before it are not on record")
     values: dict[str, Any] = {name: unrecorded for name, one in rule.condition.inputs.items() if one.function}
-    steps = [step for step in trace.steps if to_datetime(step.time) == event.fired_datetime] if trace else []
+    moment = event.start_datetime if rule.expect else event.fired_datetime
+    steps = (
+        [step for step in trace.steps if to_datetime(step.time) == moment and step.time >= trace.full_at]
+        if trace
+        else []
+    )
     for step in sorted(steps, key=lambda step: step.fired):
         if all(
             type(step.values.get(name)) is Unknown or step.values.get(name) == value
             for name, value in event.values.items()
+            if name in rule.variables and not rule.judges_groups
         ):
             values |= step.values
     values |= {name: value for name, value in event.values.items() if name not in values}
@@ -64,6 +71,9 @@ def parts_when_fired(event: Event, version: Version, trace: Trace | None) -> lis
 
 
 def why_it_ended(event: Event, trace: Trace) -> str:
+    """Or for a wait, how it went unanswered."""
+    if trace.rule.expect:
+        return wording.as_html(unanswered_at(trace, event.fired_datetime))
     for step in trace.steps:
         expression = step.rule.clear or step.rule.condition
         if expression and step.was_open and to_datetime(step.time) == event.end_datetime:

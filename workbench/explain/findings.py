@@ -19,6 +19,13 @@ class Reason(StrEnum):
     COUNT = "count"
     MAX_AGE = "max_age"
     JUST_ENDED = "just_ended"
+    FILLING = "filling"
+    CLOSEST = "closest"
+    COMPUTED = "computed"
+    ANSWERED = "answered"
+    UNANSWERED = "unanswered"
+    WAITING = "waiting"
+    NO_WAIT = "no_wait"
     NOT_SILENT = "not_silent"
     MAX_DELAY = "max_delay"
     OUTAGE = "outage"
@@ -44,4 +51,5 @@ class Finding:
         return as_html(self.text)
 
     def after(self, words: str) -> "Finding":
-        return replace(self, text=f"{words} {self.text[0].lower()}{self.text[1:]}")
+        first = self.text[0] if words.endswith(".") else self.text[0].lower()
+        return replace(self, text=f"{words} {first}{self.text[1:]}")

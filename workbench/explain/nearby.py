@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from cacher.engine import Rules
@@ -33,7 +34,25 @@ class Place:
     last_arrival: int
 
 
-def place_of(at: int, rules: Rules, rule: TriggerRule, device: str | None, now: int, budget: Budget) -> Place:
+@dataclass(frozen=True, slots=True)
+class Senders:
+    """Some devices, or with no `names` all. A message that names no device is for each of them."""
+
+    names: frozenset[str] | None = None
+
+    @classmethod
+    def only(cls, device: str | None) -> "Senders":
+        return cls(frozenset([device or ""]))
+
+    def __contains__(self, sender: str | None) -> bool:
+        return sender is None or self.names is None or sender in self.names
+
+    @property
+    def lone(self) -> str | None:
+        return next(iter(self.names)) if self.names and len(self.names) == 1 else None
+
+
+def place_of(at: int, rules: Rules, rule: TriggerRule, senders: Senders, now: int, budget: Budget) -> Place:
     margin = max(LEAST_MARGIN, 2 * sum(getattr(rule, name) for name in DURATIONS))
     earliest, latest = max(EARLIEST, at - margin), min(NEVER - 1, at + margin)
     if rule.silence:
@@ -44,9 +63,9 @@ def place_of(at: int, rules: Rules, rule: TriggerRule, device: str | None, now: 
     after: list[tuple[int, int]] = []
     names = topics_read(rules)
     for key in {ref.topic_key for ref in rule.variables.values() if not ref.is_attribute}:
-        before += _times(_messages(names[key], device, budget, EARLIEST, at + 1, newest_first=True))
+        before += _times(_messages(names[key], senders, budget, EARLIEST, at + 1, newest_first=True))
         after += [
-            times for times in _times(_messages(names[key], device, budget, at + 1, NEVER)) if times[0] > at
+            times for times in _times(_messages(names[key], senders, budget, at + 1, NEVER)) if times[0] > at
         ]
     before, after = sorted(before)[-NEIGHBOURS:], sorted(after)[:NEIGHBOURS]
 
@@ -63,16 +82,33 @@ def place_of(at: int, rules: Rules, rule: TriggerRule, device: str | None, now: 
     return Place(at, arrival, min([earliest, *times]), end, min([arrival - margin, *arrivals]), last_arrival)
 
 
-def last_words(rules: Rules, device: str | None, before: int, by_time: int, budget: Budget) -> list[Batch]:
-    """The last message to carry each field that the rules read, of those received before a replay begins."""
+def first_arrival(rules: Rules, senders: Senders, since: int, budget: Budget) -> int:
+    """Of their messages from a time on, which may have been sent long after it."""
+    firsts = (
+        next(_messages(topic, senders, budget, since, NEVER), None) for topic in topics_read(rules).values()
+    )
+    return min((one.received for one in firsts if one), default=since)
+
+
+def last_words(rules: Rules, senders: Senders, before: int, by_time: int, budget: Budget) -> list[Batch]:
+    """Each sender's last message to carry each field that the rules read, of those received before a replay begins."""
     found: list[Message] = []
     for key, topic in input_topics(rules).items():
-        wanted = {use.source.field for use in uses(rules) if use.source.topic_key == key}
-        for message in _messages(topic, device, budget, EARLIEST, by_time, True, before - 1):
-            carried = {field for field in wanted if read_field(message.payload, field) is not ABSENT}
-            found[:0] = [message] if carried else []
-            if not (wanted := wanted - carried):
-                break
+        fields = {use.source.field for use in uses(rules) if use.source.topic_key == key}
+        search = partial(_last_words_on, topic, fields, before, by_time, budget)
+        if senders.lone is not None:
+            found += search(senders, 1)
+            continue
+        heard = {
+            name: last
+            for name, last in LastValues.objects.filter(topic=topic).values_list("device", "received")
+            if (name or None) in senders
+        }
+        found += (recent := search(senders, len(heard)))
+        # The search of a busy fleet does not get back to a device that has long been quiet.
+        for name in sorted(heard.keys() - {one.device or "" for one in recent}):
+            found += search(Senders.only(name), 1) if heard[name] < before and not budget.is_spent else []
+    found.reverse()  # so that those of one arrival stay in order of time
     return [
         Batch(
             one.topic,
@@ -84,6 +120,21 @@ def last_words(rules: Rules, device: str | None, before: int, by_time: int, budg
     ]
 
 
+def _last_words_on(
+    topic: str, fields: set[str], before: int, by_time: int, budget: Budget, senders: Senders, count: int
+) -> list[Message]:
+    """Newest first. It stops once `count` senders have given all the fields."""
+    found, lacking = [], dict[str | None, set[str]]()
+    for message in _messages(topic, senders, budget, EARLIEST, by_time, True, before - 1):
+        wanted = lacking.setdefault(message.device, set(fields))
+        if carried := {field for field in wanted if read_field(message.payload, field) is not ABSENT}:
+            found.append(message)
+            wanted -= carried
+            if not (count := count - (not wanted)):
+                break
+    return found
+
+
 def _times(messages: Iterator[Message]) -> list[tuple[int, int]]:
     """Each one's time as triggers take it, and its arrival."""
     return [(min(one.time, one.received), one.received) for one in islice(messages, NEIGHBOURS)]
@@ -91,27 +142,26 @@ def _times(messages: Iterator[Message]) -> list[tuple[int, int]]:
 
 def _messages(
     topic: str,
-    device: str | None,
+    senders: Senders,
     budget: Budget,
     start: int,
     end: int,
     newest_first: bool = False,
     received_by: int = NEVER,
 ) -> Iterator[Message]:
-    """The device's own and the shared ones, among the first that are searched."""
+    """Theirs and the shared ones, among the first that are searched."""
     is_events = pulsar_name(topic) == pulsar_name(EVENTS_TOPIC)
     field = EVENTS_SETTINGS.device_field if is_events else device_field_of(topic)
-    newest = (
-        LastValues.objects.filter(topic=topic, device=device or "").values_list("received", flat=True).first()
-    )
+    own = LastValues.objects.filter(topic=topic, device=senders.lone or "")
+    newest = senders.lone is not None and own.values_list("received", flat=True).first()
     if newest and newest_first and not is_reserved(topic):
         # So that a device that has long been quiet is found in a busy fleet.
         end = min(end, newest + LEAST_MARGIN)
     searched = 0
     for records in read_records(topic, start, end, newest_first, as_of=AsOf(received_by)):
         for time, _, received, payload, series, _ in records:
-            sender = device_name(read_field(payload, field)) if field else series and series.device
-            if sender in (None, device):
+            sender = device_name(read_field(payload, field)) if field else series.device if series else None
+            if sender in senders:
                 yield Message(topic, payload, received, time, sender, series)
         searched += len(records)
         if searched > MAX_SEARCHED or budget.is_spent:

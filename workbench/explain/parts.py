@@ -7,6 +7,7 @@ from typing import Any
 
 from telemetry.expressions import Expression, Unknown
 from telemetry.expressions.inputs import ZONES
+from workbench.explain.computed import facts, why_unknown
 from workbench.replay import wording
 
 _JOINERS = {ast.And: "all of", ast.Or: "any of", ast.Not: "not"}
@@ -20,6 +21,8 @@ class Part:
     result: bool | None  # None is unknown
     reason: str  # why it is unknown
     values: dict[str, Any]  # of its inputs
+    facts: tuple[str, ...] = ()  # what it worked out, in words
+    told: frozenset[str] = frozenset()  # the inputs that those stand for
 
     @property
     def shown_result(self) -> str:
@@ -27,7 +30,12 @@ class Part:
 
     @property
     def shown_values(self) -> str:
-        return wording.values(self.values)
+        """But for those that the facts tell."""
+        return wording.values({name: value for name, value in self.values.items() if name not in self.told})
+
+    @property
+    def details(self) -> str:
+        return "; ".join(filter(None, (*self.facts, self.shown_values, self.reason))).replace("`", "")
 
 
 def parts_of(expression: Expression, values: Mapping[str, Any]) -> list[Part]:
@@ -75,6 +83,11 @@ def _part(node: Any, values: Mapping[str, Any], depth: int = 0) -> Part:
         return Part(_JOINERS[type(node.op)], depth, True, truth(result), "", {})
     names = sorted(expression.inputs.keys() - {ZONES}, key=node.source.find)
     known = {name: values[name] for name in names if name in values and type(values[name]) is not Unknown}
-    return Part(
-        node.source, depth, False, truth(result), result.reason if type(result) is Unknown else "", known
+    reason = why_unknown(expression, result, values) if type(result) is Unknown else ""
+    worked_out = tuple(dict.fromkeys(facts(node, values)))
+    told = frozenset(
+        name
+        for name, value in known.items()
+        if expression.inputs[name].arguments or (worked_out and type(value) in (list, dict))
     )
+    return Part(node.source, depth, False, truth(result), reason, known, worked_out, told)

@@ -1,19 +1,23 @@
-"""Replays one device's messages around a moment, through the versions of the rule that were in force."""
+"""Replays the messages that bear on one device around a moment, through the versions of the rule then in force."""
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
 from operator import attrgetter
 
+import orjson
 from django.db.models import QuerySet
 
+from data_collection.firing.expect import MAX_WAITS
 from data_collection.firing.states import TriggerState
 from data_collection.firing.trigger import TraceStep
 from data_collection.models import Event
 from data_collection.trigger_rule import EVERY, TriggerRule
-from infrastructure.times import EARLIEST, HOUR, from_datetime, to_datetime
+from infrastructure.times import EARLIEST, HOUR, NEVER, from_datetime, to_datetime
+from telemetry.devices import device_name
+from telemetry.expressions import Kind
 from telemetry.fields import ABSENT, read_field
 from telemetry.messages import Batch, Message, OutageMark
 from telemetry.models import Device, LastValues
@@ -22,12 +26,12 @@ from telemetry.reading.reader import TopicReader
 from telemetry.topic_names import pulsar_name
 from telemetry.topics import TopicCounts, TopicSettings
 from workbench.backtest.inputs import topics_read
-from workbench.explain.nearby import Place, last_words, place_of
+from workbench.explain.nearby import Place, Senders, first_arrival, last_words, place_of
 from workbench.explain.versions import Version
 from workbench.replay.budget import Budget
 from workbench.replay.readings import Readings
 from workbench.replay.run import Run
-from workbench.replay.scope import history_for, reach_back, rules_around, with_triggers
+from workbench.replay.scope import history_for, memory_of, reach_back, rules_around, window_of, with_triggers
 
 WARM_UP_TIME = HOUR
 WARM_UP_MESSAGES = 10_000
@@ -39,11 +43,13 @@ MAX_REPLAYED = 200_000
 @dataclass(slots=True)
 class Trace:
     version: Version  # in force at the moment
-    device: str | None
+    device: str | None  # or the group, for a trigger that judges groups
+    own: Senders  # at whose messages it is evaluated
     place: Place
     run: Run
     readings: Readings
     began: int = EARLIEST  # the arrival time, unless it is the beginning of history
+    full_at: int = EARLIEST  # from when its windows lack none of the samples that the replay left out
     stopped_by: str = ""
     steps: list[TraceStep] = field(default_factory=list)  # in order of time
     messages: list[Message] = field(default_factory=list)  # in order of arrival
@@ -59,10 +65,12 @@ class Trace:
         return [outage for outage in self.run.engine.outages.recent if outage.affects(topics)]
 
     def carries(self, message: Message) -> bool:
-        """Whether the message has one of the trigger's fields."""
+        """Whether the message is the device's or shared, and has one of the trigger's fields."""
         key = pulsar_name(message.topic)
         fields = (ref.field for ref in self.rule.variables.values() if ref.topic_key == key)
-        return any(read_field(message.payload, field) is not ABSENT for field in fields)
+        return message.device in self.own and any(
+            read_field(message.payload, field) is not ABSENT for field in fields
+        )
 
 
 class Replayer:
@@ -74,36 +82,58 @@ class Replayer:
         self.now = now
         self.budget = budget
         rules = [version.rule for version in versions]
-        self.around = rules_around(rules, key, Device.objects.filter(name=device or ""), with_streams=False)
+        around = rules_around(rules, key, (), with_streams=False)
+        is_fleet = any(rule.uses(Kind.FLEET) for rule in (*rules, *around.triggers))
+        listed = Device.objects.all() if is_fleet else Device.objects.filter(name=device or "")
+        self.around = replace(around, devices=tuple(one.to_settings() for one in listed))
         self.rules = with_triggers(self.around, *rules)
+        fleets = {self._fleet(rule) for rule in self.rules.triggers if rule.uses(Kind.FLEET)}
+        self.senders = Senders() if len(fleets) > 1 else next(iter(fleets), Senders.only(device))
         self._readers: dict[str, TopicReader] = {}
 
     def place_of(self, at: int, rule: TriggerRule) -> Place:
-        return place_of(at, self.rules, rule, self.device, self.now, self.budget)
+        return place_of(at, self.rules, rule, self._evaluated_at(rule), self.now, self.budget)
 
     def trace(self, place: Place, versions: list[Version], recorded: QuerySet[Event] | None) -> Trace:
         """`recorded` tells how the trigger stood when the replay begins. One version must be in force."""
         version = [one for one in versions if one.since <= place.arrival][-1]
         steps: list[TraceStep] = []
-        run, began = Run(self.around, self.key, trace=steps), self._beginning(place)
-        trace = Trace(version, self.device, place, run, Readings(version.rule), began)
+        run, began = Run(self.around, self.key, trace=steps), self._beginning(place, version.rule)
+        readings = Readings(version.rule, self.around)
+        trace = Trace(version, self.device, self._evaluated_at(version.rule), place, run, readings, began)
         coming = deque(versions)
         prelude = []
         if began > EARLIEST:
-            prelude = last_words(self.rules, self.device, began, min(place.at, began) + 1, self.budget)
+            prelude = last_words(self.rules, self.senders, began, min(place.at, began) + 1, self.budget)
         self._install_due(coming, prelude[-1].received_at(0) if prelude else began, run, advance=False)
         running = next((rule for rule in run.engine.rules.triggers if rule.key == self.key), None)
-        if recorded is not None and prelude and running:
-            self._resume(run, running, recorded, began, prelude)
-        items = chain(prelude, history_for(self.rules, began, place.last_arrival + 1))
+        words = [batch for batch in self._own(iter(prelude)) if isinstance(batch, Batch)]
+        times = (one.time for batch in words for one in _messages(batch))
+        left_out = max(times, default=EARLIEST)  # the time of the newest message before the replay
         newest: dict[tuple[str, str | None], int] = {}
-        for item in self.budget.in_steps(self._own(items)):
-            if isinstance(item, OutageMark):
-                run.take(item)
-            else:
-                self._feed(item, trace, coming, newest)
-            self._keep_steps(steps, trace)
-            self.budget.limit(len(trace.messages), MAX_REPLAYED, "messages")
+
+        def feed(items: Iterable[Batch | OutageMark]) -> None:
+            for item in self.budget.in_steps(items):
+                if isinstance(item, OutageMark):
+                    run.take(item)
+                else:
+                    self._feed(item, trace, coming, newest)
+                self._keep_steps(steps, trace)
+                self.budget.limit(len(trace.messages), MAX_REPLAYED, "messages")
+
+        history = self._own(history_for(self.rules, began, place.last_arrival + 1))
+        if running and words and not running.silence:
+            self._resume(trace, running, recorded, left_out, began)
+        feed(words)
+        if running and words and not running.silence and (memory_of(running) or running.uses(Kind.FLEET)):
+            # Half a window or half a fleet may fire where the whole did not, so the record has the word until then.
+            trace.full_at = min(NEVER - 1, left_out + window_of(running))
+            rest: list[Batch] = []
+            feed(_until(history, trace.full_at, rest))
+            history = chain(rest, history)
+            reached = max([left_out, *(step.time for step in trace.steps[-1:])])
+            self._resume(trace, running, recorded, reached, max(began, run.engine.clock + 1))
+        feed(history)
         trace.stopped_by = self.budget.stopped_by
         if not trace.stopped_by:
             self._install_due(coming, place.last_arrival, run)
@@ -116,18 +146,39 @@ class Replayer:
         """Those of the stretch that is shown, and the last one before it."""
         place = trace.place
         own = (step for step in steps if (step.rule.key, step.device) == (self.key, self.device))
-        trace.steps += (step for step in own if step.time <= place.end)
+        shown = [step for step in own if step.time <= place.end]
+        trace.steps += shown
+        trace.readings.add_steps(step for step in shown if step.time >= max(place.start, trace.full_at))
         trace.steps.sort(key=attrgetter("time"))
         del trace.steps[: max(0, bisect_left(trace.steps, place.start, key=attrgetter("time")) - 1)]
         steps.clear()
 
-    def _beginning(self, place: Place) -> int:
+    def _fleet(self, rule: TriggerRule) -> Senders:
+        """The devices that its fleet functions read for this device or group."""
+        if not rule.per or rule.key != self.key:
+            return Senders()
+        groups = {one.name: device_name(read_field(one.attributes, rule.per)) for one in self.around.devices}
+        group = self.device if rule.judges_groups else groups.get(self.device or "")
+        members = frozenset(name for name, its in groups.items() if its == group is not None)
+        return Senders(members) if members else Senders.only(self.device)
+
+    def _evaluated_at(self, rule: TriggerRule) -> Senders:
+        return self._fleet(rule) if rule.judges_groups else Senders.only(self.device)
+
+    def _beginning(self, place: Place, rule: TriggerRule) -> int:
         topics = topics_read(self.rules).values()
         devices = LastValues.objects.filter(topic__in=topics)[: MAX_OF_A_FLEET // MAX_OF_A_DEVICE + 1].count()
-        most = min(MAX_OF_A_FLEET, MAX_OF_A_DEVICE * max(1, devices))
+        most = min(MAX_OF_A_FLEET, MAX_OF_A_DEVICE * (1 if self.senders.names is None else max(1, devices)))
         first = max(EARLIEST + WARM_UP_TIME, place.first_arrival)
         wanted = min(first - WARM_UP_TIME, reach_back(self.rules, first, WARM_UP_MESSAGES))
-        return max(wanted, reach_back(self.rules, place.arrival, most))
+        needed = NEVER
+        if memory := memory_of(rule) + max(map(memory_of, self.around.triggers), default=0):
+            needed = first_arrival(self.rules, self.senders, max(EARLIEST, place.start - memory), self.budget)
+            wanted = max(EARLIEST, min(wanted, needed - WARM_UP_TIME))
+        if any(name.startswith("since(") for one in rule.expressions for name in one.inputs):
+            wanted = EARLIEST  # its last true sample may be any time ago
+        needed = max(needed, reach_back(self.rules, place.arrival, MAX_OF_A_FLEET)) if memory else needed
+        return max(wanted, min(needed, reach_back(self.rules, place.arrival, most)))
 
     @staticmethod
     def _install_due(coming: deque[Version], until: int, run: Run, advance: bool = True) -> None:
@@ -138,23 +189,33 @@ class Replayer:
             run.install(version.rule if version.is_active else None)
 
     def _resume(
-        self, run: Run, rule: TriggerRule, recorded: QuerySet[Event], began: int, prelude: list[Batch]
+        self, trace: Trace, rule: TriggerRule, recorded: QuerySet[Event] | None, time: int, arrival: int
     ) -> None:
-        """An event that was open, or cooling down, when the replay begins."""
-        event = recorded.filter(received_datetime__lt=to_datetime(began)).first()
-        if event is None or rule.silence:
-            return
-        state = TriggerState(fired=(fired := from_datetime(event.fired_datetime)), event_fired=fired)
-        own = (batch for batch in self._own(iter(prelude)) if isinstance(batch, Batch))
-        last_time = max((message.time for batch in own for message in _messages(batch)), default=EARLIEST)
-        if rule.fire != EVERY and (
-            event.is_open or event.end_datetime and from_datetime(event.end_datetime) > last_time
-        ):
-            state.is_open, state.since = True, from_datetime(event.start_datetime)
-        run.engine.resume(self.key, self.device, state)
+        """Sets it as its events say that it stood after the message of that time: open, cooling down or waiting."""
+        recorded = Event.objects.none() if recorded is None else recorded
+        state = TriggerState(woke=time if rule.uses(Kind.WINDOW) else EARLIEST)
+        if rule.expect:
+            moment = to_datetime(time)
+            unanswered = recorded.filter(start_datetime__lte=moment, fired_datetime__gt=moment)
+            for one in unanswered.order_by("start_datetime")[:MAX_WAITS]:
+                sent = one.values.get(rule.match[0]) if rule.match else ""
+                state.waits[device_name(sent) or orjson.dumps(sent).decode()] = [
+                    from_datetime(one.start_datetime),
+                    {},
+                    {},
+                    0,
+                ]
+        elif event := recorded.filter(received_datetime__lt=to_datetime(arrival)).first():
+            state.fired = state.event_fired = from_datetime(event.fired_datetime)
+            if rule.fire != EVERY and (
+                event.is_open or event.end_datetime and from_datetime(event.end_datetime) > time
+            ):
+                state.is_open, state.since = True, from_datetime(event.start_datetime)
+        trace.run.engine.resume(self.key, self.device, state)
+        trace.run.forget_firings()
 
     def _own(self, items: Iterator[Batch | OutageMark]) -> Iterator[Batch | OutageMark]:
-        """The device's messages and the shared ones, read. No other can change what the trigger does for it."""
+        """The senders' messages and the shared ones, read. No other can change what the trigger does for it."""
         for item in items:
             if not isinstance(item, Batch):
                 yield item
@@ -164,7 +225,7 @@ class Replayer:
                 for read in self._reader(item.topic).read(item, TopicCounts()):
                     if isinstance(read, Batch):
                         senders = enumerate(read.devices or ())
-                        yield read.only([place for place, sender in senders if sender in (None, self.device)])
+                        yield read.only([place for place, sender in senders if sender in self.senders])
 
     def _reader(self, topic: str) -> TopicReader:
         if topic not in self._readers:
@@ -194,6 +255,18 @@ class Replayer:
                     trace.late.append(messages[start])
                 start += size
         trace.messages += messages
+
+
+def _until(items: Iterator[Batch | OutageMark], end: int, rest: list[Batch]) -> Iterator[Batch | OutageMark]:
+    """Stops before the first message with that time or a later one, and puts what is left of its batch in `rest`."""
+    for item in items:
+        if isinstance(item, Batch):
+            stop = next((place for place, one in enumerate(_messages(item)) if one.time >= end), None)
+            if stop is not None:
+                rest.append(item.part(stop, len(item.payloads)))
+                yield item.part(0, stop)
+                return
+        yield item
 
 
 def _messages(batch: Batch) -> list[Message]:

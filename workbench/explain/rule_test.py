@@ -1,5 +1,7 @@
 """A replayed stretch as a file that `tidegate test` runs."""
 
+from collections import defaultdict
+from math import ceil
 from typing import Any
 
 import orjson
@@ -9,7 +11,7 @@ from data_collection.models import Trigger
 from data_collection.models.triggers import SETTINGS
 from data_collection.requested_data import EVENT
 from infrastructure.errors import InputError
-from infrastructure.times import format_duration, to_iso
+from infrastructure.times import MICROSECOND, format_duration, to_iso
 from telemetry.fields import ABSENT, path_steps, read_field
 from telemetry.messages import Message
 from telemetry.models import Zone
@@ -19,7 +21,7 @@ from workbench.backtest.inputs import uses
 from workbench.backtest.running import run_backtest
 from workbench.explain.replaying import Trace
 from workbench.replay import wording
-from workbench.replay.scope import with_triggers
+from workbench.replay.scope import memory_of, with_triggers
 from workbench.rule_tests.reading import read_tests
 from workbench.rule_tests.writing import as_test_file
 from workbench.rules.yaml_reader import parse_yaml
@@ -66,7 +68,7 @@ def rule_test_of(trace: Trace) -> str:
 
 
 def _stretch(trace: Trace) -> list[Message]:
-    """Those of the stretch, from where its first episode or cooldown began, after each field's last value."""
+    """Those of the stretch, from where its first episode, cooldown or window began, after each field's last value."""
     rule, place = trace.rule, trace.place
     start = place.start
     for step in trace.steps[:1]:
@@ -74,6 +76,12 @@ def _stretch(trace: Trace) -> list[Message]:
             step.cooled_at - rule.cooldown - rule.hold if step.cooled_at and step.cooled_at > start else start
         )
         start = min(start, cooling_from, start if step.since is None else step.since)
+    start -= memory_of(rule)
+    for step in trace.steps:
+        ages = (
+            value for name, value in step.values.items() if name.startswith("since(") and type(value) is float
+        )
+        start = min([start, *(step.time - ceil(age * 1e6 + 1) * MICROSECOND for age in ages)])
 
     def clock(message: Message) -> int:
         return message.received if rule.silence else message.time
@@ -81,16 +89,18 @@ def _stretch(trace: Trace) -> list[Message]:
     inside = [index for index, one in enumerate(trace.messages) if start <= clock(one) <= place.end]
     first = inside[0] if inside else sum(clock(one) < start for one in trace.messages)
     wanted = {(use.source.topic_key, use.source.field) for use in uses(with_triggers(trace.run.around, rule))}
-    earlier = []
+    if rule.match:  # an old command would wait for an answer that is left out
+        wanted.discard((rule.variables[rule.match[0]].topic_key, rule.variables[rule.match[0]].field))
+    earlier, lacking = [], defaultdict[str | None, set[tuple[str, str]]](wanted.copy)
     for message in reversed(trace.messages[:first]):
         key = pulsar_name(message.topic)
         carried = {
             (topic, field)
-            for topic, field in wanted
+            for topic, field in lacking[message.device]
             if topic == key and read_field(message.payload, field) is not ABSENT
         }
         earlier += [message] if carried else []
-        wanted -= carried
+        lacking[message.device] -= carried
     return earlier[::-1] + (trace.messages[first : inside[-1] + 1] if inside else [])
 
 
@@ -129,7 +139,7 @@ def _message(message: Message, kept: set[str]) -> list[Any]:
 
 
 def _rules(trace: Trace) -> dict[str, Any]:
-    around = trace.run.around
+    around, senders = trace.run.around, {trace.device, *(message.device for message in trace.messages)}
     upstream = Trigger.with_parts().filter(key__in=[rule.key for rule in around.triggers]).order_by("id")
     zones = Zone.objects.values_list("name", "geojson")
     reads_zones = any(
@@ -150,9 +160,11 @@ def _rules(trace: Trace) -> dict[str, Any]:
         },
         "zones": dict(zones) if reads_zones else {},
         "devices": {
-            device.name: _set(attributes=device.attributes, expected_on=list(device.expected_on))
+            device.name: _set(
+                attributes=device.attributes, expected_on=list(device.expected_on), retired=device.retired
+            )
             for device in around.devices
-            if device.attributes or device.expected_on
+            if device.name in senders and (device.attributes or device.expected_on or device.retired)
         },
         "triggers": [*(_trigger(one.definition()) for one in upstream), _trigger(trace.version.definition)],
     }

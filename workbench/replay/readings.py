@@ -2,15 +2,19 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import pairwise
 from statistics import median_high
-from typing import Any
+from typing import Any, NamedTuple
 
-from cacher.engine import Effects
+from cacher.engine import Effects, Rules
+from data_collection.firing.trigger import TraceStep
 from data_collection.trigger_rule import TriggerRule
 from infrastructure.times import EARLIEST, NEVER, SECOND
-from telemetry.fields import ABSENT, FieldRef, read_field
+from telemetry.expressions import Expression, Unknown
+from telemetry.expressions.inputs import inputs_of
+from telemetry.fields import ABSENT, FieldRef, path_steps, read_field
 from telemetry.messages import Batch
 from telemetry.topic_names import pulsar_name
 from telemetry.values import as_number
@@ -20,17 +24,74 @@ from workbench.charts.signal import MAX_DRAWN, drawable
 MAX_CHARTED = 6
 MAX_THRESHOLDS = 4
 STEPS_SAMPLED = 100
+MAX_COMPUTED = 3
+_SIGNS = {ast.Gt: 1, ast.GtE: 1, ast.Lt: -1, ast.LtE: -1}
+
+
+class Comparison(NamedTuple):
+    whole: Expression
+    side: Expression
+    other: Expression
+    is_wanted: bool  # its result that counts towards the condition: false under `not`
+    sign: int  # 1 if the side must rise for that, -1 if it must fall, and 0 for `==` and the like
+
+
+def comparisons(expression: Expression | None, chosen: Callable[[ast.expr], bool]) -> Iterator[Comparison]:
+    """Those of its parts that have such a side."""
+
+    def within(node: Any, is_wanted: bool) -> Iterator[Comparison]:
+        match node:
+            case ast.UnaryOp(ast.Not(), operand):
+                yield from within(operand, not is_wanted)
+            case ast.BoolOp(values=operands):
+                for operand in operands:
+                    yield from within(operand, is_wanted)
+            case ast.Compare(left, [op], [right]) if chosen(left) or chosen(right):
+                sides, sign = (left, right), _SIGNS.get(type(op), 0) * (1 if is_wanted else -1)
+                (side, other), sign = (sides, sign) if chosen(left) else (sides[::-1], -sign)
+                whole, *both = (Expression(one.source, one) for one in (node, side, other))  # type: ignore[attr-defined]
+                yield Comparison(whole, both[0], both[1], is_wanted, sign)
+
+    return within(expression.tree, True) if expression else iter(())
 
 
 class Readings:
     """Kept whole, because the device to draw is chosen only after the replay."""
 
-    def __init__(self, rule: TriggerRule) -> None:
+    def __init__(self, rule: TriggerRule, around: Rules) -> None:
         self.rule = rule
-        self.sources = dict(_by_use(rule)[:MAX_CHARTED])
+        self.sources = {} if rule.judges_groups else dict(_by_use(rule)[:MAX_CHARTED])
+        formulas = {pulsar_name(topic.name): dict(topic.formulas.in_order) for topic in around.topics}
+        self.formulas = {  # by variable
+            name: formula
+            for name, ref in rule.variables.items()
+            if (formula := formulas.get(ref.topic_key, {}).get(str(path_steps(ref.field)[0])))
+        }
+        self.compared: dict[str, list[tuple[str, Comparison]]] = {}  # by the side that is worked out
+        for prefix, expression in (("", rule.condition), ("clear: ", rule.clear)) if not rule.silence else ():
+            for one in comparisons(expression, _is_worked_out):
+                if one.side.text in self.compared or len(self.compared) < MAX_COMPUTED:
+                    self.compared.setdefault(one.side.text, []).append((prefix, one))
+        moving = (one.other for group in self.compared.values() for _, one in group if one.other.inputs)
+        self._computed = {
+            one.text: one for one in (*(group[0][1].side for group in self.compared.values()), *moving)
+        }
         self.by_device: dict[str | None, dict[str, tuple[list[int], list[Any]]]] = defaultdict(
             lambda: defaultdict(lambda: ([], []))
         )
+
+    def is_computed(self, node: ast.expr) -> bool:
+        return _is_worked_out(node) or getattr(node, "id", "") in self.formulas
+
+    def add_steps(self, steps: Iterable[TraceStep]) -> None:
+        """The sides of its comparisons, as each evaluation had them. Their names begin with "="."""
+        for step in steps:
+            for text, expression in self._computed.items() if step.rule.key == self.rule.key else ():
+                times, values = self.by_device[step.device][f"={text}"]
+                times.append(step.time)
+                values.append(
+                    None if type(value := expression.evaluate(step.values)) is Unknown else drawable(value)
+                )
 
     def add(self, effects: Effects) -> None:
         for batch in effects.accepted:
@@ -58,12 +119,33 @@ class Readings:
     def panels(
         self, device: str | None, attributes: Mapping[str, Any], start: int = EARLIEST, end: int = NEVER
     ) -> list[Panel]:
-        panels = []
-        for name in self.sources:
-            own, shared = (self.by_device.get(owner, {}).get(name) for owner in (device, None))
+        """What is worked out comes first, since that is what the condition compares."""
+
+        def signal(key: str, name: str) -> Signal:
+            own, shared = (self.by_device.get(owner, {}).get(key) for owner in (device, None))
             points = zip(*(own or shared or ([], [])), strict=True)
-            signal = Signal(name, (point for point in points if start <= point[0] <= end))
-            panels.append(Panel([signal], list(_thresholds(self.rule, name, attributes))[:MAX_THRESHOLDS]))
+            return Signal(name, (point for point in points if start <= point[0] <= end))
+
+        panels = []
+        for text, group in self.compared.items():
+            names = dict.fromkeys([text, *(one.other.text for _, one in group if one.other.inputs)])
+            limits = _thresholds(group, self.rule, {})
+            panels.append(Panel([signal(f"={name}", name) for name in names], limits, is_computed=True))
+        for name in self.sources:
+            group = [
+                (prefix, one)
+                for prefix, expression in (("", self.rule.condition), ("clear: ", self.rule.clear))
+                for one in comparisons(expression, partial(_is_named, name))
+            ]
+            formula = self.formulas.get(name)
+            shown = f"{name} = {formula.text}" if formula else name
+            panels.append(
+                Panel(
+                    [signal(name, shown)],
+                    _thresholds(group, self.rule, attributes),
+                    is_computed=bool(formula),
+                )
+            )
         return panels
 
 
@@ -79,21 +161,24 @@ def _by_use(rule: TriggerRule) -> list[tuple[str, FieldRef]]:
     return sorted(fields, key=lambda field: (field[0] not in text, text.find(field[0])))
 
 
-def _thresholds(rule: TriggerRule, name: str, attributes: Mapping[str, Any]) -> Iterator[Threshold]:
-    """The numbers, and the device's attributes, with which the variable is compared."""
-    seen = set()
-    for prefix, expression in (("", rule.condition), ("clear: ", rule.clear)):
-        for node in ast.walk(expression.tree) if expression else ():
-            match node:
-                case ast.Compare(ast.Name(left), _, [other]) if left == name:
-                    value = _fixed_value(other, rule, attributes)
-                case ast.Compare(other, _, [ast.Name(right)]) if right == name:
-                    value = _fixed_value(other, rule, attributes)
-                case _:
-                    continue
-            if type(value) in (int, float) and abs(value) < MAX_DRAWN and value not in seen:
-                seen.add(value)
-                yield Threshold(value, prefix + getattr(node, "source", ""))
+def _is_worked_out(node: ast.expr) -> bool:
+    return bool(inputs_of(node)) and not (isinstance(node, ast.Name) and not node.input.function)  # type: ignore[attr-defined]
+
+
+def _is_named(name: str, node: ast.expr) -> bool:
+    return getattr(node, "id", "") == name
+
+
+def _thresholds(
+    compared: list[tuple[str, Comparison]], rule: TriggerRule, attributes: Mapping[str, Any]
+) -> list[Threshold]:
+    """The numbers, and the device's attributes, with which it is compared."""
+    found: dict[float, Threshold] = {}
+    for prefix, one in compared:
+        value = _fixed_value(one.other.tree, rule, attributes)
+        if type(value) in (int, float) and abs(value) < MAX_DRAWN:
+            found.setdefault(value, Threshold(value, prefix + one.whole.text))
+    return list(found.values())[:MAX_THRESHOLDS]
 
 
 def _fixed_value(node: ast.expr, rule: TriggerRule, attributes: Mapping[str, Any]) -> Any:

@@ -1,12 +1,14 @@
 """An engine, and what one of its triggers has done so far."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from django.conf import settings
 
 from cacher.engine import Effects, Engine, Rules
+from data_collection.firing.states import TriggerState
 from data_collection.firing.trigger import TraceStep
 from data_collection.models.requested_data import shown_destination
 from data_collection.trigger_rule import TriggerRule
@@ -51,6 +53,18 @@ class Run:
         sees_events = pulsar_name(EVENTS_TOPIC) in topics_read(with_triggers(self.around, trigger))
         trigger = replace(trigger, key=self.key, creates_event=trigger.creates_event or not sees_events)
         self.engine.configure(with_triggers(self.around, trigger))
+
+    def take_last_words(self, batches: Sequence[Batch]) -> None:
+        """Only for their values: a fleet that is half there may fire where the whole does not."""
+        for batch in batches:
+            self.take(batch)
+        for device in dict.fromkeys(one.device for one in self.firings if one.end is None):
+            self.engine.resume(self.key, device, TriggerState())
+        self.summary, self.first_payloads = Summary(defaultdict(TriggerSummary)), {}
+        self.forget_firings()
+
+    def forget_firings(self) -> None:
+        self._firings.clear()
 
     def take(self, item: Batch | OutageMark) -> Effects:
         self.engine.feed(item)

@@ -7,14 +7,16 @@ from dataclasses import replace
 from cacher.engine import Rules
 from data_collection.loading import load_event_types, load_triggers
 from data_collection.trigger_rule import TriggerRule
-from infrastructure.times import EARLIEST
+from infrastructure.times import EARLIEST, NEVER, SECOND
 from streams.loading import load_streams
 from telemetry.history.models import Kind, StoredChunk
 from telemetry.history.replay import replay
 from telemetry.messages import Batch, OutageMark
 from telemetry.models import Device, Topic, Zone
 from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
+from telemetry.values import number_in
 from workbench.backtest.inputs import input_topics, topics_read
+from workbench.replay.readings import comparisons
 
 MAX_CHUNKS = 10_000
 
@@ -44,6 +46,20 @@ def rules_around(
 
 def with_triggers(rules: Rules, *triggers: TriggerRule) -> Rules:
     return replace(rules, triggers=(*rules.triggers, *triggers))
+
+
+def window_of(rule: TriggerRule) -> int:
+    """The longest of its windows. For `since`, that is the most seconds that it is compared with."""
+    lengths = [one.window for expression in rule.expressions for one in expression.inputs.values()]
+    for expression in rule.expressions:
+        for one in comparisons(expression, lambda node: getattr(node, "id", "").startswith("since(")):
+            lengths.append(int(min(abs(number_in(one.other.evaluate({})) or 0) * SECOND, NEVER)))
+    return max(lengths, default=0)
+
+
+def memory_of(rule: TriggerRule) -> int:
+    """How long before a moment a replay must begin, for its windows to be full and its waits to be running."""
+    return window_of(rule) + (rule.within if rule.expect else 0)
 
 
 def history_for(rules: Rules, start: int, end: int) -> Iterator[Batch | OutageMark]:

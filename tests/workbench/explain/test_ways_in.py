@@ -23,7 +23,9 @@ def dip(past):
 def test_the_api_answers_a_read_token(dip, api_with):
     answer = api_with("read").get("/api/explain/", QUESTION | {"test": "true"}).json()
     assert (answer["reason"], answer["at"], answer["also"]) == ("hold", "2026-01-05T10:00:15Z", [])
-    assert answer["parts"] == [{"text": "volts < 11", "result": True, "values": {"volts": 10.5}}]
+    assert answer["parts"] == [
+        {"text": "volts < 11", "result": True, "values": {"volts": 10.5}, "details": "volts = 10.5"}
+    ]
     assert "expect: []" in answer["rule_test"]
 
 

@@ -43,10 +43,9 @@ class Command(TidegateCommand):
             lines += [one.text + (f" See event {one.event}." if one.event else "") for one in answer.findings]
             lines += [""] if answer.parts else []
             for part in answer.parts:
-                detail = part.reason or part.shown_values
                 lines.append(
                     f"{part.shown_result:9}{'  ' * part.depth}{part.text}"
-                    + (f"   ({detail})" if detail else "")
+                    + (f"   ({part.details})" if part.details else "")
                 )
             self.stdout.write("\n".join(map(printable, lines)))
         if options["save_test"]:
