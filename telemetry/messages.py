@@ -52,6 +52,14 @@ class Batch:
     def received_at(self, place: int) -> int:
         return self.received[place] if isinstance(self.received, list) else self.received
 
+    def with_columns(
+        self, received: list[int] | None = None, times: list[int] | None = None, devices: Any = None
+    ) -> "Batch":
+        """A tenth of the cost of `replace`, which counts where topics alternate."""
+        columns = self.payloads, received or self.received, times or self.times, self.series
+        flags = self.origin, self.body, self.derived, self.retained
+        return Batch(self.topic, *columns, *flags, devices or self.devices, self.new_clock)
+
     def part(self, start: int, stop: int) -> "Batch":
         whole = stop - start == len(self.payloads)
         return self if whole else self._picked(lambda column: column[start:stop])

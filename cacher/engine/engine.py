@@ -6,7 +6,7 @@ into batches, and wherever it is saved and restored, the effects are the same.
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from itertools import accumulate, groupby
 from operator import attrgetter
@@ -111,11 +111,11 @@ class Engine:
             self._unsaved["outages"] = [asdict(outage) for outage in self.outages.recent]
             self._effects.accepted.append(mark)
         elif item.payloads:
-            batch = replace(item, received=_not_before(self.clock, item.received_each()))
-            yield from self._advance(batch.received_at(0))
-            for topic, part in self._read(batch):
+            received = _not_before(self.clock, item.received_each())
+            yield from self._advance(received[0])
+            for topic, part in self._read(item.with_columns(received)):
                 yield from self._take(topic, part)
-            yield from self._advance(batch.received_at(-1))
+            yield from self._advance(received[-1])
 
     def resume(self, key: str, device: str | None, state: TriggerState) -> None:
         """For a replay that begins in the middle: how a trigger stood then."""
@@ -230,7 +230,13 @@ class Engine:
                 yield from self._publish_events()
         self.topics.count_devices(topic)
 
-    def _advance(self, now: int) -> Steps:
+    def _advance(self, now: int) -> Iterable[None]:
+        if now < self._context.timers.next_due and now < self.windows.next_due and self.clock > EARLIEST:
+            self.clock = now if now > self.clock else self.clock
+            return ()
+        return self._run_due(now)
+
+    def _run_due(self, now: int) -> Steps:
         if self.clock == EARLIEST < now:
             self.clock = now
             if any(device.expected_on for device in self.rules.devices):

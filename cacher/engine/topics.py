@@ -91,11 +91,8 @@ class Topics:
     def count_devices(self, topic: TopicState) -> None:
         change = len(topic.states) - self._sizes.get(topic, 0)
         if change and topic.settings.name != EVENTS_SETTINGS.name:
-            self._sizes[topic], self._devices, self._census_is_old = (
-                len(topic.states),
-                self._devices + change,
-                True,
-            )
+            self._sizes[topic], self._census_is_old = len(topic.states), True
+            self._devices += change
 
     def drop_retired(self, devices: Iterable[DeviceSettings]) -> None:
         self._retired = {device.name for device in devices if device.retired}

@@ -67,9 +67,7 @@ class Actions:
         self.next_event_id = next_event_id
         self.event_types: frozenset[str] = frozenset()
         self.effects = TriggerEffects()
-        self.unevaluated: defaultdict[tuple[str, str], int] = defaultdict(
-            int
-        )  # unknown results, by key and reason
+        self.unevaluated = defaultdict[tuple[str, str], int](int)  # unknown results, by key and reason
         self.publishes = False  # whether any rule reads /tidegate/events
         self.unpublished: deque[EventOpened] = deque()
         self.chained = 0
@@ -94,9 +92,8 @@ class Actions:
 
     def count_unknown(self, key: str, unknown: Unknown, count: int = 1) -> None:
         reasons = self.health(key).unknown
-        reasons[unknown.reason if unknown.reason in reasons or len(reasons) < MAX_REASONS else "other"] += (
-            count
-        )
+        has_room = unknown.reason in reasons or len(reasons) < MAX_REASONS
+        reasons[unknown.reason if has_room else "other"] += count
         if unknown.is_error:
             self._count_error(key, unknown.reason)
 
@@ -122,30 +119,17 @@ class Actions:
         self.health(rule.key).fired += 1
         event = None
         if rule.creates_event:
-            values = {
-                name: value for name, ref in rule.variables.items() if (value := value_of(ref)) is not ABSENT
-            }
-            given = (
-                read_time(cause.payload["start_datetime"], zone)
-                if "start_datetime" in cause.payload
-                else None
-            )
-            start = start if given is None or given > fired else given
-            event_type, stays_open = self._event_type(rule, cause), rule.fire == ONCE
-            event = EventOpened(
-                *(
-                    self.next_event_id,
-                    rule.key,
-                    rule.version,
-                    event_type,
-                    device,
-                    start,
-                    fired,
-                    now,
-                    stays_open,
-                ),
-                *({}, named | values, origin, cause.depth + 1, cause.late_end is not None),
-            )
+            values = named.copy()
+            for name, ref in rule.variables.items():
+                if (value := value_of(ref)) is not ABSENT:
+                    values[name] = value
+            if "start_datetime" in cause.payload:
+                given = read_time(cause.payload["start_datetime"], zone)
+                start = start if given is None or given > fired else given
+            kind = self._event_type(rule, cause) if "event_type" in cause.payload else rule.event_type
+            what = self.next_event_id, rule.key, rule.version, kind, device, start, fired, now
+            is_late = cause.late_end is not None
+            event = EventOpened(*what, rule.fire == ONCE, {}, values, origin, cause.depth + 1, is_late)
             self.next_event_id += 1
             self.effects.opened.append(event)
             if self.publishes:

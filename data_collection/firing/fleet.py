@@ -155,11 +155,8 @@ class FleetValues:
     """One call in one trigger."""
 
     def __init__(self, trigger: BoundTrigger, call: Input) -> None:
-        self.reader, self.arguments, self.kind = (
-            reader_of(trigger, *call.arguments),
-            call.arguments,
-            FLEET[call.function],
-        )
+        self.reader = reader_of(trigger, *call.arguments)
+        self.arguments, self.kind = call.arguments, FLEET[call.function]
         self.per, self.is_by_group = trigger.rule.per, isinstance(trigger, GroupTrigger)
         self.groups: dict[str | None, Group] = {}
 
@@ -211,10 +208,10 @@ class GroupTrigger(ConditionTrigger):
     _speaker: tuple[str | None] | None = None  # the device whose message is being evaluated
 
     def on_message(self, device: str | None, time: int, now: int, cause: Cause) -> None:
-        speakers = [each for each, _ in self.concerned(device, time, cause)]
-        for group, speaker in (
-            {self.subject(each): each for each in speakers}.items() if not cause.late_row else ()
-        ):
+        if cause.late_row:
+            return
+        speakers = {self.subject(each): each for each, _ in self.concerned(device, time, cause)}
+        for group, speaker in speakers.items():
             if newest := self.newest(group):
                 self._speaker = (speaker,)
                 self.run_due(group, newest.time, now)

@@ -55,9 +55,7 @@ class DeviceState(Stamp):
     due: int = NEVER  # on its clock: until then, no window of its triggers needs a timer
     trusts_next: bool = False  # the next time is followed, whatever it is
     simulated: bool = True  # only generators have said it, as far as has been saved
-    saved_at: int = (
-        0  # history's position when it was last saved; -1 if it has changed in a way that history lacks
-    )
+    saved_at: int = 0  # history's position then; -1 if it has changed in a way that history lacks
 
     def stamp(self, place: int) -> Stamp | None:
         """Of the message that last carried the field."""
@@ -250,12 +248,8 @@ class TopicState:
     def _load(self, state: DeviceState, saved: list[Any]) -> None:
         newest, usual, others, state.behind, state.trusts_next, state.saved_at, *more = saved
         stamp = _restored(newest)
-        state.time, state.anchor, state.received, state.origin = (
-            stamp.time,
-            stamp.anchor,
-            stamp.received,
-            stamp.origin,
-        )
+        state.time, state.anchor = stamp.time, stamp.anchor
+        state.received, state.origin = stamp.received, stamp.origin
         state.step, gap, run = more or (0, None, None)  # format 1 has none of these
         state.gap, state.late = gap and tuple(gap), None
         row, older, previous, heard_late, absent, values = [], {}, {}, {}, 0, None

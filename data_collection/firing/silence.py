@@ -80,11 +80,8 @@ class Silences:
 
     def __init__(self, triggers: list[SilenceTrigger]) -> None:
         self.triggers = sorted(triggers, key=lambda trigger: trigger.rule.silence)
-        self.context, self.timer, self.topics = (
-            triggers[0].context,
-            triggers[0].timer,
-            list(triggers[0].fields),
-        )
+        first = triggers[0]
+        self.context, self.timer, self.topics = first.context, first.timer, list(first.fields)
         self._sources = {source for trigger in triggers for source in trigger.sources.values()}
 
     def on_timer(self, device: str | None, now: int) -> None:

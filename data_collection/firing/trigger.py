@@ -134,7 +134,8 @@ class BoundTrigger:
 
     def values(self, device: str | None, at: int, cause: Cause) -> dict[str, Any]:
         """The inputs of its expressions, at the time `at` on the device's clock."""
-        values, readings = dict[str, Any](), dict[str, tuple | None]()
+        values: dict[str, Any] = {}
+        readings: dict[str, tuple | None] = {}
         for name, (topic, place) in self.sources.items():
             carried, state = cause.carries(topic, place), self.state_of(topic, device, at)
             if carried and cause.late_row:
@@ -145,20 +146,13 @@ class BoundTrigger:
                 values[name] = Unknown(f"{name} {STALE.reason}") if is_stale else value
                 if self.history:
                     previous, before = (state.previous or {}).get(place, NO_PREVIOUS)
-                    readings[name] = (
-                        STALE if is_stale else value,
-                        value,
-                        previous,
-                        stamp.time - before,
-                        age,
-                        carried,
-                    )
+                    fresh = STALE if is_stale else value
+                    readings[name] = fresh, value, previous, stamp.time - before, age, carried
         for name, one in self.history:
             function, variable = one.function, one.variable
             if (reading := readings.get(variable, _NEVER_SENT)) is None:  # what came before it is not kept
-                values[name] = {"age": 0.0, "last": values[variable]}.get(
-                    function, Unknown("the message is late")
-                )
+                known = {"age": 0.0, "last": values[variable]}
+                values[name] = known.get(function, Unknown("the message is late"))
             elif (value := HISTORY[function](*reading)) is not ABSENT:
                 values[name] = _named(value, function, variable)
         for name, series in self.computed.items():
@@ -179,7 +173,8 @@ class BoundTrigger:
         """For an event and its requested data."""
         if ref.is_attribute:
             return self.context.attribute(device, ref.field)
-        topic, place = self._source(ref)
+        topic = self.context.topics[ref.topic_key]
+        place = topic.places[ref.field]
         is_late = cause.late_row and cause.carries(topic, place)
         value = (cause.late_row if is_late and cause.late_row else topic.state_for(device).row)[place]
         return None if is_null(value) else value
@@ -188,13 +183,12 @@ class BoundTrigger:
         def value_of(ref: FieldRef) -> Any:
             return self.value_of(ref, device, cause)
 
-        zone = (cause.topic or next(iter(self.fields))).settings.zone
-        origin, named = self._origin(device, cause), dict[str, Any]()
+        zone = (cause.topic or next(iter(self.fields))).reader.settings.zone
+        named: dict[str, Any] = {}
         for series in self.computed.values():
             named |= series.named(device)
-        return self.context.actions.fire(
-            self.rule, device, start, fired, now, cause, value_of, origin, zone, named
-        )
+        origin, actions = self._origin(device, cause), self.context.actions
+        return actions.fire(self.rule, device, start, fired, now, cause, value_of, origin, zone, named)
 
     def own_stamps(self, device: str | None) -> Iterator[Stamp]:
         for topic, place in self.sources.values():

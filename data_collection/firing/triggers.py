@@ -1,7 +1,7 @@
 """Takes messages and timers to the triggers that they concern."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
@@ -46,9 +46,8 @@ class TopicTriggers:
         self.all = sum(trigger.bit for trigger in triggers)
         self.silences = sum(trigger.bit for trigger in triggers if trigger.rule.silence)
         plain = (trigger for trigger in triggers if trigger.rule.fire == ONCE and not trigger.computed)
-        self.with_timers = sum(
-            one.bit for one in triggers if isinstance(one, WindowTrigger) and one.has_timers
-        )
+        windowed = (one for one in triggers if isinstance(one, WindowTrigger))
+        self.with_timers = sum(one.bit for one in windowed if one.has_timers)
         self.once = sum(trigger.bit for trigger in plain) & ~self.silences  # evaluated among late readings
         # With a device field, a message that names none is rejected.
         may_name_none = not topic.has_devices or topic.keyed_by == SERIES or topic.settings is EVENTS_SETTINGS
@@ -187,6 +186,7 @@ class Triggers:
         select = triggers.ready_for(0 if start else len(payloads))
         everyone, by_device = triggers.all, context.states.by_device
         is_point = bool(batch.series and not (batch.derived or batch.series[0].distinct))
+        of_batch = origin, depth, is_point, batch.retained
         due = NEVER if depth else context.timers.next_due  # an event is part of what caused it
         for place in range(start, stop):
             device, time, now = devices[place], times[place], arrivals[place]
@@ -199,18 +199,7 @@ class Triggers:
                 or state.trusts_next
                 or (is_point and time == state.time)
             ):
-                cause = Cause(
-                    topic,
-                    payloads[place],
-                    0,
-                    min(time, now),
-                    origin,
-                    depth,
-                    is_point,
-                    batch.retained,
-                    None,
-                    now,
-                )
+                cause = Cause(topic, payloads[place], 0, min(time, now), *of_batch, None, now)
                 state = self._take_unusual(triggers, device, time, now, cause, counts)
                 time, due = cause.time, min(due, NEVER if depth else context.timers.next_due)
                 if state is None:
@@ -224,18 +213,7 @@ class Triggers:
             touch(state)
             concerned |= select(state, active, active.holding and active.holding & everyone)
             if concerned:
-                cause = Cause(
-                    topic,
-                    payloads[place],
-                    state.absent,
-                    time,
-                    origin,
-                    depth,
-                    is_point,
-                    batch.retained,
-                    None,
-                    now,
-                )
+                cause = Cause(topic, payloads[place], state.absent, time, *of_batch, None, now)
                 for trigger in self._carried(concerned, cause):
                     trigger.on_message(device, time, now, cause)
                 if context.actions.unpublished or context.actions.is_full:
@@ -263,27 +241,27 @@ class Triggers:
     def end_late_run(self, topic: TopicState, state: DeviceState, now: int, keep: bool = True) -> None:
         assert state.late
         keys = self.context.late_states.by_device.get(state.device, IDLE).states
-        for trigger in (
-            [trigger for trigger in self.of(topic).late.values() if trigger.key in keys] if keys else ()
-        ):
-            trigger.finish(state.device, state.late.until, now) if keep else trigger.on_end(state.device, now)
+        under_way = [one for one in self.of(topic).late.values() if one.key in keys] if keys else []
+        for trigger in under_way:
+            if keep:
+                trigger.finish(state.device, state.late.until, now)
+            else:
+                trigger.on_end(state.device, now)
         state.late = None
         topic.must_save(state)
 
-    def _carried(self, mask: int, cause: Cause, among: Any = None) -> Iterator[Any]:
+    def _carried(self, mask: int, cause: Cause, among: Any = None) -> list[Any]:
         """Those of the triggers of whose fields the message carries one."""
-        triggers: Iterator[Any] = map((among or self.in_order).__getitem__, bits(mask))
-        return (trigger for trigger in triggers if trigger.fields[cause.topic] & ~cause.absent)
+        triggers = among or self.in_order
+        return [triggers[bit] for bit in bits(mask) if triggers[bit].fields[cause.topic] & ~cause.absent]
 
     def _run_due(
         self, triggers: TopicTriggers, state: DeviceState, payload: Any, time: int, now: int
     ) -> DeviceTriggers:
         """A timer that is due at a message's time runs before it. The `timed` that this gives must see the message."""
         topic, by_device = triggers.topic, self.context.states.by_device
-        timed, absent = (
-            by_device.get(state.device, IDLE).timed & triggers.all,
-            topic.read_row(payload, state.row)[1],
-        )
+        timed = by_device.get(state.device, IDLE).timed & triggers.all
+        _, absent = topic.read_row(payload, state.row)
         if time >= state.due:
             timed, state.due = timed | triggers.with_timers, NEVER
         for trigger in map(self.in_order.__getitem__, bits(timed & ~triggers.silences)):
@@ -308,9 +286,8 @@ class Triggers:
         if (listed := self.context.devices.get(device or "")) and listed.retired:
             return None
         if sent - now > FAR_AHEAD:
-            counts.note(
-                "ahead", device, now, f"Its time is {to_iso(sent)}. Check the devices' clocks.", cause.payload
-            )
+            why = f"Its time is {to_iso(sent)}. Check the devices' clocks."
+            counts.note("ahead", device, now, why, cause.payload)
         if (state := topic.states.get(device)) is None:
             return topic.add_state(device, time, now)
         row, cause.absent = topic.read_row(cause.payload, state.row)
@@ -321,13 +298,8 @@ class Triggers:
         ):
             self._follow_clock(topic, state, time, now)
         elif is_older:
-            counts.note(
-                "late",
-                device,
-                now,
-                f"It is older than the device's message of {to_iso(state.time)}.",
-                cause.payload,
-            )
+            why = f"It is older than the device's message of {to_iso(state.time)}."
+            counts.note("late", device, now, why, cause.payload)
             cause.late_row = row
             self._take_late(triggers, state, now, cause)
             return None
@@ -386,10 +358,8 @@ class Triggers:
         state.trusts_next = False
         for trigger, clock in clocks:
             states.edit(trigger.key, device).shift(trigger.clock(device, now) - clock)
-        for trigger in {
-            *(one for one, _ in clocks),
-            *(one for one in self.reading(topic) if isinstance(one, WindowTrigger)),
-        }:
+        with_windows = {one for one in self.reading(topic) if isinstance(one, WindowTrigger)}
+        for trigger in with_windows.union(one for one, _ in clocks):
             trigger.settle(device)
 
 

@@ -65,7 +65,7 @@ class TopicReader:
                 self.configure(found.settings)
                 self.keyed_by = found.keyed_by
                 yield found
-        else:
+        elif self.keyed_by != self.settings.device_field:
             yield from self._key_by(self.settings.device_field)
         yield from self._read_part(batch.part(start, len(batch.payloads)), counts)
 
@@ -89,12 +89,9 @@ class TopicReader:
     def _read_part(self, batch: Batch, counts: TopicCounts) -> Iterator[Batch | Rejection]:
         if not batch.payloads:
             return
-        batch = replace(batch, devices=(devices := read_devices(batch, self.keyed_by)))
-        if (
-            None in devices
-            and self.keyed_by not in (NO_FIELD, SERIES)
-            and self.settings is not EVENTS_SETTINGS
-        ):
+        batch = batch.with_columns(devices=(devices := read_devices(batch, self.keyed_by)))
+        needs_device = self.keyed_by not in (NO_FIELD, SERIES) and self.settings is not EVENTS_SETTINGS
+        if needs_device and None in devices:
             for place in (place for place, device in enumerate(devices) if device is None):
                 payload = batch.payloads[place]
                 yield Rejection(batch.topic, batch.received_at(place), self._why_no_device(payload), payload)
@@ -121,7 +118,7 @@ class TopicReader:
     def _with_times(self, batch: Batch, counts: TopicCounts) -> Iterator[Batch]:
         field, received = self.time_field, batch.received_each()
         if field is None:
-            yield replace(batch, times=received)
+            yield batch.with_columns(times=received)
             return
         times, is_local = field.read_all(batch.payloads) or ([], False)
         if (
@@ -129,7 +126,7 @@ class TopicReader:
             and (min(times) >= YEAR_2000 or received[-1] < YEAR_2000 or field.counts_from_boot)
             and (not is_local or field.zone or self.clocks.are_all_on_utc(times, received))
         ):
-            yield replace(batch, times=times)
+            yield batch.with_columns(times=times)
             return
         batch, start = replace(batch, times=(times := [])), 0
         for place, (payload, device) in enumerate(zip(batch.payloads, batch.devices or (), strict=True)):
