@@ -252,7 +252,7 @@ class Triggers:
 
     def _carried(self, mask: int, cause: Cause, among: Any = None) -> list[Any]:
         """Those of the triggers of whose fields the message carries one."""
-        triggers = among or self.in_order
+        triggers: Any = among or self.in_order
         return [triggers[bit] for bit in bits(mask) if triggers[bit].fields[cause.topic] & ~cause.absent]
 
     def _run_due(
