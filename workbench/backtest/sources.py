@@ -11,14 +11,17 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from cacher.engine import Effects, Rules
+from data_collection.trigger_rule import TriggerRule
 from infrastructure.errors import InputError, suggestion
 from infrastructure.times import EARLIEST
+from telemetry.fields import FieldRef
 from telemetry.files.input_file import STANDARD_INPUT
 from telemetry.files.names import list_columns
 from telemetry.files.options import ReadOptions
 from telemetry.files.overlaps import Overlaps
 from telemetry.files.recording import Items, Recording
 from telemetry.messages import Batch
+from telemetry.reading.formulas import Formulas
 from telemetry.topic_names import pulsar_name
 from telemetry.topics import TopicSettings
 from workbench.backtest.field_check import FieldCheck
@@ -189,13 +192,16 @@ def on_generators(file: RulesFile, duration: int | None, seed: int | None, until
     elif until is not None:
         duration = until - START if duration is None else min(duration, until - START)
     simulation = Simulation(definitions, duration)
-    reads = {trigger.key: trigger.variables.values() for trigger in file.rules.triggers}
+    reads = {trigger.key: _fields_sent_for(trigger, file.rules) for trigger in file.rules.triggers}
+    of_groups = {trigger.key for trigger in file.rules.triggers if trigger.judges_groups}
     faults, check = FaultReport(simulation, reads), FieldCheck(file.rules)
     with Progress() as progress:
 
         def watch(effects: Effects, summary: Summary) -> None:
             for event in effects.triggers.opened:
-                faults.add_event(event.trigger, event.device, event.received)
+                faults.add_event(
+                    event.trigger, None if event.trigger in of_groups else event.device, event.received
+                )
             _show(progress, effects, summary)
 
         items = check.watch(simulation.batches())
@@ -233,6 +239,16 @@ def _check_not_all_after(until: int | None, backtest: Backtest) -> None:
 def _notes(check: FieldCheck) -> list[str]:
     absent = [f"The rules read {topic}, which had no messages." for topic in check.absent_topics()]
     return [*absent, *map(printable, dict.fromkeys(message for _, message in check.missing()))]
+
+
+def _fields_sent_for(trigger: TriggerRule, rules: Rules) -> list[FieldRef]:
+    """Its variables, with a computed field replaced by those that its formula reads."""
+    formulas = {pulsar_name(topic.name): topic.formulas for topic in rules.topics}
+    return [
+        replace(ref, field=field)
+        for ref in trigger.variables.values()
+        for field in formulas.get(ref.topic_key, Formulas()).fields_behind([ref.field])
+    ]
 
 
 def _show(progress: Progress, _: Effects, summary: Summary) -> None:

@@ -35,3 +35,16 @@ def test_a_dropout_that_lasts_to_the_end_of_a_plan_is_reported_and_caught(backte
     records = backtest(rules + "      - {kind: dropout, start: 10s, length: 1h}", "--format", "jsonl").records
     catches = [record["seconds_to_catch"] for record in records if record["kind"] == "fault"]
     assert catches == [{"lost": pytest.approx(3)}] * 2
+
+
+def test_a_groups_event_on_a_computed_field_catches_a_fault_of_one_of_its_devices(backtest):
+    rules = """
+topics: {/m: {fields: {twice: 2 * t}}}
+devices: {sim-1: {site: north}, sim-2: {site: north}}
+triggers:
+  - {key: hot, variables: {twice: /m.twice}, condition: fleet_max(twice) > 180, per: site, fire: once}
+"""
+    records = backtest(
+        rules + RULES[RULES.index("generators:") :], "--for", "2m", "--format", "jsonl"
+    ).records
+    assert [record["caught"] for record in records if record["kind"] == "fault"] == [True, True]
