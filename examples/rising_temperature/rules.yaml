@@ -2,10 +2,9 @@
 triggers:
   - key: heating_fast
     variables: {temp: /battery/status.temp}
-    condition: rate(temp) * 60 > 1    # rate is per second, between the last two readings
-    hold: 1m                          # one noisy reading is no trend
-    clear: rate(temp) * 60 < 0.2
-    clear_hold: 1m
+    condition: slope_over(temp, "2m") * 60 > 1    # a slope is per second
+    hold: 1m                                      # one wild reading tilts the line, but not for this long
+    clear: slope_over(temp, "2m") * 60 < 0.2
 
 generators:
   - key: batteries

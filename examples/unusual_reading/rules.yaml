@@ -1,21 +1,12 @@
-# A reading is far from its own device's mean in the hour before.
+# A reading is far from its own device's usual value in the last hour.
 topics:
   /pump/vibration: {device_field: pump}
 
-streams:
-  - >-
-    CREATE STREAM hourly INTO "/pump/hourly" ON
-    SELECT mean(rms) AS mean, stddev(rms) AS deviation FROM "/pump/vibration" GROUP BY time(1h), pump
-
 triggers:
   - key: unusual_vibration
-    variables:
-      rms: /pump/vibration.rms
-      mean: /pump/hourly.mean
-      deviation: /pump/hourly.deviation
-    # The floor of 0.5 spares a pump whose hour was so even that any change is many deviations.
-    condition: abs(rms - mean) > max(5 * deviation, 0.5)
-    fire: once
+    variables: {rms: /pump/vibration.rms}
+    # Unlike a mean, the median is not drawn along by the unusual readings themselves.
+    condition: abs(rms - median_over(rms, "1h")) > 1
 
 generators:
   - key: pumps

@@ -9,16 +9,12 @@
     - [2400, /pump/vibration, {pump: loud, rms: 6.1}]
     - [4000, /pump/vibration, {pump: quiet, rms: 6.0}]
     - [4000, /pump/vibration, {pump: loud, rms: 6.0}]
-  expect:
-    - {trigger: unusual_vibration, device: quiet, fired: 4000}
-    - {time: 0, tags: {pump: quiet}, fields: {mean: 2.0, deviation: 0.1}}
-    - {time: 0, tags: {pump: loud}, fields: {mean: 6.0, deviation: 0.1}}
-    - {time: 3600, tags: {pump: quiet}}
-    - {time: 3600, tags: {pump: loud}}
+  expect: [{device: quiet, fired: 4000}]
 
 - name: nothing is unusual before there is an hour to compare with
   rules: rules.yaml
   messages:
     - [0, /pump/vibration, {pump: new, rms: 2}]
-    - [60, /pump/vibration, {pump: new, rms: 9}]
-  expect: [{stream: hourly, time: 0}]
+    - [60, /pump/vibration, {pump: new, rms: 2}]
+    - [120, /pump/vibration, {pump: new, rms: 9}]
+  expect: []

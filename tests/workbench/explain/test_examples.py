@@ -1,4 +1,4 @@
-"""The shipped examples use zones, streams, silences and chains, so each is lived through and asked about."""
+"""The shipped examples use zones, windows, waits and fleets, so each is lived through and asked about."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -22,9 +22,10 @@ def test_every_event_is_explained_and_found_again_by_its_saved_test(past, admin_
     call_command("apply", path.with_name("rules.yaml"))
     past.rules_changed(-3600)
     example = next(test for test in read_tests_file(path) if test.expect)
+    first = example.messages[0].received
     for batch in example.messages:
-        past.feed(replace(batch, received=T0 + batch.received))
-    past.wait_until((example.until or example.messages[-1].received) / SECOND)
+        past.feed(replace(batch, received=T0 + batch.received - first))
+    past.wait_until((example.messages[-1].received - first) / SECOND + 3600)
     assert Event.objects.exists()
 
     for event in Event.objects.all():
