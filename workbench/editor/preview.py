@@ -17,7 +17,7 @@ from telemetry.files.options import ReadOptions
 from telemetry.messages import Batch, OutageMark
 from telemetry.models import Device
 from workbench.backtest.field_check import FieldCheck
-from workbench.backtest.inputs import input_topics, target_for
+from workbench.backtest.inputs import input_topics, target_for, targets_for
 from workbench.backtest.running import describe_fields
 from workbench.editor.upload import Upload
 from workbench.explain.nearby import Senders, last_words
@@ -89,20 +89,27 @@ class Preview:
         topic = topic or next(iter(input_topics(own).values()), "")
         if not topic:
             raise InputError("No rule here reads a topic that a file could be for.")
-        with Upload(options, self.budget) as recording:
+        with Upload(options, self.budget, targets_for(self.rules)) as recording:
             recording.open(upload, topic, partial(target_for, own, topic))
             topics = {one.name: one for one in (*self.around.topics, *recording.topics.values())}
             self.around = replace(self.around, topics=tuple(topics.values()))
-            outcome = recording.replay(partial(self._run, until=None, most=MAX_MESSAGES))
+            outcome = recording.replay(partial(self._run, until=None, most=MAX_MESSAGES, end=recording.end))
             if outcome.draft.summary.first is None and not outcome.cut_short:
-                raise InputError(recording.problems[0] if recording.problems else "The file has no messages.")
+                raise InputError(
+                    recording.problems[0] if recording.problems else f"The file has no messages on {topic}."
+                )
             outcome.notes += (
                 [" ".join(skipped_lines(recording))] if recording.skipped or recording.notes else []
             )
         return outcome
 
     def _run(
-        self, items: Iterable[Batch | OutageMark], until: int | None, most: int, prelude: Sequence[Batch] = ()
+        self,
+        items: Iterable[Batch | OutageMark],
+        until: int | None,
+        most: int,
+        prelude: Sequence[Batch] = (),
+        end: int | None = None,
     ) -> PreviewResult:
         readings, check = Readings(self.rule, self.around), FieldCheck(with_triggers(self.around, self.rule))
         steps = list[TraceStep]()  # tracing is slower, and only a computed signal needs it
@@ -134,6 +141,9 @@ class Preview:
             return outcome
         for run in runs:
             if until is None:
+                run.engine.advance(
+                    end or run.engine.clock
+                )  # so that a log's topic which stops early is silent
                 run.engine.finish()
             else:
                 run.engine.advance(until)

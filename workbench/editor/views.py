@@ -215,7 +215,9 @@ def _outcome(request: HttpRequest, preview: Preview) -> PreviewResult:
     source = form.get("source", "")
     if source == "file":
         if "file" not in request.FILES:
-            raise InputError("Choose a file: CSV, JSON, a workbook, Parquet or line protocol.", _NOT_GIVEN)
+            raise InputError(
+                "Choose a file: a log, CSV, JSON, a workbook, Parquet or line protocol.", _NOT_GIVEN
+            )
         upload: Any = request.FILES["file"]
         return preview.on_file(upload, form.get("file_topic", ""), read_options(form))
     if source == "between":

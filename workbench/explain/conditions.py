@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from operator import itemgetter
 
 from data_collection.firing.trigger import TraceStep
 from data_collection.trigger_rule import EVERY
@@ -15,7 +14,7 @@ from workbench.explain.findings import Finding, Reason
 from workbench.explain.parts import Part, deciding_parts
 from workbench.explain.replaying import Trace
 from workbench.replay import wording
-from workbench.replay.readings import comparisons
+from workbench.replay.readings import Comparison, comparisons
 from workbench.replay.wording import length, name_of
 
 MAX_PARTS_NAMED = 3
@@ -185,26 +184,33 @@ class ConditionReasons:
 
     def _closest(self) -> Iterator[Finding]:
         """How near each computed value came to its limit, where it never got there."""
-        rule, steps = (
-            self.trace.rule,
-            [step for step in self.trace.steps if step.time >= self.trace.place.start],
-        )
-        steps = [step for step in steps if step.rule.version == rule.version]
+        rule, start = self.trace.rule, max(self.trace.place.start, self.trace.full_at)
+        steps = [
+            step for step in self.trace.steps if step.time >= start and step.rule.version == rule.version
+        ]
         for one in islice(comparisons(rule.condition, self.trace.readings.is_computed), MAX_PARTS_NAMED):
-            if not one.sign or any(one.whole.truth(step.values) is one.is_wanted for step in steps):
-                continue
-            known = [
-                (v, step) for step in steps if (v := number_in(one.side.evaluate(step.values))) is not None
-            ]
-            if known:
-                value, step = (max if one.sign > 0 else min)(known, key=itemgetter(0))
-                name, limit = name_of(one.side.tree), one.other.evaluate(step.values)
-                amount = amount_of(one.side.tree, value, step.values, limit)
-                yield Finding(
-                    Reason.CLOSEST,
-                    f"From {self.when(known[0][1].time)} to {self.when(known[-1][1].time)}, {name} "
-                    f"{'reached' if one.sign > 0 else 'came down to'} {amount}, at {self.when(step.time)}.",
-                )
+            if one.sign and not any(one.whole.truth(step.values) is one.is_wanted for step in steps):
+                yield from self._closest_of(one, steps)
+
+    def _closest_of(self, one: Comparison, steps: list[TraceStep]) -> Iterator[Finding]:
+        known = [
+            (value, limit, step)
+            for step in steps
+            if (value := number_in(one.side.evaluate(step.values))) is not None
+            and (limit := number_in(one.other.evaluate(step.values))) is not None
+        ]
+        if not known:
+            return
+        value, limit, step = max(known, key=lambda found: one.sign * (found[0] - found[1]))
+        amount = amount_of(one.side.tree, value, step.values, limit)
+        came = f"{'reached' if one.sign > 0 else 'came down to'} {amount}"
+        if one.other.inputs:
+            against = amount_of(one.other.tree, limit, step.values, value)
+            came = f"came closest to {name_of(one.other.tree)} with {amount} against {against}"
+        stretch = f"From {self.when(known[0][2].time)} to {self.when(known[-1][2].time)}"
+        yield Finding(
+            Reason.CLOSEST, f"{stretch}, {name_of(one.side.tree)} {came}, at {self.when(step.time)}."
+        )
 
 
 def why(expression: Expression, step: TraceStep) -> str:

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
 from operator import attrgetter
 
-import orjson
 from django.db.models import QuerySet
 
-from data_collection.firing.expect import MAX_WAITS
+from data_collection.firing.expect import MAX_WAITS, wait_name
 from data_collection.firing.states import TriggerState
 from data_collection.firing.trigger import TraceStep
 from data_collection.models import Event
@@ -199,7 +198,7 @@ class Replayer:
             unanswered = recorded.filter(start_datetime__lte=moment, fired_datetime__gt=moment)
             for one in unanswered.order_by("start_datetime")[:MAX_WAITS]:
                 sent = one.values.get(rule.match[0]) if rule.match else ""
-                state.waits[device_name(sent) or orjson.dumps(sent).decode()] = [
+                state.waits[wait_name(sent)] = [
                     from_datetime(one.start_datetime),
                     {},
                     {},

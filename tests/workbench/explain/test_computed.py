@@ -53,6 +53,10 @@ def test_a_window_that_is_filling_and_one_that_fell_short(past):
         ('not max_over(volts, "10s") < 20', "the greatest `volts` over 10 s reached 12, at 10:00:30"),
         ('ever(volts > 20, "10s")', "was false, as `volts > 20` was never true in 10 s."),
         ("since(volts < 11) > 99", "as the time since `volts < 11` was true was 10 s."),
+        (
+            "prev(volts) + 9 < volts",
+            "`prev(volts) + 9` came closest to `volts` with 19 against 12, at 10:00:30",
+        ),
         ("volts / 7 > 99", "as `volts / 7` was 1.714, with"),
         ("volts / 7 < 1.7141 and volts > 11.5", "as `volts / 7` was 1.7143, with"),
         ("volts * 2 > 99", "was false, as `volts * 2` was 24, with volts = 12."),
