@@ -108,7 +108,7 @@ def _comparison(node: Any) -> str:
             names = name_of(left), name_of(right)
             if not all(name.startswith("`") for name in names):
                 is_number = isinstance(right, ast.Constant) and type(right.value) in (int, float)
-                limit = node.comparators[0].source + unit_of(left) if is_number else names[1]
+                limit = names[1].strip("`") + unit_of(left) if is_number else names[1]
                 return f"{names[0]} {_RELATIONS[type(op)]} {limit}"
     return ""
 
