@@ -151,9 +151,8 @@ class FinalRows:
                 standing[tags if replaces else row] = Message(
                     topic, earlier | orjson.loads(text), received, time, None, series
                 )
-            if (
-                topic in self._targets and topic in self._topics
-            ):  # rows are kept without their computed fields
+            # Rows are kept without their computed fields.
+            if topic in self._targets and topic in self._topics:
                 for message in standing.values():
                     [message.payload] = self._topics[topic].formulas.applied([message.payload])
             yield from reversed(standing.values()) if newest_first else standing.values()

@@ -15,20 +15,9 @@ class TopicSerializer(ValidatedSerializer):
     class Meta:
         model = Topic
         fields = [
-            *(
-                "id",
-                "url",
-                "name",
-                "pulsar_name",
-                "device_field",
-                "time_field",
-                "time_unit",
-                "timezone",
-                "each",
-                "fields",
-            ),
-            *("max_delay", "retention", "messages", *ODDITIES, "examples", "doubts", "last_received"),
-            "suggested_max_delay",
+            *("id", "url", "name", "pulsar_name", "device_field", "time_field", "time_unit", "timezone"),
+            *("each", "fields", "max_delay", "retention", "messages", *ODDITIES, "examples", "doubts"),
+            *("last_received", "suggested_max_delay"),
         ]
 
 

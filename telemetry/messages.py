@@ -40,9 +40,7 @@ class Batch:
     origin: Origin | None = None
     body: bytes | None = None  # the payloads as JSON (an array, or one object), where that is at hand
     derived: bool = False  # stream rows and events, which a replay makes again
-    retained: bool = (
-        False  # a broker's stored copies of old messages: they set values, but are no occurrences
-    )
+    retained: bool = False  # a broker's copies of old messages: they set values, but are no occurrences
     devices: list[str | None] | None = None  # once it has been read; None on a shared topic
     new_clock: bool = False  # its device's times are read in a new way from here on
 

@@ -89,9 +89,8 @@ class TopicCounts:
     longest_lag: int = 0  # of `received` behind a message's time, sampled
     oddities: dict[str, int] = field(default_factory=dict)
     examples: dict[str, Example] = field(default_factory=dict)  # also of a device field that was "found" late
-    doubts: dict[str, list[str]] | None = (
-        None  # as they now stand: by setting, the fields that it may have to be
-    )
+    # As they now stand: by setting, the fields that it may have to be.
+    doubts: dict[str, list[str]] | None = None
 
     def note(self, oddity: str, device: str | None, received: int, cause: str, payload: Any) -> None:
         self.oddities[oddity] = self.oddities.get(oddity, 0) + 1

@@ -128,9 +128,8 @@ class Receiver(threading.Thread):
     def _connect_and_receive(self) -> None:
         self._links: list[_Link] = []
         self._stamper = Stamper(self._session_name)
-        self._pings: deque[int] = (
-            deque()
-        )  # for each that is unanswered: the last entry acknowledged before it
+        # For each that is unanswered: the last entry acknowledged before it.
+        self._pings: deque[int] = deque()
         self._pings_answered = self._acknowledged = self._largest_batch = 0
         self._is_probing = False
         try:

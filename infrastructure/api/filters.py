@@ -64,9 +64,8 @@ class StrictFilters(filters.DjangoFilterBackend):
     def _check(self, query: QueryDict, queryset: Any, view: Any) -> None:
         own = getattr(view, "query_serializer", None)
         known = list(own().fields) if own else []
-        if not view.kwargs and (
-            filterset := self.get_filterset_class(view, queryset)
-        ):  # else it lists a row's parts
+        # With arguments in its path, a view lists a row's parts, which the filters are not for.
+        if not view.kwargs and (filterset := self.get_filterset_class(view, queryset)):
             known += filterset.base_filters
         if view.paginator:
             known += [view.paginator.cursor_query_param, view.paginator.page_size_query_param]

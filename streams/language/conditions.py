@@ -97,11 +97,8 @@ def compile_value(expression: Expression) -> Callable[[Payload], Any]:
 
 
 def _arithmetic(expression: Arithmetic) -> Callable[[Payload], Any]:
-    left, right, apply = (
-        compile_value(expression.left),
-        compile_value(expression.right),
-        _ARITHMETIC[expression.operator],
-    )
+    left, right = compile_value(expression.left), compile_value(expression.right)
+    apply = _ARITHMETIC[expression.operator]
 
     def compute(payload: Payload) -> Any:
         a, b = left(payload), right(payload)

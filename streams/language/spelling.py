@@ -31,11 +31,9 @@ def quote(text: str, mark: str = '"') -> str:
 
 
 def spell_duration(length: int) -> str:
-    return (
-        next(f"{length // size}{unit}" for unit, size in UNITS.items() if length % size == 0)
-        if length
-        else "0s"
-    )
+    if not length:
+        return "0s"
+    return next(f"{length // size}{unit}" for unit, size in UNITS.items() if length % size == 0)
 
 
 def spell(expression: Expression) -> str:

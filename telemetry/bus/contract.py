@@ -64,9 +64,8 @@ class MessageRun:
 
 @dataclass(frozen=True, slots=True)
 class BusRead:
-    arrivals: list[
-        Arrival | MessageRun
-    ]  # in order of `received`, and all after the positions given at the start
+    # In order of `received`, and all after the positions given at the start.
+    arrivals: list[Arrival | MessageRun]
     positions: Positions  # all of them, after these arrivals
     caught_up_at: int | None  # a wall-clock time before which nothing is left unread, if one is known
 

@@ -209,9 +209,8 @@ class _Writer:
 
         match op, other:
             case ast.Is() | ast.IsNot(), ast.Constant(value=None) if left.source == "known(slot0)":
-                return native(
-                    "is_null(slot0)", "True"
-                )  # lists often hold nulls, and this is how to skip them
+                # Lists often hold nulls, and this is how to skip them.
+                return native("is_null(slot0)", "True")
             case ast.Is() | ast.IsNot(), ast.Constant(value=None):
                 return native(f"[{left.source}][0]", "None")  # the list spares a warning on a literal
             case ast.In() | ast.NotIn(), ast.List(elts=items) if not is_textual(node):

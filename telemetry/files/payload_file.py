@@ -37,12 +37,8 @@ class PayloadFile:
     """Finds the file's device and time columns when it is made, and raises InputError if it cannot."""
 
     def __init__(self, ahead: LookAhead, table: Table | None) -> None:
-        self.file, self.blocks, self.target, self.given = (
-            ahead.file,
-            ahead.blocks,
-            ahead.target,
-            ahead.settings,
-        )
+        self.file, self.blocks = ahead.file, ahead.blocks
+        self.target, self.given = ahead.target, ahead.settings
         self.is_influx = bool(table and table.is_influx)
         if self.is_influx and not self.given.device_field and influx_csv.SERIES in ahead.columns:
             self.device_column = influx_csv.SERIES

@@ -73,12 +73,10 @@ class Topic(RuleModel):
     uncomputed = models.BigIntegerField("formula failed", default=0, editable=False)
     last_received = models.BigIntegerField(default=0, editable=False)
     longest_lag = models.BigIntegerField(default=0, editable=False)
-    examples = models.JSONField(
-        default=dict, blank=True, editable=False
-    )  # the latest of each of those counts
-    doubts = models.JSONField(
-        default=dict, blank=True, editable=False
-    )  # by setting: the fields that it may be
+    # The latest of each of those counts.
+    examples = models.JSONField(default=dict, blank=True, editable=False)
+    # By setting: the fields that it may be.
+    doubts = models.JSONField(default=dict, blank=True, editable=False)
     status_fields = ("messages", *ODDITIES, "last_received", "longest_lag", "examples", "doubts")
 
     class Meta:

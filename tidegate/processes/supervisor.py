@@ -107,9 +107,8 @@ class Supervisor:
         connections.close_all()
         gc.freeze()  # or a search for cycles would write to every shared page
         running = multiprocessing.get_context("fork").Process(target=self._become, args=[child])
-        signal.pthread_sigmask(
-            signal.SIG_BLOCK, _STOPPING
-        )  # until the child has dropped this process's handlers
+        # Until the child has dropped this process's handlers.
+        signal.pthread_sigmask(signal.SIG_BLOCK, _STOPPING)
         try:
             running.start()
         finally:

@@ -72,12 +72,9 @@ def fault_lines(report: "FaultReport") -> Iterator[str]:
 def _event_cells(event: EventRecord, is_brief: bool) -> tuple[str, ...]:
     end = lasted = ""
     if event.end is not None:
-        end, lasted = (
-            shown_time(event.end),
-            "retracted"
-            if event.retracted
-            else shown_length(event.end - event.start) + " (late)" * event.late,
-        )
+        end = shown_time(event.end)
+        length = shown_length(event.end - event.start) + " (late)" * event.late
+        lasted = "retracted" if event.retracted else length
     elif event.stays_open:
         end = "open"
     into_log = "" if event.seconds is None else f"{event.seconds:.3f}s"

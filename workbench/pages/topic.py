@@ -41,11 +41,8 @@ def topic_page(request: HttpRequest) -> HttpResponse:
 @admin_page("telemetry.change_topic")
 @require_POST
 def settle_doubt(request: HttpRequest, pk: int) -> HttpResponse:
-    topic, setting, field = (
-        get_object_or_404(Topic, pk=pk),
-        request.POST.get("setting"),
-        request.POST.get("field"),
-    )
+    topic = get_object_or_404(Topic, pk=pk)
+    setting, field = request.POST.get("setting"), request.POST.get("field")
     for doubt in doubts_on(topic):
         if doubt.setting == setting and field in (*doubt.fields, NO_FIELD):
             topic.settle(doubt.setting, str(field))

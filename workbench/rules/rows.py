@@ -57,9 +57,8 @@ def delete_unused(model: Any, field: str, keys: Sequence[Any]) -> None:
         if rows := unused.filter(**{f"{field}__in": some}):
             with changing_rules():
                 record_deletions(rows)
-                rows._raw_delete(
-                    rows.db
-                )  # nothing refers to them, so there is nothing to tell or to cascade to
+                # Nothing refers to them, so there is nothing to tell or to cascade to.
+                rows._raw_delete(rows.db)
 
 
 def in_batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:

@@ -37,9 +37,8 @@ class Tlog(Log):
             elif self.wanted.all_topics:
                 self.note("Left out packets with a wrong checksum.")
         vehicle = vehicle or next((sender for _, sender in seen.values() if sender[1] == 1), None)
-        self.end = min(
-            map(self._time, last), default=0
-        )  # a stamp has no checksum, so one alone is not trusted
+        # A stamp has no checksum, so one alone is not trusted.
+        self.end = min(map(self._time, last), default=0)
         if undefined:
             numbers = ", ".join(map(str, sorted(undefined)[:20]))
             self.note(f"Left out the types of message that pymavlink has no definition for: {numbers}.")
