@@ -19,7 +19,7 @@ from telemetry.topic_names import is_reserved
 MAX_NAME_LENGTH = 100
 MAX_COLUMNS = 200
 MAX_KEYS = 32
-SHORTEST_INTERVAL = MILLISECOND
+MIN_INTERVAL = MILLISECOND
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +142,7 @@ def _check_clauses(statement: CreateStream) -> None:
             raise place.error(f"a stream takes no {keyword}")
     if len(select.sources) > 1:
         raise select.sources[1].at.error("a stream reads one source", "Several streams may share a target.")
-    if select.interval and not SHORTEST_INTERVAL <= select.interval.length <= MAX_DURATION:
+    if select.interval and not MIN_INTERVAL <= select.interval.length <= MAX_DURATION:
         raise select.interval.at.error("a stream's interval is between 1ms and 100 years")
     if select.keys and not select.interval:
         raise select.clauses["GROUP BY"].error("GROUP BY needs time()", "Write it as time(1m), host.")

@@ -28,7 +28,7 @@ IDLE_SECONDS = 0.25
 PING_SECONDS = HEARTBEAT_EVERY / SECOND
 BATCH_SECONDS = 0.05  # between batches, since one costs as much as hundreds of messages
 GATHER_RATE = 20_000  # messages a second that waiting for more leaves room for
-FIRST_RETRY, LONGEST_RETRY = 0.25, 5.0
+FIRST_RETRY, MAX_RETRY = 0.25, 5.0
 STEADY_SECONDS = 10.0  # a connection that lasted this long is tried again at once
 RESENDING_SECONDS = 10.0  # after this long with none, a broker has no more redeliveries
 RESUBSCRIBE_SECONDS = 30.0  # for filters that the broker refused
@@ -112,7 +112,7 @@ class Receiver(threading.Thread):
         except Exception as failure:
             logger.exception("Cannot receive from %s", self.access.address)
             self._report(Status(problem=f"Cannot receive ({type(failure).__name__}). The log says more."))
-            self.stopping.wait(LONGEST_RETRY)
+            self.stopping.wait(MAX_RETRY)
         self.stopping.set()  # its owner starts another, from what is stored
         self._on_change()
 
@@ -123,7 +123,7 @@ class Receiver(threading.Thread):
             if began < self.orders.connect_until:
                 self._connect_and_receive()
             is_steady = time.monotonic() - began > STEADY_SECONDS
-            pause = FIRST_RETRY if is_steady else min(2 * pause or FIRST_RETRY, LONGEST_RETRY)
+            pause = FIRST_RETRY if is_steady else min(2 * pause or FIRST_RETRY, MAX_RETRY)
 
     def _connect_and_receive(self) -> None:
         self._links: list[_Link] = []

@@ -38,14 +38,14 @@ def moment_of(field: str, title: str) -> Any:
     return admin.display(description=capfirst(f"{title} (UTC)"), ordering=field)(show)
 
 
-def code(text: str, longest: int | None = None) -> str:
-    shown = Truncator(text).chars(longest) if longest else text
+def code(text: str, max_length: int | None = None) -> str:
+    shown = Truncator(text).chars(max_length) if max_length else text
     style = f"{CODE_STYLE}; white-space: pre-wrap; overflow-wrap: anywhere"
     return format_html('<span style="{}">{}</span>', style, shown) if text else NOTHING
 
 
-def brief(values: dict[str, Any], longest: int = 80) -> str:
-    return code(pairs_text(values), longest)
+def brief(values: dict[str, Any], max_length: int = 80) -> str:
+    return code(pairs_text(values), max_length)
 
 
 def link(url: str, text: object) -> str:

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 QUEUE = f"{os.getenv('REDIS_PREFIX') or 'tidegate'}:jobs"  # or installations would take each other's messages
 MAX_QUEUE = 200
-SHORTEST_INTERVAL = 0.5  # seconds; a look costs a round trip through Redis here
+MIN_INTERVAL = 0.5  # seconds; a look costs a round trip through Redis here
 
 
 def make_app(jobs: list[Job], redis_url: str) -> Celery:
@@ -70,7 +70,7 @@ def make_app(jobs: list[Job], redis_url: str) -> Celery:
             job.name: {
                 "task": look.name if job.due else work.name,
                 "args": [job.name],
-                "schedule": max(job.every / SECOND, SHORTEST_INTERVAL),
+                "schedule": max(job.every / SECOND, MIN_INTERVAL),
             }
             for job in jobs
         },
@@ -97,7 +97,7 @@ class BoundedScheduler(Scheduler):
         """Celery's own goes by the wall clock, and would send nothing for as long as that is set back."""
         for name, entry in self.schedule.items():
             if self._turns[name] <= time.monotonic():
-                wait = entry.schedule.seconds if self._try_to_send(entry) else SHORTEST_INTERVAL
+                wait = entry.schedule.seconds if self._try_to_send(entry) else MIN_INTERVAL
                 self._turns[name] = time.monotonic() + wait
         return max(0, min(self._turns.values()) - time.monotonic())
 

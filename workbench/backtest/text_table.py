@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from infrastructure.times import MILLISECOND, MINUTE, SECOND, format_duration, to_iso
 
-WIDEST_COLUMN = 60
+MAX_COLUMN_WIDTH = 60
 
 
 def table_lines(header: Sequence[str], rows: Callable[[], Iterable[Sequence[str]]]) -> Iterator[str]:
@@ -13,7 +13,7 @@ def table_lines(header: Sequence[str], rows: Callable[[], Iterable[Sequence[str]
     for row in rows():
         widths = list(map(max, widths, map(len, row)))
     widths = [
-        width and max(len(name), min(width, WIDEST_COLUMN))
+        width and max(len(name), min(width, MAX_COLUMN_WIDTH))
         for name, width in zip(header, widths, strict=True)
     ]
 

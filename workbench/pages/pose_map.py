@@ -16,7 +16,7 @@ MAX_PLACES = 2_000
 MAX_ZONES = 200
 MAX_DOTS = 200
 WIDTH, HEIGHT = 600, 400
-SMALLEST_SPAN = 30.0  # metres, from top to bottom
+MIN_SPAN = 30.0  # metres, from top to bottom
 NEARBY = 4  # the sheet grows by up to this factor to show a zone whole
 _METRES_A_DEGREE = math.radians(EARTH_RADIUS)
 _LONGITUDES = {"lat": ("lon", "lng", "long"), "latitude": ("longitude",)}
@@ -84,7 +84,7 @@ class _Sheet:
     @classmethod
     def around(cls, points: Sequence[Point]) -> "_Sheet":
         (west, east), (south, north) = ((min(axis), max(axis)) for axis in zip(*points, strict=True))
-        metres = max((east - west) / WIDTH, max(north - south, SMALLEST_SPAN) / HEIGHT) * 1.2
+        metres = max((east - west) / WIDTH, max(north - south, MIN_SPAN) / HEIGHT) * 1.2
         return cls(((west + east) / 2, (south + north) / 2), metres)
 
     def at(self, point: Point) -> Point:

@@ -75,8 +75,8 @@ def per_second(rate: float) -> str:
 
 
 @register.filter
-def as_json(value: Any, longest: int = 200) -> str:
-    return value_text(value, longest)
+def as_json(value: Any, max_length: int = 200) -> str:
+    return value_text(value, max_length)
 
 
 @register.filter

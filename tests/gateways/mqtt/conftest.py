@@ -83,7 +83,7 @@ def intake(db, monkeypatch):
     monkeypatch.setattr(receiver, "IDLE_SECONDS", 0.02)
     monkeypatch.setattr(receiver, "PING_SECONDS", 0.1)
     monkeypatch.setattr(receiver, "FIRST_RETRY", 0.05)
-    monkeypatch.setattr(receiver, "LONGEST_RETRY", 0.1)
+    monkeypatch.setattr(receiver, "MAX_RETRY", 0.1)
     intake = Intake()
     yield intake
     intake.stop()

@@ -87,7 +87,7 @@ def test_beat_does_not_fill_redis_while_no_worker_runs(own_redis, queue, monkeyp
 
 @pytest.mark.parametrize("obstacle", ["a long queue", "a refusal"])
 def test_a_rare_job_does_not_lose_its_turn(own_redis, queue, monkeypatch, obstacle):
-    monkeypatch.setattr(tasks, "SHORTEST_INTERVAL", 0)
+    monkeypatch.setattr(tasks, "MIN_INTERVAL", 0)
     with tasks.make_app([Job("rare", lambda: None, every=HOUR)], own_redis.url) as app:
         scheduler = tasks.BoundedScheduler(app)
         if obstacle == "a long queue":
@@ -107,7 +107,7 @@ def test_a_rare_job_does_not_lose_its_turn(own_redis, queue, monkeypatch, obstac
 def test_beat_goes_on_when_the_clock_is_set_back(own_redis, queue, monkeypatch):
     with tasks.make_app([Job("idle", lambda: None, every=1)], own_redis.url) as app:
         scheduler = tasks.BoundedScheduler(app)
-        assert 0 <= scheduler.tick() <= tasks.SHORTEST_INTERVAL
+        assert 0 <= scheduler.tick() <= tasks.MIN_INTERVAL
         monkeypatch.setattr(app, "now", lambda now=app.now: now() - timedelta(hours=1))
         wait_until(lambda: scheduler.tick() >= 0 and queue.llen(tasks.QUEUE) == 2, timeout=10)
 
