@@ -1,8 +1,7 @@
 from rest_framework.routers import SimpleRouter
 
 from data_collection.api.event_deletions import EventDeletionViewSet
-from data_collection.api.event_types import EventTypeViewSet
-from data_collection.api.events import EventViewSet
+from data_collection.api.events import EventTypeViewSet, EventViewSet
 from data_collection.api.poses import PoseSourceViewSet, PoseViewSet
 from data_collection.api.triggers import (
     ConditionVariableViewSet,

@@ -13,10 +13,22 @@ from rest_framework.response import Response
 from data_collection.event_feeds.filters import EventFilter
 from data_collection.event_feeds.live import follow
 from data_collection.event_feeds.records import csv_file, json_lines_file
-from data_collection.models import Event
+from data_collection.models import Event, EventType
 from data_collection.models.event_types import Level
 from infrastructure.api.filters import StrictFilters
 from infrastructure.api.validated import DeviceField, MomentField, ValidatedSerializer, ValidatedViewSet
+
+
+class EventTypeSerializer(ValidatedSerializer):
+    class Meta:
+        model = EventType
+        fields = ["id", "url", "name", "level", "description", "retention"]
+
+
+class EventTypeViewSet(ValidatedViewSet):
+    queryset = EventType.objects.all()
+    serializer_class = EventTypeSerializer
+    filterset_fields = ["name", "level"]
 
 
 class OriginSerializer(serializers.Serializer):

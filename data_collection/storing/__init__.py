@@ -3,9 +3,8 @@
 from django.dispatch import Signal
 
 from data_collection.effects import TriggerEffects
-from data_collection.storing.events import add_metadata, end_events, insert_events
+from data_collection.storing.events import add_metadata, end_events, insert_events, keep_trigger_levels
 from data_collection.storing.health import add_health
-from data_collection.storing.levels import keep_trigger_levels
 from data_collection.storing.posts import send_posts
 from infrastructure.models.counters import RULES_REVISION, Counter
 

@@ -10,6 +10,7 @@ from django.db import connection
 
 from data_collection.effects import EventEnded, EventOpened, MetadataAdded, TriggerHealth
 from data_collection.models import Event, EventType, Trigger
+from data_collection.models.event_types import Level
 from infrastructure.bulk import insert_rows
 from infrastructure.storable import storable_json, storable_text
 from infrastructure.times import MICROSECOND, SECOND, to_datetime
@@ -27,6 +28,7 @@ _COLUMNS = (
 )
 _END = f"UPDATE {_TABLE} SET end_datetime = %s, retracted = %s, is_open = FALSE WHERE id = %s"
 _SET_METADATA = f"UPDATE {_TABLE} SET metadata = %s WHERE id = %s"
+_IDS_IN_A_QUERY = 10_000
 
 
 def insert_events(events: Sequence[EventOpened]) -> None:
@@ -35,6 +37,24 @@ def insert_events(events: Sequence[EventOpened]) -> None:
     types = _type_ids({event.event_type for event in events})
     triggers = _ids(Trigger, "key", {event.trigger for event in events})
     insert_rows(Event, _COLUMNS, list(_rows(events, types, triggers)))
+
+
+def keep_trigger_levels(events: Sequence[EventOpened]) -> None:
+    """A message may name its event's type, but that never lowers the level that the trigger gives."""
+    if not events:
+        return
+    triggers = Trigger.objects.filter(
+        key__in={event.trigger for event in events}, event_type__level__in=Level.values[1:]
+    )
+    rows = triggers.order_by().values_list("key", "event_type__name", "event_type__level")
+    types = {key: (name, level) for key, name, level in rows}
+    retyped = defaultdict(list)
+    for event in events:
+        if (own := types.get(event.trigger)) and own[0] != event.event_type:
+            retyped[own[1]].append(event.id)
+    for level, ids in retyped.items():
+        for first in range(0, len(ids), _IDS_IN_A_QUERY):
+            Event.objects.filter(id__in=ids[first : first + _IDS_IN_A_QUERY]).update(min_level=level)
 
 
 def end_events(ends: Sequence[EventEnded]) -> None:

@@ -11,6 +11,7 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
 
+from infrastructure.database import ServiceCommand, once_reachable
 from infrastructure.errors import InputError
 from telemetry.bus.connection import get_bus, open_bus
 from telemetry.bus.contract import Bus, BusUnavailableError
@@ -30,6 +31,14 @@ class WrongBusError(InputError):
         )
         self.fix = f"{fix} {_TO_MOVE}"
         super().__init__(f"{self.problem} {self.fix}")
+
+
+class PublishingCommand(ServiceCommand):
+    """A service that takes or makes messages. It does not start on a bus that nothing would read."""
+
+    def prepare(self) -> None:
+        super().prepare()
+        once_reachable(pair_with_bus)
 
 
 def pair_with_bus() -> None:

@@ -7,6 +7,8 @@ from data_collection.models import Event, Trigger
 from infrastructure.times import MINUTE
 from telemetry.models import LastValues, Topic
 from telemetry.topic_names import is_reserved
+from workbench.admin_pages import admin_page
+from workbench.health.checks import examine, parts_in_use
 from workbench.pages.open_events import open_events
 from workbench.pages.parts import Context, render_parts
 from workbench.pages.period import period_of
@@ -25,6 +27,12 @@ def home(request: HttpRequest) -> HttpResponse:
     if not request.user.has_perms(PERMISSIONS):
         return admin.site.index(request)
     return render_parts(request, "pages/home.html", "Home", {"overview": lambda: _overview(request)})
+
+
+@admin_page("access.read_data")
+def system_page(request: HttpRequest) -> HttpResponse:
+    parts = {"checks": lambda: {"findings": examine(parts_in_use())}}
+    return render_parts(request, "pages/system.html", "Health", parts)
 
 
 def _overview(request: HttpRequest) -> Context:

@@ -9,11 +9,16 @@ from pymavlink.dialects.v20 import all as dialect
 
 from infrastructure.times import MICROSECOND
 from telemetry.files.logs.log import CUT_OFF, DAMAGED, Log, Message
-from telemetry.files.logs.mavlink import Sender, is_from_vehicle, mavlink_payload, mavlink_topic
+from telemetry.messages import Payload
 
 STAMP = 8  # bytes: microseconds, big-endian
 # A record, up to its sender and type: in MAVLink 2, or else in MAVLink 1.
 _RECORD = re.compile(rb"\x00[\x00-\x0e].{6}(?:\xfd.[\x00\x01]\x00.|\xfe..)", re.DOTALL)
+
+Sender = tuple[int, int]  # system, component
+
+COMMANDS = ("COMMAND_LONG", "COMMAND_INT", "COMMAND_CANCEL", "COMMAND_ACK")
+NO_AUTOPILOT = 8  # MAV_AUTOPILOT_INVALID
 
 
 class Tlog(Log):
@@ -33,7 +38,7 @@ class Tlog(Log):
             elif message := self._decoded(start, stop):
                 self.start = self.start or self._time(start)
                 seen[address] = message.get_type(), (address[0], address[1])
-                vehicle = vehicle or (seen[address][1] if is_from_vehicle(message) else None)
+                vehicle = vehicle or (seen[address][1] if _is_from_vehicle(message) else None)
             elif self.wanted.all_topics:
                 self.note("Left out packets with a wrong checksum.")
         vehicle = vehicle or next((sender for _, sender in seen.values() if sender[1] == 1), None)
@@ -46,7 +51,7 @@ class Tlog(Log):
         self.addresses = {
             address: topic
             for address, (name, sender) in seen.items()
-            if (topic := self.declare(mavlink_topic(name, sender, vehicle), name))
+            if (topic := self.declare(_topic(name, sender, vehicle), name))
         }
 
     def messages(self) -> Iterator[Message]:
@@ -54,7 +59,7 @@ class Tlog(Log):
             if topic := self.addresses.get(address):
                 self.file.position = stop
                 if message := self._decoded(start, stop):
-                    yield self._time(start), topic, mavlink_payload(message)
+                    yield self._time(start), topic, _payload(message)
                 else:
                     self.unreadable[topic] += 1
 
@@ -83,3 +88,22 @@ class Tlog(Log):
             return self.link.decode(bytearray(self.content[start:stop]))
         except dialect.MAVError:
             return None
+
+
+def _is_from_vehicle(message: Any) -> bool:
+    """Whether it is an autopilot's heartbeat. The first to send one is the vehicle."""
+    return message.get_type() == "HEARTBEAT" and message.autopilot != NO_AUTOPILOT
+
+
+def _topic(type_name: str, sender: Sender, vehicle: Sender | None) -> str:
+    if sender == vehicle or type_name in COMMANDS:
+        return f"/{type_name}"
+    return f"/{sender[0]}_{sender[1]}/{type_name}"
+
+
+def _payload(message: Any) -> Payload:
+    """In MAVLink's own units. A command also says who sent it, since its topic does not."""
+    payload = message.to_dict()
+    if payload.pop("mavpackettype") in COMMANDS:
+        payload |= {"source_system": message.get_srcSystem(), "source_component": message.get_srcComponent()}
+    return payload

@@ -4,7 +4,7 @@ from typing import Any
 from django.conf import settings
 
 from infrastructure.database import once_reachable
-from telemetry.bus.commands import PublishingCommand
+from telemetry.bus.pairing import PublishingCommand
 from tidegate.processes import web_server
 
 

@@ -7,7 +7,7 @@ from django.conf import settings
 
 from infrastructure.worker.loop import Loop
 from infrastructure.worker.runner import declared_jobs
-from telemetry.bus.commands import PublishingCommand
+from telemetry.bus.pairing import PublishingCommand
 
 
 class Command(PublishingCommand):

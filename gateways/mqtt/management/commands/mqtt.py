@@ -1,8 +1,7 @@
 import signal
 from typing import Any
 
-from telemetry.bus.commands import PublishingCommand
-from telemetry.bus.pairing import watch_pairing
+from telemetry.bus.pairing import PublishingCommand, watch_pairing
 
 
 class Command(PublishingCommand):
