@@ -1,5 +1,7 @@
 """What the cacher stores for itself."""
 
+import time
+
 from django.db import models
 
 
@@ -25,6 +27,12 @@ class Heartbeat(models.Model):
 
     def __str__(self) -> str:
         return f"heartbeat of {self.holder}"
+
+    @classmethod
+    def lag(cls) -> int | None:
+        """How far the cacher is behind; None if it has yet to read anything."""
+        read_up_to = cls.objects.values_list("read_up_to", flat=True).first()
+        return max(time.time_ns() - read_up_to, 0) if read_up_to else None
 
 
 class StateRecord(models.Model):

@@ -17,7 +17,7 @@ from django.utils import timezone
 from data_collection.event_feeds.filters import EventFilter
 from data_collection.event_feeds.records import newest_event_id
 from data_collection.models import DeletedTrigger, Event, EventDeletion, EventType
-from data_collection.models.events import EventQuerySet
+from data_collection.models.events import EventQuerySet, still_open
 from infrastructure.api.filters import MomentFilter
 from infrastructure.errors import InputError, suggestion
 from infrastructure.models.validated import MAX_AUTHOR_LENGTH
@@ -54,7 +54,7 @@ def preview(filters: Mapping[str, str]) -> Preview:
     groups.sort(key=lambda group: -group[1])
     return Preview(
         sum(group[1] for group in groups),
-        events.filter(id__in=Event.objects.filter(is_open=True).values("id")).count(),
+        still_open(events).count(),
         min((group[2] for group in groups), default=None),
         max((group[3] for group in groups), default=None),
         {key: count for key, count, *_ in groups[:MAX_TRIGGERS_SHOWN]},

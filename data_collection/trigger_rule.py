@@ -2,13 +2,12 @@
 
 import hashlib
 import keyword
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from data_collection.requested_data import RequestedDataRule
-from infrastructure.errors import InputError, suggestion
+from infrastructure.errors import InputError, check_key, suggestion
 from infrastructure.times import parse_duration
 from telemetry.expressions import Expression, Kind, parse_expression
 from telemetry.fields import FieldRef, parse_field_ref
@@ -17,7 +16,6 @@ EVERY = "every"
 ONCE = "once"
 DURATIONS = ("hold", "clear_hold", "cooldown", "silence", "within", "max_age")
 MAX_COUNT = 10_000
-_KEY = re.compile(r"[\w][\w.-]{0,99}")
 _NOT_WITH = {
     "silence": ("hold", "clear", "clear_hold", "cooldown", "count", "max_age"),
     "count": ("hold",),
@@ -133,8 +131,7 @@ def build_trigger(
     **durations: object,
 ) -> TriggerRule:
     """Takes settings as users write them: `variables` maps a name to `/topic.field`; "" or None is unset."""
-    if not isinstance(key, str) or not _KEY.fullmatch(key):
-        raise InputError(f'"{key}" cannot be a key. Use up to 100 letters, digits, "_", "-" and ".".', "key")
+    check_key(key)
     refs = _parse_variables(key, variables)
     given_lengths = {name: text for name, text in durations.items() if text not in ("", None)}
     lengths: dict[str, Any] = {name: _duration(key, name, text) for name, text in given_lengths.items()}

@@ -1,6 +1,5 @@
 """A generator as every way in describes it. Making one validates it."""
 
-import re
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -13,12 +12,11 @@ import orjson
 from generators.contract import Config, Surroundings
 from generators.kinds import find_kind
 from generators.settings import Settings, with_path
-from infrastructure.errors import InputError
+from infrastructure.errors import InputError, check_key
 from telemetry.topic_names import pulsar_name
 from telemetry.topics import NO_FIELD, TopicSettings
 
 MAX_CONFIG_SIZE = 1_000_000
-_KEY = re.compile(r"\w[\w.-]{0,99}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,11 +58,6 @@ class Definition:
     def fires(self, other: "Definition") -> bool:
         written = {pulsar_name(topic.name) for topic in self.config.topics}
         return not written.isdisjoint(map(pulsar_name, other.config.inputs))
-
-
-def check_key(key: object) -> None:
-    if not isinstance(key, str) or not _KEY.fullmatch(key):
-        raise InputError(f'"{key}" cannot be a key. Use up to 100 letters, digits, "_", "-" and ".".', "key")
 
 
 def _check_size(settings: object) -> None:

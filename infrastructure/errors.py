@@ -1,7 +1,10 @@
 """A user's mistake, with its place."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_KEY = re.compile(r"\w[\w.-]{0,99}")
 
 
 class InputError(Exception):
@@ -34,3 +37,9 @@ def suggestion(word: str, known: Iterable[str], cutoff: float = 0.5) -> str:
     spellings = {name.casefold(): name for name in known}
     nearest = get_close_matches(word.casefold(), spellings, n=1, cutoff=cutoff)
     return f' Did you mean "{spellings[nearest[0]]}"?' if nearest else ""
+
+
+def check_key(key: object) -> None:
+    """Of a trigger or a generator."""
+    if not isinstance(key, str) or not _KEY.fullmatch(key):
+        raise InputError(f'"{key}" cannot be a key. Use up to 100 letters, digits, "_", "-" and ".".', "key")

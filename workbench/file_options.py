@@ -35,6 +35,10 @@ def add_file_options(parser: ArgumentParser) -> None:
     )
 
 
+def let_files_follow_options(parser: ArgumentParser) -> None:
+    parser.parse_args = parser.parse_intermixed_args  # type: ignore[method-assign]
+
+
 def read_options(options: Mapping[str, Any], needs_time: bool = True) -> ReadOptions:
     given = {name: options.get(name) or "" for name in FILE_OPTIONS}
     return ReadOptions(**given | {"decimal": DECIMAL_MARKS.get(given["decimal"], "")}, needs_time=needs_time)

@@ -194,6 +194,11 @@ class Event(ValidatedModel):
         return {name: deepcopy(value) if type(value) is dict else value for name, value in loaded.items()}
 
 
+def still_open(events: models.QuerySet[Event]) -> models.QuerySet[Event]:
+    """By their ids, or SQLite would choose the index on devices, and read every closed event too."""
+    return events.filter(id__in=Event.objects.filter(is_open=True).values("id"))
+
+
 def _give_ids(events: list[Event]) -> None:
     last = Counter.add(LAST_EVENT_ID, 0)
     highest = max([last, *(event.id for event in events if event.id is not None)])

@@ -7,14 +7,14 @@ from django.db import models, transaction
 from django.utils import timezone
 
 from generators.contract import Surroundings
-from generators.definition import Definition, check_key, check_no_cycle, topic_with_fields
+from generators.definition import Definition, check_no_cycle, topic_with_fields
 from generators.kinds import KINDS, find_kind
 from generators.models.ordered_json import OrderedJSONField
 from generators.models.real_traffic import check_not_real, check_not_reporting, has_real_messages
 from generators.models.runs import ACTIVE, GeneratorVersion, Run, Status
 from generators.preview import ROWS, Preview, preview
 from generators.settings import under, with_path
-from infrastructure.errors import InputError
+from infrastructure.errors import InputError, check_key
 from infrastructure.models.validated import ValidatedModel, changing_rules, current_author
 from telemetry.models import Topic
 from telemetry.topic_names import name_clash, pulsar_name

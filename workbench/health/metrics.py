@@ -54,10 +54,9 @@ class Metrics:
 
 
 def _stored() -> Iterator[Metric]:
-    if read_up_to := Heartbeat.objects.values_list("read_up_to", flat=True).first():
-        lag = max(time.time_ns() - read_up_to, 0) / SECOND
+    if (lag := Heartbeat.lag()) is not None:
         yield GaugeMetricFamily(
-            "tidegate_lag_seconds", "All that was received this long ago is committed.", lag
+            "tidegate_lag_seconds", "All that was received this long ago is committed.", lag / SECOND
         )
     if not settings.PULSAR_URL:  # the broker has metrics of its own
         yield GaugeMetricFamily("tidegate_backlog_bytes", "Held in the embedded log.", get_bus().backlog())

@@ -8,10 +8,10 @@ from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 
 from data_collection.models import Event
+from data_collection.models.events import still_open
 from infrastructure.storable import storable_text
 from telemetry.models import Device, LastValues, Topic
 from workbench.admin_pages import admin_page
-from workbench.pages.open_events import still_open
 from workbench.pages.parts import Context, render_parts
 
 PER_PAGE = 50

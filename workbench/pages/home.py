@@ -3,6 +3,7 @@ import time
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 
+from cacher.models import Heartbeat
 from data_collection.models import Event, Trigger
 from infrastructure.times import MINUTE
 from telemetry.models import LastValues, Topic
@@ -12,7 +13,7 @@ from workbench.health.checks import examine, parts_in_use
 from workbench.pages.open_events import open_events
 from workbench.pages.parts import Context, render_parts
 from workbench.pages.period import period_of
-from workbench.pages.problems import lag, problems_for
+from workbench.pages.problems import problems_for
 from workbench.pages.rates import STEP, STEPS, rate_of
 from workbench.pages.timeline import latest_times, timeline_of
 
@@ -46,7 +47,7 @@ def _overview(request: HttpRequest) -> Context:
     return context | {
         "is_empty": not (context["topics"] or times),
         "problems": problems_for(request.user),
-        "lag": lag(),
+        "lag": Heartbeat.lag(),
         "has_triggers": Trigger.objects.exists(),
         "latest_events": events.select_related("event_type")
         .filter(is_open=False)

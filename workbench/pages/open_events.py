@@ -3,18 +3,13 @@ from django.db.models.lookups import Exact
 
 from data_collection.models import Event
 from data_collection.models.event_types import Level
-from data_collection.models.events import EVENT_LEVEL
+from data_collection.models.events import EVENT_LEVEL, still_open
 from workbench.pages.parts import Context
 
 MAX_SHOWN = 10
 _SEVERITY = Case(
     *(When(Exact(EVENT_LEVEL, level), then=Value(rank)) for rank, level in enumerate(Level.values))
 )
-
-
-def still_open(events: QuerySet[Event]) -> QuerySet[Event]:
-    """By their ids, or SQLite would choose the index on devices, and read every closed event too."""
-    return events.filter(id__in=Event.objects.filter(is_open=True).values("id"))
 
 
 def open_events(events: QuerySet[Event]) -> Context:

@@ -1,6 +1,5 @@
 """What needs attention, each with the page that shows its cause."""
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -70,19 +69,13 @@ def problems_for(user: Any) -> list[Problem]:
     return sorted(found, key=lambda problem: problem.tone != "bad")
 
 
-def lag() -> int | None:
-    """How far the cacher is behind; None if it has yet to read anything."""
-    read_up_to = Heartbeat.objects.values_list("read_up_to", flat=True).first()
-    return max(time.time_ns() - read_up_to, 0) if read_up_to else None
-
-
 def _parts() -> Iterator[Problem]:
     findings = examine(part for part in parts_in_use() if part not in _NOT_TRIED)
     for part, found in findings.items():
         if not found.ok:
             url = reverse(_PAGES.get(part, "system-page"))
             yield Problem("warn" if found.is_warning else "bad", found.text, found.fix, url)
-    if findings["cacher"].ok and NOTABLE_LAG < (behind := lag() or 0) <= MAX_LAG:
+    if findings["cacher"].ok and NOTABLE_LAG < (behind := Heartbeat.lag() or 0) <= MAX_LAG:
         title = f"The message cacher is {format_duration(behind // SECOND * SECOND)} behind."
         yield Problem(
             "warn", title, "Events come that much later, but nothing is lost.", reverse("system-page")

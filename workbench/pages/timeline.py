@@ -8,11 +8,11 @@ from django.db.models import QuerySet
 from django.urls import reverse
 
 from data_collection.models import Event
+from data_collection.models.events import still_open
 from infrastructure.admin.links import device_url
 from infrastructure.times import from_datetime, to_datetime
 from workbench.charts import Chart, Lane, Marker, Shade
 from workbench.charts.chart import Tone
-from workbench.pages.open_events import still_open
 from workbench.pages.period import Period
 
 MAX_EVENTS = 1_000

@@ -142,8 +142,7 @@ class Charting:
                 or event.retracted
             ):
                 continue
-            start = run.seconds(event.start)
-            end = run.seconds(event.end) if event.end is not None else length if event.stays_open else start
+            start, end = run.span(event)
             if not any(one[0] == event.device and one[1] <= start and end <= one[2] for one in own):
                 margin = max(end - start, min(self._step(event.trigger, length) * 20, length / 8))
                 own.append((event.device, max(0, start - margin), min(length, end + margin), start))

@@ -144,8 +144,7 @@ class _Page:
                 continue
             counts[event.trigger] += 1
             levels[event.trigger] = event.level
-            start = run.seconds(event.start)
-            end = run.seconds(event.end) if event.end is not None else length if event.stays_open else start
+            start, end = run.span(event)
             own = spans[event.trigger].setdefault(event.device, [])
             if own and own[-1][0] <= start <= own[-1][1] + length / TIMELINE_STEPS:
                 own[-1][1] = max(own[-1][1], end)

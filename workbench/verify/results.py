@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from infrastructure.times import SECOND, to_iso
-from workbench.backtest.records import Records
+from workbench.backtest.records import EventRecord, Records
 from workbench.backtest.text_table import counted, shown_length
 from workbench.verify.requirement import RequirementRule
 
@@ -101,6 +101,11 @@ class Run:
 
     def seconds(self, time: int) -> float:
         return round((time - self.start) / SECOND, 6)
+
+    def span(self, event: EventRecord) -> tuple[float, float]:
+        """In seconds. An event that is still open ends with the run."""
+        end = event.end if event.end is not None else self.end if event.stays_open else event.start
+        return self.seconds(event.start), self.seconds(end)
 
     def verdict_json(self, verdict: Verdict) -> dict[str, Any]:
         peaks = [

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from infrastructure.commands import TidegateCommand
 from infrastructure.errors import InputError
 from infrastructure.times import EARLIEST, NEVER, parse_duration, parse_time
-from workbench.file_options import FILE_OPTIONS, add_file_options, read_options
+from workbench.file_options import FILE_OPTIONS, add_file_options, let_files_follow_options, read_options
 
 if TYPE_CHECKING:
     from workbench.backtest.sources import Findings
@@ -25,8 +25,7 @@ class Command(TidegateCommand):
     help = "Shows what rules would have done on files, history or generators. Sends and stores nothing."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        # So that a file may follow an option.
-        parser.parse_args = parser.parse_intermixed_args  # type: ignore[method-assign]
+        let_files_follow_options(parser)
         parser.add_argument("rules", metavar="RULES", help="a rules file")
         parser.add_argument(
             "files",

@@ -21,7 +21,13 @@ from telemetry.topic_names import pulsar_name
 from telemetry.topics import NO_FIELD, TopicSettings
 from workbench.backtest.sources import topic_and_path
 from workbench.backtest.text_table import counted
-from workbench.file_options import add_file_options, read_options, skipped_lines, with_database_of
+from workbench.file_options import (
+    add_file_options,
+    let_files_follow_options,
+    read_options,
+    skipped_lines,
+    with_database_of,
+)
 from workbench.progress import Progress
 from workbench.publishing.parts import LeftOut, is_at_or_below, parts_of
 from workbench.publishing.sending import Receiver, send_parts
@@ -36,8 +42,7 @@ class Command(TidegateCommand):
     )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        # So that a file may follow an option.
-        parser.parse_args = parser.parse_intermixed_args  # type: ignore[method-assign]
+        let_files_follow_options(parser)
         parser.usage = "%(prog)s [options] TOPIC FILE | LOG... | TOPIC=FILE..."
         parser.add_argument(
             "inputs",

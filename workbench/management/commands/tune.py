@@ -4,7 +4,7 @@ from typing import Any
 
 from infrastructure.commands import TidegateCommand
 from infrastructure.errors import InputError
-from workbench.file_options import add_file_options, read_options
+from workbench.file_options import add_file_options, let_files_follow_options, read_options
 
 MAX_TRIES = 100_000
 MAX_SHOWN = 1_000
@@ -14,8 +14,7 @@ class Command(TidegateCommand):
     help = "Finds the limits and the hold with which a trigger best catches labelled stretches of time."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        # So that a file may follow an option.
-        parser.parse_args = parser.parse_intermixed_args  # type: ignore[method-assign]
+        let_files_follow_options(parser)
         parser.add_argument("rules", metavar="RULES", help="a rules file")
         parser.add_argument("files", nargs="+", metavar="FILE", help="any that a backtest reads")
         parser.add_argument("--trigger", default="", metavar="KEY", help="default: the rules' only one")

@@ -3,7 +3,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from infrastructure.commands import TidegateCommand
-from workbench.file_options import add_file_options, read_options
+from workbench.file_options import add_file_options, let_files_follow_options, read_options
 
 RULES_SUFFIXES = (".yaml", ".yml")
 
@@ -15,8 +15,7 @@ class Command(TidegateCommand):
     )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        # So that a log may follow an option.
-        parser.parse_args = parser.parse_intermixed_args  # type: ignore[method-assign]
+        let_files_follow_options(parser)
         parser.add_argument("rules", metavar="RULES", help="a rules file with requirements")
         parser.add_argument(
             "logs",

@@ -8,10 +8,10 @@ from typing import Any
 
 from cacher.engine import Rules
 from generators.contract import Surroundings
-from generators.definition import Definition, check_key, check_no_cycle, topic_with_fields
+from generators.definition import Definition, check_no_cycle, topic_with_fields
 from generators.kinds import find_kind
 from generators.settings import with_path
-from infrastructure.errors import InputError
+from infrastructure.errors import InputError, check_key
 from telemetry.topic_names import name_clash, pulsar_name
 from telemetry.topics import TopicSettings
 from workbench.rules.nodes import Node
