@@ -69,7 +69,7 @@ class StreamAdmin(ValidatedAdmin):
         ]
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Its owed corrections go with it, and are nothing that a user has to approve of."""
+        """Its pending corrections go with it, and are nothing that a user has to approve of."""
         streams = list(objs)
         return [str(stream) for stream in streams], {"streams": len(streams)}, set(), []
 

@@ -95,10 +95,10 @@ class FinalRows:
         grouping_of = groupings(self._streams, self._topics)
         for rule in self._streams:
             stored = self._spool.execute("SELECT * FROM corrections WHERE stream = ?", (rule.name,))
-            owed = [Correction.from_stored(*columns) for columns in stored]
-            if owed:
+            pending = [Correction.from_stored(*columns) for columns in stored]
+            if pending:
                 self._index_messages(rule.source)
-            for stretch in stretches(rule, owed):
+            for stretch in stretches(rule, pending):
                 self._rewrite(rule, grouping_of[rule.name], stretch)
 
     def _index_messages(self, topic: str) -> None:

@@ -20,30 +20,30 @@ def correct(stream_id: str) -> bool:
     stream = Stream.objects.filter(pk=stream_id).first()
     if stream is None:
         return False
-    owed = list(stream.owed_corrections.order_by("pk")[:MAX_AT_ONCE])
-    # What its source's own streams owed before this has to be in history first.
+    pending = list(stream.owed_corrections.order_by("pk")[:MAX_AT_ONCE])
+    # What its source's own streams had to correct before this has to be in history first.
     upstream = OwedCorrection.objects.filter(stream__target=stream.source, stream__is_active=True)
     if (first_upstream := upstream.aggregate(first=Min("pk"))["first"]) is not None:
-        owed = [each for each in owed if each.pk < first_upstream]
-    if not owed:
+        pending = [each for each in pending if each.pk < first_upstream]
+    if not pending:
         return False
     with suppress(LeaseLostError):
         try:
-            _rewrite(stream, owed)
+            _rewrite(stream, pending)
         except InputError as mistake:
             Stream.objects.filter(pk=stream.pk).update(
                 last_error=f"A row was not corrected. {mistake.message}"
             )
-        OwedCorrection.objects.filter(pk__in=[each.pk for each in owed]).delete()
-        return len(owed) == MAX_AT_ONCE
+        OwedCorrection.objects.filter(pk__in=[each.pk for each in pending]).delete()
+        return len(pending) == MAX_AT_ONCE
     return False
 
 
-def _rewrite(stream: Stream, owed: list[OwedCorrection]) -> None:
+def _rewrite(stream: Stream, pending: list[OwedCorrection]) -> None:
     rewriter = Rewriter(stream)
     corrections = [
         Correction.from_stored(stream.name, each.start, each.keys, each.received_by)
-        for each in owed
+        for each in pending
         if rewriter.rule.window_start(each.start) == each.start  # unless the interval was changed since
     ]
     with rewriter.lease:

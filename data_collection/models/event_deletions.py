@@ -1,4 +1,4 @@
-"""Work on many events that is owed. `data_collection/deleting.py` does it."""
+"""Pending work on many events. `data_collection/deleting.py` does it."""
 
 from typing import Any
 

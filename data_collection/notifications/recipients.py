@@ -11,7 +11,7 @@ Notes = dict[str, Any]  # what a message's deliveries keep between attempts
 class Recipients:
     """They are part of a secret URL, so only digests of them are kept.
 
-    `earlier` are the notes of older messages that still wait. Whoever is owed one of those gets it first.
+    `earlier` are the notes of older messages that still wait. Whoever waits for one of those gets it first.
     """
 
     def __init__(self, notes: Notes, earlier: Iterable[Notes] = ()) -> None:
@@ -74,13 +74,13 @@ class Recipients:
 
 
 def blocked_ids(notes_by_id: dict[int, Notes]) -> set[int]:
-    """Of messages in their order, those whose every waiting recipient is owed an earlier one."""
-    owed: set[str] = set()
+    """Of messages in their order, those whose every waiting recipient also waits for an earlier one."""
+    waiting: set[str] = set()
     blocked = set()
     for pk, notes in notes_by_id.items():
-        if notes["waiting"] and owed.issuperset(notes["waiting"]):
+        if notes["waiting"] and waiting.issuperset(notes["waiting"]):
             blocked.add(pk)
-        owed.update(notes["waiting"])
+        waiting.update(notes["waiting"])
     return blocked
 
 

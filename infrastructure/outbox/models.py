@@ -11,7 +11,7 @@ from django.utils import timezone
 
 
 class Delivery(models.Model):
-    """Something owed to the outside world. It goes out at least once, always with the same `key`."""
+    """Something to send to the outside world. It goes out at least once, always with the same `key`."""
 
     class State(models.TextChoices):
         PENDING = "pending"

@@ -15,7 +15,7 @@ ROWS_AT_ONCE = 5_000  # keeps each write short, since the cacher waits behind it
 
 
 def give_up() -> bool:
-    """Lists as failed what has been owed for too long, if its destination is still failing."""
+    """Lists as failed what has waited for too long, if its destination is still failing."""
     now = timezone.now()
     failing = Lane.objects.filter(failures__gt=0)
     overdue = Delivery.objects.filter(

@@ -17,7 +17,7 @@ SEPARATORS = ",;\t|"
 FENCE = "```"  # around a table that was pasted from Markdown
 LINES_SAMPLED = 300
 BLOCKS_SAMPLED = 16
-LOWEST_HEADER = 100
+MAX_HEADER_ROW = 100
 MAX_COLUMNS = 10_000
 
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # as Excel writes it
@@ -88,7 +88,7 @@ def layout_of(sample: Sample, wanted: Collection[str], separator: str = "") -> L
     widths = Counter(len(row) for _, row in sample if not row[0].startswith("#"))
     usual = max(widths, key=lambda width: (widths[width], width), default=1)
 
-    has_data = [any(map(is_data, row)) for _, row in sample[: LOWEST_HEADER + 5]]
+    has_data = [any(map(is_data, row)) for _, row in sample[: MAX_HEADER_ROW + 5]]
 
     def likeness(index: int) -> tuple[int, bool, bool, bool]:
         row = sample[index][1]
@@ -103,7 +103,7 @@ def layout_of(sample: Sample, wanted: Collection[str], separator: str = "") -> L
         )
         return len(known & set(map(folded, names))), full, not any(map(is_data, names)), heads_times
 
-    best = max(range(min(len(sample), LOWEST_HEADER)), key=likeness)
+    best = max(range(min(len(sample), MAX_HEADER_ROW)), key=likeness)
     index = next((above for above in range(best) if _heads_a_table(sample, above, best)), best)
     line, header = sample[index]
     below = [_pattern(row) for _, row in sample[index + 1 : index + 6]]
