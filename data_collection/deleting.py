@@ -35,7 +35,7 @@ class _DeletionFilter(EventFilter):
 
 
 @dataclass(frozen=True, slots=True)
-class Preview:
+class DeletionPreview:
     """What a deletion would take."""
 
     count: int
@@ -46,13 +46,13 @@ class Preview:
     through: int
 
 
-def preview(filters: Mapping[str, str]) -> Preview:
+def preview(filters: Mapping[str, str]) -> DeletionPreview:
     through = newest_event_id()
     events = _selected(filters).filter(id__lte=through)
     rows = events.filter(is_open=False).order_by().values_list("trigger_key")
     groups = list(rows.annotate(n=Count("id"), first=Min("fired_datetime"), last=Max("fired_datetime")))
     groups.sort(key=lambda group: -group[1])
-    return Preview(
+    return DeletionPreview(
         sum(group[1] for group in groups),
         still_open(events).count(),
         min((group[2] for group in groups), default=None),

@@ -23,7 +23,7 @@ MAX_LOOKBACK_VALUES = 1_000  # of one series
 JITTER_LOOKBACK = 20_000  # messages that are searched in any case, where the last value may not be the level
 
 
-class Run(NamedTuple):
+class SeriesRun(NamedTuple):
     """One series' values in one window. It is stored as a list."""
 
     since: int  # the window's start if a level was carried in, or else the time of its first value
@@ -42,7 +42,7 @@ Runs = dict[str, Sequence[Any]]  # by series
 class Stepwise:
     # From the level, the next value and the time between them: the new level, and what the total gains.
     step: Callable[[float, float, int], tuple[float, float]]
-    result: Callable[[Collection[Run], int], float]  # given the window's end
+    result: Callable[[Collection[SeriesRun], int], float]  # given the window's end
     lookback: int = 1  # how many earlier values it takes to know the level
 
     def fold(
@@ -77,7 +77,7 @@ class Stepwise:
 
     def join(self, runs: Runs, series: str, start: int, carried: float) -> bool:
         """Puts a level before a run that was folded without it. False if the result is only an estimate."""
-        run = Run(*runs[series])
+        run = SeriesRun(*runs[series])
         level, gain = self.step(carried, run.first, run.since - start)
         if level == run.first:
             runs[series] = tuple(run._replace(since=start, total=storable(run.total + gain)))
@@ -93,10 +93,12 @@ class Stepwise:
         return self.step(level, value, 0)[0] != value
 
     def finish(self, runs: Runs, end: int) -> float | None:
-        return storable(self.result([Run(*run) for _, run in sorted(runs.items())], end)) if runs else None
+        if not runs:
+            return None
+        return storable(self.result([SeriesRun(*run) for _, run in sorted(runs.items())], end))
 
 
-def _time_mean(runs: Collection[Run], end: int) -> float:
+def _time_mean(runs: Collection[SeriesRun], end: int) -> float:
     area = math.fsum(run.total + run.level * max(end - run.time, 1) for run in runs)
     return area / sum(max(end, run.time + 1) - run.since for run in runs)
 

@@ -6,7 +6,7 @@ import ssl
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
-from gateways.mqtt.address import Address
+from gateways.mqtt.address import BrokerAddress
 from infrastructure.errors import InputError
 from infrastructure.outbox.addresses import is_forbidden
 from infrastructure.outbox.secret_headers import PREFIX, check_references, expand_secrets
@@ -22,7 +22,7 @@ MAX_CONNECTIONS = 50
 class Access:
     """The texts may name environment variables."""
 
-    address: Address
+    address: BrokerAddress
     protocol: str = PROTOCOLS[0]
     client_id: str = ""
     username: str = ""

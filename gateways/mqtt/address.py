@@ -14,7 +14,7 @@ _FORM = "Write the address as mqtt://host:1883, or as mqtts://host:8883 for TLS.
 
 
 @dataclass(frozen=True, slots=True)
-class Address:
+class BrokerAddress:
     host: str
     port: int
     tls: bool
@@ -31,7 +31,7 @@ class Address:
 
 
 @lru_cache(maxsize=256)  # each broker's is compared with every other's
-def parse_address(text: str) -> Address:
+def parse_address(text: str) -> BrokerAddress:
     """No message repeats the text, which may hold a password."""
     text = text.strip()
     if "@" in text:
@@ -49,4 +49,4 @@ def parse_address(text: str) -> Address:
     if spells_forbidden_address(host):
         raise InputError(f"{host} is a link-local or cloud metadata address, and those are refused.")
     tls = _USES_TLS.get(parts.scheme, port == TLS_PORT)
-    return Address(host, port or (TLS_PORT if tls else PLAIN_PORT), tls)
+    return BrokerAddress(host, port or (TLS_PORT if tls else PLAIN_PORT), tls)

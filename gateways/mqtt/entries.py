@@ -18,7 +18,7 @@ YES = "1"
 
 
 @dataclass(frozen=True, slots=True)
-class Heartbeat:
+class BrokerHeartbeat:
     """The broker has answered a ping."""
 
     session: str
@@ -41,7 +41,7 @@ class Stamper:
         return entry
 
     def heartbeat(self, topics: Sequence[str], settled: int, has_resent_all: bool) -> Entry:
-        heartbeat = Heartbeat(self._session, self._attempt, topics, settled, has_resent_all)
+        heartbeat = BrokerHeartbeat(self._session, self._attempt, topics, settled, has_resent_all)
         return Entry("", orjson.dumps(heartbeat), "heartbeat")
 
 
@@ -49,8 +49,8 @@ def as_retry(entry: Entry) -> Entry:
     return replace(entry, options=entry.options | {RETRIED: YES})
 
 
-def read_heartbeat(entry: Entry) -> Heartbeat:
-    return Heartbeat(**orjson.loads(entry.body))
+def read_heartbeat(entry: Entry) -> BrokerHeartbeat:
+    return BrokerHeartbeat(**orjson.loads(entry.body))
 
 
 def outage_source(session: str) -> str:

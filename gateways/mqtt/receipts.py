@@ -7,7 +7,7 @@ had the acknowledgement, since it may then give the same number to an equal mess
 
 from typing import NamedTuple
 
-from gateways.mqtt.entries import RECEIPTS, RESENT, RETRIED, STAMP, Heartbeat, read_heartbeat
+from gateways.mqtt.entries import RECEIPTS, RESENT, RETRIED, STAMP, BrokerHeartbeat, read_heartbeat
 from gateways.mqtt.models import Receipt, Session
 from infrastructure.bulk import insert_rows
 from telemetry.bus.contract import Entry
@@ -25,7 +25,7 @@ class Receipts:
 
     def __init__(self) -> None:
         self._new: list[_Row] = []
-        self._heartbeats: list[Heartbeat] = []
+        self._heartbeats: list[BrokerHeartbeat] = []
         self._stored: dict[str, list[_Row]] = {}
 
     def is_repeat(self, entry: Entry) -> bool:
@@ -51,7 +51,7 @@ class Receipts:
                 rows.filter(attempt=heartbeat.attempt, serial__lte=heartbeat.settled).delete()
         insert_rows(Receipt, _Row._fields, self._new)
 
-    def _settle(self, heartbeat: Heartbeat) -> None:
+    def _settle(self, heartbeat: BrokerHeartbeat) -> None:
         self._heartbeats.append(heartbeat)
         for rows in (self._new, self._stored.get(heartbeat.session, [])):
             rows[:] = [row for row in rows if not _is_settled(row, heartbeat)]
@@ -75,7 +75,7 @@ class Receipts:
         return False
 
 
-def _is_settled(row: _Row, heartbeat: Heartbeat) -> bool:
+def _is_settled(row: _Row, heartbeat: BrokerHeartbeat) -> bool:
     if row.attempt == heartbeat.attempt:
         return row.serial <= heartbeat.settled
     return row.session == heartbeat.session and heartbeat.has_resent_all

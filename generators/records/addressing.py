@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from generators.assets.registry import PointSettings, point_topic
 from generators.contract import Surroundings
-from generators.records.selection import Target
+from generators.records.selection import AssetTarget
 from generators.settings import output_topic
 from infrastructure.errors import InputError
 from telemetry.fields import path_steps
@@ -18,7 +18,7 @@ COPIES_TOPIC = f"/records/{POINT_ID}"  # for what is read, which on its own topi
 class Addressing:
     """With no template, a record goes to its point's own topic, with the fields that are expected there."""
 
-    def __init__(self, template: str, targets: list[Target], surroundings: Surroundings) -> None:
+    def __init__(self, template: str, targets: list[AssetTarget], surroundings: Surroundings) -> None:
         self._names: dict[PointSettings, str] = {}
         self._bound: dict[PointSettings, TopicSettings] = {}
         topics: dict[str, TopicSettings] = {}

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from generators.records.moments import EARLIEST_RECORD, read_moment, read_period
 from generators.records.resources import Heard, Readings
-from generators.records.selection import MAX_RECORDS, Target
+from generators.records.selection import MAX_RECORDS, AssetTarget
 from generators.records.values import read_value
 from generators.settings import Settings, under
 from infrastructure.errors import InputError
@@ -32,7 +32,7 @@ class Firing:
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    target: Target
+    target: AssetTarget
     time: int
     value: Any
     is_mock: bool = False
@@ -40,7 +40,7 @@ class Record:
 
 @dataclass(frozen=True, slots=True)
 class Missing:
-    target: Target
+    target: AssetTarget
     reason: str
 
 
@@ -50,7 +50,7 @@ class Method:
     reads: ClassVar[bool] = False
     ends = False
 
-    def __init__(self, settings: Settings, targets: list[Target]) -> None:
+    def __init__(self, settings: Settings, targets: list[AssetTarget]) -> None:
         self.targets = targets
 
     def records(self, firing: Firing) -> Iterator[Record | Missing]:
@@ -73,7 +73,7 @@ class NewPoint(Method):
     label = "Generate New Point"
     settings = ("start", "interval", "value")
 
-    def __init__(self, settings: Settings, targets: list[Target]) -> None:
+    def __init__(self, settings: Settings, targets: list[AssetTarget]) -> None:
         super().__init__(settings, targets)
         self.start = read_moment(settings, "start")
         self.interval = read_period(
@@ -107,12 +107,12 @@ class Query(Method):
     reads = True
     policies: ClassVar[tuple[str, ...]]
 
-    def __init__(self, settings: Settings, targets: list[Target]) -> None:
+    def __init__(self, settings: Settings, targets: list[AssetTarget]) -> None:
         super().__init__(settings, targets)
         self.if_missing = settings.choice(
             "if_missing", self.policies, "a way to treat a missing point", "ignore"
         )
-        self.by_topic: dict[str, dict[str, list[Target]]] = defaultdict(lambda: defaultdict(list))
+        self.by_topic: dict[str, dict[str, list[AssetTarget]]] = defaultdict(lambda: defaultdict(list))
         for target in targets:
             self.by_topic[target.point.topic][target.asset].append(target)
 
@@ -130,7 +130,7 @@ class LastValue(Query):
     settings = ("max_age", "if_missing")
     policies = ("ignore", "mock")
 
-    def __init__(self, settings: Settings, targets: list[Target]) -> None:
+    def __init__(self, settings: Settings, targets: list[AssetTarget]) -> None:
         super().__init__(settings, targets)
         if type(age := settings.get("max_age")) in (int, float):  # minutes to some, and seconds to others
             raise InputError(f"Give it a unit, as in {age}m.", "max_age")
@@ -159,7 +159,7 @@ class History(Query):
     policies = ("ignore", "error")
     ends = True
 
-    def __init__(self, settings: Settings, targets: list[Target]) -> None:
+    def __init__(self, settings: Settings, targets: list[AssetTarget]) -> None:
         super().__init__(settings, targets)
         settings.require("start", "interval", "end")
         self.start = read_moment(settings, "start")

@@ -8,7 +8,7 @@ from generators.outputs import add_message
 from generators.records.config import RecordsSettings
 from generators.records.methods import Firing, History, Missing, Record, TriggerPoint
 from generators.records.resources import messages_of
-from generators.records.selection import Target
+from generators.records.selection import AssetTarget
 from infrastructure.errors import InputError
 from infrastructure.times import MILLISECOND, NEVER, to_iso
 from telemetry.messages import Batch, Payload
@@ -128,7 +128,7 @@ class RecordsRunner(Runner):
             add_message(step, topic, {"time": to_iso(now), "error": problem, "record": record}, now)
 
 
-def _names(target: Target) -> Payload:
+def _names(target: AssetTarget) -> Payload:
     return {"assetId": target.asset, "modelId": target.model, "pointId": target.point.name}
 
 

@@ -20,7 +20,7 @@ SELECTORS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class AssetTarget:
     asset: str
     model: str
     point: PointSettings
@@ -29,7 +29,7 @@ class Target:
 @dataclass(frozen=True, slots=True)
 class Selection:
     label: str
-    targets: list[Target]
+    targets: list[AssetTarget]
 
 
 def read_selection(settings: Settings, registry: Registry) -> Selection:
@@ -46,7 +46,9 @@ def read_selection(settings: Settings, registry: Registry) -> Selection:
         points = _points_by_model(names_in(settings.get("points")), assets, registry, bool(selector))
         if sum(len(points[asset.model]) for asset in assets) > MAX_RECORDS:
             raise InputError(f"A generator covers at most {MAX_RECORDS:,} points of assets. Split it.")
-    targets = [Target(asset.name, asset.model, point) for asset in assets for point in points[asset.model]]
+    targets = [
+        AssetTarget(asset.name, asset.model, point) for asset in assets for point in points[asset.model]
+    ]
     return Selection(SELECTORS.get(selector, BY_MODELS), targets)
 
 

@@ -18,7 +18,7 @@ from streams.influx.results import Allowance
 from streams.influx.schema import Schema
 from streams.language.formulas import evaluate
 from streams.language.syntax import Name
-from streams.stepwise import STEPWISE, Levels, Run, Runs, numbers_in, series_name
+from streams.stepwise import STEPWISE, Levels, Runs, SeriesRun, numbers_in, series_name
 from streams.windows.grouping import key_text
 from telemetry.fields import read_field
 from telemetry.history.reading import Record
@@ -52,7 +52,7 @@ class Steps:
         )
 
     def finish(self, runs: Runs, group: Group, term: Term, end: int) -> float | None:
-        self._levels.known |= {(group, term, series): Run(*run).level for series, run in runs.items()}
+        self._levels.known |= {(group, term, series): SeriesRun(*run).level for series, run in runs.items()}
         return STEPWISE[term.function].finish(runs, min(end, self._end))
 
     def _level(self, group: Group, term: Term, series: str) -> float | None:

@@ -17,7 +17,7 @@ from streams.language.conditions import compile_condition
 from streams.language.formulas import Formula, evaluate
 from streams.language.syntax import Name, walk
 from streams.rule import Column, StreamRule
-from streams.stepwise import STEPWISE, Run, Stepwise, numbers_in
+from streams.stepwise import STEPWISE, SeriesRun, Stepwise, numbers_in
 from streams.windows.grouping import key_text
 from telemetry.fields import ABSENT, own_key, path_steps, read_column, read_field
 from telemetry.messages import Payload
@@ -205,10 +205,10 @@ class Calculation:
     def stepwise_call(self, slot: int) -> Stepwise:
         return next(call for its_slot, _, call in self._stepwise if its_slot == slot)
 
-    def runs(self, summaries: Summaries | None) -> list[tuple[int, Stepwise, str, Run]]:
+    def runs(self, summaries: Summaries | None) -> list[tuple[int, Stepwise, str, SeriesRun]]:
         """For each stepwise call and series that has a value: the slot, the call, the series and its run."""
         return [
-            (slot, call, series, Run(*run))
+            (slot, call, series, SeriesRun(*run))
             for slot, _, call in self._stepwise
             if summaries and summaries[slot]
             for series, run in summaries[slot].items()

@@ -62,7 +62,7 @@ class Context:
         return True
 
 
-class Reader(Protocol):
+class RowReader(Protocol):
     """A stream, as the one whose rows it reads sees it."""
 
     def take(self, message: Message, chained: bool) -> None: ...
@@ -77,7 +77,7 @@ class Reader(Protocol):
 class ComputingReader:
     """Rows pass between streams without the reading step, so this adds their topic's computed fields."""
 
-    def __init__(self, reader: Reader, formulas: Formulas) -> None:
+    def __init__(self, reader: RowReader, formulas: Formulas) -> None:
         self._reader, self._formulas = reader, formulas
         self.expect_correction, self.hold = reader.expect_correction, reader.hold
 
@@ -88,7 +88,7 @@ class ComputingReader:
 class FilterStream:
     def __init__(self, rule: StreamRule, grouping: Grouping, context: Context) -> None:
         self.rule = rule
-        self.readers: list[Reader] = []
+        self.readers: list[RowReader] = []
         self.grouping = grouping
         self._context = context
         self._test = compile_condition(rule.condition, grouping.device_key) if rule.condition else None

@@ -11,7 +11,7 @@ from streams.windows.carrying import Carrying
 from streams.windows.checkpoint import Checkpoint, state_name
 from streams.windows.grouping import Grouping
 from streams.windows.open_groups import MAX_SERIES, NO_CLOCK, Group, OpenGroups, Window, clock_time
-from streams.windows.stream import Context, Reader
+from streams.windows.stream import Context, RowReader
 from telemetry.line_protocol.series import series_of
 from telemetry.messages import Message, Origin, Series
 
@@ -25,7 +25,7 @@ KnownSeries = tuple[Series, str, Key | None, bool | None]
 
 class WindowedStream:
     def __init__(self, rule: StreamRule, context: Context) -> None:
-        self.readers: list[Reader] = []
+        self.readers: list[RowReader] = []
         self.context = context
         self.calculation = Calculation(rule)
         self.state = OpenGroups(rule, self.calculation)

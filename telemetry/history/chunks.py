@@ -25,7 +25,7 @@ NONE = -1  # in SERIES and ORIGIN, which index the chunk's tables
 
 
 @dataclass(slots=True)
-class Summary:
+class ChunkSummary:
     """What a chunk holds, readable without its payloads."""
 
     topic: str
@@ -37,7 +37,7 @@ class Summary:
 
 @dataclass(slots=True)
 class Chunk:
-    summary: Summary
+    summary: ChunkSummary
     columns: Numbers
     body: bytes  # the payloads, as a JSON array
 
@@ -47,7 +47,7 @@ class Chunk:
 
 def chunk_of(batch: Batch, first_sequence: int) -> Chunk:
     count = len(batch.payloads)
-    summary = Summary(batch.topic, field_types(batch.payloads))
+    summary = ChunkSummary(batch.topic, field_types(batch.payloads))
     columns = np.full((COLUMNS, count), NONE, np.int64)
     columns[SEQUENCE] = np.arange(first_sequence, first_sequence + count)
     columns[RECEIVED] = batch.received
@@ -73,7 +73,7 @@ def join_chunks(chunks: Sequence[Chunk]) -> Chunk:
     summaries = [chunk.summary for chunk in chunks]
     columns = np.concatenate([chunk.columns for chunk in chunks], axis=1)
     counts = [chunk.columns.shape[1] for chunk in chunks]
-    summary = Summary(
+    summary = ChunkSummary(
         summaries[-1].topic,
         merge_field_types(summary.fields for summary in summaries),
         _join_tables([summary.series for summary in summaries], counts, columns[SERIES]),
@@ -107,14 +107,14 @@ def pack(chunk: Chunk) -> tuple[bytes, bytes]:
     return compress(b"\n".join([orjson.dumps(head), *summary.series])), compress(numbers + chunk.body)
 
 
-def unpack_summary(version: int, stored: bytes) -> Summary:
+def unpack_summary(version: int, stored: bytes) -> ChunkSummary:
     head, *series = decompress(version, stored).split(b"\n")
     values = orjson.loads(head)
     origins = [Origin(**origin) for origin in values["origins"]]
-    return Summary(values["topic"], values["fields"], series, origins, values.get("retained", []))
+    return ChunkSummary(values["topic"], values["fields"], series, origins, values.get("retained", []))
 
 
-def unpack(summary: Summary, count: int, stored: bytes) -> Chunk:
+def unpack(summary: ChunkSummary, count: int, stored: bytes) -> Chunk:
     plain = zstandard.decompress(stored)
     size = COLUMNS * count * 8
     steps = np.frombuffer(plain, np.uint8, size).reshape(8, -1).T.copy().view("<i8").reshape(COLUMNS, count)

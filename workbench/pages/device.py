@@ -14,7 +14,7 @@ from workbench.pages.fields import field_rows
 from workbench.pages.open_events import open_events
 from workbench.pages.parts import Context, render_parts
 from workbench.pages.period import Period, period_of
-from workbench.pages.pose_map import MAX_PLACES, Place, map_of, place_in, position_fields, stored_zones
+from workbench.pages.pose_map import MAX_PLACES, Position, map_of, place_in, position_fields, stored_zones
 from workbench.pages.timeline import latest_times, marks, timeline_of
 from workbench.pages.topic import TopicView
 
@@ -85,13 +85,15 @@ class _DeviceView:
             timestamp__range=(to_datetime(self._period.start), to_datetime(self._period.end))
         )
         rows = during.values_list("timestamp", "lat", "lon", "heading")
-        poses = [Place(from_datetime(at), lat, lon, heading) for at, lat, lon, heading in rows[:MAX_PLACES]]
+        poses = [
+            Position(from_datetime(at), lat, lon, heading) for at, lat, lon, heading in rows[:MAX_PLACES]
+        ]
         track = self._reported_places()
         if not (poses or track) and (last := self._poses.first()):
-            poses = [Place(from_datetime(last.timestamp), last.lat, last.lon, last.heading)]
+            poses = [Position(from_datetime(last.timestamp), last.lat, last.lon, last.heading)]
         return {"map": map_of(stored_zones(), track[::-1], poses[::-1]) if poses or track else None}
 
-    def _reported_places(self) -> list[Place]:
+    def _reported_places(self) -> list[Position]:
         """Where its messages say that it was, newest first, and thinned evenly to MAX_PLACES."""
         for topic in self._topics[:TOPICS_SEARCHED]:
             last = latest(topic.name, self._name)

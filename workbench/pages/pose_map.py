@@ -24,7 +24,7 @@ _LONGITUDES = {"lat": ("lon", "lng", "long"), "latitude": ("longitude",)}
 Point = tuple[float, float]
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     time: int
     lat: float
     lon: float
@@ -42,10 +42,10 @@ def position_fields(paths: Sequence[str]) -> tuple[str, str] | None:
     return None
 
 
-def place_in(payload: Payload, fields: tuple[str, str], time: int) -> Place | None:
+def place_in(payload: Payload, fields: tuple[str, str], time: int) -> Position | None:
     lat, lon = (as_number(read_field(payload, field)) for field in fields)
     if type(lat) in (int, float) and type(lon) in (int, float) and abs(lat) <= 90 and abs(lon) <= 360:
-        return Place(time, lat, lon) if lat or lon else None  # receivers say 0, 0 until they have a fix
+        return Position(time, lat, lon) if lat or lon else None  # receivers say 0, 0 until they have a fix
     return None
 
 
@@ -98,7 +98,7 @@ class _Sheet:
 
 
 def map_of(
-    zones: Sequence[ZoneShape], track: Sequence[Place] = (), poses: Sequence[Place] = ()
+    zones: Sequence[ZoneShape], track: Sequence[Position] = (), poses: Sequence[Position] = ()
 ) -> dict[str, Any]:
     """For pages/map.html. Places are oldest first. With none, the zones fill the sheet."""
     last = max([*poses[-1:], *track[-1:]], key=lambda place: place.time, default=None)

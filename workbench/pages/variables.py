@@ -11,15 +11,15 @@ from infrastructure.errors import InputError
 from telemetry.fields import FieldRef
 
 
-class Reader(NamedTuple):
+class TriggerRef(NamedTuple):
     pk: int
     key: str
 
 
-def variables_in_use(triggers: QuerySet[Trigger]) -> Iterator[tuple[FieldRef, Reader]]:
+def variables_in_use(triggers: QuerySet[Trigger]) -> Iterator[tuple[FieldRef, TriggerRef]]:
     for text, pk, key in triggers.values_list("condition_variables__variable", "pk", "key"):
         if text and (source := _source_of(text)) and not source.is_attribute:
-            yield source, Reader(pk, key)
+            yield source, TriggerRef(pk, key)
 
 
 @lru_cache(maxsize=20_000)

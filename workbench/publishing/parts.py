@@ -14,7 +14,7 @@ MAX_ROWS = 5_000
 MAX_PART_SIZE = 2**20  # bytes; a longer row goes by itself
 
 
-class Address(NamedTuple):
+class PartAddress(NamedTuple):
     topic: str  # for points, the topic above their measurements
     is_points: bool
     origin: Origin | None
@@ -22,7 +22,7 @@ class Address(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    address: Address
+    address: PartAddress
     count: int
     body: bytes  # a JSON array, or line protocol
 
@@ -40,11 +40,11 @@ def parts_of(
 
     Rows keep their order across topics, but for the `unread` ones, which no rule sees: those fill whole parts.
     """
-    waiting: dict[Address, list[bytes]] = {}
-    sizes: Counter[Address] = Counter()
+    waiting: dict[PartAddress, list[bytes]] = {}
+    sizes: Counter[PartAddress] = Counter()
     in_turn = None
 
-    def take(address: Address) -> Part:
+    def take(address: PartAddress) -> Part:
         del sizes[address]
         return _part(address, waiting.pop(address))
 
@@ -69,13 +69,13 @@ def is_at_or_below(name: str, topic: str) -> bool:
     return f"{name}/".startswith(f"{topic}/")
 
 
-def _part(address: Address, rows: list[bytes]) -> Part:
+def _part(address: PartAddress, rows: list[bytes]) -> Part:
     return Part(address, len(rows), b"\n".join(rows) if address.is_points else b"[%b]" % b",".join(rows))
 
 
 def _encoded(
     items: Iterable[Batch | OutageMark], topic: str, left_out: LeftOut
-) -> Iterator[tuple[Address, list[bytes]]]:
+) -> Iterator[tuple[PartAddress, list[bytes]]]:
     for batch in (item for item in items if isinstance(item, Batch)):
         if not is_at_or_below(batch.topic, topic):
             left_out.other_topics[batch.topic] += len(batch.payloads)
@@ -84,10 +84,10 @@ def _encoded(
         else:
             rows = list(filter(None, map(message_json, batch.payloads)))
             left_out.not_json += len(batch.payloads) - len(rows)
-            yield Address(batch.topic, False, batch.origin), rows
+            yield PartAddress(batch.topic, False, batch.origin), rows
 
 
-def _points(batch: Batch) -> tuple[Address, list[bytes]]:
+def _points(batch: Batch) -> tuple[PartAddress, list[bytes]]:
     database, _, measurement = batch.topic.rpartition("/")
     if not database:
         raise InputError(f"Points with tags need a topic such as /database/measurement, not {batch.topic}.")
@@ -98,4 +98,4 @@ def _points(batch: Batch) -> tuple[Address, list[bytes]]:
             raise InputError(f"The payload of a point on {batch.topic} is not a JSON object.")
         fields = {name: value for name, value in payload.items() if series.tags.get(name) != value}
         lines.append(to_line(measurement, series.tags, fields or payload, time).encode())
-    return Address(database, True, batch.origin), lines
+    return PartAddress(database, True, batch.origin), lines
