@@ -156,6 +156,10 @@ def build_trigger(
         version=version,
         **lengths,
     )
+    if rule.expect and all(refs[name].is_attribute for name in rule.expect.variables):
+        raise InputError(
+            f'trigger "{key}": expect must read a field of the answer, or none can come.', "expect"
+        )
     if rule.per and not rule.uses(Kind.FLEET):
         raise InputError(f'trigger "{key}" has per, which needs a function such as fleet_count().', "per")
     return replace(rule, fire=_mode(key, fire, given, rule.uses(Kind.WINDOW)))
