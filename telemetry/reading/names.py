@@ -21,15 +21,27 @@ OTHER_DEVICE_FIELDS = (
     *("machine_id", "meter_id", "station_id", "thing_name", "imei", "series"),
 )
 OTHER_TIME_FIELDS = (
-    *("event_time", "fix_time", "device_time", "measured_at", "observed_at", "recorded_at", "sampled_at"),
-    *("last_updated", "last_changed", "last_seen", "received_at", "created_at", "tst", "epoch", "unix_time"),
-    *("utc", "local_time"),
+    *(
+        "event_time",
+        "device_time",
+        "fix_time",
+        "measured_at",
+        "observed_at",
+        "recorded_at",
+        "sampled_at",
+        "tst",
+    ),
+    *("time_fired", "last_updated", "last_changed", "last_seen", "received_at", "published_at", "created_at"),
+    *("epoch", "unix_time", "utc", "local_time"),
 )
 MAX_DEPTH = 6
 MAX_FIELDS_SEARCHED = 2000
 
 _WORD_BREAKS = re.compile(r"[\s_-]+")
-_OWNERS = ("device", "robot", "vehicle", "asset")  # of an `id` or `name` that names the device
+_OWNERS = ("device", "robot", "vehicle", "asset")
+_OWN_NAMES = ("id", "name", "friendlyname")  # inside one of those
+# A platform's envelope names the device and the time better than what it passes on inside these.
+_CONTENTS = {"attributes", "object", "decodedpayload", "oldstate", "fromstate", "previous"}
 _UNITS = {"s": "s", "sec": "s", "secs": "s", "seconds": "s", "ms": "ms", "msec": "ms", "millis": "ms"}
 _UNITS |= {"us": "us", "μs": "us", "usec": "us", "micros": "us", "ns": "ns", "nsec": "ns", "nanos": "ns"}
 _UNITS |= {"milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
@@ -81,11 +93,11 @@ def device_rank(path: str) -> tuple[bool, int, int] | None:
     """Lower for a likelier name of the device. None if it is no usual one."""
     *parents, name = path.split(".")
     if name in DEVICE_FIELDS:
-        return False, len(parents), DEVICE_FIELDS.index(name)
+        return _is_content(parents), _depth(parents), DEVICE_FIELDS.index(name)
     if folded(name) in _DEVICE_NAMES:
-        return True, len(parents), _DEVICE_NAMES.index(folded(name))
-    if parents and folded(parents[-1]) in _OWNERS and folded(name) in ("id", "name"):
-        return True, len(parents), len(_DEVICE_NAMES) + (folded(name) == "name")
+        return True, _depth(parents), _DEVICE_NAMES.index(folded(name))
+    if parents and folded(parents[-1]) in _OWNERS and folded(name) in _OWN_NAMES:
+        return True, _depth(parents), len(_DEVICE_NAMES) + _OWN_NAMES.index(folded(name))
     return None
 
 
@@ -98,8 +110,18 @@ def time_rank(path: str) -> tuple[bool, int, int] | None:
     bare, unit = _split_unit(_ZONE.sub("", _ABBREVIATION.sub("", name)).strip(" ,()[]_") or name)
     bare = folded(bare).removeprefix("@")
     if bare in _TIME_NAMES:
-        return True, len(parents), _TIME_NAMES.index(bare)
-    return (True, len(parents), len(_TIME_NAMES)) if unit and bare in ("t", "timeboot", "timeunix") else None
+        return True, _depth(parents), _TIME_NAMES.index(bare)
+    return (
+        (True, _depth(parents), len(_TIME_NAMES)) if unit and bare in ("t", "timeboot", "timeunix") else None
+    )
+
+
+def _is_content(parents: list[str]) -> bool:
+    return not _CONTENTS.isdisjoint(map(folded, parents))
+
+
+def _depth(parents: list[str]) -> int:
+    return len(parents) + MAX_DEPTH * _is_content(parents)
 
 
 def find_device_field(payload: Payload) -> str | None:

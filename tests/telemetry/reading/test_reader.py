@@ -73,6 +73,41 @@ SHAPES = {
         },
         "7",
     ),
+    "Traccar, with no new fix": (
+        {"position": {"deviceId": 7, "fixTime": to_iso(NOW - HOUR), "deviceTime": to_iso(SENT)}},
+        "7",
+    ),
+    "ChirpStack 3": (
+        {"deviceName": "Tank", "devEUI": "AQEB", "rxInfo": [{"time": None}], "publishedAt": to_iso(SENT)},
+        "AQEB",
+    ),
+    "ChirpStack, with a decoder that names the model": (
+        {"time": to_iso(SENT), "deviceInfo": {"devEui": "0101"}, "object": {"device": "EM300"}},
+        "0101",
+    ),
+    "Home Assistant's state_changed": (
+        {
+            "event_type": "state_changed",
+            "event_data": {
+                "entity_id": "sensor.a",
+                "old_state": {"entity_id": "sensor.a", "last_updated": to_iso(NOW - 9 * MINUTE)},
+                "new_state": {"entity_id": "sensor.a", "last_updated": to_iso(SENT)},
+            },
+        },
+        "sensor.a",
+    ),
+    "Home Assistant, with an id among the attributes": (
+        {"entity_id": "sensor.a", "attributes": {"device_id": "hub"}, "last_updated": to_iso(SENT)},
+        "sensor.a",
+    ),
+    "Zigbee2MQTT": (
+        {"last_seen": to_iso(SENT), "device": {"friendlyName": "hall", "ieeeAddr": "0x00158d"}},
+        "hall",
+    ),
+    "OwnTracks": ({"_type": "location", "created_at": NOW // SECOND, "tst": SENT // SECOND}, None),
+    "Shelly": ({"src": "shellyplus1-a8", "method": "NotifyStatus", "params": {"ts": SENT / SECOND}}, None),
+    "Sparkplug": ({"timestamp": SENT // 10**6, "metrics": [{"name": "t", "timestamp": 1}], "seq": 3}, None),
+    "Telegraf": ({"name": "mem", "tags": {"host": "a"}, "fields": {}, "timestamp": SENT // SECOND}, None),
     "a logger": ({"Device ID": "L1", "Date": "2026-03-02", "Time": "7:59:58"}, "L1"),
     "a unit in the name": ({"device": {"id": "a"}, "timestamp_ms": SENT // 10**6}, "a"),
     "a zone in the name": ({"robot": "r", "Time (UTC+01:00)": "2026-03-02 08:59:58"}, "r"),
