@@ -80,7 +80,7 @@ class RuleChanges:
         self._list_expected(context.devices, now)
         triggers.samples.forget(None, {name for name, device in context.devices.items() if device.retired})
         for values in triggers.fleet_values:
-            values.build()
+            values.build(now)
         self._changed |= {
             one.key for one in triggers.in_order if self._edited and isinstance(one, GroupTrigger)
         }
@@ -129,7 +129,7 @@ class RuleChanges:
         """The rules go on from the last values of the devices that were just told apart."""
         reading = self.triggers.reading(topic)
         for values in self.triggers.fleet_values:
-            values.build()
+            values.build(now)
         for silences in self.triggers.silences.values():
             if topic in silences.topics:
                 silences.set_timers(now)

@@ -150,7 +150,9 @@ class ConditionTrigger(BoundTrigger):
         if not is_clear:
             state.clearing = None
         elif retracted or not self.rule.clear_hold:
-            self._end(device, state, at if state.clearing is None else min(at, state.clearing), now, retracted)
+            self._end(
+                device, state, at if state.clearing is None else min(at, state.clearing), now, retracted
+            )
             self._rest(device)
         elif state.clearing is None:
             state.clearing = state.checked = at
@@ -185,7 +187,10 @@ class ConditionTrigger(BoundTrigger):
         if not self.rule.max_age:
             return NEVER
         stamps = (self.state_of(topic, device, NEVER).stamp(place) for topic, place in self.sources.values())
-        moments = (stamp.time + self.rule.max_age + 1 for stamp in stamps if stamp)
+        moments = [stamp.time + self.rule.max_age + 1 for stamp in stamps if stamp]
+        # By the end of a hold, a silent device's window may be empty, and other devices may have dropped out.
+        if self.computed and (self.uses_fleet or min(moments, default=NEVER) <= self._hold_ends(state)):
+            moments.append(self._hold_ends(state))
         return min((moment for moment in moments if moment > state.checked), default=NEVER)
 
     def next_due(self, device: str | None) -> int:

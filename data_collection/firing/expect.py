@@ -1,17 +1,20 @@
 """Triggers that fire when what must follow does not: a command with no acknowledgement. On the device's clock."""
 
+from functools import cached_property
 from typing import Any
 
 import orjson
 
 from data_collection.firing.actions import OVERRIDES, Cause
 from data_collection.firing.conditions import ConditionTrigger
-from infrastructure.times import NEVER
+from data_collection.firing.last_values import TopicState
+from infrastructure.times import NEVER, SECOND
 from telemetry.devices import device_name
 from telemetry.expressions import Expression, Unknown
 from telemetry.fields import ABSENT, FieldRef
 
 MAX_WAITS = 1000  # of one device
+MAX_OVERTAKING = SECOND  # by which an answer on another topic may seem to come before its command
 TOO_MANY_WAITS = Unknown(
     f"Not waited for: a device has at most {MAX_WAITS:,} waits. Check `match`.", is_error=True
 )
@@ -31,18 +34,33 @@ class ExpectTrigger(ConditionTrigger):
         rule, before, values = self.rule, self.before_step(device), self.values(device, at, cause)
         sent, answered = rule.match or ("", "")
         waits, traced = self.states.get(self.key, device).waits, []
-        if (waits or before) and (answers := self._truth(rule.expect, values, cause)) is not None:
+        is_kept = self.keeps_answers_on(cause.topic)
+        if (waits or before or is_kept) and (answers := self._truth(rule.expect, values, cause)) is not None:
             name = self._name_in(answered, device, cause)
             if is_answered := answers and name in waits and not (cause.late_row and at < waits[name][0]):
                 self._remove(device, name)
+            if answers and is_kept and name is not None and not cause.retained:
+                self._keep_answer(device, name, at if is_answered else at + MAX_OVERTAKING)
             traced.append(("answered" if is_answered else "unmatched" if answers else "refusal", name))
-        if self._truth(rule.condition, values, cause) and not (cause.late_row or cause.retained):
+        if self._truth(rule.condition, values, cause) and self._is_new(device, at, cause):
             name = self._name_in(sent, device, cause)
             traced.append(("running" if name in waits else "began", name))
-            self._start(device, name, at, cause)
+            if name not in waits and self._was_answered(device, name, min(at, cause.time)):
+                traced.append(("answered", name))
+            else:
+                self._start(device, name, at, cause)
         self.settle(device)
         if before:
             self.after_step(before, device, at, at, cause, *traced)
+
+    def keeps_answers_on(self, topic: TopicState | None) -> bool:
+        """Two topics have no order between them, so an answer that `match` names may overtake its command."""
+        return topic is self._answer_topic is not None
+
+    @cached_property
+    def _answer_topic(self) -> TopicState | None:
+        topics = [self.sources[name].topic for name in self.rule.match if name in self.sources]
+        return topics[1] if len(set(topics)) == 2 else None
 
     def run_due(self, device: str | None, until: int, now: int) -> None:
         while (due := self.next_due(device)) <= until and due < NEVER:
@@ -84,6 +102,24 @@ class ExpectTrigger(ConditionTrigger):
         value = super().value_of(self.rule.variables[variable], device, cause) if variable else ""
         return None if value is ABSENT or value is None else wait_name(value)
 
+    def _is_new(self, device: str | None, at: int, cause: Cause) -> bool:
+        """A late command counts if its answer would still be kept."""
+        if cause.late_row and self._answer_topic and (newest := self.newest(device)):
+            return newest.time - at < self.rule.within - MAX_OVERTAKING
+        return not (cause.late_row or cause.retained)
+
+    def _keep_answer(self, device: str | None, name: str, until: int) -> None:
+        answers = self.states.edit(self.key, device).answers
+        answers[name] = max(until, answers.pop(name, until))
+        while len(answers) > MAX_WAITS or answers[next(iter(answers))] < until - self.rule.within:
+            del answers[next(iter(answers))]
+
+    def _was_answered(self, device: str | None, name: Any, sent: int) -> bool:
+        until = self.states.get(self.key, device).answers.get(name, NEVER)
+        if is_answered := sent <= until < sent + self.rule.within + MAX_OVERTAKING:
+            self.states.edit(self.key, device).answers[name] = sent  # it serves no later command
+        return is_answered
+
     def _start(self, device: str | None, name: str | None, at: int, cause: Cause) -> None:
         waits = self.states.get(self.key, device).waits
         if name is None or name in waits:
@@ -94,11 +130,14 @@ class ExpectTrigger(ConditionTrigger):
         found = ((ref, ConditionTrigger.value_of(self, ref, device, cause)) for ref in self.rule.fields)
         values = {str(ref): value for ref, value in found if value is not ABSENT}
         overrides = {key: cause.payload[key] for key in OVERRIDES if key in cause.payload}
-        self.states.edit(self.key, device).waits[name] = [at, values, overrides, cause.depth]
+        state = self.states.edit(self.key, device)
+        state.waits[name] = [at, values, overrides, cause.depth]
+        if cause.late_row:
+            state.waits = dict(sorted(state.waits.items(), key=lambda wait: wait[1][0]))
 
     def _remove(self, device: str | None, name: Any) -> list[Any]:
-        waits = self.states.edit(self.key, device).waits
-        wait = waits.pop(name)
-        if not waits:
+        state = self.states.edit(self.key, device)
+        wait = state.waits.pop(name)
+        if not (state.waits or state.answers):
             self.states.drop(self.key, device)
         return wait

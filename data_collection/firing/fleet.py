@@ -4,7 +4,6 @@ Each device's value is replaced as its messages come, so a message's cost does n
 follows from the last values, and so is built again and never stored.
 """
 
-import heapq
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -13,10 +12,11 @@ from sortedcontainers import SortedList
 
 from data_collection.firing.actions import Cause
 from data_collection.firing.conditions import ConditionTrigger
-from data_collection.firing.last_values import Stamp, TopicState
+from data_collection.firing.last_values import SET_BACK_AFTER, Stamp, TopicState
 from data_collection.firing.nearest import PointIndex
 from data_collection.firing.samples import reader_of
 from data_collection.firing.trigger import BoundTrigger
+from data_collection.trigger_rule import ONCE
 from infrastructure.times import EARLIEST
 from telemetry.devices import device_name
 from telemetry.expressions import Input, Unknown
@@ -26,6 +26,7 @@ from telemetry.zones import EARTH_RADIUS
 
 NO_DEVICE = Unknown("has no device with a value")
 NO_GROUP = Unknown("is for a device that lacks the attribute in `per`")
+AGING = "~aging "  # and a trigger's key, as a timer's owner
 _EXACT = 1074  # any float is a whole number of 2 ** -1074
 
 
@@ -124,31 +125,16 @@ class Group:
     def __init__(self, aggregate: Count) -> None:
         self.aggregate = aggregate
         self.stamp = Stamp(EARLIEST, EARLIEST, EARLIEST, None)
-        self.items: dict[Any, tuple[Any, int]] = {}  # by device, with the time of its oldest variable
-        self._aging: list[tuple[int, str]] = []  # a heap with each device once, at an earlier time of its own
-        self._queued: set[str] = set()
+        self.items: dict[Any, Any] = {}  # by device
 
-    def put(self, device: str | None, item: Any, oldest: int, newest: Stamp, max_age: int) -> None:
-        self._remove(device)
+    def put(self, device: str | None, item: Any, newest: Stamp) -> None:
+        if device in self.items:
+            self.aggregate.change(device, self.items.pop(device), -1)
         if (newest.time, -newest.anchor) > (self.stamp.time, -self.stamp.anchor):
             self.stamp = Stamp(newest.time, newest.anchor, newest.received, newest.origin)
         if item is not None:
-            self.items[device] = item, oldest
+            self.items[device] = item
             self.aggregate.change(device, item, 1)
-            if max_age and (device or "") not in self._queued:
-                self._queued.add(device or "")
-                heapq.heappush(self._aging, (oldest, device or ""))
-        while self._aging and self.stamp.time - self._aging[0][0] > max_age:
-            name = heapq.heappop(self._aging)[1]
-            if (found := self.items.get(name or None)) and self.stamp.time - found[1] <= max_age:
-                heapq.heappush(self._aging, (found[1], name))
-            else:
-                self._queued.remove(name)
-                self._remove(name or None)
-
-    def _remove(self, device: str | None) -> None:
-        if found := self.items.pop(device, None):
-            self.aggregate.change(device, found[0], -1)
 
 
 class FleetValues:
@@ -160,14 +146,14 @@ class FleetValues:
         self.per, self.is_by_group = trigger.rule.per, isinstance(trigger, GroupTrigger)
         self.groups: dict[str | None, Group] = {}
 
-    def build(self) -> None:
+    def build(self, now: int) -> None:
         self.groups = {}
         for device in self.reader.devices():
-            self._put(device)
+            self.put(device, now)
 
     def sample(self, device: str | None, time: int, cause: Cause) -> int:
         for each, _ in self.reader.concerned(device, time, cause):
-            self._put(each)
+            self.put(each, cause.now)
         return 0
 
     def group_name(self, device: str | None) -> str | None:
@@ -176,21 +162,26 @@ class FleetValues:
     def value(self, device: str | None, at: int) -> Any:
         group = self.groups.get(device if self.is_by_group else self.group_name(device))
         if group is None:
-            return NO_GROUP if self.per and self.groups else NO_DEVICE
-        return group.aggregate.result(device, group.items.get(device, (None,))[0])
+            return (
+                NO_GROUP
+                if self.per and not self.is_by_group and self.group_name(device) is None
+                else NO_DEVICE
+            )
+        return group.aggregate.result(device, group.items.get(device))
 
     def named(self, device: str | None) -> dict[str, Any]:
         """For the event: which device is the nearest."""
         group = self.groups.get(self.group_name(device))
         if group and isinstance(group.aggregate, Nearest) and device in group.items:
-            found = group.aggregate.points.nearest(group.items[device][0])
+            found = group.aggregate.points.nearest(group.items[device])
             return {"nearest": min(found[1] - {device}, key=str)} if found else {}
         return {}
 
-    def _put(self, device: str | None) -> None:
+    def put(self, device: str | None, now: int) -> bool:
+        """Returns whether the device has dropped out. Its values age on its own clock, which may be hours off."""
         reader, name = self.reader, self.group_name(device)
         if (self.per and name is None) or not (newest := reader.newest(device)):
-            return
+            return False
         group = self.groups.get(name) or self.groups.setdefault(name, Group(self.kind()))
         values = reader.values(device, newest.time, Cause())
         if self.kind.takes_truth:
@@ -198,8 +189,23 @@ class FleetValues:
         else:
             arguments = [number_in(argument.evaluate(values)) for argument in self.arguments]
         item = None if None in arguments else group.aggregate.item(*arguments)
-        oldest = min(stamp.time for stamp in reader.own_stamps(device))
-        group.put(device, item, oldest, newest, reader.rule.max_age)
+        if (max_age := reader.rule.max_age) and item is not None:
+            left = max_age - (newest.time - min(stamp.time for stamp in reader.own_stamps(device)))
+            if left >= 0 and (stale_at := newest.anchor + reader.max_delay + left + 1) > now:
+                reader.context.timers.set(AGING + reader.key, device, stale_at)
+            else:
+                item = None
+        has_dropped_out = item is None and device in group.items
+        group.put(device, item, newest)
+        return has_dropped_out
+
+
+def drop_if_silent(trigger: BoundTrigger, device: str | None, now: int) -> None:
+    """By timer. Only a count is judged then: a fleet that goes dark must not have the mean of its last device."""
+    dropped = [one for one in trigger.computed.values() if type(one) is FleetValues and one.put(device, now)]
+    is_counted = any(one.kind is Count for one in dropped)
+    if is_counted and isinstance(trigger, GroupTrigger) and trigger.rule.fire == ONCE:
+        trigger.judge(group := trigger.subject(device), trigger.clock(group, now), now, Cause())
 
 
 class GroupTrigger(ConditionTrigger):
@@ -214,9 +220,14 @@ class GroupTrigger(ConditionTrigger):
         for group, speaker in speakers.items():
             if newest := self.newest(group):
                 self._speaker = (speaker,)
-                self.run_due(group, newest.time, now)
-                self.evaluate(group, newest.time, now, cause)
+                # The newest time stands still if only devices speak whose clocks are behind it.
+                is_behind = newest.time - time > SET_BACK_AFTER
+                self.judge(group, self.clock(group, now) if is_behind else newest.time, now, cause)
                 self._speaker = None
+
+    def judge(self, group: str | None, at: int, now: int, cause: Cause) -> None:
+        self.run_due(group, at, now)
+        self.evaluate(group, at, now, cause)
 
     def subject(self, device: str | None) -> str | None:
         return next(iter(self.computed.values())).group_name(device)

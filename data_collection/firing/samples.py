@@ -213,7 +213,8 @@ class WindowTrigger(ConditionTrigger):
         self.has_timers = bool(self._timers)
 
     def run_due(self, device: str | None, until: int, now: int) -> None:
-        while (moment := self._next_moment(device)) <= until and moment < NEVER:
+        """A message at a window's very moment comes first, so a device that reports at that pace is never overdue."""
+        while (moment := self._next_moment(device)) < until and moment < NEVER:
             super().run_due(device, moment, now)
             self.states.edit(self.key, device).woke = moment
             self.evaluate(device, moment, now, Cause())
@@ -221,7 +222,7 @@ class WindowTrigger(ConditionTrigger):
 
     def settle(self, device: str | None) -> None:
         super().settle(device)
-        if (moment := self._next_moment(device)) == NEVER:
+        if (moment := self._next_moment(device) + 1) > NEVER:
             return
         # No device's clock is ahead of the arrival clock, so until that passes the moment, a timer at it is never late.
         newest, timers = self.newest(device), self.context.timers
@@ -232,7 +233,7 @@ class WindowTrigger(ConditionTrigger):
                 state.due = min(state.due, moment if is_ahead else EARLIEST)  # then each message may move it
 
     def next_due(self, device: str | None) -> int:
-        return min(super().next_due(device), self._next_moment(device))
+        return min(super().next_due(device), self._next_moment(device) + 1)
 
     def _next_moment(self, device: str | None) -> int:
         if device is None and not self.serves_no_device:
@@ -240,7 +241,8 @@ class WindowTrigger(ConditionTrigger):
         woke, moment = self.states.get(self.key, device).woke, NEVER
         for series, limits in self._timers:
             if (window := series.window(device)) is not series.blank:
-                moment = min(moment, window.next_moment(max(woke, window.time), limits))
+                found = window.next_moment(max(woke + (woke == window.time), window.time), limits)
+                moment = min(moment, found - (found == window.time + 1))  # a crossing at the sample itself
         return moment
 
     def _limits(self, name: str) -> set[int]:

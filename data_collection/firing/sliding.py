@@ -335,7 +335,10 @@ class Since(Window):
 
     def next_moment(self, after: int, limits: Collection[int]) -> int:
         moments = (self.first + limit for limit in limits if self.first > EARLIEST)
-        return min((moment for moment in moments if moment > after), default=NEVER)
+        return min(
+            (max(one, after + 1) for one in moments if one > after or one == self.time == after),
+            default=NEVER,
+        )
 
     def shift(self, jump: int) -> None:
         had_none = self.first == EARLIEST

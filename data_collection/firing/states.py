@@ -30,6 +30,7 @@ class TriggerState:
     values: dict[str, Any] = field(default_factory=dict)  # of a late episode when it fired, by /topic.field
     woke: int = EARLIEST  # the last moment at which a window had it evaluated
     waits: dict[str, list[Any]] = field(default_factory=dict)  # of `expect`
+    answers: dict[str, int] = field(default_factory=dict)  # recent ones: each serves a command sent by then
 
     def shift(self, jump: int) -> None:
         for name in ("since", "clearing", "fired", "fired_late", "checked"):
@@ -39,6 +40,7 @@ class TriggerState:
         self.waits = {
             name: [max(EARLIEST, start + jump), *rest] for name, (start, *rest) in self.waits.items()
         }
+        self.answers = {name: max(EARLIEST, until + jump) for name, until in self.answers.items()}
         self.counted = [max(EARLIEST, moment + jump) for moment in self.counted]
 
     def saved(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from data_collection.firing.states import Spans, Timers, TriggerStates
 from data_collection.trigger_rule import TriggerRule
 from infrastructure.times import EARLIEST, SECOND
 from telemetry.devices import DeviceSettings
-from telemetry.expressions import Unknown
+from telemetry.expressions import Kind, Unknown
 from telemetry.expressions.inputs import ZONES
 from telemetry.fields import ABSENT, FieldRef, read_field
 from telemetry.messages import Origin
@@ -87,6 +87,7 @@ class BoundTrigger:
         }
         self.history = [(name, one) for name, one in self.inputs.items() if one.function and one.variable]
         self.computed: dict[str, Any] = {}  # by input: what gives a window's or a fleet function's `value`
+        self.uses_fleet = rule.uses(Kind.FLEET)
         self.attributes = {name: ref.field for name, ref in rule.variables.items() if ref.is_attribute}
         self.sources = {
             name: self._source(ref) for name, ref in rule.variables.items() if not ref.is_attribute

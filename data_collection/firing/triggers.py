@@ -12,7 +12,7 @@ from data_collection.firing.conditions import ConditionTrigger
 from data_collection.firing.expect import ExpectTrigger
 from data_collection.firing.fast_inputs import Mode, row_reader
 from data_collection.firing.fast_path import Selector
-from data_collection.firing.fleet import FleetValues, GroupTrigger
+from data_collection.firing.fleet import AGING, FleetValues, GroupTrigger, drop_if_silent
 from data_collection.firing.last_values import DeviceState, LateRun, TopicState, bits
 from data_collection.firing.late import LateTrigger
 from data_collection.firing.measures import Measure
@@ -42,7 +42,11 @@ class TopicTriggers:
     ) -> None:
         """`series` are what takes samples, in stages: a later one may read an earlier one."""
         self.topic, self.triggers, self.series, self.is_fast = topic, triggers, series, is_fast
-        self.fleet = sum(trigger.bit for trigger in triggers if trigger.rule.uses(Kind.FLEET))  # never spared
+        self.unspared = sum(
+            one.bit
+            for one in triggers
+            if one.uses_fleet or (isinstance(one, ExpectTrigger) and one.keeps_answers_on(topic))
+        )
         self.all = sum(trigger.bit for trigger in triggers)
         self.silences = sum(trigger.bit for trigger in triggers if trigger.rule.silence)
         plain = (trigger for trigger in triggers if trigger.rule.fire == ONCE and not trigger.computed)
@@ -60,12 +64,14 @@ class TopicTriggers:
             states = self.topic.states.values()
             examples = list(islice(states, 0, None, len(states) // MAX_EXAMPLES + 1))
             spared = [
-                one for one in self.triggers if isinstance(one, ConditionTrigger) and not one.bit & self.fleet
+                one
+                for one in self.triggers
+                if isinstance(one, ConditionTrigger) and not one.bit & self.unspared
             ]
             self._select = self.selector(spared, Mode.LIVE, examples)
             samplers = [self._sampler(stage, examples) for stage in self.series if stage]
-            if samplers or self.fleet:
-                self._select = partial(_sample_and_select, samplers, self._select, self.fleet)
+            if samplers or self.unspared:
+                self._select = partial(_sample_and_select, samplers, self._select, self.unspared)
             self.topic.read_row = (
                 row_reader(self.topic, examples) if self.is_fast else self.topic.read_plainly
             )
@@ -225,6 +231,8 @@ class Triggers:
         name, device = self.context.timers.pop()
         if owner := self.by_key.get(name) or self.silences.get(name):
             owner.on_timer(device, now)
+        elif name.startswith(AGING) and (trigger := self.by_key.get(name.removeprefix(AGING))):
+            drop_if_silent(trigger, device, now)
         elif name.startswith(_LATE) and (topic := self.context.topics.get(name.removeprefix(_LATE))):
             state = topic.states.get(device)
             if state and state.late and _is_complete(topic, state, now):

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any
 
 from infrastructure.errors import InputError, suggestion
-from infrastructure.times import format_duration, parse_duration
+from infrastructure.times import SECOND, format_duration, parse_duration
 from telemetry.expressions.brackets import misused_bit_operator
 from telemetry.expressions.comprehensions import TAKE_COMPREHENSIONS, Slot, each_of, reads_item
 from telemetry.expressions.expression import Expression
@@ -191,6 +191,11 @@ class Checker:
                     raise self._mistake(node, 'uses "is" with a value. Write "==".')
             elif None in constants:
                 raise self._mistake(node, 'compares with None, which is always unknown. Write "is None".')
+            if any(map(_gives_seconds, (left, right))) and any(map(_is_duration, constants)):
+                seconds = parse_duration(constants[0]) / SECOND
+                self.pitfall = self._mistake(
+                    node, f"compares seconds with text. Write {seconds:.12g}."
+                ).message
             pairs.append(ast.Compare(left, [op], [right]))
         if len(pairs) == 1:
             return pairs[0]
@@ -226,6 +231,10 @@ class Checker:
             raise self._mistake(node, f"gives {name}() {given}, but it takes {wanted}: {function.signature}.")
         if function.kind is not Kind.PLAIN:
             return self._window_or_fleet(node, function, arguments)
+        if name in ("min", "max") and _is_duration(getattr(arguments[-1], "value", None)):
+            self.pitfall = self._mistake(
+                node, f"gives {name}() a length. For a window, write {name}_over()."
+            ).message
         if name == "inside":
             if isinstance(arguments[2], ast.Constant):
                 self.zones.add(str(arguments[2].value))
@@ -261,6 +270,9 @@ class Checker:
         if not any(argument.variables for argument in arguments):
             problem = f"must give {name}() a variable, with no quotes, as in {function.signature}."
             raise self._mistake(node, problem)
+        if name == "count_over" and isinstance(trees[0], ast.Compare | ast.BoolOp):
+            problem = "counts false samples too. To count the true ones, write sum_over()."
+            self.pitfall = self._mistake(node, problem).message
         words = [ast.unparse(written) for written in node.args[: len(arguments)]]
         words += [f'"{format_duration(length)}"'] if length else []
         return name_for(Input(name, "", arguments, length), f"{name}({', '.join(words)})")
@@ -274,6 +286,18 @@ class Checker:
         except InputError as mistake:
             problem = f"gives {function.name}() a length that cannot be used: {mistake.message}"
         raise self._mistake(node, problem)
+
+
+def _gives_seconds(node: ast.expr) -> bool:
+    return hasattr(node, "input") and node.input.function in ("since", "time_true", "age")
+
+
+def _is_duration(value: object) -> bool:
+    """Text such as "10m". One that spells a number is read as that."""
+    try:
+        return type(value) is str and value[-1:].isalpha() and parse_duration(value) >= 0
+    except InputError:
+        return False
 
 
 class FormulaChecker(Checker):

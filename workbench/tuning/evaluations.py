@@ -151,15 +151,14 @@ class Evaluations:
 def is_traceable(rule: TriggerRule) -> bool:
     """Whether one trace serves for all its limits and holds: they must not change what it is given, or when."""
     functions = {one.function for expression in rule.expressions for one in expression.inputs.values()}
-    windows = {
-        name for one in rule.expressions for name, own in one.inputs.items() if own.kind is Kind.WINDOW
-    }
     return not (
         rule.silence
         or rule.expect
         or pulsar_name(EVENTS_TOPIC) in rule.topic_keys
         or functions & {"since", "time_true"}  # a timer runs where they cross the limit
-        or (rule.max_age and windows and (len(windows) > 1 or rule.has_fallback))  # two kinds of timer
+        or (
+            rule.max_age and (rule.uses(Kind.WINDOW) or rule.uses(Kind.FLEET))
+        )  # checked again as a hold ends
     )
 
 

@@ -67,3 +67,52 @@ def test_each_group_has_one_event_under_its_own_name():
     ):
         bench.send(second, id=device, t=value)
     assert bench.events == [("north", 2, 2, 5)]
+
+
+START = 1_800_000_000
+
+
+def two_hot(**settings):
+    return Bench(trigger(condition="fleet_count(t > 90) >= 2", fire="once", **settings))
+
+
+def test_a_device_whose_clock_is_hours_behind_counts_until_it_falls_silent():
+    bench = two_hot(max_age="60s")
+    for now in range(START, START + 300, 10):
+        bench.send(now, id="a", ts=now, t=95)
+        if now <= START + 100:
+            bench.send(now, id="b", ts=now - 7200, t=95)
+    assert bench.events == [(None, START, START, pytest.approx(START + 160, abs=1e-3))]
+
+
+def test_a_count_falls_by_timer_when_all_are_silent_but_a_mean_is_not_judged_then():
+    few, hot = "fleet_count(t > 0) < 1", "fleet_mean(t) > 90"
+    bench = Bench(*(trigger(text[6:10], text, fire="once", max_age="60s") for text in (few, hot)))
+    bench.send(0, id="a", t=5)
+    bench.send(10, id="b", t=95)
+    bench.wait(1000)
+    assert bench.events == [(None, pytest.approx(70), pytest.approx(70), None)]
+
+
+@pytest.mark.parametrize("condition", ["nearest(x, y) < 2", "fleet_max(x) - fleet_min(x) > 0.5"])
+def test_a_hold_that_rests_on_a_silent_device_is_cancelled(condition):
+    bench = Bench(trigger(condition=condition, variables=PLACE, hold="70s", max_age="60s"))
+    for second, device, x in [(0, "a", 0), (1, "b", 1), (50, "b", 1)]:
+        bench.send(second, id=device, x=x, y=0)
+    bench.wait(1000)
+    assert bench.events == []
+
+
+def test_the_fleets_clock_runs_on_when_every_device_is_set_back():
+    bench = two_hot(hold="30s")
+    for second in range(0, 300, 10):
+        for device in "ab":
+            sent = START + second - 3600 * (second > 100)
+            bench.send(START + second, id=device, ts=sent, t=95 * (second >= 200))
+    assert bench.events == [(None, START + 200, START + 230, None)]
+
+
+def test_a_fleet_in_which_no_device_has_the_attribute_says_so():
+    bench = Bench(trigger(condition="t > fleet_mean(t)", per="site"))
+    bench.send(0, t=1)
+    assert "lacks the attribute" in str(bench.effects.health["hot"].unknown)

@@ -4,6 +4,7 @@ import pytest
 
 from data_collection.firing import expect
 from data_collection.pitfalls import pitfalls_of
+from infrastructure.times import SECOND
 from tests.data_collection.firing.bench import Bench, trigger
 from tests.support.effort import EFFORT
 
@@ -57,3 +58,33 @@ def test_waits_past_the_limit_are_counted_as_errors(monkeypatch):
 def test_bits_between_comparisons_are_a_pitfall_in_expect_too():
     rule = trigger(expect="t > 1 & t < 5", within="5s")
     assert [pitfall.path[0] for pitfall in pitfalls_of(rule)] == ["expect"]
+
+
+def test_answers_that_overtake_their_commands_count_once():
+    bench = unanswered(match=["sent", "answered"])
+    for number in (1, 2):
+        bench.send(10, "/n", command=number)
+    for second, number in [(10.25, 1), (10.25, 2), (10.25, 3), (10.5, 2), (20, 1)]:
+        bench.send(second, command=number)
+    bench.wait(100)
+    assert [(one.values["sent"], one.start / SECOND) for one in bench.effects.opened] == [
+        (3, 10.25),
+        (2, 10.5),
+        (1, 20),
+    ]
+
+
+def test_a_command_that_is_sent_again_after_its_answer_needs_another():
+    bench = unanswered(match=["sent", "answered"])
+    for second, topic in [(0, "/m"), (0.25, "/n"), (0.5, "/m")]:
+        bench.send(second, topic, command="arm")
+    bench.wait(100)
+    assert bench.events == [("a", 0.5, 5.5, None)]
+
+
+def test_a_command_out_of_order_is_waited_for_but_a_copy_of_an_answered_one_is_not():
+    bench, start = unanswered(match=["sent", "answered"]), 1_800_000_000
+    for topic, sent, number in [("/m", 0, 1), ("/n", 1, 1), ("/m", 3, 3), ("/m", 2, 2), ("/m", 0, 1)]:
+        bench.send(start + 3, topic, ts=start + sent, command=number)
+    bench.wait(start + 100)
+    assert [fired - start for _, _, fired, _ in bench.events] == [7, 8]

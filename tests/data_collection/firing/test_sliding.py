@@ -11,6 +11,7 @@ import reelay
 
 from cacher.engine import Engine, Rules
 from data_collection.firing import sliding
+from data_collection.pitfalls import pitfalls_of
 from infrastructure.times import SECOND
 from telemetry.expressions import Unknown
 from telemetry.messages import Batch
@@ -147,3 +148,45 @@ def test_a_window_past_its_limit_is_an_error_and_no_event(monkeypatch):
         bench.send(second, t=95)
     assert bench.events == []
     assert any("samples. Shorten it" in reason for reason in bench.effects.health["hot"].unknown)
+
+
+@pytest.mark.parametrize(
+    "condition", ["since(t > 0) > 60", 'count_over(t, "1m") < 1', 'increase_over(t, "1m") == 0']
+)
+def test_a_device_that_reports_at_exactly_the_limit_is_overdue_only_when_it_stops(condition):
+    bench = Bench(trigger(condition=condition))
+    for second in range(60, 660, 60):
+        bench.send(second, t=second)
+    bench.wait(1000)
+    assert bench.events == [("a", 660, 660, None)]
+
+
+def test_a_door_that_shuts_at_exactly_the_limit_makes_no_event():
+    bench = Bench(trigger(condition='time_true(t, "60s") > 20'))
+    for second, is_open in [(0, False), (100, True), (120, False)]:
+        bench.send(second, t=is_open)
+    bench.wait(1000)
+    assert bench.events == []
+
+
+@pytest.mark.parametrize(("seconds", "events"), [(10, []), (40, [("a", 1, 31, None)])])
+def test_max_age_cancels_a_hold_whose_window_has_emptied(seconds, events):
+    bench = Bench(trigger(condition='mean_over(t, "1s") > 90', hold="30s", max_age="2s"))
+    for second in range(seconds):
+        bench.send(second, t=95)
+    bench.wait(1000)
+    assert bench.events == events
+
+
+@pytest.mark.parametrize(
+    ("condition", "advice"),
+    [
+        ('count_over(t > 90, "1m") > 3', "write sum_over()"),
+        ('time_true(t, "1h") > "10m"', "Write 600."),
+        ('"90s" < age(t)', "Write 90."),
+        ('max(t, "10s") > 90', "write max_over()"),
+    ],
+)
+def test_a_rule_that_does_not_mean_what_it_seems_to_is_a_pitfall(condition, advice):
+    [pitfall] = pitfalls_of(trigger(condition=condition))
+    assert advice in pitfall.message
