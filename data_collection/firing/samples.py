@@ -222,15 +222,22 @@ class WindowTrigger(ConditionTrigger):
 
     def settle(self, device: str | None) -> None:
         super().settle(device)
-        if (moment := self._next_moment(device) + 1) > NEVER:
+        if not self.has_timers:
             return
+        moment, newest, timers = (
+            min(NEVER, self._next_moment(device) + 1),
+            self.newest(device),
+            self.context.timers,
+        )
         # No device's clock is ahead of the arrival clock, so until that passes the moment, a timer at it is never late.
-        newest, timers = self.newest(device), self.context.timers
         is_ahead = newest is None or moment > max(newest.received, timers.last_due)
-        timers.set(self.key, device, moment if is_ahead else self._arrival_due(device))
+        if moment < NEVER:
+            timers.set(self.key, device, moment if is_ahead else self._arrival_due(device))
+        # Otherwise each message may move it. So may a delayed one, from before a moment that has run.
+        is_fixed = is_ahead and not (newest and newest.time < self.states.get(self.key, device).woke)
         for topic in self.fields:
             if state := topic.states.get(device):
-                state.due = min(state.due, moment if is_ahead else EARLIEST)  # then each message may move it
+                state.due = min(state.due, moment if is_fixed else EARLIEST)
 
     def next_due(self, device: str | None) -> int:
         return min(super().next_due(device), self._next_moment(device) + 1)

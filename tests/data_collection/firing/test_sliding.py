@@ -190,3 +190,11 @@ def test_max_age_cancels_a_hold_whose_window_has_emptied(seconds, events):
 def test_a_rule_that_does_not_mean_what_it_seems_to_is_a_pitfall(condition, advice):
     [pitfall] = pitfalls_of(trigger(condition=condition))
     assert advice in pitfall.message
+
+
+def test_a_delayed_sample_sets_the_timer_of_a_window_that_had_emptied():
+    bench = Bench(trigger(condition='count_over(t, "2s") < 2', fire="every"))
+    for received, sent in [(0, 0), (1, 1), (2, 2), (6, 3)]:
+        bench.send(START + received, ts=START + sent, t=1)
+    bench.wait(START + 100)
+    assert [fired - START for _, _, fired, _ in bench.events] == [4, 5]
