@@ -169,9 +169,9 @@ def test_a_door_that_shuts_at_exactly_the_limit_makes_no_event():
     assert bench.events == []
 
 
-@pytest.mark.parametrize(("seconds", "events"), [(10, []), (40, [("a", 1, 31, None)])])
-def test_max_age_cancels_a_hold_whose_window_has_emptied(seconds, events):
-    bench = Bench(trigger(condition='mean_over(t, "1s") > 90', hold="30s", max_age="2s"))
+@pytest.mark.parametrize(("length", "seconds", "events"), [(5, 10, []), (1, 40, [("a", 1, 31, None)])])
+def test_max_age_cancels_a_hold_whose_window_has_emptied(length, seconds, events):
+    bench = Bench(trigger(condition=f'mean_over(t, "{length}s") > 90', hold="30s", max_age="2s"))
     for second in range(seconds):
         bench.send(second, t=95)
     bench.wait(1000)
