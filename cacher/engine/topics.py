@@ -117,10 +117,8 @@ class Topics:
         if (reader.keyed_by, timed_by) != (topic.keyed_by, topic.timed_by):
             if reader.keyed_by != topic.keyed_by:
                 self.drop_devices(topic, list(topic.states))
-            topic.keyed_by, topic.timed_by = self._records["topic"][topic.settings.name] = (
-                reader.keyed_by,
-                timed_by,
-            )
+            topic.keyed_by, topic.timed_by = reader.keyed_by, timed_by
+            self._records["topic"][topic.settings.name] = reader.keyed_by, timed_by
             for state in topic.states.values():
                 state.trusts_next = True
                 topic.must_save(state)
@@ -133,10 +131,8 @@ class Topics:
             if topic.touched:
                 changes.devices[topic], topic.touched = topic.touched, set()
             if reader.search.has_changed:
-                changes.records["search"][topic.settings.name], reader.search.has_changed = (
-                    reader.search.saved(),
-                    False,
-                )
+                changes.records["search"][topic.settings.name] = reader.search.saved()
+                reader.search.has_changed = False
             for device, clock in reader.clocks.take_changes().items() if reader.clocks.changed else ():
                 changes.records["clock"][f"{topic.settings.name}\n{device}"] = clock
         if self._census_is_old:

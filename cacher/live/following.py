@@ -8,10 +8,8 @@ from telemetry.topic_names import is_reserved, pulsar_name
 def topics_to_follow(engine: Engine) -> tuple[set[str], set[str]]:
     """Those that a rule reads or a user saved, and those that only their messages have named."""
     rules = engine.rules
-    sources, targets = (
-        {stream.source for stream in rules.streams},
-        {stream.target for stream in rules.streams},
-    )
+    sources = {stream.source for stream in rules.streams}
+    targets = {stream.target for stream in rules.streams}
     known = {topic.settings.name for topic in engine.topics.by_key.values()} | sources
     names = {name for name in known - targets if not is_reserved(name)}
     wanted = {

@@ -18,9 +18,7 @@ from telemetry.topic_names import EVENTS_TOPIC
 ROWS_AT_ONCE = 500  # in a commit, from which on they wait
 ROWS_CAUGHT_UP = 5000  # that have waited, in one commit
 MAX_WAIT = 10  # seconds; until then, readers of last values may see older ones
-MAX_PARSED = (
-    50_000  # waiting devices whose values are kept as objects, which take five times the memory of JSON
-)
+MAX_PARSED = 50_000  # waiting devices whose values stay objects, at five times the memory of JSON
 
 Devices = dict[TopicState, set[DeviceState]]
 

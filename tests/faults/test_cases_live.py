@@ -29,6 +29,9 @@ def kept_apart(case, prefix):
     case = orjson.loads(orjson.dumps(case).replace(b'"/', f'"/{prefix}/'.encode()))
     for trigger in case["rules"]["triggers"]:
         trigger["key"] = f"{prefix}_{trigger['key']}"
+    for _, topic, payload in case["messages"]:  # today, such a time is from a clock that was never set
+        if type(payload.get("ts")) is int and payload["ts"] < 10**6:
+            case["rules"].setdefault("topics", {}).setdefault(topic, {})["time_unit"] = "s"
     return case | {"prefix": prefix}
 
 

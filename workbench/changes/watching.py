@@ -36,6 +36,7 @@ WATCHED = {
     "telemetry.topic": {
         "name",
         "device_field",
+        "fields",
         "time_field",
         "time_unit",
         "timezone",
