@@ -126,7 +126,10 @@ def _depth(parents: list[str]) -> int:
 
 def find_device_field(payload: Payload) -> str | None:
     """The field that names the device, if it has a usual name."""
-    named = (path for path, value in fields_in(payload) if device_rank(path) and device_name(value))
+    found = dict(fields_in(payload))
+    named = (path for path, value in found.items() if device_rank(path) and device_name(value))
+    # Beside Telegraf's `tags.host`, a `device` may be a sensor or only a disk. Their values must tell.
+    named = (path for path in named if f"{path.rpartition('.')[0]}.host" not in found)
     return min(named, key=lambda path: device_rank(path) or (), default=None)
 
 

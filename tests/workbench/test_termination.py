@@ -36,6 +36,7 @@ def stalled(folder, *before):
         env=os.environ | {"TMPDIR": str(folder), "PYTHONPATH": os.pathsep.join(sys.path)},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # the tests may run under nohup
     )
     assert process.stdout.readline() == b"ready\n" and len(list(folder.iterdir())) == 3
     return process

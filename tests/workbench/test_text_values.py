@@ -25,7 +25,7 @@ def test_a_value_as_text(value, text):
 
 def test_a_backtest_quotes_text_in_events_and_rows_and_counts_every_point(backtest):  # noqa: F811
     lines = (f'{{"device": "d", "time": {1772438400 + second}, "a": "0", "b": 0}}\n' for second in range(60))
-    run = backtest(RULES, "log.jsonl", log_jsonl="".join(lines))
+    run = backtest(RULES, "log.jsonl", "--rows", log_jsonl="".join(lines))
     assert run.out.count('a="0" b=0') == 120
     assert ["s", "60", "60", "0"] in [line.split() for line in (run.out + run.err).splitlines()]
 

@@ -271,3 +271,15 @@ def test_a_path_picks_from_a_list_by_a_key():
     ]
     assert (ref.topic, read_column(payloads, ref.field)) == ("/plant/line", [5, ABSENT, ABSENT])
     assert read_field({"ports": [{"n": 2, "up": True}]}, "ports[n=2].up") is True
+
+
+@pytest.mark.parametrize(("varies", "same"), [("host", "device"), ("device", "host")])
+def test_of_telegrafs_two_tags_the_one_that_tells_series_apart_is_the_device(varies, same):
+    messages = [
+        (
+            NOW + n * SECOND,
+            {"tags": {varies: "ab"[n % 2], same: "x"}, "fields": {"used": n % 2 * 80 + n / 50}},
+        )
+        for n in range(30)
+    ]
+    assert Read(messages).devices[-2:] == ["a", "b"]
