@@ -85,7 +85,7 @@ def long_window(function: str, samples: int) -> tuple[float, float]:
     """One device at 1 kHz, with a commit every 1,000 messages: the seconds in messages, and in commits."""
     chance, engine = random.Random(1), Engine(rules_of(f'{function}(temp, "{samples}ms") > 1000'))
     messages = commits = 0.0
-    for second in range(-101, 300):  # long enough to hold a whole snapshot
+    for second in range(-101, 420):  # long enough to hold a whole snapshot
         times = [(workload.START + second) * SECOND + n * SECOND // 1000 for n in range(1000)]
         batch = Batch(workload.TOPIC, [{"device": "a", "temp": chance.uniform(30, 70)} for _ in times], times)
         messages += cost_of(engine.feed, batch).cpu_seconds * (second >= 0)

@@ -111,7 +111,7 @@ class Engine:
             self._unsaved["outages"] = [asdict(outage) for outage in self.outages.recent]
             self._effects.accepted.append(mark)
         elif item.payloads:
-            received = _not_before(self.clock, item.received_each())
+            received = _not_before(self.clock, item)
             yield from self._advance(received[0])
             for topic, part in self._read(item.with_columns(received)):
                 yield from self._take(topic, part)
@@ -344,7 +344,9 @@ class Engine:
         self._effects.rejections.append(rejection)
 
 
-def _not_before(clock: int, received: list[int]) -> list[int]:
+def _not_before(clock: int, batch: Batch) -> list[int]:
+    if isinstance(received := batch.received, int):
+        return [max(clock, received)] * len(batch.payloads)
     if received[0] >= clock and received == sorted(received):
         return received
     return list(accumulate(received, max, initial=clock))[1:]

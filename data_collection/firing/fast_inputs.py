@@ -56,8 +56,8 @@ class Code:
             lines += [f"try: {line}", f"except Exception: {local} = None"] if may_raise else [line]
         return self._locals[source]
 
-    def function(self, arguments: str, body: list[str]) -> Any:
-        namespace = NAMESPACE | _TOOLS | dict(self._objects.values())
+    def function(self, arguments: str, body: list[str], known: dict[str, Any] | None = None) -> Any:
+        namespace = NAMESPACE | _TOOLS | dict(self._objects.values()) | (known or {})
         exec(_compiled("\n ".join([f"def written({arguments}):", *body])), namespace)
         return namespace["written"]
 
@@ -69,12 +69,22 @@ def _compiled(source: str) -> CodeType:
 
 def row_reader(topic: TopicState, examples: Sequence[DeviceState] = ()) -> RowReader:
     """Does what `TopicState.read_plainly` does."""
-    code, lines = Code(), ["absent = 0"]
+    code = Code()
+    lines, may_raise = row_lines(code, topic, examples)
+    lines.append("return row, absent")
+    if may_raise:
+        otherwise = f"except Exception: return {code.name(row_reader(topic))}(payload, before)"
+        lines = ["try:", *(f" {line}" for line in lines), otherwise]
+    return code.function("payload, before", lines)
+
+
+def row_lines(code: Code, topic: TopicState, examples: Sequence[DeviceState]) -> tuple[list[str], bool]:
+    """From `payload` and `before` to `row` and `absent`. Also whether they rely on usual fields, and so may raise."""
+    lines = ["absent = 0"]
     usual = {n for n in topic.places.values() if _is_usual([not one.absent >> n & 1 for one in examples])}
 
-    def key(
-        step: Any,
-    ) -> str:  # a dict finds the JSON parser's own object for a key faster than an equal text
+    def key(step: Any) -> str:
+        """A dict finds the JSON parser's own object for a key faster than an equal text."""
         return code.name(next(iter(orjson.loads(orjson.dumps({step: 0})))))
 
     dotted = set()
@@ -97,18 +107,10 @@ def row_reader(topic: TopicState, examples: Sequence[DeviceState] = ()) -> RowRe
             f"f{place} = {lookup}",
             f"if f{place} is ABSENT: absent |= {1 << place}; f{place} = before[{place}]",
         ]
-    lines = [*code.lines, *lines, f"return ({''.join(f'f{n}, ' for n in topic.places.values())}), absent"]
-    if usual:  # a key that itself holds the dots wins over the path
-        is_usual = f"{code.name(dotted)}.isdisjoint(payload)" if dotted else "True"
-        otherwise = f"return {code.name(row_reader(topic))}(payload, before)"
-        lines = [
-            "try:",
-            f" if {is_usual}:",
-            *(f"  {line}" for line in lines),
-            "except Exception: pass",
-            otherwise,
-        ]
-    return code.function("payload, before", lines)
+    if dotted:  # a key that itself holds the dots wins over the path
+        lines.append(f"if not {code.name(dotted)}.isdisjoint(payload): raise Exception")
+    row = f"row = ({''.join(f'f{n}, ' for n in topic.places.values())})"
+    return [*code.lines, *lines, row], bool(usual)
 
 
 class Inputs(Code):
@@ -356,7 +358,7 @@ def _is_none(value: Any, wanted: bool) -> Any:
 _TOOLS: dict[str, Any] = {
     **{
         tool.__name__: tool
-        for tool in (Exception, abs, bool, dict, id, int, math.hypot, number_in, read_field)
+        for tool in (Exception, abs, bool, dict, id, int, math.hypot, number_in, range, read_field, tuple)
     },
     "ABSENT": ABSENT,
     "STALE": STALE,

@@ -23,19 +23,21 @@ from typing import Any, NamedTuple
 
 from data_collection.firing.actions import Cause
 from data_collection.firing.conditions import ConditionTrigger
-from data_collection.firing.fast_inputs import Inputs, Mode, is_input, is_numeric
-from data_collection.firing.last_values import DeviceState, TopicState
+from data_collection.firing.fast_inputs import Code, Inputs, Mode, is_input, is_numeric, row_lines
+from data_collection.firing.last_values import DeviceState, TopicState, take_step
 from data_collection.firing.samples import MAX_SAMPLE, Series
 from data_collection.firing.sliding import FILLING, TOO_FEW
-from data_collection.firing.states import DeviceTriggers
+from data_collection.firing.states import IDLE, DeviceTriggers
 from data_collection.firing.trigger import STALE
-from infrastructure.times import EARLIEST
+from infrastructure.times import EARLIEST, NEVER
 from telemetry.expressions import Expression, Kind, Unknown
 from telemetry.expressions.operators import is_word
 from telemetry.fields import ABSENT
 
 # Takes a device's state with the message stored, its triggers, and their `holding` bits. Gives those to evaluate.
 Selector = Callable[[DeviceState, DeviceTriggers, int], int]
+# Gives the place at which it stopped. If it has stored that message, also the triggers to evaluate.
+UsualLoop = Callable[..., tuple[int, int | None]]
 
 MAX_INLINE = 64  # thresholds of one index; the rest are written when a value first passes them
 MIN_LOOKED_UP = 8  # triggers that ask for a word in one field, from which on they are found by a dict
@@ -63,6 +65,46 @@ def selector(
         clears = _lazily(lambda: (inner := _Writer(topic, mode)).finish(inner.clears(with_clear)))
         lines.append(f"if active.opened: result = {writer.name(clears)}(state, active, result)")
     return writer.finish(lines, otherwise=_lazily(partial(selector, topic, triggers, mode)))
+
+
+_USUAL_LOOP = """\
+for place in range(start, stop):
+ state = get(device := devices[place])
+ if state is None or state.trusts_next or state.origin is not origin: return place, None
+ time, now, payload = times[place], arrivals[place], payloads[place]
+ if not state.time < time <= now < due: return place, None
+ if state.due is not NEVER and time >= state.due: return place, None
+ active = by_device(device)
+ if active is not None and active.timed and active.timed & everyone: return place, None
+ try:
+  before = state.row
+  {read}
+ except Exception: return place, None
+ if absent != state.absent{has_other_keys}: return place, None
+ {keep_previous}
+ if time - state.time != state.step: take_step(state, time)
+ state.time = time; state.anchor = state.received = now; state.row = row; state.behind = None
+ {keep_values}
+ touch(state)
+ concerned = select(state, IDLE, 0) if active is None else select(state, active, active.holding & everyone)
+ if concerned: return place, concerned
+return stop, None"""
+
+
+def usual_loop(
+    topic: TopicState, select: Selector, everyone: int, examples: Sequence[DeviceState]
+) -> UsualLoop:
+    """Does what `Triggers.take` does with messages that are like their device's last, and concern no trigger."""
+    code, keeps = Code(), topic.keeps_values
+    source = _USUAL_LOOP.format(
+        read="\n  ".join(row_lines(code, topic, examples)[0]),
+        has_other_keys=" or tuple(payload) != state.keys" * keeps,
+        keep_previous=f"{code.name(topic.keep_previous)}(state, row, absent)" * bool(topic.with_previous),
+        keep_values="state.values = payload" * keeps,
+    )
+    known = {"select": select, "everyone": everyone, "take_step": take_step, "IDLE": IDLE, "NEVER": NEVER}
+    arguments = "start, stop, due, payloads, devices, times, arrivals, origin, get, by_device, touch"
+    return code.function(arguments, source.splitlines(), known)
 
 
 def plain_sampler(topic: TopicState, all_series: Sequence[Any]) -> Selector:

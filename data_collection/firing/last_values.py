@@ -165,12 +165,11 @@ class TopicState:
         """A message that is not late. Returns whether it is the first to carry one of the fields."""
         row, absent = self.read_row(payload, state.row)
         if self.with_previous:
-            self._keep_previous(state, row, absent)
+            self.keep_previous(state, row, absent)
         is_first = absent != state.absent and _restamp(state, absent)
-        if step := time - state.time:
-            if step >> 1 > state.step:
-                _note_gap(state, time)
-            state.time, state.anchor, state.step = time, now, step
+        if time != state.time:
+            take_step(state, time)
+            state.time, state.anchor = time, now
         state.row, state.received, state.origin, state.behind = row, now, origin, None
         if self.keeps_values:
             if tuple(payload) == state.keys:
@@ -198,7 +197,7 @@ class TopicState:
                 self._key_sets.clear()
             state.keys = self._key_sets.setdefault(keys := tuple(values), keys)
 
-    def _keep_previous(self, state: DeviceState, row: Row, absent: int) -> None:
+    def keep_previous(self, state: DeviceState, row: Row, absent: int) -> None:
         previous = state.previous = state.previous or {}
         for place in self.with_previous:
             old, stamp = state.row[place], state.stamp(place) if state.absent else state
@@ -297,10 +296,13 @@ def _restamp(state: DeviceState, absent: int) -> bool:
     return is_first
 
 
-def _note_gap(state: DeviceState, time: int) -> None:
-    start, end = state.gap or (EARLIEST, EARLIEST)
-    if 4 * (time - state.time) > end - start or time - end > DAY:
-        state.gap = state.time, time
+def take_step(state: DeviceState, time: int) -> None:
+    """Before its time moves on. Notes its pace, and a gap that is long for it."""
+    before, state.step = state.step, time - state.time
+    if state.step >> 1 > before:
+        start, end = state.gap or (EARLIEST, EARLIEST)
+        if 4 * state.step > end - start or time - end > DAY:
+            state.gap = state.time, time
 
 
 def _saved(stamp: Stamp) -> list[Any]:

@@ -75,7 +75,7 @@ class Series:
 
 
 class Samples:
-    """All series, and their stored form: a snapshot and the journal since, until that is the larger of the two."""
+    """All series, and their stored form: a snapshot, and the journal since until that is four times as long."""
 
     def __init__(self) -> None:
         self.by_key: dict[str, Series] = {}
@@ -132,7 +132,7 @@ class Samples:
         for key, series in self.by_key.items():
             count, snapshot, rest = self._stored.get(key, (0, 0, 0))
             rest += len(series.journal) // 3 + _RECORD_COST * bool(series.journal)
-            if series.is_edited or rest > 2 * snapshot + SAMPLES_IN_A_RECORD // 5:
+            if series.is_edited or rest > 4 * snapshot + SAMPLES_IN_A_RECORD // 5:
                 changes |= dict.fromkeys(f"{key} {number}" for number in range(count))
                 records = list(_snapshot(series))
                 changes |= {f"{key} {number}": record for number, record in enumerate(records)}

@@ -56,6 +56,7 @@ class TopicTriggers:
         # With a device field, a message that names none is rejected.
         may_name_none = not topic.has_devices or topic.keyed_by == SERIES or topic.settings is EVENTS_SETTINGS
         self.fans_out = may_name_none and any(trigger.fans_out for trigger in triggers)
+        self.usual_loop: fast_path.UsualLoop = lambda start, *rest: (start, None)
         self._seen, self._rewritten_at = 0, 0
 
     def ready_for(self, count: int) -> Selector:
@@ -75,6 +76,8 @@ class TopicTriggers:
             self.topic.read_row = (
                 row_reader(self.topic, examples) if self.is_fast else self.topic.read_plainly
             )
+            if self.is_fast:
+                self.usual_loop = fast_path.usual_loop(self.topic, self._select, self.all, examples)
             self._rewritten_at = max(16 * self._seen, MESSAGES_PER_TRIGGER * max(1, len(self.triggers)))
         self._seen += count
         return self._select
@@ -194,31 +197,33 @@ class Triggers:
         is_point = bool(batch.series and not (batch.derived or batch.series[0].distinct))
         of_batch = origin, depth, is_point, batch.retained
         due = NEVER if depth else context.timers.next_due  # an event is part of what caused it
-        for place in range(start, stop):
+        columns = payloads, devices, times, arrivals, origin, states.get, by_device.get, touch
+        place = start - 1
+        while (place := place + 1) < stop:
+            place, concerned = triggers.usual_loop(place, stop, due, *columns)
+            if place == stop:
+                break
             device, time, now = devices[place], times[place], arrivals[place]
-            if now >= due and place > start:
-                return place
             state = states.get(device)
-            if (
-                state is None
-                or not state.time <= time <= now
-                or state.trusts_next
-                or (is_point and time == state.time)
-            ):
-                cause = Cause(topic, payloads[place], 0, min(time, now), *of_batch, None, now)
-                state = self._take_unusual(triggers, device, time, now, cause, counts)
-                time, due = cause.time, min(due, NEVER if depth else context.timers.next_due)
-                if state is None:
-                    return place + 1
-            active, concerned = by_device.get(device, IDLE), 0
-            if time >= state.due or (active.timed and active.timed & everyone):
-                active = self._run_due(triggers, state, payloads[place], time, now)
-                concerned = active.timed
-            if store(state, payloads[place], time, now, origin):
-                concerned |= triggers.silences
-            touch(state)
-            concerned |= select(state, active, active.holding and active.holding & everyone)
-            if concerned:
+            if concerned is None:
+                if now >= due and place > start:
+                    return place
+                is_next = state and state.time <= time <= now and not (is_point and time == state.time)
+                if state is None or not is_next or state.trusts_next:
+                    cause = Cause(topic, payloads[place], 0, min(time, now), *of_batch, None, now)
+                    state = self._take_unusual(triggers, device, time, now, cause, counts)
+                    time, due = cause.time, min(due, NEVER if depth else context.timers.next_due)
+                    if state is None:
+                        return place + 1
+                active, concerned = by_device.get(device, IDLE), 0
+                if time >= state.due or active.timed & everyone:
+                    active = self._run_due(triggers, state, payloads[place], time, now)
+                    concerned = active.timed
+                if store(state, payloads[place], time, now, origin):
+                    concerned |= triggers.silences
+                touch(state)
+                concerned |= select(state, active, active.holding & everyone)
+            if concerned and state:
                 cause = Cause(topic, payloads[place], state.absent, time, *of_batch, None, now)
                 for trigger in self._carried(concerned, cause):
                     trigger.on_message(device, time, now, cause)

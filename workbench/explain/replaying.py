@@ -172,7 +172,8 @@ class Replayer:
         wanted = min(first - WARM_UP_TIME, reach_back(self.rules, first, WARM_UP_MESSAGES))
         needed = NEVER
         if memory := memory_of(rule) + max(map(memory_of, self.around.triggers), default=0):
-            needed = first_arrival(self.rules, self.senders, max(EARLIEST, place.start - memory), self.budget)
+            since = max(EARLIEST, place.start - memory - rule.hold)  # a hold begins on a full window
+            needed = first_arrival(self.rules, self.senders, since, self.budget)
             wanted = max(EARLIEST, min(wanted, needed - WARM_UP_TIME))
         if any(name.startswith("since(") for one in rule.expressions for name in one.inputs):
             wanted = EARLIEST  # its last true sample may be any time ago
