@@ -21,6 +21,7 @@ from benchmarks import fleet_workload as fleet
 from benchmarks.cost import cost_of
 from benchmarks.running import cpu_by_part, megabytes, tidegate
 from cacher.engine import Engine, Rules
+from infrastructure.gc_tuning import expect_batches
 from infrastructure.times import MINUTE, SECOND
 from streams.rule import parse_stream
 from telemetry.messages import Batch
@@ -74,9 +75,8 @@ class Fleet:
         def watch() -> None:
             last, since = -1, time.perf_counter()
             while not is_over.wait(0.005):
-                if (
-                    position := self.ask("SELECT value FROM telemetry_counter WHERE name = 'history'")
-                ) != last:
+                position = self.ask("SELECT max(value) FROM telemetry_counter WHERE name = 'history'")
+                if position != last:
                     gaps.append(time.perf_counter() - since)
                     last, since = position, time.perf_counter()
 
@@ -118,18 +118,11 @@ def throughput() -> None:
             running.send(batches := running.batches(3, repeat(1000)))
             shares.append(rate(running, f"{triggers:,} rules, batches of 1,000", repeat(1000)))
             if triggers == 200:
-                rate(
-                    running,
-                    "200 rules, batches of 1 to 50",
-                    (chance.randint(1, 50) for _ in count()),
-                    turns=2,
-                )
+                small = (chance.randint(1, 50) for _ in count())
+                rate(running, "200 rules, batches of 1 to 50", small, turns=2)
                 events = running.ask("SELECT count(*) FROM data_collection_event")
-                print(
-                    f"{len(batches[0][3]) // 1000} bytes a message; {events:,} events; the cacher has",
-                    end=" ",
-                )
-                print(f"{megabytes(system, 'message_cacher'):.0f} MB")
+                size, memory = len(batches[0][3]) // 1000, megabytes(system, "message_cacher")
+                print(f"{size} bytes a message; {events:,} events; the cacher has {memory:.0f} MB")
     print(f"2,000 rules keep {shares[1] / shares[0]:.2f} of the speed of 200")
 
 
@@ -149,15 +142,8 @@ def changes() -> None:
         running.send(batches := running.batches(2, repeat(1000)))
         parsing = min(cost_of(parse_only, batches).seconds for _ in range(3)) / running.sent
         rules = orjson.loads(fleet.rules_file(299))
-        rules["triggers"].append(
-            {
-                "key": "now",
-                "variables": {"n": "/fleet/power.seq"},
-                "condition": "n < 0 or d == 'truck-00007'",
-                "fire": "once",
-            }
-        )
-        rules["triggers"][-1]["variables"]["d"] = "/fleet/power.device_id"
+        now = {"key": "now", "condition": "d == 'truck-00007'", "fire": "once"}
+        rules["triggers"].append(now | {"variables": {"d": "/fleet/power.device_id"}})
         started = time.perf_counter()
         apply(orjson.dumps(rules).decode())
         while not running.ask("SELECT count(*) FROM data_collection_event WHERE trigger_key = 'now'"):
@@ -218,13 +204,8 @@ def large() -> None:
 
 def topics() -> None:
     def learn(topics: int) -> None:
-        engine = Engine(
-            Rules(
-                streams=(
-                    parse_stream('CREATE STREAM s INTO "/s" ON SELECT mean(v) FROM "/m" GROUP BY time(1m)'),
-                )
-            )
-        )
+        stream = parse_stream('CREATE STREAM s INTO "/s" ON SELECT mean(v) FROM "/m" GROUP BY time(1m)')
+        engine = Engine(Rules(streams=(stream,)))
         for n in range(topics):
             engine.feed(Batch(f"/t{n}", [{"device": "a", "v": 1}], n * SECOND))
 
@@ -233,5 +214,6 @@ def topics() -> None:
 
 
 if __name__ == "__main__":
+    expect_batches()  # as the cacher does; parsing alone would otherwise pay for collections
     for name in sys.argv[1:] or ["throughput", "changes", "large", "topics"]:
         globals()[name]()
