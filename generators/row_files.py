@@ -4,7 +4,7 @@ import io
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, takewhile
@@ -77,7 +77,10 @@ def _sink_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     rows = register_io_source(source, schema=first.schema)
     with ThreadPoolExecutor(1) as writer:  # inside Polars, the main thread would never hear of a signal
         try:
-            writer.submit(rows.sink_parquet, file, row_group_size=ROWS_A_GROUP).result()
+            writing = writer.submit(rows.sink_parquet, file, row_group_size=ROWS_A_GROUP)
+            while wait([writing], 0.1).not_done:  # a signal that another thread takes wakes no wait
+                pass
+            writing.result()
         finally:
             stopped.set()
     if failures:

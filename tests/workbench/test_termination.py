@@ -65,6 +65,7 @@ def test_a_terminated_generate_leaves_the_older_file_and_nothing_else(system, tm
     system.environment["TMPDIR"] = str(out)
     process = system.start("generate", "t.sql", "--limit", 10**11, "--output", out / name)
     wait_until(lambda: any(file.stat().st_size > 100 for file in out.glob("*")), "some rows")
-    process.terminate()
+    threads = sorted(map(int, os.listdir(f"/proc/{process.pid}/task")))
+    os.kill(threads[:2][-1], signal.SIGTERM)  # the system may give a signal to any thread
     process.wait(20)
     assert [(file.name, file.read_text()) for file in out.iterdir()] == [(name, "older")]
