@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Collection, Mapping
 
-from data_collection.trigger_rule import TriggerRule
+from data_collection.trigger_rule import EXPRESSIONS, TriggerRule
 from infrastructure.errors import InputError
 from telemetry.expressions.inputs import inputs_of
 
@@ -13,7 +13,7 @@ MAY_BE_PITFALL = "[&|^~]"  # a pattern that narrows a search of stored condition
 def pitfalls_of(rule: TriggerRule) -> list[InputError]:
     return [
         InputError(f'trigger "{rule.key}" {expression.pitfall}', setting)
-        for setting in ("condition", "clear", "expect")
+        for setting in EXPRESSIONS
         if (expression := getattr(rule, setting)) and expression.pitfall
     ]
 

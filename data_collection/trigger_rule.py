@@ -14,6 +14,7 @@ from telemetry.fields import FieldRef, parse_field_ref
 
 EVERY = "every"
 ONCE = "once"
+EXPRESSIONS = ("condition", "clear", "expect")
 DURATIONS = ("hold", "clear_hold", "cooldown", "silence", "within", "max_age")
 MAX_COUNT = 10_000
 _NOT_WITH = {

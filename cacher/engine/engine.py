@@ -209,7 +209,7 @@ class Engine:
             else:  # an event may open a window, so with a stream on events each moment is taken by itself
                 due = arrivals[start] + 1 if windows.watches(EVENTS_TOPIC) else windows.next_due
                 stop, rows = max(start + 1, bisect_left(arrivals, due, start)), []
-            watched = {name for name in {row.topic for row in rows} if self._has_triggers(name)}
+            watched = self._watched_topics(rows)
             for row in [row for row in rows if row.topic in watched] if watched else ():
                 yield from self._evaluate(topic, batch, start, row.position)
                 yield from self._take_rows([row])
@@ -257,7 +257,7 @@ class Engine:
         self.clock = max(self.clock, until)
 
     def _take_rows(self, rows: list[Row], depth: int = 0) -> Steps:
-        watched = {name for name in {row.topic for row in rows} if self._has_triggers(name)}
+        watched = self._watched_topics(rows)
         # No trigger sees the order of the others, and few batches are cheaper.
         rows = sorted(rows, key=lambda row: "" if row.topic in watched else row.topic)
         for (name, origin), group in groupby(rows, attrgetter("topic", "origin")):
@@ -329,6 +329,9 @@ class Engine:
             self.rules.streams, {one.settings.name: one.settings for one in sources if one}
         )
         self.actions.publishes = self._has_triggers(EVENTS_TOPIC) or self.windows.watches(EVENTS_TOPIC)
+
+    def _watched_topics(self, rows: list[Row]) -> set[str]:
+        return {name for name in {row.topic for row in rows} if self._has_triggers(name)}
 
     def _has_triggers(self, name: str) -> bool:
         topic = self.topics.by_key.get(pulsar_name(name))

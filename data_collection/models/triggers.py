@@ -13,7 +13,7 @@ from data_collection.models.requested_data import RequestedData
 from data_collection.models.trigger_parts import TriggerPartsField
 from data_collection.models.trigger_versions import TriggerVersion
 from data_collection.pitfalls import pitfalls_of, refuse_pitfalls
-from data_collection.trigger_rule import DURATIONS, EVERY, ONCE, TriggerRule, build_trigger
+from data_collection.trigger_rule import DURATIONS, EVERY, EXPRESSIONS, ONCE, TriggerRule, build_trigger
 from infrastructure.bulk import insert_rows
 from infrastructure.errors import InputError
 from infrastructure.models.validated import RuleModel, current_author
@@ -23,7 +23,6 @@ from telemetry.models.durations import DurationTextField
 from telemetry.models.zones import Zone, zone_needed_by
 
 SETTINGS = ("condition", "clear", "fire", "count", *DURATIONS, "expect", "match", "per")
-EXPRESSIONS = ("condition", "clear", "expect")
 PART_LISTS = ("condition_variables", "requested_dataset")
 
 # Sent with the new `versions`, and `earlier`, the definition that each trigger had before, by its id.

@@ -10,8 +10,14 @@ from django.core.exceptions import ValidationError
 
 from data_collection.admin.trigger_parts import read_header_lines
 from data_collection.models import EventType, RequestedData, Trigger
-from data_collection.models.triggers import EXPRESSIONS, SETTINGS
-from data_collection.trigger_rule import DURATIONS, TriggerRule, build_trigger, check_variable_name
+from data_collection.models.triggers import SETTINGS
+from data_collection.trigger_rule import (
+    DURATIONS,
+    EXPRESSIONS,
+    TriggerRule,
+    build_trigger,
+    check_variable_name,
+)
 from infrastructure.errors import InputError
 from infrastructure.storable import check_storable
 from infrastructure.times import parse_duration
