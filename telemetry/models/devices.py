@@ -1,13 +1,19 @@
-from django.db import models
+import json
+from typing import Any, TypeVar
+
+from django.db import connection, models
+from django.db.models.expressions import RawSQL
 from django.dispatch import Signal
 
 from infrastructure.errors import InputError
 from infrastructure.models.validated import RuleModel
 from telemetry.devices import MAX_DEVICE_LENGTH, DeviceSettings, device_name
 from telemetry.topic_names import topic_name
+from telemetry.where import Where
 
 # Each receiver returns the attributes that its rules read, so that a column may spell one in another case.
 attributes_in_use = Signal()
+Rows = TypeVar("Rows", bound="models.QuerySet[Any, Any]")
 
 
 class Device(RuleModel):
@@ -52,3 +58,19 @@ def load_devices() -> tuple[DeviceSettings, ...]:
     return tuple(
         DeviceSettings(name, values, tuple(topics), retired) for name, values, topics, retired in rows
     )
+
+
+def devices_where(where: Where) -> list[str]:
+    """The names of the listed devices that match."""
+    rows = Device.objects.order_by().values_list("name", "attributes")
+    return [name for name, attributes in rows if where.matches(attributes)]
+
+
+def filter_where(rows: Rows, where: Where, column: str = "device") -> Rows:
+    """The rows whose `column` names a device that matches. An empty choice leaves them all."""
+    if not where:
+        return rows
+    # As one parameter, since a site may have more devices than a query may have parameters.
+    each = "json_each(%s)" if connection.vendor == "sqlite" else "json_array_elements_text(%s::json)"
+    names = RawSQL(f"SELECT value FROM {each}", [json.dumps(devices_where(where))])
+    return rows.filter(**{f"{column}__in": names})
