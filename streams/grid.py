@@ -1,14 +1,12 @@
 """Where the windows of `GROUP BY time()` start and end, in UTC or in the zone of `tz()`."""
 
-from bisect import bisect_left
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from infrastructure.time_zones import first_reached, utc_offset
 from infrastructure.times import HOUR, SECOND
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ONE_SECOND = timedelta(seconds=1)
 
 
@@ -22,12 +20,12 @@ class Grid:
 
     def start(self, number: int) -> int:
         local = number * self.length + self.offset
-        return _first_reached(self.zone, local) if self.zone else local
+        return first_reached(self.zone, local) if self.zone else local
 
     def number(self, time: int) -> int:
         if not self.zone:
             return (time - self.offset) // self.length
-        number = (time + _utc_offset(self.zone, time // SECOND) * SECOND - self.offset) // self.length
+        number = (time + utc_offset(self.zone, time // SECOND) * SECOND - self.offset) // self.length
         while self.start(number + 1) <= time:  # the clock was put back across a border
             number += 1
         return number
@@ -47,21 +45,3 @@ def grid_of(length: int, offset: int, timezone: str | None) -> Grid:
     any_day = datetime(2026, 1, 1, tzinfo=zone)  # a fixed one, so that windows never move
     standard = (any_day.utcoffset() or timedelta()) - (any_day.dst() or timedelta())
     return Grid(length, (offset - standard // _ONE_SECOND * SECOND) % length)
-
-
-@lru_cache(maxsize=1024)
-def _utc_offset(zone: ZoneInfo, second: int) -> int:
-    return ((_EPOCH + second * _ONE_SECOND).astimezone(zone).utcoffset() or timedelta()) // _ONE_SECOND
-
-
-@lru_cache(maxsize=1024)
-def _first_reached(zone: ZoneInfo, local: int) -> int:
-    second = local // SECOND
-    clock = _EPOCH + second * _ONE_SECOND
-    before, after = (
-        (clock.replace(tzinfo=zone, fold=fold).utcoffset() or timedelta()) // _ONE_SECOND for fold in (0, 1)
-    )
-    if after <= before:
-        return local - before * SECOND
-    around = range(second - after, second - before + 1)  # the clock skips this time: find when it jumps
-    return around[bisect_left(around, after, key=lambda moment: _utc_offset(zone, moment))] * SECOND

@@ -1,9 +1,9 @@
-"""The API of topics, devices, zones and rejected messages."""
+"""The API of topics, devices, zones, schedules and rejected messages."""
 
 from rest_framework import serializers, viewsets
 
 from infrastructure.api.validated import NanosecondsField, ValidatedSerializer, ValidatedViewSet
-from telemetry.models import Device, RejectedMessage, Topic, Zone
+from telemetry.models import Device, RejectedMessage, Schedule, Topic, Zone
 from telemetry.topics import ODDITIES
 
 
@@ -48,6 +48,18 @@ class ZoneSerializer(ValidatedSerializer):
 class ZoneViewSet(ValidatedViewSet):
     queryset = Zone.objects.all()
     serializer_class = ZoneSerializer
+    filterset_fields = ["name"]
+
+
+class ScheduleSerializer(ValidatedSerializer):
+    class Meta:
+        model = Schedule
+        fields = ["id", "url", "name", "timezone", "times"]
+
+
+class ScheduleViewSet(ValidatedViewSet):
+    queryset = Schedule.objects.all()
+    serializer_class = ScheduleSerializer
     filterset_fields = ["name"]
 
 

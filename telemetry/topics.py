@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
-from infrastructure.errors import InputError, suggestion
+from infrastructure.errors import InputError
+from infrastructure.time_zones import read_time_zone
 from infrastructure.times import TIME_UNITS
 from telemetry.fields import path_steps
 from telemetry.reading.clocks import time_fields_in
@@ -35,11 +36,7 @@ class TopicSettings:
     zone: ZoneInfo = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        try:
-            object.__setattr__(self, "zone", ZoneInfo(self.timezone or "UTC"))
-        except (KeyError, ValueError, OSError):
-            hint = suggestion(self.timezone, available_timezones())
-            raise InputError(f'"{self.timezone}" is not a time zone.{hint}', "timezone") from None
+        object.__setattr__(self, "zone", read_time_zone(self.timezone or "UTC"))
         if self.time_unit and self.time_unit not in TIME_UNITS:
             raise InputError(f'"{self.time_unit}" is not a unit of time. Use s, ms, us or ns.', "time_unit")
 

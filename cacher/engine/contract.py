@@ -11,6 +11,7 @@ from streams.effects import StreamEffects
 from streams.rule import StreamRule
 from telemetry.devices import DeviceSettings
 from telemetry.messages import Batch, OutageMark, Rejection
+from telemetry.schedules import ScheduleTimes
 from telemetry.topics import TopicCounts, TopicSettings
 from telemetry.zones import ZoneShape
 
@@ -28,6 +29,7 @@ class Rules:
     devices: tuple[DeviceSettings, ...] = ()
     zones: tuple[ZoneShape, ...] = ()
     streams: tuple[StreamRule, ...] = ()
+    schedules: tuple[ScheduleTimes, ...] = ()
 
 
 @dataclass(slots=True)

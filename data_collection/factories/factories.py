@@ -10,7 +10,7 @@ from factory.django import DjangoModelFactory
 
 from data_collection import models
 from data_collection.notifications.models import Mute, Notification
-from telemetry.models import Device, Topic, Zone
+from telemetry.models import Device, Schedule, Topic, Zone
 
 
 class ValidatedFactory(DjangoModelFactory):
@@ -67,6 +67,15 @@ class ZoneFactory(ValidatedFactory):
             [round(self.lon + x * self.radius, 7), round(self.lat + y * self.radius, 7)] for x, y in corners
         ]
         return {"type": "Polygon", "coordinates": [ring]}
+
+
+class ScheduleFactory(ValidatedFactory):
+    class Meta:
+        model = Schedule
+
+    name = factory.Sequence(lambda n: f"schedule-{n}")
+    timezone = "UTC"
+    times = factory.LazyFunction(lambda: ["Mon-Fri 08:00-17:00"])
 
 
 class ConditionVariableFactory(ValidatedFactory):

@@ -20,7 +20,8 @@ from infrastructure.models.validated import RuleModel, current_author
 from telemetry.fields import FieldRef
 from telemetry.models.devices import attributes_in_use
 from telemetry.models.durations import DurationTextField
-from telemetry.models.zones import Zone, zone_needed_by
+from telemetry.models.named import named_by
+from telemetry.models.zones import Zone
 
 SETTINGS = ("condition", "clear", "fire", "count", *DURATIONS, "expect", "match", "per")
 PART_LISTS = ("condition_variables", "requested_dataset")
@@ -296,7 +297,7 @@ def _attributes_grouped_by(**_: Any) -> list[str]:
     return list(Trigger.objects.exclude(per="").values_list("per", flat=True))
 
 
-@receiver(zone_needed_by)
+@receiver(named_by, sender=Zone)
 def _triggers_using_zone(name: str, **_: Any) -> list[str]:
     users = []
     zones = {name, *Zone.objects.values_list("name", flat=True)}

@@ -1,3 +1,3 @@
-from telemetry.admin import devices, topics
+from telemetry.admin import devices, schedules, topics
 
-__all__ = ["devices", "topics"]
+__all__ = ["devices", "schedules", "topics"]

@@ -24,6 +24,7 @@ ROWS = {
     "topics": {"name": "/m"},
     "devices": {"name": "d"},
     "zones": {"name": "yard", "geojson": SQUARE},
+    "schedules": {"name": "office", "timezone": "Europe/Oslo", "times": ["Mon-Fri 08:00-17:00"]},
     "event_types": {"name": "hot"},
     "condition_variables": {"name": "a", "variable": "a : /m.a"},
     "requested_data": {"name": "r", "destination_url": "$EVENT$", "payload": {"a": "/m.a"}},

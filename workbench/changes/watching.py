@@ -33,6 +33,7 @@ WATCHED = {
     "notifications.mute": {"device", "until"},
     "streams.stream": {"statement", "is_active"},
     "telemetry.device": {"name", "attributes", "expected_on", "retired"},
+    "telemetry.schedule": {"name", "timezone", "times"},
     "telemetry.topic": {
         "name",
         "device_field",

@@ -12,7 +12,7 @@ from streams.loading import load_streams
 from telemetry.history.models import Kind, StoredChunk
 from telemetry.history.replay import replay
 from telemetry.messages import Batch, OutageMark
-from telemetry.models import Device, Topic, Zone
+from telemetry.models import Device, Schedule, Topic, Zone
 from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
 from telemetry.values import number_in
 from workbench.backtest.inputs import input_topics, topics_read
@@ -41,6 +41,7 @@ def rules_around(
         event_types=load_event_types(),
         devices=tuple(device.to_settings() for device in devices),
         zones=tuple(zone.to_shape() for zone in Zone.objects.all()),
+        schedules=tuple(schedule.to_times() for schedule in Schedule.objects.all()),
     )
 
 
