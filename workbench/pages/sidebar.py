@@ -43,6 +43,7 @@ GROUPS = {
         Item("Generators", "science", "generators.generator"),
         Item("Notifications", "campaign", "notifications.notification"),
         Item("Mutes", "notifications_off", "notifications.mute"),
+        Item("Schedules", "schedule", "telemetry.schedule"),
         Item("Zones", "pentagon", "telemetry.zone"),
         Item("MQTT brokers", "hub", "mqtt.broker"),
     ],
