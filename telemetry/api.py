@@ -1,10 +1,30 @@
 """The API of topics, devices, zones, schedules and rejected messages."""
 
+from typing import Any
+
+from django_filters import rest_framework as filters
 from rest_framework import serializers, viewsets
 
+from infrastructure.api.filters import YesNoFilter
 from infrastructure.api.validated import NanosecondsField, ValidatedSerializer, ValidatedViewSet
+from infrastructure.errors import InputError
 from telemetry.models import Device, RejectedMessage, Schedule, Topic, Zone
+from telemetry.models.devices import filter_where
 from telemetry.topics import ODDITIES
+from telemetry.where import Where
+
+
+class WhereFilter(filters.CharFilter):
+    """`?where=site:north`, on a column that names a device."""
+
+    def __init__(self, column: str) -> None:
+        super().__init__(column, label="Devices with these attributes, such as site:north,kind:pump.")
+
+    def filter(self, rows: Any, text: str) -> Any:
+        try:
+            return filter_where(rows, Where.parse(text), self.field_name)
+        except InputError as mistake:
+            raise mistake.under("where") from None
 
 
 class TopicSerializer(ValidatedSerializer):
@@ -33,10 +53,16 @@ class DeviceSerializer(ValidatedSerializer):
         fields = ["id", "url", "name", "attributes", "expected_on", "retired"]
 
 
+class DeviceFilter(filters.FilterSet):
+    name = filters.CharFilter()
+    retired = YesNoFilter()
+    where = WhereFilter("name")
+
+
 class DeviceViewSet(ValidatedViewSet):
     queryset = Device.objects.all()
     serializer_class = DeviceSerializer
-    filterset_fields = ["name", "retired"]
+    filterset_class = DeviceFilter
 
 
 class ZoneSerializer(ValidatedSerializer):
