@@ -20,7 +20,7 @@ from telemetry.cache.layout import Row
 from telemetry.deliveries import event_deliveries
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch, OutageMark, Rejection
-from telemetry.models import LastValues, Topic, Zone
+from telemetry.models import LastValues, Schedule, Topic, Zone
 from telemetry.models.devices import load_devices
 
 CacheUpdate = tuple[Iterator[Row], list[tuple[str, str]]]  # the last values written, and those removed
@@ -41,6 +41,7 @@ def load_rules() -> Rules:
         event_types=load_event_types(),
         devices=load_devices(),
         zones=tuple(zone.to_shape() for zone in Zone.objects.all()),
+        schedules=tuple(schedule.to_times() for schedule in Schedule.objects.all()),
         streams=load_streams(),
     )
 
