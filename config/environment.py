@@ -41,6 +41,14 @@ def public_url(given: str, host: str, port: int) -> str:
     return f"{url.scheme}://{url.netloc.lower()}"
 
 
+def tile_url(given: str) -> str:
+    url = given.strip()
+    has_place = "{z}" in url and "{x}" in url and ("{y}" in url or "{-y}" in url)
+    if url and not (has_place and _has_scheme(url, "http", "https")):
+        raise InputError("TIDEGATE_TILE_URL must look like https://tiles.example.org/{z}/{x}/{y}.png.")
+    return url
+
+
 def allowed_hosts(url: str, host: str, others: list[str]) -> list[str]:
     if host in EVERY_INTERFACE and url.startswith("http:"):
         return ["*"]  # devices reach it by addresses and names that it cannot know

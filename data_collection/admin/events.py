@@ -22,6 +22,7 @@ from infrastructure.admin.links import device_url
 from infrastructure.admin.validated import LongListAdmin, ValidatedAdmin, ValidatedForm, exact_filter
 from infrastructure.errors import InputError
 from infrastructure.times import SECOND, format_duration, parse_time, to_datetime
+from infrastructure.user_zone import TYPED, as_typed
 
 # Two people may have one event's page open. Neither's note is lost when the other saves.
 
@@ -58,9 +59,13 @@ class AcknowledgedFilter(admin.SimpleListFilter):
 
 
 class SinceFilter(TextFilter):
-    title = "time: from (UTC, as 2026-01-05 10:00)"
+    title = "time: from (as 2026-01-05 10:00)"
     parameter_name = "since"
     method = "fired_since"
+
+    def choices(self, changelist: Any) -> Any:
+        name = TYPED + self.parameter_name
+        yield {"form": self.form_class(name, f"By {self.title}", data={name: as_typed(self.value() or "")})}
 
     def queryset(self, request: HttpRequest, events: Any) -> Any:
         try:
@@ -223,7 +228,7 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
     def acknowledged(self, event: Event) -> str:
         if not event.acknowledged_at:
             return NOTHING
-        return format_html("{} UTC, by {}", moment(event.acknowledged_at), event.acknowledged_by)
+        return format_html("{}, by {}", moment(event.acknowledged_at), event.acknowledged_by)
 
     def explanation(self, event: Event) -> str:
         return link(reverse("explain-event", args=[event.pk]), "The event's page")

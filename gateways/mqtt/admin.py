@@ -163,7 +163,6 @@ class BrokerAdmin(ValidatedAdmin):
     def problem(self, broker: Broker) -> str:
         return health_of(broker).problem or NOTHING
 
-    @admin.display(description="Connected since (UTC)")
     def connected_since(self, broker: Broker) -> str:
         return moment(broker.session.connected_since if self.state(broker) == "connected" else None)
 

@@ -11,7 +11,7 @@ from generators.models import Generator
 from generators.preview import Preview
 from infrastructure.admin.display import code
 from infrastructure.errors import InputError
-from infrastructure.times import to_iso
+from infrastructure.user_zone import local_time
 from infrastructure.value_text import value_text
 from telemetry.messages import Payload
 
@@ -33,8 +33,8 @@ def run_panel(generator: Generator) -> dict[str, Any]:
     panel: dict[str, Any] = {"generator": generator, "status": status, "colour": STATUS_COLOURS.get(status)}
     panel["run"] = generator.run
     lines = generator.log.order_by("-id")[:ROWS_SHOWN]
-    log = [[f"{line.time:%Y-%m-%d %H:%M:%S}", line.level, line.message] for line in lines]
-    panel["grids"] = [Grid("Log", ["Time (UTC)", "Level", "Message"], log, "newest first")] if log else []
+    log = [[local_time(line.time), line.level, line.message] for line in lines]
+    panel["grids"] = [Grid("Log", ["Time", "Level", "Message"], log, "newest first")] if log else []
     try:
         config = generator.definition().config
     except InputError as mistake:
@@ -58,8 +58,8 @@ def _keyed_grids(generator: Generator, table: Table) -> list[Grid]:
         ),
         Grid(
             f"Changes to {table.name}",
-            ["Time (UTC)", "Change", *columns],
-            [[f"{one.time:%H:%M:%S}", one.change, *_cells(one.row, columns)] for one in changes],
+            ["Time", "Change", *columns],
+            [[local_time(one.time)[11:], one.change, *_cells(one.row, columns)] for one in changes],
             "newest first",
         ),
     ]
@@ -70,8 +70,8 @@ def preview_grids(preview: Preview) -> list[Grid]:
     for topic in dict.fromkeys(topic for _, topic, _ in preview.rows):
         rows = [(at, payload) for at, on, payload in preview.rows if on == topic]
         columns = list(dict.fromkeys(name for _, payload in rows for name in payload))[:COLUMNS_SHOWN]
-        cells = [[to_iso(at)[11:23].removesuffix("Z"), *_cells(payload, columns)] for at, payload in rows]
-        grids.append(Grid(topic, ["Sent (UTC)", *columns], cells))
+        cells = [[local_time(at, fraction=True)[11:23], *_cells(payload, columns)] for at, payload in rows]
+        grids.append(Grid(topic, ["Sent", *columns], cells))
     if preview.log:
         grids.append(
             Grid("Log", ["Level", "Message"], [[one.level, one.message] for one in preview.log[-ROWS_SHOWN:]])

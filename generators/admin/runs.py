@@ -11,6 +11,7 @@ from generators.admin.panels import STATUS_COLOURS, config_as_code
 from generators.models import LogEntry, Run
 from infrastructure.admin.display import NOTHING, brief, code, link, moment_of
 from infrastructure.admin.validated import ReadOnlyAdmin
+from infrastructure.user_zone import local_time
 
 _started, _ended = moment_of("started", "started"), moment_of("ended", "ended")
 
@@ -42,7 +43,7 @@ class RunAdmin(KeptAdmin):
 
     def config_version(self, run: Run) -> str:
         version = run.version
-        return f"{version.number}, saved {version.created:%Y-%m-%d %H:%M}" + (
+        return f"{version.number}, saved {local_time(version.created)}" + (
             version.author and f" by {version.author}"
         )
 

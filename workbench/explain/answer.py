@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from django.db.models import QuerySet
+from django.utils.timezone import get_current_timezone_name
 
 from data_collection.models import Event, Trigger
 from data_collection.trigger_rule import EVERY, TriggerRule
@@ -112,9 +113,8 @@ def _moment(text: str, rule: TriggerRule, device: str | None, now: int) -> int:
     except InputError as mistake:
         raise mistake.under("at") from None
     if at > now + MINUTE:
-        raise InputError(
-            f"That is in the future. Times are in UTC, where it is {wording.moment(now)[:19]}.", "at"
-        )
+        there = f"Times are in {get_current_timezone_name()}, where it is {wording.moment(now)[:19]}."
+        raise InputError(f"That is in the future. {there}", "at")
     if at < 0:
         raise InputError("Give a time after 1970.", "at")
     return min(at, now)

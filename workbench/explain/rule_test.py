@@ -20,7 +20,6 @@ from telemetry.topic_names import pulsar_name
 from workbench.backtest.inputs import uses
 from workbench.backtest.running import run_backtest
 from workbench.explain.replaying import Trace
-from workbench.replay import wording
 from workbench.replay.scope import memory_of, with_triggers
 from workbench.rule_tests.reading import read_tests
 from workbench.rule_tests.writing import as_test_file
@@ -53,7 +52,7 @@ def rule_test_of(trace: Trace) -> str:
     ]
     kept = _fields_kept(trace)
     test: dict[str, Any] = {
-        "name": f"{trace.rule.key}{where}, around {wording.moment(trace.place.at)} UTC",
+        "name": f"{trace.rule.key}{where}, around {to_iso(trace.place.at)}",
         "rules": _rules(trace),
         "messages": [_message(message, kept[pulsar_name(message.topic)]) for message in messages],
         **({"outages": outages} if outages else {}),

@@ -9,7 +9,8 @@ from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 
 from data_collection.trigger_rule import EVERY, TriggerRule
-from infrastructure.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, to_iso
+from infrastructure.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND
+from infrastructure.user_zone import local_time
 from infrastructure.value_text import value_text
 from telemetry.expressions import Expression, Input, Kind
 
@@ -58,9 +59,9 @@ def length(span: int) -> str:
 
 
 def moment(time: int, near: int | None = None) -> str:
-    """Without its date, if that is the date of `near`."""
-    day, clock = to_iso(time - time % MILLISECOND).removesuffix("Z").split("T")
-    return clock if near is not None and near // DAY == time // DAY else f"{day} {clock}"
+    """In the user's zone on a page, and elsewhere in UTC. Without its date, if that is the date of `near`."""
+    day, clock = local_time(time - time % MILLISECOND, fraction=True).split()
+    return clock if near is not None and local_time(near).startswith(day) else f"{day} {clock}"
 
 
 def value(shown: Any) -> str:

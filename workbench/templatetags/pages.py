@@ -17,7 +17,8 @@ from django.utils.text import Truncator
 
 from infrastructure.admin import links
 from infrastructure.home import demo_home
-from infrastructure.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, from_datetime, to_datetime, to_iso
+from infrastructure.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, from_datetime, to_iso
+from infrastructure.user_zone import as_typed, local_time
 from infrastructure.value_text import pairs_text, value_text
 from telemetry.expressions.functions import FUNCTIONS, Kind
 from telemetry.models import Zone
@@ -29,6 +30,8 @@ from workbench.pages.timeline import TONES
 register = template.Library()
 register.filter(links.topic_url)
 register.filter(links.device_url)
+register.filter("clock", local_time)
+register.filter(as_typed)
 register.simple_tag(links.page_url)
 
 _UNITS = ((2 * DAY, DAY, "days"), (2 * HOUR, HOUR, "h"), (2 * MINUTE, MINUTE, "min"), (SECOND, SECOND, "s"))
@@ -53,13 +56,8 @@ def age(moment: int | datetime | None) -> str:
     if abs(since) < SECOND:
         words = "just now"
     return format_html(
-        '<time class="tg-nowrap" datetime="{}" title="{} UTC">{}</time>', to_iso(at), clock(at), words
+        '<time class="tg-nowrap" datetime="{}" title="{}">{}</time>', to_iso(at), local_time(at), words
     )
-
-
-@register.filter
-def clock(moment: int) -> str:
-    return f"{to_datetime(moment):%Y-%m-%d %H:%M:%S}"
 
 
 @register.filter

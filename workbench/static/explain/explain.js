@@ -6,6 +6,6 @@ document.addEventListener("chart:pick", ({ target, detail }) => {
   if (!question || isTouch) return;
   const { start, end } = target.closest(".tg-chart").dataset;
   const url = new URL(question, location.href);
-  url.searchParams.set("at", detail.at.slice(0, end - start > 60000 ? 19 : 23).replace("T", " "));
+  url.searchParams.set("at", detail.at.slice(0, end - start > 60000 ? 19 : 23) + "Z");
   location.assign(url);
 });

@@ -1,0 +1,33 @@
+// Tells the server the user's time zone: the browser's own, unless another was chosen at the top of a page.
+(() => {
+  const NAME = "tidegate_zone";
+  const own = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const told = () => document.cookie.match(`(?:^|; )${NAME}=([^;]*)`)?.[1];
+
+  // Whether that is news to the server.
+  function tell() {
+    const before = told();
+    document.cookie = `${NAME}=${localStorage.getItem(NAME) ?? own}; path=/admin/; max-age=31536000; samesite=lax`;
+    return told() !== before;
+  }
+
+  const isNews = tell();
+  document.addEventListener("DOMContentLoaded", () => {
+    const choice = document.querySelector("select[data-zone]");
+    if (!choice) return;
+    if (isNews && choice.dataset.zone !== told() && "mayReload" in choice.dataset) return location.reload();
+    const offer = () => {
+      if (choice.length) return;
+      const zones = new Set(["UTC", ...Intl.supportedValuesOf("timeZone")]);
+      choice.append(new Option(`This browser's (${own})`, ""), ...[...zones].map((zone) => new Option(zone)));
+      choice.value = localStorage.getItem(NAME) ?? "";
+    };
+    for (const name of ["pointerenter", "focus"]) choice.addEventListener(name, offer);
+    choice.addEventListener("change", () => {
+      if (choice.value) localStorage.setItem(NAME, choice.value);
+      else localStorage.removeItem(NAME);
+      tell();
+      location.reload();
+    });
+  });
+})();
