@@ -18,6 +18,8 @@ LISTEN_PORT = environment.port(os.getenv("TIDEGATE_LISTEN_PORT") or "8000")
 TIDEGATE_URL = environment.public_url(os.getenv("TIDEGATE_URL", ""), LISTEN_HOST, LISTEN_PORT)
 PULSAR_URL = os.getenv("PULSAR_URL", "")
 REDIS_URL = environment.redis_url(os.getenv("REDIS_URL", ""), os.getenv("TIDEGATE_REDIS_PASSWORD", ""))
+TILE_URL = environment.tile_url(os.getenv("TIDEGATE_TILE_URL", ""))
+TILE_CREDIT = os.getenv("TIDEGATE_TILE_CREDIT", "")
 DATABASES = {"default": environment.database(os.getenv("DATABASE_URL", ""), TIDEGATE_HOME)}
 WEB_THREADS = 32  # in each web process; --threads sets it
 WEB_MAX_STALL_SECONDS = 30  # for a request's headers, and then for each part of its body
@@ -87,6 +89,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "infrastructure.user_zone.show_pages_in_user_zone",
 ]
 TEMPLATES = [
     {
@@ -123,6 +126,7 @@ UNFOLD = {
         }
     },
     "STYLES": [f"{STATIC_URL}pages/admin.css"],
+    "SCRIPTS": [f"{STATIC_URL}pages/zone.js"],
     "SIDEBAR": {"navigation": "workbench.pages.sidebar.navigation"},
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}workbench/icon.svg"}],
 }
