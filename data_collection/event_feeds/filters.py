@@ -15,6 +15,7 @@ from infrastructure.api.filters import MomentFilter, YesNoFilter
 from infrastructure.errors import InputError
 from infrastructure.models.validated import read_id
 from infrastructure.storable import storable_text
+from telemetry.api import WhereFilter
 
 MAX_SEARCH_LENGTH = 200
 MAX_WORDS = 10
@@ -50,6 +51,7 @@ def _by_method(events: EventQuerySet, method: str, value: object) -> EventQueryS
 class EventFilter(filters.FilterSet):
     trigger = filters.CharFilter("trigger_key", label="A trigger's key.")
     device = filters.CharFilter(strip=False)
+    where = WhereFilter("device")
     event_type = filters.CharFilter("event_type__name", label="A type's name.")
     level = filters.ChoiceFilter("of_level", method=_by_method, choices=Level.choices)
     since = MomentFilter("fired_since", method=_by_method, label="Fired at or after this time.")
