@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 
 _KEY = re.compile(r"\w[\w.-]{0,99}")
+_SYNONYMS = {"avg": "mean", "average": "mean"}
 
 
 class InputError(Exception):
@@ -32,11 +33,34 @@ class NewerFormatError(InputError):
     """It stops the reader. To skip the data would lose what an upgrade can still read."""
 
 
-def suggestion(word: str, known: Iterable[str], cutoff: float = 0.5) -> str:
+def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence, with its leading space, that offers the nearest known word; empty if none is near."""
-    spellings = {name.casefold(): name for name in known}
-    nearest = get_close_matches(word.casefold(), spellings, n=1, cutoff=cutoff)
-    return f' Did you mean "{spellings[nearest[0]]}"?' if nearest else ""
+    typed, spellings = word.casefold(), {name.casefold(): name for name in known}
+    for meant in (typed, _SYNONYMS.get(typed)):
+        if meant and (near := [name for name in spellings if _is_near(meant, name)]):
+            nearest = max(near, key=lambda name: SequenceMatcher(None, name, meant).ratio())
+            return f' Did you mean "{spellings[nearest]}"?'
+    return ""
+
+
+def _is_near(word: str, name: str) -> bool:
+    """Whether the one is a slip for the other, a short form of it, or a whole part of it."""
+    short, long = sorted((word, name), key=len)
+    if len(short) == len(long) > 2 and (
+        sum(map(str.__ne__, word, name)) == 1 or sorted(word) == sorted(name)
+    ):
+        return True
+    if len(short) > 2 and f" {_words(short)} " in f" {_words(long)} ":
+        return True
+    stem = short[:-1] if len(short) > 3 else short  # so that volts is near voltage
+    if stem and long.startswith(stem) and 2 * len(short) >= len(long):
+        return True
+    letters = SequenceMatcher(None, name, word)
+    return all(share() > 0.75 for share in (letters.real_quick_ratio, letters.quick_ratio, letters.ratio))
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", name))
 
 
 def check_key(key: object) -> None:

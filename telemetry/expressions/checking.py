@@ -209,7 +209,7 @@ class Checker:
         if (name := node.id) in FUNCTIONS:
             return FUNCTIONS[name]
         meant = f"{name}_over" if f"{name}_over" in FUNCTIONS else name
-        hint = suggestion(meant, FUNCTIONS, cutoff=0.75) if len(name) > 2 else ""
+        hint = suggestion(meant, FUNCTIONS) if len(name) > 2 else ""
         known = ", ".join(FUNCTIONS)
         raise self._mistake(node, f'calls "{name}", which is not a function.{hint} There are: {known}.')
 

@@ -36,7 +36,7 @@ def test_the_editors_help_has_every_function():
         ("mean", "mean_over"),
         ("Sin", "sin"),
         ("stdev_over", "stddev_over"),
-        ("avg", ""),
+        ("avg", "mean_over"),
         ("ln", ""),
     ],
 )
