@@ -93,7 +93,7 @@ class GeneratorAdmin(ValidatedAdmin):
 
     def preview_view(self, request: HttpRequest, pk: int | None = None) -> HttpResponse:
         """Of the form as it is posted, or with a GET of what is stored."""
-        stored = None if pk is None else get_object_or_404(Generator, pk=pk)
+        stored = Generator.objects.filter(pk=pk or 0).first()
         may_edit = self.has_change_permission if stored else self.has_add_permission
         if not (may_edit if request.method == "POST" else self.has_view_permission)(request):
             raise PermissionDenied
@@ -109,7 +109,8 @@ class GeneratorAdmin(ValidatedAdmin):
         if generator is None:
             raise Http404
         try:
-            return render(request, "generators/preview.html", {"grids": preview_grids(generator.preview())})
+            context = {"grids": preview_grids(generator.preview()), "seed": generator.definition().seed}
+            return render(request, "generators/preview.html", context)
         except InputError as mistake:
             return render(request, "generators/preview.html", {"mistakes": [mistake.message]})
 
@@ -152,7 +153,7 @@ class GeneratorAdmin(ValidatedAdmin):
         return generator is not None and not self.has_change_permission(request, generator)
 
     def _form(self, request: HttpRequest, generator: Generator | None) -> Any:
-        kind = generator.kind if generator else request.GET.get("kind", "")
+        kind = generator.kind if generator else request.GET.get("kind") or request.POST.get("kind", "")
         if kind not in KINDS:
             raise Http404("There is no such kind of generator.")
         form = resolve_name(KINDS[kind].form)

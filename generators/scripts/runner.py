@@ -3,7 +3,7 @@
 import time
 from base64 import b64decode, b64encode
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import zstandard
@@ -14,13 +14,14 @@ from generators.scripts.host import Host
 from generators.scripts.outline import Script
 from generators.scripts.sandbox import Sandbox, ScriptError
 from generators.settings import shown
-from infrastructure.errors import InputError
+from infrastructure.errors import InputError, suggestion
 from infrastructure.times import MAX_DURATION, MILLISECOND, NEVER, SECOND, to_iso
 
 ERROR_CHANNEL = "error"
 ERRORS_IN_A_ROW = 10
 CALLS_AT_ONE_TIME = 100_000
 MAX_STATE_SIZE = 2 * 2**20  # compressed; a live run writes it at each step
+MAX_UNDECLARED_LOGGED = 20
 _SECONDS_A_STEP = 1
 _BYTES_A_STEP = 4 * 2**20
 
@@ -31,6 +32,7 @@ class Progress:
     delay: int = SECOND  # the last that it gave, for when it fails to give one
     errors: int = 0  # calls in a row
     standing: int = 0  # calls in a row with no delay
+    undeclared: list[str] = field(default_factory=list)  # the channels that the log has warned of
 
 
 class ScriptRunner(Runner):
@@ -96,12 +98,20 @@ class ScriptRunner(Runner):
                     step, self._channels[channel], data if type(data) is dict else {"value": data}, at
                 )
             else:
-                step.counts["dropped for an undeclared channel"] += 1
+                self._drop(step, at, channel[:100])
         for error in errors:
             step.log.append(LogLine(at, "ERROR", str(error)))
             self._send_error(step, at, error)
         step.pause = self._advance(delay, errors)
         return len(items) + len(errors)
+
+    def _drop(self, step: Step, at: int, channel: str) -> None:
+        step.counts["dropped for an undeclared channel"] += 1
+        logged = self._progress.undeclared
+        if channel not in logged and len(logged) < MAX_UNDECLARED_LOGGED:
+            logged.append(channel)
+            hint = suggestion(channel, self._channels) or " Add it to the channels."
+            step.log.append(LogLine(at, "WARN", f'Data for the channel "{channel}" is dropped.{hint}'))
 
     def _prepare(self) -> None:
         if self._is_ready:

@@ -34,11 +34,23 @@ document.addEventListener("DOMContentLoaded", () => {
   async function showPreview() {
     const mine = ++newest;
     const html = await fetched("preview/", preview.dataset.editable ? { method: "POST", body: new FormData(form) } : {});
-    if (mine === newest) preview.innerHTML = html ?? "The preview could not be loaded. Reload the page.";
+    if (mine === newest) preview.innerHTML = html ?? "The preview could not be loaded. Check the connection, and that you are still logged in.";
+  }
+
+  // Any change but that of Autostart makes a new version, and a run is of one version.
+  const settings = () => JSON.stringify([...new FormData(form)]
+    .filter(([name]) => name !== "autostart" && name !== "csrfmiddlewaretoken")
+    .map(([name, value]) => [name, value.name ?? value]));
+  let asOpened;
+  function warnOfEnding() {
+    const status = panel?.querySelector("[data-status]").dataset.status;
+    const next = { running: "and starts a new one", paused: "which cannot be resumed then" }[status];
+    form.dataset.confirm = next && settings() !== asOpened ? `This change ends the current run, ${next}. Save?` : "";
   }
 
   function changed() {
     showWhatApplies();
+    warnOfEnding();
     clearTimeout(timer);
     timer = setTimeout(showPreview, 500);
   }
@@ -59,6 +71,8 @@ document.addEventListener("DOMContentLoaded", () => {
     changed();
   });
   showWhatApplies();
+  if (!("refused" in preview.dataset)) asOpened = settings();
+  warnOfEnding();
   showPreview();
 
   async function followRun() {
@@ -66,6 +80,7 @@ document.addEventListener("DOMContentLoaded", () => {
     const isInUse = () => panel.matches(":focus-within, :active") || panel.contains(getSelection().anchorNode) && !getSelection().isCollapsed;
     const html = document.hidden || isInUse() ? null : await fetched("run/");
     if (html !== null && !isInUse()) panel.innerHTML = html;
+    warnOfEnding();
     setTimeout(followRun, 2000);
   }
   if (panel) setTimeout(followRun, 2000);
