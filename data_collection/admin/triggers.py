@@ -1,9 +1,11 @@
-from django.contrib import admin
+from typing import Any
+
+from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from unfold.decorators import display
 
-from data_collection.models import Trigger
+from data_collection.models import Event, Trigger
 from data_collection.trigger_rule import DURATIONS
 from infrastructure.admin.display import code, link_to_list
 from infrastructure.admin.validated import ValidatedAdmin
@@ -18,11 +20,20 @@ class TriggerAdmin(ValidatedAdmin):
     list_display = ["key", "rule", "event_type", "health", "events", "error_count"]
     list_filter = ["is_active", "event_type__level"]
     list_select_related = ["event_type"]
-    search_fields = ["key", "name", "condition", "expect"]
+    search_fields = ["key", "name", "condition", "clear", "expect"]
     actions = ["switch_on", "switch_off", "reset_counts"]
 
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        count = (
+            0 if request.POST.get("post") else Event.objects.filter(trigger__in=objs, is_open=True).count()
+        )
+        if count:
+            ending = f"{count:,} open event{'s' * (count > 1)} will end. All events are kept."
+            self.message_user(request, ending, messages.WARNING)
+        return super().get_deleted_objects(objs, request)
+
     def rule(self, trigger: Trigger) -> str:
-        shown = ("expect", "count", *DURATIONS, "per")
+        shown = ("clear", "expect", "count", *DURATIONS, "per")
         settings = [f"{name} {value}" for name in shown if (value := getattr(trigger, name))]
         return code(" · ".join(filter(None, [trigger.condition, *settings])), 120)
 

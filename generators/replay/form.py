@@ -42,6 +42,7 @@ class ReplayForm(KindForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.unshown = {"file": (["upload"], self.instance.config.get("recording"))}
         if name := self.instance.config.get("file"):
             self.fields["upload"].help_text = escape(f"Now {name}. Choose a file only to replace it.")
 

@@ -39,7 +39,6 @@ _OPERATING = {
     "add_mute",
     "change_mute",
     "delete_mute",
-    "delete_rejectedmessage",
 }
 # Whoever manages tokens could make one with more rights than their own.
 _SUPERUSERS_ONLY = "_token"

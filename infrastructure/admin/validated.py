@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from django import forms
+from django.apps import apps
 from django.contrib import admin, messages
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models
@@ -15,6 +16,7 @@ from unfold.paginator import InfinitePaginator
 from unfold.widgets import UnfoldAdminTextareaWidget
 
 from infrastructure.admin.display import CODE_STYLE
+from infrastructure.admin.safe_form import SafeFormAdmin
 from infrastructure.models.validated import changes_by, read_id
 from infrastructure.storable import storable_text
 
@@ -68,17 +70,29 @@ class IndentedJSONField(forms.JSONField):
         return "" if value is None else super().prepare_value(value)
 
 
+def _name_links() -> None:
+    """Django's own names for them, on a delete page, are such as "Trigger_variables object (27)"."""
+    models_made: Any = apps.get_models(include_auto_created=True)
+    for model in (one for one in models_made if one._meta.auto_created):
+        ends = [field for field in model._meta.fields if field.is_relation]
+        kinds = " and ".join(str(end.related_model._meta.verbose_name) for end in ends)
+        model._meta.verbose_name, model._meta.verbose_name_plural = f"link of {kinds}", f"links of {kinds}"
+        model.__str__ = lambda row, ends=ends: " and ".join(str(getattr(row, end.name)) for end in ends)
+
+
+_name_links()
+
+
 class _Admin(ModelAdmin):
     def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
         """PostgreSQL raises an error on a NUL."""
         return "\0" not in value and super().lookup_allowed(lookup, value, request)
 
 
-class ValidatedAdmin(_Admin):
+class ValidatedAdmin(_Admin, SafeFormAdmin):
     """Shows the model's refusals, of deletes too, and records who makes each change."""
 
     form = ValidatedForm
-    warn_unsaved_form = True
     change_form_outer_after_template = "pages/last_change.html"
     formfield_overrides = {
         models.TextField: {"widget": UnfoldAdminTextareaWidget(attrs={"rows": 2})},

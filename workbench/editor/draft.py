@@ -11,7 +11,7 @@ from data_collection.trigger_rule import ONCE
 from infrastructure.errors import InputError
 from infrastructure.models.validated import read_id
 
-TEXTS = ("key", "name", "description", *SETTINGS, "event_type", "level", "version")
+TEXTS = ("key", "name", "description", *SETTINGS, "event_type", "level")
 MAX_ROWS = 200
 
 

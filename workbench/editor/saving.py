@@ -16,7 +16,7 @@ _DATA_COLUMNS = ("name", "description", "destination_url", "payload", "secret_he
 def save_draft(check: Check, pk: int | None, user: Any) -> Trigger:
     """Raises InputError or ValidationError, and then saves nothing."""
     with changes_by(user), changing_rules():
-        trigger = _unchanged_since_opened(pk, check) if pk else Trigger()
+        trigger = Trigger.with_parts().get(pk=pk) if pk else Trigger()
         changes = TriggerChanges()
         variables = [changes.variable(trigger, name, str(field)) for name, field in check.variables.items()]
         changes.add(
@@ -28,20 +28,6 @@ def save_draft(check: Check, pk: int | None, user: Any) -> Trigger:
         )
         trigger.validate_unique()
         changes.save()
-    return trigger
-
-
-def _unchanged_since_opened(pk: int, check: Check) -> Trigger:
-    trigger = Trigger.with_parts().filter(pk=pk).first()
-    if trigger is None:
-        raise InputError("This trigger was deleted while you were editing it.")
-    latest = trigger.versions.first()
-    if latest and check.draft.texts["version"] != str(trigger.version):
-        check.draft.texts["version"] = str(trigger.version)
-        raise InputError(
-            f"{latest.changed_by or 'Someone'} saved version {trigger.version} while you were editing. "
-            "Save again to replace it with yours, or open the trigger anew to see theirs."
-        )
     return trigger
 
 

@@ -14,6 +14,7 @@ from data_collection.models import EventType, RequestedData, Trigger
 from data_collection.models.event_types import Level
 from data_collection.models.requested_data import shown_destination
 from data_collection.trigger_rule import TriggerRule
+from infrastructure.admin.saving import Saving, Stamp, answer_before_save, deleted_text
 from infrastructure.errors import InputError
 from infrastructure.models.validated import read_id
 from infrastructure.times import NEVER, parse_duration, parse_time
@@ -21,6 +22,7 @@ from workbench.admin_pages import admin_page, render_page
 from workbench.editor.checking import WHOLE_FORM, Check
 from workbench.editor.draft import DataRow, Draft, VariableRow
 from workbench.editor.fields import SeenFields, draft_from_field
+from workbench.editor.merging import TriggerSettings
 from workbench.editor.preview import Preview, PreviewResult
 from workbench.editor.preview_page import preview_context
 from workbench.editor.preview_suggestions import marked_labels, suggestions
@@ -44,18 +46,48 @@ def edit_trigger(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     may_save = (trigger_admin.has_change_permission if pk else trigger_admin.has_add_permission)(request)
     if not (may_save or pk and request.method != "POST" and trigger_admin.has_view_permission(request)):
         raise PermissionDenied
-    stored = None if pk is None else get_object_or_404(Trigger.with_parts(), pk=pk)
-    draft, errors = Draft.of(stored) if stored else _new_draft(request), {}
-    draft.requested_data = [_as_shown(row, request) for row in draft.requested_data]
-    if request.method == "POST":
-        try:
-            check = Check(draft := Draft.posted(request.POST), stored)
-            if not (errors := check.errors):
-                return _saved(request, save_draft(check, pk, request.user), is_new=not stored)
-        except InputError as mistake:
-            errors = {WHOLE_FORM: mistake.message}
-        except ValidationError as refusal:
-            errors = {WHOLE_FORM: " ".join(refusal.messages)}
+    if request.method != "POST":
+        if answer := answer_before_save(request, may_save):
+            return answer
+        stored = None if pk is None else get_object_or_404(Trigger.with_parts(), pk=pk)
+        return _editor(request, stored, _shown(stored, request) if stored else _new_draft(request), may_save)
+    saving = Saving(request)
+    with saving.alone():
+        return saving.repeated() or _save(request, pk, saving)
+
+
+def _save(request: HttpRequest, pk: int | None, saving: Saving) -> HttpResponse:
+    stored, draft = Trigger.with_parts().filter(pk=pk or 0).first(), None
+    if not (stored or admin.site.get_model_admin(Trigger).has_add_permission(request)):
+        raise PermissionDenied
+    try:
+        draft = Draft.posted(request.POST)
+        if pk and not stored and not saving.adds:
+            raise InputError(deleted_text("trigger"))
+        if stored and saving.stamp:
+            settings = TriggerSettings(stored, _shown(stored, request))
+            merge = settings.merge(saving.stamp, draft)
+            saving.report(stored, merge, settings.label)
+            if merge.clashes:
+                raise InputError(settings.clashes(merge))
+        check = Check(draft, stored)
+        if not (errors := check.errors):
+            trigger = save_draft(check, stored.pk if stored else None, request.user)
+            return _saved(request, trigger, saving, is_new=not stored)
+    except InputError as mistake:
+        errors = {WHOLE_FORM: mistake.message}
+    except ValidationError as refusal:
+        errors = {WHOLE_FORM: " ".join(refusal.messages)}
+    return _editor(request, stored, draft or (_shown(stored, request) if stored else Draft()), True, errors)
+
+
+def _editor(
+    request: HttpRequest,
+    stored: Trigger | None,
+    draft: Draft,
+    may_save: bool,
+    errors: dict[str, str] | None = None,
+) -> HttpResponse:
     return render_page(
         request,
         "editor/editor.html",
@@ -65,7 +97,8 @@ def edit_trigger(request: HttpRequest, pk: int | None = None) -> HttpResponse:
         trigger=stored,
         latest=stored and stored.versions.first(),
         draft=draft,
-        errors=errors,
+        stamp=Stamp.of(TriggerSettings(stored, _shown(stored, request)).stored) if stored else Stamp(),
+        errors=errors or {},
         may_save=may_save,
         may_preview=request.user.has_perms(SEEING),
         blank_variable=VariableRow(),
@@ -85,12 +118,18 @@ def _new_draft(request: HttpRequest) -> Draft:
     return Draft()
 
 
-def _saved(request: HttpRequest, trigger: Trigger, is_new: bool) -> HttpResponse:
+def _shown(trigger: Trigger, request: HttpRequest) -> Draft:
+    draft = Draft.of(trigger)
+    return replace(draft, requested_data=[_as_shown(row, request) for row in draft.requested_data])
+
+
+def _saved(request: HttpRequest, trigger: Trigger, saving: Saving, is_new: bool) -> HttpResponse:
     trigger_admin = admin.site.get_model_admin(Trigger)
     if is_new:
-        trigger_admin.log_addition(request, trigger, f"Version {trigger.version}.")
+        trigger_admin.log_addition(request, trigger, saving.for_log([{"added": {}}]))
         return trigger_admin.response_add(request, trigger)
-    trigger_admin.log_change(request, trigger, f"Version {trigger.version}.")
+    changed = {"changed": {"fields": [f"to version {trigger.version}"]}}
+    trigger_admin.log_change(request, trigger, saving.for_log([changed]))
     return trigger_admin.response_change(request, trigger)
 
 

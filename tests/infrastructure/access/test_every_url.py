@@ -85,7 +85,7 @@ def test_an_operator_handles_events_and_deliveries_but_no_rules(client, user_wit
 
 @pytest.mark.parametrize(
     ("role", "allowed"),
-    [("viewer", set()), ("operator", {"event", "events", "pose", "mute", "rejectedmessage"})],
+    [("viewer", set()), ("operator", {"event", "events", "pose", "mute"})],
 )
 def test_a_role_sends_only_its_own_forms(role, allowed, client, user_with):
     client.force_login(user_with(role))

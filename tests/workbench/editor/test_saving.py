@@ -64,17 +64,6 @@ def test_a_secret_does_not_follow_to_another_url(admin_client):
     assert Trigger.objects.get().requested_dataset.get().secret_headers == {}
 
 
-def test_a_save_does_not_silently_replace_someone_elses(admin_client):
-    trigger = TriggerFactory(variables={"v": "/m.v"}, condition="v > 1")
-    mine = form_of(trigger) | {"condition": "v > 2"}
-    admin_client.post(change_url(trigger), form_of(trigger) | {"condition": "v > 3"})
-    refused = admin_client.post(change_url(trigger), mine)
-    assert "admin saved version 2 while you were editing" in refused.text
-    assert Trigger.objects.get().condition == "v > 3"
-    admin_client.post(change_url(trigger), mine | {"version": refused.context["draft"].texts["version"]})
-    assert Trigger.objects.get().condition == "v > 2"
-
-
 @pytest.mark.parametrize("role", ["viewer", "operator"])
 def test_only_an_editor_saves(client, user_with, role):
     client.force_login(user_with(role))
