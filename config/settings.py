@@ -125,8 +125,8 @@ UNFOLD = {
             "950": "#053345",
         }
     },
-    "STYLES": [f"{STATIC_URL}pages/admin.css"],
-    "SCRIPTS": [f"{STATIC_URL}pages/zone.js"],
+    "STYLES": [f"{STATIC_URL}pages/admin.css", f"{STATIC_URL}forms/saving.css"],
+    "SCRIPTS": [f"{STATIC_URL}pages/zone.js", f"{STATIC_URL}forms/saving.js"],
     "SIDEBAR": {"navigation": "workbench.pages.sidebar.navigation"},
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}workbench/icon.svg"}],
 }
