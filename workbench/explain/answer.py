@@ -187,6 +187,7 @@ def _why_still_open(trace: Trace, finding: Finding) -> Iterator[Finding]:
         result = step.rule.clear.truth(step.values)
         if type(result) is Unknown or not result:
             yield Finding(Reason.ALREADY_OPEN, f"It had not cleared: {why(step.rule.clear, step)}.")
+            yield from circumstances.never_received(trace)
 
 
 def _worked_out(trace: Trace) -> Iterator[Finding]:

@@ -51,6 +51,8 @@ def rule_test_of(trace: Trace) -> str:
         if one.start < until and (one.end is None or one.end > first)
     ]
     kept = _fields_kept(trace)
+    for key, _ in _never_sent(trace):  # the mended rule may read any of its fields
+        kept[key] = {name for one in messages if pulsar_name(one.topic) == key for name in one.payload}
     test: dict[str, Any] = {
         "name": f"{trace.rule.key}{where}, around {to_iso(trace.place.at)}",
         "rules": _rules(trace),
@@ -87,7 +89,7 @@ def _stretch(trace: Trace) -> list[Message]:
 
     inside = [index for index, one in enumerate(trace.messages) if start <= clock(one) <= place.end]
     first = inside[0] if inside else sum(clock(one) < start for one in trace.messages)
-    wanted = {(use.source.topic_key, use.source.field) for use in uses(with_triggers(trace.run.around, rule))}
+    wanted, misspelt = _fields_read(trace), _never_sent(trace)
     if rule.match:  # an old command would wait for an answer that is left out
         wanted.discard((rule.variables[rule.match[0]].topic_key, rule.variables[rule.match[0]].field))
     earlier, lacking = [], defaultdict[str | None, set[tuple[str, str]]](wanted.copy)
@@ -96,11 +98,29 @@ def _stretch(trace: Trace) -> list[Message]:
         carried = {
             (topic, field)
             for topic, field in lacking[message.device]
-            if topic == key and read_field(message.payload, field) is not ABSENT
+            if topic == key
+            and ((topic, field) in misspelt or read_field(message.payload, field) is not ABSENT)
         }
         earlier += [message] if carried else []
         lacking[message.device] -= carried
     return earlier[::-1] + (trace.messages[first : inside[-1] + 1] if inside else [])
+
+
+def _fields_read(trace: Trace) -> set[tuple[str, str]]:
+    """Each with the key of its topic."""
+    rules = with_triggers(trace.run.around, trace.rule)
+    return {(use.source.topic_key, use.source.field) for use in uses(rules)}
+
+
+def _never_sent(trace: Trace) -> set[tuple[str, str]]:
+    """The trigger's own fields that no message has, which are likely misspelt."""
+    fields = {(ref.topic_key, ref.field) for ref in trace.rule.variables.values()} & _fields_read(trace)
+    for message in trace.messages:
+        key = pulsar_name(message.topic)
+        fields -= {
+            one for one in fields if one[0] == key and read_field(message.payload, one[1]) is not ABSENT
+        }
+    return fields
 
 
 def _until(trace: Trace, messages: list[Message]) -> int:

@@ -13,7 +13,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from cacher.models import Heartbeat
-from data_collection.models import Trigger
+from data_collection.models import Event, Trigger
 from data_collection.pitfalls import MAY_BE_PITFALL
 from generators.models import LogEntry, Run, Status
 from infrastructure.admin.links import page_url, topic_url
@@ -100,8 +100,11 @@ def _triggers() -> Iterator[Problem]:
 def _unseen_variables() -> Iterator[Problem]:
     heard = dict(Topic.objects.filter(last_received__gt=0).values_list("pulsar_name", "name"))
     fields_of = cache(fields_seen)
-    # One that has fired has had its values, even if history no longer holds them.
-    for source, (pk, key) in variables_in_use(Trigger.objects.filter(is_active=True, fired_count=0)):
+    # One that has fired has had its values, even if history no longer holds them. Not so those of its Clear.
+    uncleared = Q(pk__in=Event.objects.filter(is_open=True).values("trigger")) & ~Q(clear="")
+    for source, (pk, key) in variables_in_use(
+        Trigger.objects.filter(Q(fired_count=0) | uncleared, is_active=True)
+    ):
         if is_reserved(source.topic):
             continue
         topic = heard.get(source.topic_key)
