@@ -130,10 +130,10 @@ def _unshown(form: Any) -> dict[str, tuple[list[str], Any]]:
 def _inputs(field: forms.BoundField) -> Inputs:
     widget: Any = getattr(field.field.widget, "widget", field.field.widget)  # the admin wraps some
     parts = [("", widget, field.value())]
-    if isinstance(widget, forms.MultiWidget):
+    if hasattr(widget, "decompress"):  # it has several inputs, as a date and a time do
         parts = list(
             zip(widget.widgets_names, widget.widgets, widget.decompress(field.value()), strict=False)
-        )  # type: ignore[attr-defined]
+        )
     return {field.html_name + suffix: _values(part, value) for suffix, part, value in parts}
 
 

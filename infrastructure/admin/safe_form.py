@@ -48,8 +48,8 @@ class SafeFormAdmin(ModelAdmin):
                 file.seek(0)
             return view(request, object_id, form_url, extra_context)
 
-    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
-        form: Any = super().get_form(request, obj, change, **kwargs)
+    def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        form: Any = super().get_form(request, *args, **kwargs)
         if not (post := getattr(request, "form_post", None)):
             return form
 

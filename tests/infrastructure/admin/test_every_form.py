@@ -63,9 +63,9 @@ def refusal(page):
 
 def a_text_of(form, model):
     """An input that takes any words, and a value for it with a place for a letter."""
-    texts = dict.fromkeys(["description", "reason", "first_name", "entity", "device", "key", "name"], "by_{}")
-    texts |= {"title": "by_{}"}
-    return next((name, text) for name, text in texts.items() if name in form and hasattr(model, name))
+    texts = ["description", "reason", "first_name", "entity", "device", "key", "name", "title"]
+    name = next(name for name in texts if name in form and hasattr(model, name))
+    return name, "/by_{}" if model._meta.model_name == "topic" else "by_{}"
 
 
 def made(model):
@@ -80,8 +80,6 @@ def test_two_edit_one_row(admin_client, model):
     url = url_of(row)
     opened = form_on(admin_client.get(url))
     name, text = a_text_of(opened, model)
-    if model._meta.model_name == "topic":
-        text = "/" + text
 
     def save(form, **changes):
         answer = admin_client.post(url, form | changes)
@@ -107,12 +105,13 @@ def test_two_edit_one_row(admin_client, model):
     assert save(form_on(clash))[1] == text.format("b")
 
 
+@pytest.mark.long
 @every_form
 def test_a_form_outlives_its_row_and_adds_it_once(admin_client, model):
     row = made(model)
     url, opened = url_of(row), form_on(admin_client.get(url_of(row)))
     name, text = a_text_of(opened, model)
-    typed = "/" * (model._meta.model_name == "topic") + text.format("a")
+    typed = text.format("a")
     row.delete()
     before = model.objects.count()
 
@@ -160,6 +159,7 @@ def test_a_new_url_is_not_dropped_by_a_mistake_elsewhere(admin_client):
     assert admin_client.post(url, form_on(asked)).status_code == 302
 
 
+@pytest.mark.long
 def test_every_secret_that_both_changed_is_a_clash(admin_client):
     tried = set()
     for model in MODELS:
