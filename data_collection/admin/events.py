@@ -32,7 +32,19 @@ def merged_note(stored: str, shown: str, typed: str) -> str:
     shown, typed, now = (text.replace("\r\n", "\n").strip() for text in (shown, typed, stored))
     if typed in (shown, now):
         return stored
-    return typed if now == shown else f"{now}\n\n{typed}".strip()
+    if now == shown:
+        return typed
+    # One who only added to the note has that put around the other's version.
+    added, other = (now, typed) if shown in now and shown not in typed else (typed, now)
+    if shown in added:
+        before, _, after = added.partition(shown) if shown else ("", "", added)
+    else:  # both rewrote it
+        known = {*shown.splitlines(), *now.splitlines()}
+        before, after = "", "\n".join(line for line in typed.splitlines() if line not in known)
+    before, after = (
+        "" if f"\n{part.strip()}\n" in f"\n{other}\n" else part.strip() for part in (before, after)
+    )
+    return "\n\n".join(filter(None, [before, other, after]))
 
 
 # The filters beside the list of events. None of them counts or reads the events to offer its choices.
@@ -92,6 +104,8 @@ _FROM_TRIGGER = [
 
 
 class EventForm(ValidatedForm):
+    merges_itself = ["note"]
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if note := self.fields.get("note"):

@@ -28,6 +28,8 @@ _COLOURS = {"connected": "success", "connecting": "info", "failing": "danger"}
 
 
 class _UnechoedTextarea(UnfoldAdminTextareaWidget):
+    render_value = False
+
     def format_value(self, value: Any) -> None:
         """A page that comes back with a mistake does not hold the key."""
 
@@ -70,12 +72,6 @@ class BrokerForm(ValidatedForm):
             if (given := self.cleaned_data.get(f"new_{name}", "")) or self.cleaned_data.get(f"remove_{name}"):
                 setattr(self.instance, name, given)
         super().clean()
-
-    def full_clean(self) -> None:
-        super().full_clean()
-        for name in SECRETS:
-            if self.errors and self.data.get(f"new_{name}") and f"new_{name}" not in self.errors:
-                self.add_error(f"new_{name}", "Give this again: it is never sent back to the page.")
 
     def _update_errors(self, errors: ValidationError) -> None:
         found = errors.update_error_dict({})

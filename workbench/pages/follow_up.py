@@ -2,6 +2,7 @@
 
 from django.contrib import admin, messages
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.utils.http import url_has_allowed_host_and_scheme
@@ -14,8 +15,9 @@ from workbench.admin_pages import admin_page
 
 @admin_page("data_collection.change_event")
 @require_POST
+@transaction.atomic
 def follow_up(request: HttpRequest, pk: int) -> HttpResponse:
-    event = get_object_or_404(Event, pk=pk)
+    event = get_object_or_404(Event.objects.select_for_update(), pk=pk)
     shown = request.POST.get("initial-note", event.note)
     note = merged_note(event.note, shown, request.POST.get("note", shown))
     if note != event.note:
