@@ -1,16 +1,28 @@
-"""Writing many rows with no model object for each."""
+"""Writing and choosing many rows, with no model object for each."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
 from itertools import chain, compress, count
 from typing import Any
 
 from django.db import connection
 from django.db.models import Model
+from django.db.models.expressions import RawSQL
 
 _POSTGRESQL_ROWS = 5000
 _SQLITE_ROWS = 200
 
 Rows = Sequence[Sequence[Any]]
+
+
+def any_of(values: Iterable[int] | Iterable[str]) -> RawSQL:
+    """For `__in`. They go as one parameter, since there may be more of them than a query may have."""
+    listed = list(values)
+    if connection.vendor == "sqlite":
+        return RawSQL("SELECT value FROM json_each(%s)", [json.dumps(listed)])
+    kind = "text" if listed and isinstance(listed[0], str) else "bigint"
+    each = f"SELECT value::{kind} FROM json_array_elements_text(%s::json)" if listed else "NULL"
+    return RawSQL(each, [json.dumps(listed)] if listed else [])
 
 
 def insert_rows(model: type[Model], columns: Sequence[str], rows: Rows, tail: str = "") -> None:

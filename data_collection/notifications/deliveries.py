@@ -1,25 +1,28 @@
 """What the outbox needs from notifications. apprise is slow to load, so it is imported where it is used."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 
 from data_collection.models import Event, EventType
-from data_collection.notifications.models import Notification
+from data_collection.notifications.markup import escape_for
+from data_collection.notifications.models import Notification, OpenAlert
 from data_collection.notifications.recipients import Notes, Recipients, blocked_ids
-from data_collection.notifications.rule import FIRED
-from data_collection.notifications.wording import FORMAT, alert_of, event_payload
+from data_collection.notifications.routing import FIRED
+from data_collection.notifications.wording import FORMAT, Alert, alert_of, event_payload
 from infrastructure.errors import InputError
+from infrastructure.lease import Lease
 from infrastructure.outbox.kind import Kind, NotDelivered, Refused, Unavailable
-from infrastructure.outbox.models import Delivery
+from infrastructure.outbox.models import Delivery, Lane
+from infrastructure.outbox.sending import TURN_SECONDS, claim_length
 from infrastructure.times import SECOND
 
 if TYPE_CHECKING:
@@ -28,9 +31,17 @@ if TYPE_CHECKING:
 NOTIFICATION = "notification"
 
 
+def address_of(notification_id: int) -> str:
+    return f"notification {notification_id}"
+
+
+def lane_of(notification_id: int) -> str:
+    return Lane.id_for(NOTIFICATION, address_of(notification_id))
+
+
 def send_test(notification: Notification) -> None:
     """Sends a made-up event now, past the outbox, so that the caller learns the outcome: NotDelivered."""
-    from data_collection.notifications.sending import send_alert, send_message
+    from data_collection.notifications.sending import send_message
 
     now = timezone.now()
     event = Event(
@@ -45,13 +56,13 @@ def send_test(notification: Notification) -> None:
     payload = event_payload(notification.to_rule(), event, FIRED, f"{settings.TIDEGATE_URL}/admin/")
     service, key = _open(notification), str(uuid4())
     if service.pages:
-        send_alert(service, alert_of(payload, key))
+        _alert(service, alert_of(payload, key, str), notification.pk, None)
     else:
         send_message(service, [payload], key, Recipients({}))
 
 
 def _split(due: list[Delivery]) -> Iterable[list[Delivery]]:
-    """Alerts go one by one. A message that has been tried stays as it was, and all else joins one new one."""
+    """Alerts go one by one. A message that has been tried stays as it was, and all else joins its group's new one."""
     if not due:
         return []
     with suppress(NotDelivered):  # which sending will report
@@ -59,7 +70,7 @@ def _split(due: list[Delivery]) -> Iterable[list[Delivery]]:
             return ([delivery] for delivery in due)
     messages = defaultdict(list)
     for delivery in due:
-        messages[delivery.options.get("message")].append(delivery)
+        messages[delivery.options.get("message"), delivery.options.get("group")].append(delivery)
     # New ones first, and last those that only wait for an earlier one, which they must not starve.
     blocked = blocked_ids(_set_back(due[0].lane))
     return sorted(
@@ -119,14 +130,55 @@ def _open(notification: Notification) -> "Service":
 
 
 def _page(service: "Service", delivery: Delivery) -> None:
+    alert = alert_of(delivery.payload, str(delivery.key), escape_for({service.scheme}, False))
+    about = delivery.options["notification"], delivery.event_id
+    _alert(service, alert, *about)
+    if delivery.event_id is not None and not alert.has_ended:
+        later = Delivery.objects.filter(event_id=delivery.event_id, lane=delivery.lane, id__gt=delivery.id)
+        if last := later.filter(state=Delivery.State.DELIVERED).order_by("id").last():
+            _page(service, last)  # this one was sent again, and would undo the event's end or rise
+
+
+def _alert(service: "Service", alert: Alert, notification_id: int, event_id: int | None) -> None:
+    from data_collection.notifications import alertmanager
+    from data_collection.notifications.paging import ALERTMANAGER
     from data_collection.notifications.sending import send_alert
 
-    alert = alert_of(delivery.payload, str(delivery.key))
-    send_alert(service, alert)
-    if delivery.event_id is not None and not alert.has_ended:
-        ends = Delivery.objects.filter(event_id=delivery.event_id, lane=delivery.lane, id__gt=delivery.id)
-        if ends.filter(state=Delivery.State.DELIVERED).exists():  # it was sent again, and would stay open
-            send_alert(service, replace(alert, has_ended=True))
+    if service.scheme == ALERTMANAGER:
+        alertmanager.send(service, alert, notification_id, event_id)
+    else:
+        send_alert(service, alert)
+
+
+def with_open_alerts() -> list[str]:
+    return list(map(str, OpenAlert.objects.values_list("notification_id", flat=True).distinct()))
+
+
+def refresh_alerts(notification_id: str) -> None:
+    """It takes a turn at the notification's lane, so that it cannot reopen an alert that is being resolved."""
+    from data_collection.notifications import alertmanager
+    from data_collection.notifications.paging import ALERTMANAGER
+
+    pk = int(notification_id)
+    lease = Lease(Lane.objects.filter(id=lane_of(pk)), claim_length(KINDS[0]))
+    for _ in range(20):  # a sender's turn is short
+        if lease.take():
+            break
+        time.sleep(TURN_SECONDS / 2)
+    else:
+        return
+    health: dict[str, Any] = {}
+    try:
+        notification = Notification.objects.filter(pk=pk, is_active=True).first()
+        if notification and (service := _open(notification)).scheme == ALERTMANAGER:
+            alertmanager.refresh(service, pk, lease.renew)
+            health = {"failures": 0, "last_error": ""}
+        else:
+            OpenAlert.objects.filter(notification_id=pk).delete()
+    except NotDelivered as failure:
+        health = {"failures": F("failures") + 1, "last_error": str(failure)}
+    finally:
+        lease.write(claimed_until=timezone.now(), **health)
 
 
 def _tell(service: "Service", deliveries: list[Delivery]) -> None:

@@ -1,28 +1,58 @@
-from dataclasses import asdict
+from collections.abc import Callable
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models.signals import pre_delete
 from django.dispatch import receiver
+from django.utils import timezone
 
-from data_collection.models import EventType, Trigger
+from data_collection.models import Event, EventType, Trigger
+from data_collection.notifications.pace import AT_ONCE, Pace
+from data_collection.notifications.routing import Route
 from data_collection.notifications.rule import (
-    AT_ONCE,
     DEFAULT_BODY,
     DEFAULT_GROUP_FOR,
     DEFAULT_TITLE,
     LEVELS,
+    MuteRule,
     NotificationRule,
-    Pace,
-    mute_name,
+    UnlessOpen,
+    attribute_names,
 )
 from data_collection.notifications.template import NAMES
-from infrastructure.errors import InputError
+from infrastructure.errors import InputError, suggestion
 from infrastructure.models.validated import ValidatedModel
+from infrastructure.times import from_datetime
 from telemetry.devices import MAX_DEVICE_LENGTH
+from telemetry.models import Device, Schedule
 from telemetry.models.durations import DurationTextField
+from telemetry.where import MAX_TEXT_LENGTH, Where
 
 MAX_SERVICE_URL_LENGTH = 2000
+
+
+class _TidyTextField(models.CharField):
+    """Text in one spelling. It may also be given as a rules file has it."""
+
+    tidy: Callable[[Any], str]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **{"max_length": MAX_TEXT_LENGTH, "blank": True, **kwargs})
+
+    def to_python(self, value: Any) -> str:
+        try:
+            return self.tidy(value)
+        except InputError as mistake:
+            raise ValidationError(mistake.message) from None
+
+
+class WhereField(_TidyTextField):
+    tidy = staticmethod(lambda value: str(Where.parse(value)))
+
+
+class AttributeNamesField(_TidyTextField):
+    tidy = staticmethod(lambda value: ", ".join(attribute_names(value)))
 
 
 class Notification(ValidatedModel):
@@ -54,6 +84,34 @@ class Notification(ValidatedModel):
         related_name="notifications",
         help_text="Events of these types, whatever their level. With no level and no type: every event.",
     )
+    where = WhereField(
+        help_text="Only devices with these attributes, such as site:north. Empty: every device."
+    )
+
+    schedule = models.ForeignKey(
+        Schedule,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="notifications",
+        help_text="It sends only inside this. What is still open when it begins is sent then.",
+    )
+    after = DurationTextField(
+        help_text="Send only if the event is still open and unacknowledged after this long."
+    )
+    repeat = DurationTextField(help_text="Send again this often, while it is open and unacknowledged.")
+    unless_trigger = models.ForeignKey(
+        Trigger,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        verbose_name="unless open",
+        help_text="Hold other events back while this trigger has an open event.",
+    )
+    unless_same = AttributeNamesField(
+        "with the same", help_text="Only on devices that share this attribute with it, such as site."
+    )
 
     title = models.TextField(default=DEFAULT_TITLE, blank=True)
     body = models.TextField(
@@ -65,13 +123,15 @@ class Notification(ValidatedModel):
     timezone = models.CharField(
         max_length=64, default="UTC", blank=True, help_text="For the times in the text, such as Europe/Oslo."
     )
+    group_by = AttributeNamesField(help_text="One message for each value of these attributes, such as site.")
     group_for = DurationTextField(
         default=DEFAULT_GROUP_FOR,
-        help_text=f"After {AT_ONCE} messages in quick succession, events gather this long into one.",
+        help_text=f"How long events gather into one message. With no Group by, the first {AT_ONCE} go at once.",
     )
 
     pace = models.JSONField(default=dict, blank=True, editable=False)
-    status_fields = ("pace",)
+    groups = models.JSONField(default=dict, blank=True, editable=False)
+    status_fields = ("pace", "groups")
 
     class Meta:
         ordering = ["name"]
@@ -93,14 +153,38 @@ class Notification(ValidatedModel):
             raise InputError(
                 f"{self.service} needs on_fire, or it would have no alert to resolve.", "on_fire"
             )
+        if self.pages and self.group_by:
+            raise InputError(f"{self.service} gets one alert for each event. Group them there.", "group_by")
+
+    @property
+    def unless_open(self) -> dict[str, Any] | None:
+        """As in a rules file."""
+        trigger = self.unless_trigger
+        return UnlessOpen(trigger.key, attribute_names(self.unless_same)).as_mapping() if trigger else None
+
+    @unless_open.setter
+    def unless_open(self, given: object) -> None:
+        try:
+            unless = UnlessOpen.parse(given)
+            self.unless_trigger = find(Trigger, "key", unless.trigger) if unless else None
+        except InputError as mistake:
+            raise ValidationError({"unless_open": mistake.message}) from None
+        self.unless_same = ", ".join(unless.same) if unless else ""
 
     def to_rule(self) -> NotificationRule:
-        settings = ("on_fire", "on_end", "level", "title", "body", "timezone", "group_for")
-        types = frozenset(row.name for row in self.event_types.all()) if self.pk else frozenset()
-        return NotificationRule(event_types=types, **{name: getattr(self, name) for name in settings})
+        settings = ("on_fire", "on_end", "level", "after", "repeat", "title", "body", "timezone", "group_for")
+        return NotificationRule(
+            event_types=frozenset(row.name for row in self.event_types.all()) if self.pk else frozenset(),
+            where=Where.parse(self.where),
+            schedule=self.schedule.name if self.schedule else "",
+            unless_open=UnlessOpen.parse(self.unless_open),
+            group_by=attribute_names(self.group_by),
+            **{name: getattr(self, name) for name in settings},
+        )
 
-    def keep_pace(self, pace: Pace) -> None:
-        Notification.objects.filter(pk=self.pk).update(pace=asdict(pace))
+    def to_route(self) -> Route:
+        groups = {group: list(dues) for group, dues in self.groups.items()}
+        return Route(self.pk, self.name, self.to_rule(), self.pages, Pace(**self.pace), groups)
 
 
 class Mute(ValidatedModel):
@@ -115,39 +199,127 @@ class Mute(ValidatedModel):
         help_text="Empty: every trigger.",
     )
     device = models.CharField(max_length=MAX_DEVICE_LENGTH, blank=True, help_text="Empty: every device.")
-    until = models.DateTimeField(db_index=True, help_text="In UTC.")
+    where = WhereField(help_text="Only devices with these attributes, such as site:north.")
+    schedule = models.ForeignKey(
+        Schedule,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="mutes",
+        help_text="It holds only inside this, such as a weekly service.",
+    )
+    start = models.DateTimeField("from", null=True, blank=True, help_text="In UTC. Empty: now.")
+    until = models.DateTimeField(
+        null=True, blank=True, db_index=True, help_text="In UTC. With a schedule, it may be empty."
+    )
     reason = models.CharField(max_length=200, blank=True)
+
+    may_be_over = False  # a rules file still applies once one of its mutes has run out
 
     class Meta:
         ordering = ["-until"]
 
     def __str__(self) -> str:
-        return mute_name(self.trigger.key if self.trigger else "", self.device)
+        return str(self.to_rule())
 
     def validate(self) -> None:
-        if not (self.trigger or self.device):
+        self.to_rule().check()
+        now, stored = timezone.now(), Mute.objects.filter(pk=self.pk)
+        if "*" in self.device and not (stored.filter(device=self.device) or _is_known(self.device)):
             raise InputError(
-                "Name a trigger, a device or both. To stop all messages, switch the notification off."
+                f'No device is named "{self.device}", and * is no wildcard. '
+                "To mute several devices, choose them by an attribute with where, such as site:north.",
+                "device",
+            )
+        if not self.until or self.until > now or self.may_be_over or stored.filter(until=self.until):
+            return
+        if not (stored | self.alike()).exclude(until__lte=now):  # which it would end
+            raise InputError(
+                f"{self.until:%Y-%m-%d %H:%M} UTC has passed, so this would mute nothing.", "until"
             )
 
     def after_save(self) -> None:
-        """A mute replaces the one before it for the same trigger and device."""
-        Mute.objects.filter(trigger=self.trigger, device=self.device).exclude(pk=self.pk).delete()
+        self.alike().exclude(pk=self.pk).delete()
+
+    def alike(self) -> "models.QuerySet[Mute]":
+        """Those that it replaces."""
+        names = ("trigger", "device", "where", "schedule", "start")
+        return Mute.objects.filter(**{name: getattr(self, name) for name in names})
+
+    def to_rule(self) -> MuteRule:
+        return MuteRule(
+            self.trigger.key if self.trigger else "",
+            self.device,
+            Where.parse(self.where),
+            self.schedule.name if self.schedule else "",
+            from_datetime(self.start) if self.start else None,
+            from_datetime(self.until) if self.until else None,
+            self.reason,
+        )
 
 
-class HeldNotice(models.Model):
-    """An event that fired during a mute. It is told when that ends, if it is still going on."""
+class EventProgress(models.Model):
+    """A `routing.Progress`. It has no foreign keys, which would slow storms and the deletion of events."""
 
-    event_id = models.BigIntegerField(db_index=True)
-    mute = models.TextField()  # its trigger and device
-    expires = models.BigIntegerField(null=True, db_index=True)  # nanoseconds, for an event that has no end
+    event_id = models.BigIntegerField()
+    notification_id = models.BigIntegerField()
+    waits = models.CharField(max_length=10, default="")
+    due = models.BigIntegerField(null=True)  # nanoseconds
+    held = models.TextField(null=True)
+    group = models.TextField(default="")
+    told = models.CharField(max_length=10, default="")
+    history = models.TextField(default="")
 
     class Meta:
         default_permissions = ()
-        indexes = [models.Index(fields=["mute", "event_id"], name="held_by_mute")]
+        constraints = [
+            models.UniqueConstraint(fields=["event_id", "notification_id"], name="progress_by_event")
+        ]
+        indexes = [
+            models.Index(
+                fields=["due", "notification_id", "group"],
+                condition=models.Q(due__isnull=False),
+                name="progress_due",
+            ),
+            models.Index(
+                fields=["notification_id", "held"],
+                condition=models.Q(held__isnull=False),
+                name="progress_held",
+            ),
+        ]
 
     def __str__(self) -> str:
-        return f"held notice of event {self.event_id}"
+        return f"notification {self.notification_id} of event {self.event_id}"
+
+
+class OpenAlert(models.Model):
+    """What an Alertmanager was last sent of an event. It is sent again and again, and resolved by these labels."""
+
+    notification_id = models.BigIntegerField()
+    event_id = models.BigIntegerField()
+    alert = models.JSONField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["notification_id", "event_id"], name="open_alert_by_event")
+        ]
+
+    def __str__(self) -> str:
+        return f"open alert of event {self.event_id}"
+
+
+def find(model: Any, field: str, name: str) -> Any:
+    """The row that a rule names, or None if it names none."""
+    row = model.objects.filter(**{field: name}).first()
+    if name and not row:
+        hint = suggestion(name, model.objects.values_list(field, flat=True))
+        raise InputError(f'there is no {model._meta.verbose_name} "{name}".{hint}', model._meta.model_name)
+    return row
+
+
+def _is_known(device: str) -> bool:
+    return Device.objects.filter(name=device).exists() or Event.objects.filter(device=device).exists()
 
 
 @receiver(pre_delete, sender=EventType)

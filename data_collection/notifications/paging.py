@@ -27,6 +27,7 @@ NOTIFY_TYPES = {
 # By level, or by the URL's `priority`, whose words apprise reads by their first letter.
 _PRIORITIES = {"critical": 1, "error": 2, "warning": 3, "info": 5}
 _PRIORITY_WORDS = {"e": 1, "h": 2, "n": 3, "m": 4, "l": 5}
+ALERTMANAGER = "alertmanager"
 _KEY_SETTINGS = ("dedup", "alias", "entity_id", "external_id", "thirdparty")
 _OPENING_ACTIONS = ("map", "trigger", "new", "create", "alert", "critical", "warning", "info")
 
@@ -41,11 +42,11 @@ class Service:
 
     @property
     def name(self) -> str:
-        return str(self.plugin.service_name)
+        return "Alertmanager" if self.scheme == ALERTMANAGER else str(self.plugin.service_name)
 
     @property
     def pages(self) -> bool:
-        return self.scheme in PAGERS
+        return self.scheme in PAGERS or self.scheme == ALERTMANAGER
 
 
 def _pagerduty(service: Service, alert: Alert) -> bool:
@@ -93,7 +94,12 @@ def _opsgenie(urls: dict[str, str], service: Service, alert: Alert) -> bool:
         "tags": parse_list(service.settings.get("tags")),
         "details": _filled({"trigger": alert.trigger, "link": alert.link}) | plugin.details,
     }
-    return _post(service, url, sender | created, headers)
+    if not _post(service, url, sender | created, headers):
+        return False
+    if alert.has_risen and not chosen:  # to create an alert that is open only counts it again
+        rising = f"{url}/{alert.key}/priority?identifierType=alias"
+        return request(service, "PUT", rising, {"priority": created["priority"]}, headers)
+    return True
 
 
 def _splunk(service: Service, alert: Alert) -> bool:
@@ -163,11 +169,15 @@ def _filled(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _post(service: Service, url: str, fields: dict[str, Any], headers: dict[str, str] | None = None) -> bool:
+    return request(service, "POST", url, _filled(fields), headers)
+
+
+def request(service: Service, method: str, url: str, body: Any, headers: dict[str, str] | None) -> bool:
     """Not the outbox's POST, since notifications go through the proxy that the environment names."""
     with httpx.stream(
-        "POST",
+        method,
         url,
-        json=_filled(fields),
+        json=body,
         headers={"User-Agent": "Tidegate"} | (headers or {}),
         verify=_trust() if service.plugin.verify_certificate else False,
         timeout=service.plugin.socket_read_timeout,

@@ -1,69 +1,142 @@
-"""Puts notifications in the outbox, in the transaction that records their events."""
+"""Drives the router on the database: in the transaction that records events, and in the worker when a wait is over.
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import cache
+Progress and the outbox's rows commit together, so a crash neither loses a message nor makes a second.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
 from typing import Any
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
-from data_collection.effects import EventOpened, TriggerEffects
-from data_collection.models import Event, EventType, Trigger
-from data_collection.models.events import EVENT_LEVEL
-from data_collection.notifications.deliveries import NOTIFICATION
-from data_collection.notifications.models import Notification
-from data_collection.notifications.muting import lapsed_mute, past_mutes, take_held
-from data_collection.notifications.rule import (
+from data_collection.effects import TriggerEffects
+from data_collection.models import Event
+from data_collection.notifications.deliveries import NOTIFICATION, address_of, lane_of
+from data_collection.notifications.events import fired_alarms, open_on, read_alarms
+from data_collection.notifications.models import EventProgress, Mute, Notification
+from data_collection.notifications.routing import (
     ENDED,
-    FIRED,
-    LEVELS,
-    MAX_LISTED,
-    Notice,
-    NotificationRule,
-    Pace,
+    RESOLVED,
+    Alarm,
+    Key,
+    Message,
+    Progress,
+    Router,
+    Routing,
     gravity,
 )
-from data_collection.notifications.wording import event_payload, tally_payload
+from data_collection.notifications.wording import event_payload, group_payload, tally_payload
+from infrastructure.bulk import any_of, insert_rows
 from infrastructure.models.counters import RULES_REVISION
 from infrastructure.models.counters import Counter as StoredCounter
-from infrastructure.outbox.models import Delivery, Lane
+from infrastructure.outbox.models import Delivery
 from infrastructure.outbox.queue import enqueue
 from infrastructure.storable import storable_json
-from infrastructure.times import DAY, from_datetime, parse_duration, to_datetime
+from infrastructure.times import DAY, from_datetime, to_datetime
+from telemetry.models.devices import attributes_of
 
 MAX_LATENESS = DAY
-_IDS_IN_A_QUERY = 10_000
+ROWS_AT_ONCE = 10_000
+_LOCK = "notifications"  # one router at a time, however many cachers and workers there are
+_KEY = ("event_id", "notification_id")
+_UPSERT = f"ON CONFLICT ({', '.join(_KEY)}) DO UPDATE SET " + ", ".join(
+    f'"{name}" = excluded."{name}"' for name in Progress._fields
+)
+
+Notice = tuple[str, Alarm]
 
 
 def queue_notifications(effects: TriggerEffects, **signal: Any) -> None:
-    if not (effects.opened or effects.ended) or not (notifications := _active()):
+    if not (effects.opened or effects.ended) or not Notification.objects.filter(is_active=True).exists():
         return
     stale = _long_over(effects)
-    fired = _fired([event for event in effects.opened if event.id not in stale])
-    ended = _notices(ENDED, [end.id for end in effects.ended if end.id not in stale])
-    _queue(notifications, past_mutes(fired, ended))
-
-
-def release_held() -> bool:
-    """Sends what a mute held back, once that has run out or was deleted or changed."""
-    if not (mute := lapsed_mute()):
-        return False
-    with transaction.atomic():
-        StoredCounter.lock(RULES_REVISION)  # as the cacher does, so no end is queued meanwhile
-        ids = list(take_held(mute).values_list("id", flat=True))
-        _queue(_active(), past_mutes(_notices(FIRED, ids), []))
-    return True
+    fired = fired_alarms([event for event in effects.opened if event.id not in stale])
+    ended = _alarms(end.id for end in effects.ended if end.id not in stale)
+    StoredCounter.lock(_LOCK)
+    with _router([*fired, *ended], _progress_of(ended)) as router:
+        router.take(fired, (), ended)
 
 
 def resolve_ended_by_hand(instance: Event, update_fields: Any, **signal: Any) -> None:
     if "is_open" in (update_fields or ()) and not instance.is_open and instance.trigger_key:
-        _queue(_active(), [notice._replace(only_resolves=True) for notice in _notices(ENDED, [instance.id])])
+        ended = _alarms([instance.id])
+        StoredCounter.lock(_LOCK)
+        with _router(ended, _progress_of(ended)) as router:
+            router.resolve(ended)
+
+
+def send_waiting() -> bool:
+    """Moves on what has waited long enough: escalations, repeats, groups, and what was held back."""
+    due = EventProgress.objects.filter(due__isnull=False, due__lte=_now())
+    if not due.exists():
+        return False
+    with transaction.atomic():
+        _lock_as_a_cacher_does()
+        progress = _read(due.order_by("due", "notification_id", "group")[:ROWS_AT_ONCE])
+        if has_more := len(progress) == ROWS_AT_ONCE:
+            progress = _whole_groups(progress)
+        alarms = {alarm.id: alarm for alarm in _alarms({event for event, _ in progress})}
+        by_route: dict[int, list[Alarm]] = defaultdict(list)
+        for event, route in progress:
+            if event in alarms:
+                by_route[route].append(alarms[event])
+        if deleted := {event for event, _ in progress} - alarms.keys():
+            EventProgress.objects.filter(event_id__in=any_of(deleted)).delete()
+        with _router(list(alarms.values()), progress) as router:
+            for route, woken in by_route.items():
+                router.wake(route, woken)
+    return has_more
+
+
+def release_held() -> bool:
+    """Makes due what a mute, a schedule or an open event no longer holds back, and sends it."""
+    rows = EventProgress.objects.filter(held__isnull=False)
+    if holds := list(rows.values_list("notification_id", "held").distinct()):
+        router = _load([], {}, _active())
+        if lapsed := [(route, held) for route, held in holds if not router.holds(route, held or "")]:
+            with transaction.atomic():
+                _lock_as_a_cacher_does()
+                for route, held in lapsed:
+                    rows.filter(notification_id=route, held=held, due__gt=router.now).update(due=router.now)
+    return send_waiting()
+
+
+def forget_deleted_events() -> bool:
+    orphans = EventProgress.objects.exclude(Exists(Event.objects.filter(id=OuterRef("event_id"))))
+    if ids := list(orphans.values_list("id", flat=True)[: ROWS_AT_ONCE * 10]):
+        for first in range(0, len(ids), ROWS_AT_ONCE):
+            EventProgress.objects.filter(id__in=any_of(ids[first : first + ROWS_AT_ONCE])).delete()
+    return len(ids) == ROWS_AT_ONCE * 10
+
+
+def load_routing(notifications: Sequence[Notification], since: int) -> Routing:
+    """With the mutes that had not run out at `since`, and no device's attributes yet."""
+    mutes = list(Mute.objects.exclude(until__lte=to_datetime(since)).select_related("trigger", "schedule"))
+    rows: list[Any] = [*notifications, *mutes]
+    schedules = {row.schedule.name: row.schedule.to_times() for row in rows if row.schedule}
+    return Routing([row.to_route() for row in notifications], [mute.to_rule() for mute in mutes], schedules)
+
+
+def _now() -> int:
+    return from_datetime(timezone.now())
+
+
+def _lock_as_a_cacher_does() -> None:
+    StoredCounter.lock(RULES_REVISION)
+    StoredCounter.lock(_LOCK)
 
 
 def _active() -> list[Notification]:
     return list(Notification.objects.filter(is_active=True).prefetch_related("event_types"))
+
+
+def _alarms(ids: Iterable[int]) -> list[Alarm]:
+    return read_alarms(Event.objects.filter(id__in=any_of(listed))) if (listed := list(ids)) else []
 
 
 def _long_over(effects: TriggerEffects) -> set[int]:
@@ -78,104 +151,93 @@ def _long_over(effects: TriggerEffects) -> set[int]:
     }
 
 
-def _fired(events: list[EventOpened]) -> list[Notice]:
-    """As `_notices`, without reading a storm's events back, which would slow its commits by half."""
-    triggers = Trigger.objects.filter(key__in={event.trigger for event in events})
-    own_types = dict(triggers.values_list("key", "event_type__name"))
-    names = {event.event_type for event in events} | set(own_types.values())
-    levels = dict(EventType.objects.filter(name__in=names).values_list("name", "level"))
-
-    @cache
-    def about(event_type: str, trigger: str) -> tuple[str, str | None, str, str]:
-        own = own_types.get(trigger)
-        level = max((levels[name] for name in (event_type, own) if name), key=LEVELS.index)
-        return event_type, own, level, trigger
-
-    return [
-        Notice(FIRED, event.id, *about(event.event_type, event.trigger), event.device or "", event.stays_open)
-        for event in events
-        if not event.origin or not event.origin.simulated or event.origin.deliver
-    ]
-
-
-def _notices(state: str, ids: list[int]) -> list[Notice]:
-    columns = (
-        "id",
-        "event_type__name",
-        "trigger__event_type__name",
-        EVENT_LEVEL,
-        "trigger_key",
-        "device",
-        "is_open",
-    )
-    real = Event.objects.exclude(simulated=True, origin_deliver=False).order_by()
-    return [
-        Notice(state, *row)
-        for first in range(0, len(ids), _IDS_IN_A_QUERY)
-        for row in real.filter(id__in=ids[first : first + _IDS_IN_A_QUERY]).values_list(*columns)
-    ]
-
-
-def _queue(notifications: list[Notification], notices: list[Notice]) -> None:
-    # The sort is stable, so each event's end follows its firing and precedes the next event.
-    notices.sort(key=lambda notice: notice.event_id)
-    now = from_datetime(timezone.now())
-    enqueue(
-        delivery for notification in notifications for delivery in _deliveries(notification, notices, now)
+def _progress_of(alarms: Sequence[Alarm]) -> dict[Key, Progress]:
+    return (
+        _read(EventProgress.objects.filter(event_id__in=any_of(one.id for one in alarms))) if alarms else {}
     )
 
 
-def _deliveries(notification: Notification, notices: list[Notice], now: int) -> Iterator[Delivery]:
-    """One for each event that is spelled out, and one that counts the rest."""
-    rule = notification.to_rule()
-    gathers = notification.pages is False  # while that is unknown, the worker needs each event, and can merge
-    wants = cache(rule.wants)
-    wanted = [
-        notice
-        for notice in notices
-        if wants(notice.state, notice.level, notice.event_type, notice.trigger_type)
-        and not (gathers and notice.only_resolves)
-    ]
-    if not wanted:
-        return
-    old, pace, listed, counted = Pace(**notification.pace), Pace(), wanted, wanted[:0]
-    if gathers:
-        ranks = [gravity(notice.state, notice.level) for notice in wanted]
-        pace = old.with_more(now, parse_duration(rule.group_for), max(ranks))
-        listed, counted = _gravest(wanted, ranks, MAX_LISTED - pace.listed)
-        pace = pace.listing(len(listed))
-    if pace != old:
-        notification.keep_pace(pace)
-    due, address = to_datetime(pace.due or now), f"notification {notification.pk}"
-    if old.due > max(now, pace.due):  # what has gathered must not be overtaken
-        lane = Lane.id_for(NOTIFICATION, address)
-        Delivery.objects.filter(state=Delivery.State.PENDING, lane=lane, setbacks=0).update(due=due)
-    route = {
-        "kind": NOTIFICATION,
-        "destination": f"{notification.name} ({address})",
-        "address": address,
-        "options": {"notification": notification.pk},
-        "due": due,
-    }
-    for notice, payload in _spelled_out(rule, listed):
-        about = {"source": notice.trigger, "device": notice.device or None, "event_id": notice.event_id}
-        yield Delivery(body=storable_json(payload), **about, **route)
-    if others := Counter((each.state, each.event_type, each.level) for each in counted):
-        yield Delivery(body=storable_json(tally_payload(others)), **route)
+def _read(rows: QuerySet[EventProgress]) -> dict[Key, Progress]:
+    return {row[:2]: Progress._make(row[2:]) for row in rows.values_list(*_KEY, *Progress._fields)}
 
 
-def _gravest(notices: list[Notice], ranks: list[int], count: int) -> tuple[list[Notice], list[Notice]]:
+def _whole_groups(progress: dict[Key, Progress]) -> dict[Key, Progress]:
+    """Leaves the last group, of which there may be more, for the next time. Unless it is the only one."""
+    (_, route), last = next(reversed(progress.items()))
+    group = route, last.due, last.group
+    return {key: one for key, one in progress.items() if (key[1], one.due, one.group) != group} or progress
+
+
+def _load(alarms: Sequence[Alarm], progress: dict[Key, Progress], rows: Sequence[Notification]) -> Router:
+    now = _now()
+    routing = load_routing(rows, now)
+    blockers = open_on(unless.trigger for unless in routing.blocking)
+    if routing.names_used or any(route.pages is not False for route in routing.routes):
+        routing.attributes = attributes_of({one.device for one in alarms} | {one for _, one in blockers})
+    return Router(routing, now, progress, {hold for blocker in blockers for hold in routing.blocks(*blocker)})
+
+
+@contextmanager
+def _router(alarms: Sequence[Alarm], progress: dict[Key, Progress]) -> Iterator[Router]:
+    """It saves what the router did. The caller has the lock, since before it read `progress`."""
+    rows = _active()
+    router = _load(alarms, progress, rows)
+    yield router
+    messages = router.messages()
+    changed = [key + one for key, one in router.changed.items()]
+    insert_rows(EventProgress, (*_KEY, *Progress._fields), changed, _UPSERT)
+    for row, route in zip(rows, router.routing.routes, strict=True):
+        if (asdict(route.pace), route.groups) != (row.pace, row.groups):
+            groups = {group: dues for group, dues in route.groups.items() if max(dues) > router.now}
+            Notification.objects.filter(pk=row.pk).update(pace=asdict(route.pace), groups=groups)
+    enqueue(_deliveries(messages, router))
+
+
+def _deliveries(messages: list[Message], router: Router) -> Iterator[Delivery]:
+    """For each message, one for each event that is spelled out, and one that counts the rest."""
+    parts = [_gravest(message.notices, message.room) for message in messages]
+    events = Event.objects.prefetch_related("event_type", "trigger")
+    spelled = events.in_bulk({alarm.id for listed, _ in parts for _, alarm in listed})
+    now = to_datetime(router.now)
+    for message, (listed, counted) in zip(messages, parts, strict=True):
+        route, due = message.route, to_datetime(message.due)
+        if message.hurries:  # what has gathered must not be overtaken
+            gathered = Delivery.objects.filter(
+                state=Delivery.State.PENDING, lane=lane_of(route.id), setbacks=0
+            )
+            gathered.update(due=due)
+        envelope = {
+            "kind": NOTIFICATION,
+            "destination": f"{route.name} ({address_of(route.id)})",
+            "address": address_of(route.id),
+            "options": {"notification": route.id}
+            | ({"group": message.group.casefold()} if message.group else {}),
+            "created": now,  # as in the history, by which an event's page finds it
+            "queued": now,
+            "due": due,
+        }
+        group = group_payload(message.group, message.notices) if message.group else {}
+        for state, alarm in listed:
+            if event := spelled.get(alarm.id):  # unless it was deleted this instant
+                link = f"{settings.TIDEGATE_URL}/admin/events/{alarm.id}/acknowledge/?to={route.id}"
+                payload = (
+                    event_payload(route.rule, event, ENDED if state == RESOLVED else state, link) | group
+                )
+                if state == RESOLVED:
+                    payload["only_resolves"] = True
+                if route.pages is not False:
+                    payload["alert"]["attributes"] = router.routing.attributes.get(alarm.device, {})
+                about = {"source": alarm.trigger, "device": alarm.device or None, "event_id": alarm.id}
+                yield Delivery(body=storable_json(payload), **about, **envelope)
+                group = {} if state != RESOLVED else group
+        if others := Counter((state, alarm.event_type, alarm.level) for state, alarm in counted):
+            yield Delivery(body=storable_json(tally_payload(others) | group), **envelope)
+
+
+def _gravest(notices: list[Notice], count: int) -> tuple[list[Notice], list[Notice]]:
     """So many of the gravest, in their order, and the rest."""
+    if count >= len(notices):
+        return notices, []
+    ranks = [gravity(state, alarm.level) for state, alarm in notices]
     places = sorted(range(len(notices)), key=ranks.__getitem__, reverse=True)
     return [notices[place] for place in sorted(places[:count])], [notices[place] for place in places[count:]]
-
-
-def _spelled_out(rule: NotificationRule, notices: list[Notice]) -> Iterable[tuple[Notice, dict[str, Any]]]:
-    events = Event.objects.select_related("event_type", "trigger").in_bulk(
-        [each.event_id for each in notices]
-    )
-    for notice in notices:
-        if event := events.get(notice.event_id):  # unless it was deleted this instant
-            link = f"{settings.TIDEGATE_URL}/admin/data_collection/event/{notice.event_id}/change/"
-            payload = event_payload(rule, event, notice.state, link)
-            yield notice, payload | {"only_resolves": True} if notice.only_resolves else payload

@@ -1,67 +1,55 @@
-"""Which events a notification is for, and how it words them."""
+"""The settings of a notification and of a mute."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
-from zoneinfo import available_timezones
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from data_collection.notifications.template import check_template
-from infrastructure.errors import InputError, suggestion
-from infrastructure.times import DAY, parse_duration
+from infrastructure.errors import InputError
+from infrastructure.time_zones import read_time_zone
+from infrastructure.times import DAY, SECOND, parse_duration, to_iso
+from telemetry.where import Where
 
 LEVELS = ("info", "warning", "error", "critical")  # rising
-
-
-AT_ONCE = 3
-MAX_LISTED = 10  # events that one message spells out; the rest it counts
-
-
-@dataclass(frozen=True, slots=True)
-class Pace:
-    due: int = 0  # of the newest message
-    rested: int = 0  # from then on, AT_ONCE messages may go at once again
-    listed: int = 0  # events in the newest message
-    gravest: int = 0  # the rank of the highest level in the newest message
-    gravest_before: int = 0  # and in the one before it
-
-    def with_more(self, now: int, interval: int, gravest: int = 0) -> "Pace":
-        """The pace once more events have come. They join the newest message if that is still waiting.
-
-        An event that is graver than those around it goes at once, so that small ones never delay it.
-        """
-        if now < self.due <= now + interval:
-            if gravest > max(self.gravest, self.gravest_before):
-                return replace(self, due=now, listed=0, gravest=gravest)
-            return replace(self, gravest=max(self.gravest, gravest))
-        rested = min(max(self.rested, now), now + AT_ONCE * interval)  # the clock or the interval may change
-        due = now if gravest > self.gravest else max(now, rested - (AT_ONCE - 1) * interval)
-        return Pace(due, rested + interval, gravest=gravest, gravest_before=self.gravest)
-
-    def listing(self, count: int) -> "Pace":
-        return replace(self, listed=min(MAX_LISTED, self.listed + count))
-
-
-FIRED, ENDED = "fired", "ended"
 DEFAULT_TITLE = "{event}: {state}"
 DEFAULT_BODY = "{time}, {level}\n{values}\n{link}"
 DEFAULT_GROUP_FOR = "1m"
+MAX_ATTRIBUTES = 10
 
 
-class Notice(NamedTuple):
-    """An event fired or ended."""
+def attribute_names(given: object) -> tuple[str, ...]:
+    """From a list, or from text with commas."""
+    names = [] if given is None else [given] if isinstance(given, str) else given
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise InputError("This takes the names of devices' attributes, such as [site].")
+    found = dict.fromkeys(filter(None, map(str.strip, ",".join(names).split(","))))
+    if len(found) > MAX_ATTRIBUTES:
+        raise InputError(f"This takes at most {MAX_ATTRIBUTES} attributes.")
+    if with_value := next((name for name in found if ":" in name), None):
+        raise InputError(f'This takes only the name of an attribute: "{with_value.partition(":")[0]}".')
+    return tuple(found)
 
-    state: str
-    event_id: int
-    event_type: str
-    trigger_type: str | None  # the trigger's own type, which differs if a message named another
-    level: str
+
+@dataclass(frozen=True, slots=True)
+class UnlessOpen:
     trigger: str
-    device: str
-    is_open: bool
-    only_resolves: bool = False  # an end that nobody is told of, though a paging service closes its alert
+    same: tuple[str, ...] = ()  # with none, an open event on any device holds all back
 
+    @classmethod
+    def parse(cls, given: object) -> "UnlessOpen | None":
+        if not given:
+            return None
+        if not (
+            isinstance(given, Mapping)
+            and isinstance(given.get("trigger"), str)
+            and given.keys() <= {"trigger", "same"}
+        ):
+            raise InputError("Write unless_open as {trigger: power_down, same: site}.")
+        return cls(given["trigger"], attribute_names(given.get("same")))
 
-def gravity(state: str, level: str) -> int:
-    return LEVELS.index(level) if state == FIRED else 0
+    def as_mapping(self) -> dict[str, Any]:
+        same = self.same[0] if len(self.same) == 1 else list(self.same)
+        return {"trigger": self.trigger, "same": same} if same else {"trigger": self.trigger}
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,40 +58,80 @@ class NotificationRule:
     on_end: bool = True
     event_types: frozenset[str] = frozenset()
     level: str = ""
+    where: Where = Where()
+    schedule: str = ""
+    after: str = ""
+    repeat: str = ""
+    unless_open: UnlessOpen | None = None
+    group_by: tuple[str, ...] = ()
+    group_for: str = DEFAULT_GROUP_FOR
     title: str = DEFAULT_TITLE
     body: str = DEFAULT_BODY
     timezone: str = "UTC"
-    group_for: str = DEFAULT_GROUP_FOR
 
     def check(self) -> None:
         if not (self.on_fire or self.on_end):
             raise InputError("With neither on_fire nor on_end it would never send. Choose one.", "on_fire")
-        for setting, check in (
-            ("title", check_template),
-            ("body", check_template),
-            ("group_for", _check_wait),
-        ):
+        if (self.after or self.repeat) and not self.on_fire:
+            raise InputError("after and repeat tell of open events, so they need on_fire.", "on_fire")
+        checks: dict[str, Callable[[str], object]] = {
+            "title": check_template,
+            "body": check_template,
+            "group_for": _check_group_for,
+            "after": _check_wait,
+            "repeat": _check_wait,
+        }
+        for setting, check in checks.items():
             try:
                 check(getattr(self, setting))
             except InputError as mistake:
                 raise mistake.under(setting) from None
-        if self.timezone != "UTC" and self.timezone not in (zones := available_timezones()):
-            hint = suggestion(self.timezone, zones)
-            raise InputError(f'"{self.timezone}" is not a time zone.{hint}', "timezone")
+        read_time_zone(self.timezone)
 
-    def wants(self, state: str, level: str, *types: str | None) -> bool:
-        if not (self.on_fire if state == FIRED else self.on_end):
-            return False
+    def wants(self, level: str, *types: str | None) -> bool:
         if not (self.event_types or self.level):
             return True
         is_high_enough = bool(self.level) and LEVELS.index(level) >= LEVELS.index(self.level)
         return is_high_enough or not self.event_types.isdisjoint(types)
 
 
-def _check_wait(text: str) -> None:
+def _check_group_for(text: str) -> None:
     if parse_duration(text) > DAY:
         raise InputError("A burst is grouped for at most 1d.")
 
 
-def mute_name(trigger: str, device: str) -> str:
-    return f"{trigger or 'every trigger'} on {device}" if device else trigger
+def _check_wait(text: str) -> None:
+    if text and parse_duration(text) < SECOND:
+        raise InputError("This is at least 1s. For none, leave it out.")
+
+
+@dataclass(frozen=True, slots=True)
+class MuteRule:
+    trigger: str = ""
+    device: str = ""
+    where: Where = Where()
+    schedule: str = ""
+    start: int | None = None  # `from`
+    until: int | None = None
+    reason: str = ""
+
+    def __str__(self) -> str:
+        """A mute is known by this, so one with the same text replaces it."""
+        devices = " with ".join(filter(None, (self.device, str(self.where))))
+        parts = {"on": devices, "during": self.schedule, "from": self.start and to_iso(self.start)}
+        return " ".join([self.trigger or "every trigger", *(f"{k} {v}" for k, v in parts.items() if v)])
+
+    def check(self) -> None:
+        if not (self.trigger or self.device or self.where or self.schedule):
+            raise InputError(
+                "A mute needs a trigger, a device, where or a schedule. "
+                "To stop all messages, switch the notification off."
+            )
+        if self.until is None and not self.schedule:
+            raise InputError('A mute needs "until", or a schedule.', "until")
+        if self.start is not None and self.until is not None and self.until <= self.start:
+            raise InputError('"until" must be after "from".', "until")
+
+    def is_current(self, now: int) -> bool:
+        """Leaving its schedule aside."""
+        return (self.start is None or self.start <= now) and (self.until is None or now < self.until)

@@ -38,8 +38,12 @@ def send_message(service: Service, payloads: list[Payload], key: str, recipients
 
 
 def send_alert(service: Service, alert: Alert) -> None:
+    hand_over(service, lambda: PAGERS[service.scheme](service, alert))
+
+
+def hand_over(service: Service, send: Callable[[], bool]) -> None:
     """A failure that may pass holds up the whole lane, so that no end overtakes its alert."""
-    _attempt(service, Recipients({}), lambda: PAGERS[service.scheme](service, alert))
+    _attempt(service, Recipients({}), send)
 
 
 def _attempt(service: Service, recipients: Recipients, send: Callable[[], bool]) -> None:

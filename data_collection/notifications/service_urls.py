@@ -7,7 +7,7 @@ import apprise
 from apprise.plugins import url_to_dict
 
 from data_collection.notifications.mail import check_addresses, is_mail
-from data_collection.notifications.paging import Service, check_pager, refuse_unresolvable
+from data_collection.notifications.paging import ALERTMANAGER, Service, check_pager, refuse_unresolvable
 from data_collection.notifications.watch import watching
 from infrastructure.errors import InputError, suggestion
 from infrastructure.outbox.addresses import spells_forbidden_address
@@ -24,6 +24,8 @@ _LOCAL = {
 # Each makes apprise read a file, or fetch one from any address.
 _FILE_OPTIONS = ("template", "keyfile", "subfile", "pgp", "pgpkey", "pgppub", "pgpprv", "wkd")
 _SCHEME = re.compile(r"([a-z0-9]{1,20})://", re.IGNORECASE)
+# apprise has no such service. Its URL has the parts of a plain webhook's, and is read as one.
+_ALERTMANAGER = re.compile(rf"\A{ALERTMANAGER}(?=s?://)", re.IGNORECASE)
 
 
 def check_service(url: str) -> tuple[str, bool | None]:
@@ -48,7 +50,8 @@ def check_service(url: str) -> tuple[str, bool | None]:
 def open_service(url: str) -> Service:
     _check_scheme(url)
     with watching():
-        settings = _parse(expand_secrets(url).strip())
+        url, is_alertmanager = _ALERTMANAGER.subn("json", expand_secrets(url).strip())
+        settings = _parse(url)
         _check_settings(settings)
         asset = apprise.AppriseAsset(
             app_id="Tidegate",
@@ -70,7 +73,7 @@ def open_service(url: str) -> Service:
     service.redirects = False
     service.socket_connect_timeout = min(service.socket_connect_timeout, MAX_WAIT)
     service.socket_read_timeout = min(service.socket_read_timeout, MAX_WAIT)
-    opened = Service(service, settings, schemes_of(service)[0])
+    opened = Service(service, settings, ALERTMANAGER if is_alertmanager else schemes_of(service)[0])
     refuse_unresolvable(opened)
     return opened
 
@@ -85,8 +88,9 @@ def _check_scheme(url: str) -> None:
     scheme = spelled[1].lower() if spelled else ""
     _refuse_local(scheme)
     services = apprise.NotificationManager()
-    if scheme not in ("", "http", "https") and scheme not in services:
-        raise InputError(f"apprise knows no service {scheme}://.{suggestion(scheme, services.schemas())}")
+    if scheme not in ("", "http", "https") and scheme not in services and not _ALERTMANAGER.match(url):
+        hint = suggestion(scheme, [*services.schemas(), ALERTMANAGER])
+        raise InputError(f"apprise knows no service {scheme}://.{hint}")
 
 
 def _refuse_local(scheme: str) -> None:

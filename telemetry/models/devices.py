@@ -1,10 +1,13 @@
 import json
+from collections.abc import Iterable
+from functools import cache
 from typing import Any, TypeVar
 
-from django.db import connection, models
-from django.db.models.expressions import RawSQL
+from django.db import models
+from django.db.models.functions import Cast
 from django.dispatch import Signal
 
+from infrastructure.bulk import any_of
 from infrastructure.errors import InputError
 from infrastructure.models.validated import RuleModel
 from telemetry.devices import MAX_DEVICE_LENGTH, DeviceSettings, device_name
@@ -68,9 +71,13 @@ def devices_where(where: Where) -> list[str]:
 
 def filter_where(rows: Rows, where: Where, column: str = "device") -> Rows:
     """The rows whose `column` names a device that matches. An empty choice leaves them all."""
-    if not where:
-        return rows
-    # As one parameter, since a site may have more devices than a query may have parameters.
-    each = "json_each(%s)" if connection.vendor == "sqlite" else "json_array_elements_text(%s::json)"
-    names = RawSQL(f"SELECT value FROM {each}", [json.dumps(devices_where(where))])
-    return rows.filter(**{f"{column}__in": names})
+    return rows.filter(**{f"{column}__in": any_of(devices_where(where))}) if where else rows
+
+
+def attributes_of(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """By device, for those that are listed. Devices with equal attributes share one dict."""
+    rows = Device.objects.filter(name__in=any_of(names)).order_by()
+    read = cache(json.loads)
+    return {
+        name: read(text) for name, text in rows.values_list("name", Cast("attributes", models.TextField()))
+    }

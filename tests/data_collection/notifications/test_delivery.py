@@ -58,13 +58,13 @@ def test_the_levels_are_those_of_event_types():
 
 def test_a_lone_event_is_told_at_once_when_it_fires_and_when_it_ends(notify, receiver, settings):
     factories.EventTypeFactory(name="Hot", level="warning")
-    notify(timezone="Europe/Oslo")
+    to = notify(timezone="Europe/Oslo")
     fire(event := opened())
     drain()
     end(event)
     drain()
     first, second = (post.json for post in receiver.posts)
-    link = f"{settings.TIDEGATE_URL}/admin/data_collection/event/{event.id}/change/"
+    link = f"{settings.TIDEGATE_URL}/admin/events/{event.id}/acknowledge/?to={to.pk}"
     assert (first["title"], first["type"]) == ("Hot on r7: fired", "warning")
     assert first["message"] == f"2026-01-05 13:00:00 CET, warning\ntemp = 95.5\n{link}"
     assert (second["title"], second["type"]) == ("Hot on r7: ended", "success")
@@ -152,8 +152,9 @@ def test_a_mute_stops_messages_until_its_time_but_not_events(notify, trigger, de
     notify(on_fire=False)
     hot = factories.TriggerFactory(key="hot")
     Mute.objects.create(
-        trigger=hot if trigger else None, device=device, until=timezone.now() + timedelta(hours=hours)
+        trigger=hot if trigger else None, device=device, until=timezone.now() + timedelta(hours=1)
     )
+    Mute.objects.update(until=timezone.now() + timedelta(hours=hours))
     events = [
         opened("a"),
         opened("b"),

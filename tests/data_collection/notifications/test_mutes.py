@@ -8,8 +8,7 @@ from django.utils import timezone
 
 from data_collection.factories import factories
 from data_collection.models import Event
-from data_collection.notifications.models import HeldNotice, Mute
-from data_collection.notifications.muting import drop_expired
+from data_collection.notifications.models import EventProgress, Mute
 from data_collection.notifications.queueing import release_held
 from infrastructure.times import from_datetime
 from tests.data_collection.notifications.test_delivery import drain, end, fire, opened
@@ -78,7 +77,7 @@ def test_what_was_told_before_ended_or_was_deleted_is_not_sent(heard):
     Event.objects.filter(pk=gone.id).delete()
     row.delete()
     assert heard() == ["Hot on r7: fired"]
-    assert not HeldNotice.objects.exists()
+    assert not EventProgress.objects.exclude(due=None).exists()
 
 
 def test_an_end_just_after_the_mute_does_not_come_alone(heard, receiver):
@@ -105,8 +104,7 @@ def test_a_long_mute_keeps_no_more_than_a_day_of_events_with_no_end(heard, monke
     mute(1000)
     fire(endless(), event := opened())
     move_on(monkeypatch, 25)
-    drop_expired()
-    assert (heard(), HeldNotice.objects.get().event_id) == ([], event.id)
+    assert (heard(), EventProgress.objects.exclude(due=None).get().event_id) == ([], event.id)
 
 
 @pytest.mark.long

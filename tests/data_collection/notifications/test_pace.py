@@ -3,7 +3,7 @@ from itertools import accumulate
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_collection.notifications.rule import AT_ONCE, Pace
+from data_collection.notifications.pace import AT_ONCE, Pace
 
 INTERVAL = 60
 

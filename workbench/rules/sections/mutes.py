@@ -1,38 +1,33 @@
-"""`mutes:` stops the notifications of a trigger or a device until a time."""
+"""`mutes:` holds back the notifications of triggers or devices, for a time or on a schedule."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
-from data_collection.notifications.rule import mute_name
-from infrastructure.errors import InputError, suggestion
-from infrastructure.times import from_datetime, parse_time, to_datetime, to_iso
+from data_collection.notifications.rule import MuteRule
+from infrastructure.times import MICROSECOND, parse_time, to_datetime, to_iso
 from workbench.rules.nodes import Node
 from workbench.rules.section import RulesFile, Section, save_changes, without_defaults
+from workbench.rules.sections.notifications import read_where
 
 
-@dataclass(frozen=True, slots=True)
-class MuteEntry:
-    until: datetime
-    trigger: str = ""
-    device: str = ""
-    reason: str = ""
-
-
-class Mutes(Section[MuteEntry]):
+class Mutes(Section[MuteRule]):
     key = "mutes"
     noun = "mute"
     order = 95
 
-    def read_entry(self, node: Node) -> Iterator[tuple[str, MuteEntry]]:
-        given = node.settings("a mute", ("trigger", "device", "until", "reason"), required=["until"])
-        texts = {name: setting.text() for name, setting in given.items()}
-        with given["until"].locating():
-            mute = MuteEntry(to_datetime(parse_time(texts.pop("until"))), **texts)
-        if not (mute.trigger or mute.device):
-            raise InputError("a mute needs a trigger, a device or both.")
-        yield mute_name(mute.trigger, mute.device), mute
+    def read_entry(self, node: Node) -> Iterator[tuple[str, MuteRule]]:
+        given = node.settings("a mute", ("trigger", "device", "where", "schedule", "from", "until", "reason"))
+        settings: dict[str, Any] = {}
+        for name, setting in given.items():
+            if name in ("from", "until"):
+                with setting.locating():
+                    moment = parse_time(setting.text()) // MICROSECOND * MICROSECOND  # as it is stored
+                settings["start" if name == "from" else name] = moment
+            else:
+                settings[name] = read_where(setting) if name == "where" else setting.text()
+        mute = MuteRule(**settings)
+        mute.check()
+        yield str(mute), mute
 
     def stored(self) -> dict[str, Any]:
         from data_collection.notifications.models import Mute
@@ -40,27 +35,36 @@ class Mutes(Section[MuteEntry]):
         return {
             str(mute): without_defaults(
                 {
-                    "trigger": mute.trigger and mute.trigger.key,
+                    "trigger": mute.trigger,
                     "device": mute.device,
-                    "until": to_iso(from_datetime(mute.until)),
+                    "where": mute.where.as_mapping(),
+                    "schedule": mute.schedule,
+                    "from": None if mute.start is None else to_iso(mute.start),
+                    "until": None if mute.until is None else to_iso(mute.until),
                     "reason": mute.reason,
                 }
             )
-            for mute in Mute.objects.select_related("trigger")
+            for mute in map(Mute.to_rule, Mute.objects.select_related("trigger", "schedule"))
         }
 
-    def save(self, item: MuteEntry) -> None:
+    def save(self, item: MuteRule) -> None:
         from data_collection.models import Trigger
-        from data_collection.notifications.models import Mute
+        from data_collection.notifications.models import Mute, find
+        from telemetry.models import Schedule
 
-        trigger = Trigger.objects.filter(key=item.trigger).first()
-        if item.trigger and not trigger:
-            hint = suggestion(item.trigger, Trigger.objects.values_list("key", flat=True))
-            raise InputError(f'there is no trigger "{item.trigger}".{hint}', "trigger")
-        muted = {"trigger": trigger, "device": item.device}
-        save_changes(
-            Mute.objects.filter(**muted).first() or Mute(**muted), until=item.until, reason=item.reason
+        start, until = (
+            None if moment is None else to_datetime(moment) for moment in (item.start, item.until)
         )
+        new = Mute(
+            trigger=find(Trigger, "key", item.trigger),
+            device=item.device,
+            where=str(item.where),
+            schedule=find(Schedule, "name", item.schedule),
+            start=start,
+        )
+        row = new.alike().first() or new
+        row.may_be_over = True
+        save_changes(row, until=until, reason=item.reason)
 
     def prune(self, names: list[str], file: RulesFile) -> None:
         """Only for a file that has this section: deploying rules must not undo what an operator muted."""

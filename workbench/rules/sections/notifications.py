@@ -1,15 +1,26 @@
 """`notifications:` says whom to tell about which events."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
-from data_collection.notifications.rule import LEVELS, NotificationRule
+from data_collection.notifications.rule import LEVELS, NotificationRule, UnlessOpen, attribute_names
 from infrastructure.errors import InputError, suggestion
+from telemetry.where import Where
 from workbench.rules.nodes import Node, NodeSettings
 from workbench.rules.section import HIDDEN, RulesFile, Section, hide_secret, save_changes, without_defaults
 
-_DEFAULTS = asdict(NotificationRule())
+
+def _as_entry(rule: NotificationRule) -> dict[str, Any]:
+    return {setting.name: getattr(rule, setting.name) for setting in fields(rule)} | {
+        "event_types": sorted(rule.event_types),
+        "where": rule.where.as_mapping(),
+        "unless_open": rule.unless_open and rule.unless_open.as_mapping(),
+        "group_by": list(rule.group_by),
+    }
+
+
+_DEFAULTS = _as_entry(NotificationRule())
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,18 +51,17 @@ class Notifications(Section[NotificationEntry]):
 
         entries = {}
         for row in Notification.objects.prefetch_related("event_types"):
-            rule = row.to_rule()
             entries[row.name] = without_defaults(
                 {"name": row.name, "service_url": hide_secret(row.service_url), "is_active": row.is_active}
-                | asdict(rule)
-                | {"event_types": sorted(rule.event_types)},
-                **_DEFAULTS | {"event_types": [], "is_active": True},
+                | _as_entry(row.to_rule()),
+                **_DEFAULTS | {"is_active": True},
             )
         return entries
 
     def save(self, item: NotificationEntry) -> None:
         from data_collection.models import EventType
-        from data_collection.notifications.models import Notification
+        from data_collection.notifications.models import Notification, find
+        from telemetry.models import Schedule
 
         row = Notification.objects.filter(name=item.name).first() or Notification(name=item.name)
         if item.service_url == HIDDEN and not row.pk:
@@ -60,8 +70,12 @@ class Notifications(Section[NotificationEntry]):
                 "Write the URL, or ${TIDEGATE_SECRET_NAME} to take it from the environment.",
                 "service_url",
             )
-        columns = asdict(item.rule)
-        wanted = columns.pop("event_types")
+        columns = _as_entry(item.rule) | {
+            "where": str(item.rule.where),
+            "group_by": ", ".join(item.rule.group_by),
+            "schedule": find(Schedule, "name", item.rule.schedule),
+        }
+        wanted = set(columns.pop("event_types"))
         types = dict(EventType.objects.values_list("name", "pk"))
         if unknown := min(wanted - types.keys(), default=None):
             hint = suggestion(unknown, types) or " List it under event_types."
@@ -76,7 +90,17 @@ class Notifications(Section[NotificationEntry]):
         Notification.objects.filter(name__in=names).delete()
 
 
+def read_where(node: Node) -> Where:
+    with node.locating("where"):
+        return Where.parse(node.value)
+
+
 def _read(given: NodeSettings, name: str) -> Any:
+    if name == "where":
+        return read_where(given[name])
+    if name in ("group_by", "unless_open"):
+        with given[name].locating(name):
+            return (attribute_names if name == "group_by" else UnlessOpen.parse)(given[name].value)
     if name == "event_types":
         return frozenset(given[name].texts())
     if name == "level":
