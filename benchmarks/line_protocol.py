@@ -10,7 +10,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 
 from benchmarks.cost import cost_of
-from telemetry.history.chunks import chunk_of, pack
+from telemetry.history.chunks import chunk_of, pack, pack_summary
 from telemetry.line_protocol.entries import batch_of, entries_of
 from telemetry.line_protocol.parsing import parse_lines
 
@@ -44,7 +44,7 @@ def measure(body: bytes) -> None:
             "line-protocol-parser, once, parsing only", lambda: [*map(parse_line, body.decode().splitlines())]
         )
     print(
-        f"  {len(body) / LINES:.0f} bytes a line, {sum(map(len, pack(chunk_of(batch, 1)))) / LINES:.0f} in history"
+        f"  {len(body) / LINES:.0f} bytes a line, {len(pack(chunk := chunk_of(batch, 1)) + pack_summary(chunk.summary)) / LINES:.0f} in history"
     )
 
 

@@ -2,10 +2,14 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
+
+if TYPE_CHECKING:  # it is slow to import
+    import polars as pl
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
@@ -30,3 +34,24 @@ def safe_cell(value: Any) -> str:
         return str(value) if type(value) is int else orjson.dumps(value, default=str).decode()
     runs = value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r", "\n"))
     return f"'{value}" if runs else value
+
+
+def csv_rows(frame: "pl.DataFrame", quoted: bool = False) -> bytes:
+    """As `csv_lines`, by column. What users wrote must have been through `safe_text`."""
+    import polars as pl
+
+    splits = pl.any_horizontal(False, pl.col(pl.String).str.contains("[;\t]").any())
+    quoted = quoted or frame.select(splits).item()
+    text = io.BytesIO()
+    frame.write_csv(
+        text, include_header=False, line_terminator="\r\n", quote_style="always" if quoted else "necessary"
+    )
+    return text.getvalue()
+
+
+def safe_text(text: "pl.Expr") -> "pl.Expr":
+    """As `safe_cell`, for a column of text."""
+    import polars as pl
+
+    runs = text.str.contains(rf"^(?:[\t\r\n]|[\s\x1c-\x1f]*[{re.escape(''.join(_FORMULA_STARTS))}])")
+    return pl.when(~runs).then(text).otherwise("'" + text)

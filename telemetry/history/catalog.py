@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 
 import orjson
+from django.db.models import Min
 
 from infrastructure.times import EARLIEST, NEVER
-from telemetry.history.chunks import FORMAT, compress, decompress, unpack_summary
+from telemetry.history.chunks import JSON, compress, decompress, unpack_summary
 from telemetry.history.field_types import MAX_FIELDS, FieldTypes
 from telemetry.history.models import Kind, StoredCatalog, StoredChunk
-from telemetry.history.replay import newest_position
-from telemetry.history.store import MAX_FETCHED
+from telemetry.history.store import MAX_FETCHED, newest_position
 from telemetry.line_protocol.series import read_series
 from telemetry.messages import Series
 from telemetry.topic_names import pulsar_name, topic_name
@@ -51,6 +51,10 @@ def save_catalog(topic_key: str, expired_before: int = EARLIEST) -> None:
     """Stores the catalog if enough is new in it, or some of it has expired."""
     stored = StoredCatalog.objects.filter(topic_key=topic_key).values_list("through", "oldest").first()
     through, oldest = stored or (0, NEVER)
+    # Messages outlive their retention while their chunk has later ones, or is held.
+    sent = StoredChunk.objects.filter(topic_key=topic_key, kind=Kind.SENT)
+    if expired_before > EARLIEST:
+        expired_before = min(expired_before, sent.aggregate(at=Min("first_received", default=NEVER))["at"])
     newer = StoredChunk.objects.filter(topic_key=topic_key, kind__in=Kind.values, last__gt=through)
     if oldest >= expired_before and newer[:WORTH_SAVING].count() < WORTH_SAVING:
         return
@@ -64,7 +68,7 @@ def save_catalog(topic_key: str, expired_before: int = EARLIEST) -> None:
     }
     oldest = min([NEVER, *series.values(), *(at for types in fields.values() for at in types.values())])
     entries = compress(orjson.dumps([fields, series]))
-    values = {"through": catalog.through, "oldest": oldest, "format": FORMAT, "entries": entries}
+    values = {"through": catalog.through, "oldest": oldest, "format": JSON, "entries": entries}
     StoredCatalog.objects.update_or_create(topic_key=topic_key, defaults=values)
 
 

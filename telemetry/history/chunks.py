@@ -1,4 +1,4 @@
-"""A chunk: messages of one topic, by column, and the bytes that they are stored as."""
+"""A chunk: messages of one topic in order of arrival, and the bytes that a commit stores them as."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -11,11 +11,14 @@ import zstandard
 from numpy.typing import NDArray
 
 from infrastructure.errors import InputError
+from infrastructure.times import MINUTE
 from telemetry.history.field_types import FieldTypes, field_types, merge_field_types
 from telemetry.line_protocol.series import series_text
 from telemetry.messages import Batch, Origin, Payload
 
-FORMAT = 1
+JSON, PARQUET = 1, 2  # the formats of stored chunks
+MAX_SPANS = 8
+MIN_GAP = 10 * MINUTE
 
 Numbers = NDArray[np.int64]
 # The rows of `Chunk.columns`. A sequence number is a message's place in all of history.
@@ -33,16 +36,21 @@ class ChunkSummary:
     series: list[bytes] = field(default_factory=list)  # each as JSON, for `read_series`
     origins: list[Origin] = field(default_factory=list)
     retained: list[list[int]] = field(default_factory=list)  # each a [start, end) of sequence numbers
+    arrivals: list[list[int]] = field(default_factory=list)  # of one in Parquet: see `arrival_counts`
 
 
 @dataclass(slots=True)
 class Chunk:
     summary: ChunkSummary
     columns: Numbers
-    body: bytes  # the payloads, as a JSON array
+    body: Any  # the payloads: the bytes of a JSON array, or a list if they were read from Parquet
+
+    @property
+    def last(self) -> int:
+        return int(self.columns[SEQUENCE, -1])
 
     def payloads(self) -> list[Payload]:
-        return orjson.loads(self.body)
+        return self.body if type(self.body) is list else orjson.loads(self.body)
 
 
 def chunk_of(batch: Batch, first_sequence: int) -> Chunk:
@@ -94,31 +102,39 @@ def _join_tables(tables: list[list[Any]], counts: list[int], indexes: Numbers) -
     return list(places)
 
 
-def pack(chunk: Chunk) -> tuple[bytes, bytes]:
-    """The stored summary, and the stored messages."""
-    summary = chunk.summary
+def pack_summary(summary: ChunkSummary) -> bytes:
     head = {"topic": summary.topic, "fields": summary.fields, "origins": summary.origins}
     if summary.retained:
         head["retained"] = summary.retained
-    # Differences, with their bytes grouped by weight, are mostly runs of zeros.
-    steps = chunk.columns.astype("<i8")
-    steps[:, 1:] -= chunk.columns[:, :-1]
-    numbers = steps.view(np.uint8).reshape(-1, 8).T.tobytes()
-    return compress(b"\n".join([orjson.dumps(head), *summary.series])), compress(numbers + chunk.body)
+    if summary.arrivals:
+        head["arrivals"] = summary.arrivals
+    return compress(b"\n".join([orjson.dumps(head), *summary.series]))
 
 
 def unpack_summary(version: int, stored: bytes) -> ChunkSummary:
     head, *series = decompress(version, stored).split(b"\n")
     values = orjson.loads(head)
-    origins = [Origin(**origin) for origin in values["origins"]]
-    return ChunkSummary(values["topic"], values["fields"], series, origins, values.get("retained", []))
+    origins = [Origin(**origin) for origin in values.pop("origins")]
+    return ChunkSummary(**values, series=series, origins=origins)
 
 
-def unpack(summary: ChunkSummary, count: int, stored: bytes) -> Chunk:
+def pack(chunk: Chunk) -> bytes:
+    # Differences, with their bytes grouped by weight, are mostly runs of zeros.
+    steps = chunk.columns.astype("<i8")
+    steps[:, 1:] -= chunk.columns[:, :-1]
+    return compress(steps.view(np.uint8).reshape(-1, 8).T.tobytes() + chunk.body)
+
+
+def unpack(summary: ChunkSummary, last: int, count: int, stored: bytes) -> Chunk:
+    """A commit packs its chunks before it has their sequence numbers, so they are shifted to end at `last`."""
     plain = zstandard.decompress(stored)
     size = COLUMNS * count * 8
     steps = np.frombuffer(plain, np.uint8, size).reshape(8, -1).T.copy().view("<i8").reshape(COLUMNS, count)
-    return Chunk(summary, np.cumsum(steps, axis=1), plain[size:])
+    chunk = Chunk(summary, np.cumsum(steps, axis=1), plain[size:])
+    shift = last - chunk.last
+    chunk.columns[SEQUENCE] += shift
+    summary.retained = [[start + shift, end + shift] for start, end in summary.retained]
+    return chunk
 
 
 def compress(plain: bytes) -> bytes:
@@ -126,11 +142,29 @@ def compress(plain: bytes) -> bytes:
 
 
 def decompress(version: int, stored: bytes) -> bytes:
-    if version > FORMAT:
-        raise InputError(
-            f"History is in format {version}, and this Tidegate reads up to {FORMAT}. Upgrade Tidegate."
-        )
+    check_format(version)
     return zstandard.decompress(stored)
+
+
+def check_format(version: int) -> None:
+    if version > PARQUET:
+        raise InputError(
+            f"History is in format {version}, and this Tidegate reads up to {PARQUET}. Upgrade Tidegate."
+        )
+
+
+def spans_of(times: Numbers) -> list[tuple[int, int]]:
+    """The first and last time of each cluster, so that one wrong clock stretches no chunk over years."""
+    earliest, latest = int(times.min()), int(times.max())
+    if latest - earliest <= MIN_GAP:
+        return [(earliest, latest)]
+    ordered = np.sort(times)
+    gaps = np.diff(ordered).view(np.uint64)  # a gap can pass 63 bits
+    usual = int(np.sort(gaps)[len(gaps) // 2]) if len(gaps) > MAX_SPANS * 2 else 0
+    widest = np.argsort(gaps)[1 - MAX_SPANS :].tolist()
+    cuts = sorted(place for place in widest if int(gaps[place]) > max(MIN_GAP, 100 * usual))
+    starts, ends = [0, *(cut + 1 for cut in cuts)], [*cuts, -1]
+    return list(zip(ordered[starts].tolist(), ordered[ends].tolist(), strict=True))
 
 
 def runs(changes: NDArray[np.bool_]) -> Iterable[tuple[int, int]]:

@@ -1,5 +1,7 @@
 """History's upkeep. Each step is safe to take twice."""
 
+import time
+
 from infrastructure.times import DAY, EARLIEST, MINUTE, SECOND
 from infrastructure.worker.job import Job
 from telemetry.history.clock import DoubtedClock
@@ -7,6 +9,7 @@ from telemetry.history.models import Kind
 from telemetry.models import Topic
 
 _PARTS_OF_RETENTION = 30  # a message outlives its retention by at most one of them
+_FRESH = 10 * SECOND  # generators and a restarted cacher follow history, and read that best as it was written
 _clock = DoubtedClock()
 
 
@@ -15,27 +18,24 @@ def compact_history() -> bool:
 
     sources = sources_with_loose_chunks()
     retentions = _retentions() if sources else {}
-    more = False
+    more, now = False, time.time_ns()
     for topic_key, kind in sources:
         kept_for = retentions.get(topic_key)
         longest = DAY if kept_for is None else min(DAY, kept_for // _PARTS_OF_RETENTION)
-        more |= compact(topic_key, Kind(kind), longest)
+        more |= compact(topic_key, Kind(kind), longest, range(now - _FRESH, now + MINUTE))
     return more
 
 
 def expire_history(now: int | None = None) -> bool:
     from telemetry.history.catalog import save_catalog
-    from telemetry.history.retention import MAX_REMOVED, expire, free_disk
+    from telemetry.history.retention import expire, free_disk
 
     now = now or _clock.now()
     more = False
     for topic_key, kept_for in _retentions().items():
-        if kept_for is None:
-            save_catalog(topic_key)
-        elif expire(topic_key, max(now - kept_for, EARLIEST)) == MAX_REMOVED:
-            more = True
-        else:
-            save_catalog(topic_key, now - kept_for)
+        before = EARLIEST if kept_for is None else max(now - kept_for, EARLIEST)
+        more |= kept_for is not None and expire(topic_key, before) > 0
+        save_catalog(topic_key, before)
     return free_disk() or more
 
 

@@ -19,10 +19,10 @@ class StoredChunk(models.Model):
     last_received = models.BigIntegerField()
     count = models.IntegerField()
     size = models.IntegerField()  # of the payloads, before compression
-    loose = models.BooleanField()  # compaction may still join it to its neighbours
+    loose = models.BooleanField()  # compaction may still join it to its neighbours, or turn it into Parquet
     format = models.SmallIntegerField()
     summary = models.BinaryField()
-    messages = models.BinaryField()
+    messages = models.BinaryField()  # empty if they are in Parquet, in its blocks
 
     class Meta:
         db_table = "history_chunk"
@@ -42,25 +42,53 @@ class StoredChunk(models.Model):
         return f"{self.count} messages of {self.topic_key}"
 
 
-class Span(models.Model):
-    """A stretch of message time in which a chunk has messages."""
+class Block(models.Model):
+    """Some of a chunk's messages, and the bounds by which a query passes over them.
 
-    pk = models.CompositePrimaryKey("last", "earliest")
-    last = models.BigIntegerField()  # these five are the chunk's
-    first = models.BigIntegerField()
+    A chunk in Parquet keeps its messages here. For one in JSON, a block only names a stretch of their times.
+    """
+
+    id = models.BigAutoField(primary_key=True)
+    chunk = models.BigIntegerField(db_index=True)  # its `last`
     topic_key = models.CharField(max_length=200)
-    kind = models.SmallIntegerField(choices=Kind)
-    size = models.IntegerField()
-    scale = models.SmallIntegerField()
     earliest = models.BigIntegerField()
     latest = models.BigIntegerField()
+    count = models.IntegerField()  # about, as is the size of the payloads as JSON
+    size = models.IntegerField()
+    may_repeat = models.BooleanField()  # a point of its own chunk; or it holds corrections
+    device_field = models.CharField(max_length=200, null=True)
+    first_device = models.BinaryField(null=True)  # bytes, since a database may sort text in another order
+    last_device = models.BinaryField(null=True)
+    columns = models.BinaryField(null=True)  # their names, one on each line
+    parquet = models.BinaryField(null=True)
 
     class Meta:
-        db_table = "history_span"
-        indexes = [models.Index(fields=["topic_key", "scale", "earliest"], name="history_span_time")]
+        db_table = "history_block"
+        indexes = [
+            models.Index(
+                fields=["topic_key", "latest", "earliest", "device_field", "first_device", "last_device"],
+                name="history_block_bounds",
+            )
+        ]
 
     def __str__(self) -> str:
         return f"{self.topic_key} from {self.earliest} to {self.latest}"
+
+
+class Hold(models.Model):
+    """A stretch of history that retention spares."""
+
+    id = models.BigAutoField(primary_key=True)
+    name = models.CharField(max_length=200, db_index=True)
+    topic_key = models.CharField(max_length=200)  # empty for all
+    start = models.BigIntegerField()
+    end = models.BigIntegerField()
+
+    class Meta:
+        db_table = "history_hold"
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class StoredCatalog(models.Model):

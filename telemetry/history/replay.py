@@ -1,21 +1,24 @@
 """History in the order in which the engine took it."""
 
 import heapq
+from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from operator import itemgetter
 
 import numpy as np
 
-from infrastructure.models.counters import Counter
 from infrastructure.times import EARLIEST, NEVER
 from telemetry.history.chunks import NONE, ORIGIN, RECEIVED, SEQUENCE, SERIES, TIME, Chunk, runs
 from telemetry.history.models import Kind, StoredChunk
-from telemetry.history.store import MAX_FETCHED, SEQUENCE_COUNTER, Address, fetch_chunks, topic_keys
+from telemetry.history.store import Address, InParquet, Order, fetch_chunks, newest_position, topic_keys
 from telemetry.line_protocol.series import read_series
 from telemetry.messages import Batch, OutageMark
 from telemetry.outages import OUTAGE
 from telemetry.topic_names import pulsar_name, topic_name
+
+_Batches = Iterator[tuple[int, Batch]]  # each with its first sequence number
+_Place = tuple[int, int]  # received, and sequence number
 
 
 def replay(
@@ -28,19 +31,13 @@ def replay(
     newest = newest_position()
     sent = topic_keys() if topics is None else _keys(topics)
     sources = [(key, Kind.SENT) for key in sent] + [(key, Kind.DERIVED) for key in _keys(rows_of)]
-    batches = [
-        _batches(key, kind, range(_first_received(key, kind, start) or newest + 1, newest + 1), start, end)
-        for key, kind in sources
-    ]
-    for _, item in heapq.merge(_outage_marks(start, end, newest), *batches, key=itemgetter(0)):
-        if isinstance(item, Batch) and item.series is None:
-            item.times = None  # a JSON message's time is for the replay's own rules to find
-        yield item
-
-
-def newest_position() -> int:
-    """The sequence number of the newest message in history."""
-    return Counter.read(SEQUENCE_COUNTER)
+    yield from _outages_under_way(start, newest)
+    every = range(1, newest + 1)
+    chunks = (_chunks(*source, every, "received", start, end) for source in [*sources, ("", Kind.OUTAGE)])
+    for _, batch in _by_arrival(heapq.merge(*chunks, key=itemgetter(0))):
+        if batch.series is None:
+            batch.times = None  # a JSON message's time is for the replay's own rules to find
+        yield from [batch] if batch.topic else _marks_in(batch)
 
 
 def newest_received() -> int:
@@ -61,46 +58,112 @@ def _keys(topics: Collection[str]) -> list[str]:
     return sorted({pulsar_name(topic_name(topic)) for topic in topics})
 
 
-def _outage_marks(start: int, end: int, newest: int) -> Iterator[tuple[int, Batch | OutageMark]]:
+def _outages_under_way(start: int, newest: int) -> list[OutageMark]:
     """An outage that began before `start` and lasts past it is shown as beginning then."""
-    marks = [
-        (
-            sequence,
-            OutageMark(at, mark["source"], mark["ended"], tuple(mark["topics"]), mark.get("kind", OUTAGE)),
-        )
-        for sequence, batch in _batches("", Kind.OUTAGE, range(1, newest + 1))
+    earlier = _by_arrival(_chunks("", Kind.OUTAGE, range(1, newest + 1), "received", EARLIEST, start))
+    last = {(mark.source, mark.kind): mark for _, batch in earlier for mark in _marks_in(batch)}
+    return [replace(mark, at=start) for mark in last.values() if not mark.ended]
+
+
+def _marks_in(batch: Batch) -> list[OutageMark]:
+    return [
+        OutageMark(at, mark["source"], mark["ended"], tuple(mark["topics"]), mark.get("kind", OUTAGE))
         for at, mark in zip(batch.received_each(), batch.payloads, strict=True)
     ]
-    before = {(mark.source, mark.kind): mark for _, mark in marks if mark.at < start}
-    yield from ((0, replace(mark, at=start)) for mark in before.values() if not mark.ended)
-    yield from ((sequence, mark) for sequence, mark in marks if start <= mark.at < end)
 
 
-def _first_received(key: str, kind: Kind, start: int) -> int | None:
-    reaching = StoredChunk.objects.filter(topic_key=key, kind=kind, last_received__gte=start)
-    return reaching.order_by("last_received", "last").values_list("first", flat=True).first()
+def _batches(key: str, kind: Kind, sequences: range) -> _Batches:
+    for _, batches in _chunks(key, kind, sequences, "sequence"):
+        yield from batches
 
 
-def _batches(
-    key: str, kind: Kind, sequences: range, start: int = EARLIEST, end: int = NEVER
-) -> Iterator[tuple[int, Batch]]:
-    """Each with its first sequence number."""
-    while sequences:
-        chunks = StoredChunk.objects.filter(topic_key=key, kind=kind, last__gte=sequences.start).order_by(
-            "last"
+def _chunks(
+    key: str, kind: Kind, sequences: range, order: Order, start: int = EARLIEST, end: int = NEVER
+) -> Iterator[tuple[_Place, _Batches]]:
+    """Each chunk's batches, which are read when they are asked for, and a place that none comes before."""
+    stored = StoredChunk.objects.filter(
+        topic_key=key, kind=kind, last__gte=sequences.start, first__lt=sequences.stop
+    )
+    if order == "received":
+        stored = stored.filter(last_received__gte=start, first_received__lt=end)
+    rows = stored.order_by("last").values_list("first_received", *Address._fields)
+    listed = [(row[0], rank, Address(*row[1:])) for rank, row in enumerate(rows)]
+    if order == "received":
+        listed.sort()
+    reached = 0
+    for place, chunk in enumerate(fetch_chunks(address for _, _, address in listed)):
+        if chunk is None or place < reached:
+            continue
+        received, rank, address = listed[place]
+        last, reached = address.last, place + 1
+        # If compaction has joined it to the next ones meanwhile, they are read at once.
+        while reached < len(listed) and listed[reached][1] == (rank := rank + 1) and last < chunk.last:
+            last, reached = listed[reached][2].last, reached + 1
+        own = range(max(sequences.start, address.first), min(sequences.stop, last + 1))
+        pieces = pieces_of(chunk, own, start, end, order)
+        yield (received, own.start), _cut_all(pieces, kind, own, start, end, order)
+
+
+def pieces_of(
+    chunk: Chunk | InParquet,
+    sequences: range,
+    start: int = EARLIEST,
+    end: int = NEVER,
+    order: Order = "sequence",
+    device: str | None = None,
+) -> Iterator[Chunk]:
+    """Its messages of these numbers, times of arrival and device, perhaps among others.
+
+    `order` is that of the pieces. Within each, messages go by their numbers.
+    """
+    if isinstance(chunk, Chunk):
+        yield chunk
+    else:
+        from telemetry.history.blocks import (
+            in_order_of_arrival,  # and with it Polars, which the cacher spares
         )
-        listed = chunks.values_list("first_received", *Address._fields)[:MAX_FETCHED]
-        addresses = [Address(*row[1:]) for row in listed if row[0] < end]
-        for address, chunk in zip(addresses, fetch_chunks(addresses), strict=True):
-            if chunk is not None and address.last >= sequences.start:
-                yield from _cut(chunk, kind, sequences, start, end)
-                sequences = range(int(chunk.columns[SEQUENCE, -1]) + 1, sequences.stop)
-        if len(addresses) < MAX_FETCHED:
-            return
-        sequences = range(max(sequences.start, addresses[-1].last + 1), sequences.stop)
+
+        yield from in_order_of_arrival(chunk, sequences, range(start, end), order, device)
 
 
-def _cut(chunk: Chunk, kind: Kind, sequences: range, start: int, end: int) -> Iterator[tuple[int, Batch]]:
+def _by_arrival(chunks: Iterator[tuple[_Place, _Batches]]) -> _Batches:
+    """Chunks overlap in arrival where they are of several topics, or one cacher was behind another."""
+    heap: list[tuple[_Place, int, Batch, _Batches]] = []  # with the part of the batch that has been given
+
+    def push(batches: _Batches) -> None:
+        if following := next(batches, None):
+            heapq.heappush(heap, ((following[1].received_at(0), following[0]), 0, following[1], batches))
+
+    unopened = next(chunks, None)
+    while heap or unopened:
+        if unopened and not (heap and heap[0][0] < unopened[0]):
+            push(unopened[1])
+            unopened = next(chunks, None)
+            continue
+        (_, sequence), low, batch, batches = heapq.heappop(heap)
+        rival = min(heap[0][0] if heap else (NEVER, NEVER), unopened[0] if unopened else (NEVER, NEVER))
+        received, first = batch.received_each(), sequence - low
+        high = len(received)
+        if (received[-1], first + high - 1) > rival:
+            high = bisect_left(range(high), rival, low + 1, key=lambda at: (received[at], first + at))
+        yield sequence, batch.part(low, high)
+        if high < len(received):
+            heapq.heappush(heap, ((received[high], first + high), high, batch, batches))
+        else:
+            push(batches)
+
+
+def _cut_all(
+    pieces: Iterator[Chunk], kind: Kind, sequences: range, start: int, end: int, order: Order
+) -> _Batches:
+    for piece in pieces:
+        if order == "received" and (np.diff(piece.columns[RECEIVED]) < 0).any():
+            places, payloads = np.argsort(piece.columns[RECEIVED], kind="stable"), piece.payloads()
+            piece = Chunk(piece.summary, piece.columns[:, places], [payloads[place] for place in places])
+        yield from _cut(piece, kind, sequences, start, end)
+
+
+def _cut(chunk: Chunk, kind: Kind, sequences: range, start: int, end: int) -> _Batches:
     """A batch ends where another topic's message came between, or the origin or `retained` changes."""
     sequence, received = chunk.columns[SEQUENCE], chunk.columns[RECEIVED]
     wanted = (
@@ -112,9 +175,7 @@ def _cut(chunk: Chunk, kind: Kind, sequences: range, start: int, end: int) -> It
     changes = (
         (np.diff(sequence) != 1) | (np.diff(chunk.columns[ORIGIN]) != 0) | np.diff(plain) | np.diff(wanted)
     )
-    retained = np.zeros(len(sequence), bool)
-    for stretch in chunk.summary.retained:
-        retained[slice(*np.searchsorted(sequence, stretch))] = True
+    retained = np.searchsorted(np.ravel(chunk.summary.retained), sequence, "right") % 2 == 1
     changes |= np.diff(retained)
     summary, payloads = chunk.summary, chunk.payloads()
     series_table, origins = [*map(read_series, summary.series)], [*summary.origins, None]

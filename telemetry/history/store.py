@@ -1,17 +1,31 @@
 """Chunks in and out of the database."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
 
-from django.db import connection
+from django.db import connection, transaction
 
-from telemetry.history.chunks import FORMAT, RECEIVED, SEQUENCE, TIME, Chunk, pack, unpack, unpack_summary
-from telemetry.history.models import Kind, Span, StoredChunk
-from telemetry.history.spans import scale_of, spans_of
+from infrastructure.models.counters import Counter
+from telemetry.history.chunks import (
+    JSON,
+    RECEIVED,
+    SEQUENCE,
+    TIME,
+    Chunk,
+    ChunkSummary,
+    pack,
+    pack_summary,
+    spans_of,
+    unpack,
+    unpack_summary,
+)
+from telemetry.history.models import Block, Kind, StoredChunk
+from telemetry.models import Topic
 from telemetry.topic_names import pulsar_name
+from telemetry.topics import NO_FIELD
 
 SEQUENCE_COUNTER = "history"
-FULL_CHUNK = 256 * 1024  # bytes of payloads
 MAX_FETCHED = 200  # chunks in one query
 MAX_FETCHED_BYTES = 2 * 1024 * 1024
 
@@ -20,10 +34,13 @@ _INSERT_CHUNK = (
     'INSERT INTO history_chunk ("last", "first", topic_key, kind, size, first_received, last_received,'
     ' "count", loose, format, summary, messages) VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)'
 )
-_INSERT_SPAN = (
-    'INSERT INTO history_span ("last", "first", topic_key, kind, size, scale, earliest, latest)'
-    " VALUES (%s, %s, %s, %s, %s, %s, %s, %s)"
+_INSERT_BLOCK = (
+    'INSERT INTO history_block (chunk, topic_key, earliest, latest, "count", size, may_repeat)'
+    " VALUES (%s, %s, %s, %s, %s, %s, TRUE)"
 )
+
+
+Order = Literal["sequence", "received", "newest first"]
 
 
 class Address(NamedTuple):
@@ -36,43 +53,85 @@ class Address(NamedTuple):
     size: int
 
 
-def insert_chunks(chunks: Iterable[tuple[Kind, Chunk]], loose: bool = True) -> None:
-    chunk_rows, span_rows = [], []
-    for kind, chunk in chunks:
-        sequence, received = chunk.columns[SEQUENCE], chunk.columns[RECEIVED]
-        topic_key, size = pulsar_name(chunk.summary.topic), len(chunk.body)
-        address = Address(int(sequence[-1]), int(sequence[0]), topic_key, int(kind), size)
-        facts = int(received.min()), int(received.max()), len(sequence), loose and size < FULL_CHUNK, FORMAT
-        chunk_rows.append((*address, *facts, *pack(chunk)))
-        span_rows += [(*address, scale_of(*span), *span) for span in spans_of(chunk.columns[TIME])]
+class InParquet(NamedTuple):
+    """A chunk whose messages are still to be read from its blocks, by `replay.pieces_of`."""
+
+    address: Address
+    summary: ChunkSummary
+
+    @property
+    def last(self) -> int:
+        return self.address.last
+
+
+class Packed(NamedTuple):
+    """A chunk in JSON, ready to be stored."""
+
+    address: Address
+    rest: tuple[object, ...]  # of its row
+    blocks: list[tuple[int, int, int, int]]
+
+
+def packed(kind: Kind, chunk: Chunk, loose: bool = True) -> Packed:
+    sequence, received = chunk.columns[SEQUENCE], chunk.columns[RECEIVED]
+    topic_key, count, size = pulsar_name(chunk.summary.topic), len(sequence), len(chunk.body)
+    facts = int(received.min()), int(received.max()), count, loose, JSON
+    return Packed(
+        Address(int(sequence[-1]), int(sequence[0]), topic_key, int(kind), size),
+        (*facts, pack_summary(chunk.summary), pack(chunk)),
+        [(*span, count, size) for span in spans_of(chunk.columns[TIME])],
+    )
+
+
+def insert_chunks(chunks: Iterable[Packed], shift: int = 0) -> None:
+    """`shift` is added to their sequence numbers."""
+    chunk_rows, block_rows = [], []
+    for (last, first, topic_key, kind, size), rest, blocks in chunks:
+        chunk_rows.append((last + shift, first + shift, topic_key, kind, size, *rest))
+        block_rows += [(last + shift, topic_key, *block) for block in blocks]
     with connection.cursor() as cursor:
         cursor.executemany(_INSERT_CHUNK, chunk_rows)
-        cursor.executemany(_INSERT_SPAN, span_rows)
+        cursor.executemany(_INSERT_BLOCK, block_rows)
 
 
-def delete_chunks(lasts: Sequence[int]) -> int:
-    """Returns how many were there. Call it in a transaction."""
-    deleted, _ = StoredChunk.objects.filter(last__in=lasts).delete()
-    Span.objects.filter(last__in=lasts).delete()
-    return deleted
+def newest_position() -> int:
+    """The sequence number of the newest message in history."""
+    return Counter.read(SEQUENCE_COUNTER)
 
 
-def fetch_chunks(addresses: Iterable[Address]) -> Iterator[Chunk | None]:
+@contextmanager
+def removing(addresses: Sequence[Address]) -> Iterator[bool]:
+    """A transaction that deletes these chunks; or, giving False, none, since another worker changed one."""
+    lasts, firsts = [each.last for each in addresses], [each.first for each in addresses]
+    # Some builds of SQLite overwrite what is deleted, which takes as much room in the write-ahead log.
+    with pragma("secure_delete", "FAST"), transaction.atomic():
+        deleted, _ = StoredChunk.objects.filter(last__in=lasts, first__in=firsts).delete()
+        Block.objects.filter(chunk__in=lasts).delete()
+        yield deleted == len(lasts)
+        if deleted != len(lasts):
+            transaction.set_rollback(True)
+
+
+def fetch_chunks(addresses: Iterable[Address]) -> Iterator[Chunk | InParquet | None]:
     """The chunk that now holds each address's messages, perhaps among others; None if they have expired."""
+    columns = *Address._fields, "format", "summary", "count", "messages"
     for group in _groups(addresses):
         stored = StoredChunk.objects.filter(last__in=[address.last for address in group])
-        rows = {row[0]: row for row in stored.values_list("last", "format", "summary", "count", "messages")}
+        rows = {row[0]: row for row in stored.values_list(*columns)}
         for address in group:
-            row = rows.get(address.last) or _moved(address)
-            yield unpack(unpack_summary(row[1], bytes(row[2])), row[3], bytes(row[4])) if row else None
-
-
-def _moved(address: Address) -> tuple[int, int, bytes, int, bytes] | None:
-    later = StoredChunk.objects.filter(topic_key=address.topic_key, kind=address.kind, last__gt=address.last)
-    row = later.order_by("last").first()
-    if row is None or row.first > address.first:
-        return None
-    return row.last, row.format, bytes(row.summary), row.count, bytes(row.messages)
+            if (row := rows.get(address.last)) is None:
+                source = StoredChunk.objects.filter(topic_key=address.topic_key, kind=address.kind)
+                row = source.filter(last__gte=address.last).order_by("last").values_list(*columns).first()
+            if row is None or row[1] > address.first:
+                yield None
+                continue
+            *own, version, head, count, messages = row
+            summary, now = unpack_summary(version, bytes(head)), Address(*own)
+            yield (
+                unpack(summary, now.last, count, bytes(messages))
+                if version == JSON
+                else InParquet(now, summary)
+            )
 
 
 def _groups(addresses: Iterable[Address]) -> Iterator[list[Address]]:
@@ -96,3 +155,23 @@ def topic_keys() -> list[str]:
     while (key := in_order.filter(topic_key__gt=keys[-1]).first()) is not None:
         keys.append(key)
     return keys[1:]
+
+
+def device_field_at(topic_key: str) -> str:
+    """Empty if the topic has none."""
+    field = Topic.objects.filter(pulsar_name=topic_key).values_list("device_field", flat=True).first()
+    return "" if field in (None, NO_FIELD) else str(field)
+
+
+@contextmanager
+def pragma(name: str, value: str) -> Iterator[None]:
+    if connection.vendor != "sqlite":
+        yield
+        return
+    with connection.cursor() as cursor:
+        [(before,)] = cursor.execute(f"PRAGMA {name}").fetchall()
+        cursor.execute(f"PRAGMA {name} = {value}").fetchall()
+        try:
+            yield
+        finally:
+            cursor.execute(f"PRAGMA {name} = {before}").fetchall()

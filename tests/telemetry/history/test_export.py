@@ -19,7 +19,7 @@ PAYLOADS = [
 
 @pytest.fixture
 def export(db, tmp_path, monkeypatch):
-    monkeypatch.setattr("telemetry.history.export._ROWS_AT_ONCE", 1)
+    monkeypatch.setattr("telemetry.history.export._FIRST_ROWS", 1)
     write_history([Batch("/a", PAYLOADS[::-1], T0, [T0 - 1, T0 - SECOND]), OutageMark(T0 + 1, "web")])
     write_history([points("/rows", [(0, {"host": "a"}, {"sum": 1})], T0 + 2, derived=True)])
 

@@ -1,7 +1,7 @@
 import pytest
 
 from infrastructure.times import EARLIEST, HOUR, NEVER, SECOND
-from telemetry.history import store
+from telemetry.history import scanning
 from telemetry.history.jobs import compact_history
 from telemetry.history.reading import read_batches, read_messages
 from telemetry.history.writing import correct_rows, write_history
@@ -91,7 +91,7 @@ def test_an_hour_opens_only_its_own_chunks_though_one_clock_is_always_wrong(monk
         write_history([Batch("/a", [{"hour": hour}, {"clock": "unset"}], now, [now, hour * SECOND])])
     opened = []
     monkeypatch.setattr(
-        store, "unpack", lambda *stored, unpack=store.unpack: opened.append(1) or unpack(*stored)
+        scanning, "unpack", lambda *stored, unpack=scanning.unpack: opened.append(1) or unpack(*stored)
     )
 
     assert read("/a", T0 + 20 * HOUR, T0 + 21 * HOUR) == [(T0 + 20 * HOUR, {"hour": 20})]

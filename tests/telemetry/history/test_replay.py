@@ -35,8 +35,7 @@ def test_a_replay_takes_the_chosen_topics_and_times():
     assert len(replayed) > 50
 
 
-def test_compaction_during_a_replay_loses_and_repeats_nothing(monkeypatch):
-    monkeypatch.setattr("telemetry.history.replay.MAX_FETCHED", 20)
+def test_compaction_during_a_replay_loses_and_repeats_nothing():
     written = one_by_one(write_at_random(4))
     going = replay(None)
     begun = [next(going) for _ in range(7)]

@@ -11,7 +11,7 @@ from infrastructure.times import DAY, HOUR, MINUTE
 from telemetry.history import compaction, jobs
 from telemetry.history.catalog import catalog_of, fields_seen
 from telemetry.history.jobs import compact_history, expire_history
-from telemetry.history.models import Span, StoredCatalog, StoredChunk
+from telemetry.history.models import Block, StoredCatalog, StoredChunk
 from telemetry.history.reading import read_messages
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch
@@ -31,7 +31,7 @@ def test_single_messages_end_up_small():
         if minute % 100 == 99:
             compact_history()
 
-    assert (StoredChunk.objects.count(), Span.objects.count()) == (1, 1)
+    assert (StoredChunk.objects.count(), Block.objects.count()) == (1, 1)
     assert StoredChunk.objects.aggregate(size=Sum(Length("messages")))["size"] < 300 * 5
     assert values("/a") == list(range(300))
 
@@ -67,7 +67,7 @@ def test_each_topic_keeps_its_retention_from_arrival_and_stream_rows_stay():
     assert values("/short") == [38, 39]
     assert values("/default") == list(range(10, 40))
     assert values("/for/ever") == values("/rows") == list(range(40))
-    assert Span.objects.filter(topic_key="_short").count() == 2
+    assert Block.objects.filter(topic_key="_short").count() == 2
 
 
 @pytest.mark.django_db(transaction=True)

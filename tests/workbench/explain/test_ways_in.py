@@ -7,7 +7,7 @@ from django.utils.html import strip_tags
 from data_collection.factories.factories import EventFactory, RequestedDataFactory
 from data_collection.models import Event
 from infrastructure.errors import InputError
-from telemetry.history.models import Span, StoredChunk
+from telemetry.history.models import StoredChunk
 from workbench.replay.budget import replay_budget
 
 MARKUP = "<img src=x>"
@@ -76,7 +76,6 @@ def test_an_event_is_explained_by_the_version_that_fired_it(past, admin_client):
 
     trigger.delete()
     StoredChunk.objects.all().delete()
-    Span.objects.all().delete()
     assert "low (deleted)" in admin_client.get(url).text
     replay = admin_client.get(f"{url}replay/").text
     assert "volts = 10.5" in replay and "not on record" in replay and "no chart" in replay
