@@ -2,10 +2,32 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
 from infrastructure.times import to_iso
 from telemetry.messages import Origin
+
+LEVELS = ("info", "warning", "error", "critical")
+
+
+def level_rank(level: str) -> int:
+    """No level at all is the lowest."""
+    return LEVELS.index(level) if level else -1
+
+
+class EndReason(StrEnum):
+    CLEARED = "cleared"
+    HEARD = "heard"
+    RETRACTED = "retracted"
+    TRIGGER_CHANGED = "trigger_changed"
+    TRIGGER_OFF = "trigger_off"
+    TRIGGER_DELETED = "trigger_deleted"  # for the engine, any that is gone; the database knows which
+    DEVICE_CHANGED = "device_changed"
+    DEVICE_RETIRED = "device_retired"
+    TOPIC_CHANGED = "topic_changed"
+    BY_HAND = "by_hand"
+    CLOCK_RESET = "clock_reset"
 
 
 @dataclass(slots=True)
@@ -24,6 +46,7 @@ class EventOpened:
     origin: Origin | None
     depth: int = 1  # 2 for an event caused by an event, and so on
     late: bool = False  # an episode that was found in readings that came late
+    level: str = ""  # from `levels`, if that is above its type's
 
     def as_message(self) -> dict[str, Any]:
         """What is published on /tidegate/events."""
@@ -40,10 +63,25 @@ class EventOpened:
 
 
 @dataclass(slots=True)
+class LevelRaised:
+    id: int
+    level: str
+    before: str
+    time: int
+    received: int
+    values: dict[str, Any]
+
+
+@dataclass(slots=True)
 class EventEnded:
     id: int
     end: int
-    retracted: bool = False
+    reason: EndReason = EndReason.CLEARED
+    received: int = 0  # the arrival clock when it ended
+
+    @property
+    def retracted(self) -> bool:
+        return self.reason is EndReason.RETRACTED
 
 
 @dataclass(slots=True)
@@ -68,6 +106,9 @@ class PostRequested:
     fired: int
     event_id: int | None
     origin: Origin | None
+    method: str = "POST"
+    url_texts: dict[str, str] = field(default_factory=dict)  # by the URL's placeholders, escaped
+    is_paired: bool = False  # its trigger also acts at an event's end, so the order matters
 
 
 @dataclass(slots=True)
@@ -86,7 +127,9 @@ class TriggerEffects:
     """Apply these lists in the order in which they stand here."""
 
     opened: list[EventOpened] = field(default_factory=list)
+    raised: list[LevelRaised] = field(default_factory=list)
     ended: list[EventEnded] = field(default_factory=list)
+    retired: list[str] = field(default_factory=list)  # devices; their events from elsewhere end too
     metadata: list[MetadataAdded] = field(default_factory=list)
     posts: list[PostRequested] = field(default_factory=list)
     health: dict[str, TriggerHealth] = field(default_factory=dict)  # by trigger key

@@ -3,18 +3,18 @@
 import ast
 from collections.abc import Callable, Collection, Mapping
 
-from data_collection.trigger_rule import EXPRESSIONS, TriggerRule
+from data_collection.trigger_rule import TriggerRule
 from infrastructure.errors import InputError
 from telemetry.expressions.inputs import inputs_of
 
-MAY_BE_PITFALL = "[&|^~]"  # a pattern that narrows a search of stored conditions
+MAY_BE_PITFALL = "[&|^~]|time_true"  # a pattern that narrows a search of stored conditions
 
 
 def pitfalls_of(rule: TriggerRule) -> list[InputError]:
     return [
-        InputError(f'trigger "{rule.key}" {expression.pitfall}', setting)
-        for setting in EXPRESSIONS
-        if (expression := getattr(rule, setting)) and expression.pitfall
+        InputError(f'trigger "{rule.key}" {expression.pitfall}', *path)
+        for path, expression in rule.expressions_by_path()
+        if expression.pitfall
     ]
 
 

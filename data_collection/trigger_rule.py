@@ -2,11 +2,12 @@
 
 import hashlib
 import keyword
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from data_collection.requested_data import RequestedDataRule
+from data_collection.effects import LEVELS, level_rank
+from data_collection.requested_data import END, RequestedDataRule
 from infrastructure.errors import InputError, check_key, suggestion
 from infrastructure.times import parse_duration
 from telemetry.expressions import Expression, Kind, parse_expression
@@ -17,10 +18,12 @@ ONCE = "once"
 EXPRESSIONS = ("condition", "clear", "expect")
 DURATIONS = ("hold", "clear_hold", "cooldown", "silence", "within", "max_age")
 MAX_COUNT = 10_000
+# The names that exist, by what they name: "zone" and "schedule".
+Names = Mapping[str, Collection[str]]
 _NOT_WITH = {
-    "silence": ("hold", "clear", "clear_hold", "cooldown", "count", "max_age"),
+    "silence": ("hold", "clear", "clear_hold", "cooldown", "count", "max_age", "levels"),
     "count": ("hold",),
-    "expect": ("hold", "clear", "clear_hold", "cooldown", "count", "silence"),
+    "expect": ("hold", "clear", "clear_hold", "cooldown", "count", "silence", "levels"),
 }
 
 
@@ -45,10 +48,24 @@ class TriggerRule:
     creates_event: bool = True
     requested_data: tuple[RequestedDataRule, ...] = ()
     version: int = field(default=0, compare=False)
+    levels: tuple[tuple[str, Expression], ...] = ()  # to which an open event rises, the highest first
+    name: str = field(default="", compare=False)
 
     @property
     def expressions(self) -> list[Expression]:
-        return [expression for expression in (self.condition, self.clear, self.expect) if expression]
+        return [expression for _, expression in self.expressions_by_path()]
+
+    def expressions_by_path(self) -> Iterator[tuple[tuple[str, ...], Expression]]:
+        yield from (((name,), expression) for name in EXPRESSIONS if (expression := getattr(self, name)))
+        yield from ((("levels", level), expression) for level, expression in self.levels)
+
+    @property
+    def schedules(self) -> set[str]:
+        return {name for expression in self.expressions for name in expression.schedules}
+
+    @property
+    def acts_on_end(self) -> bool:
+        return any(data.when == END for data in self.requested_data)
 
     def uses(self, kind: Kind) -> bool:
         return any(expression.uses(kind) for expression in self.expressions)
@@ -81,21 +98,25 @@ class TriggerRule:
         expressions = [expression and expression.canonical for expression in (self.condition, self.clear)]
         settings = [getattr(self, name) for name in ("fire", "count", *DURATIONS)]
         settings += filter(None, (self.expect and self.expect.canonical, self.match, self.per))
+        settings += [(level, expression.canonical) for level, expression in self.levels]
         return hashlib.sha256(repr((sources, expressions, settings)).encode()).hexdigest()[:16]
 
+    def names_used(self) -> Iterator[tuple[str, str, tuple[str, ...]]]:
+        """Each as what it names, the name, and the path of the setting."""
+        for path, expression in self.expressions_by_path():
+            for kind, names in (("zone", expression.zones), ("schedule", expression.schedules)):
+                yield from ((kind, name, path) for name in sorted(names))
+
+    def check_names(self, known: Names) -> None:
+        for kind, name, path in self.names_used():
+            if name not in known[kind]:
+                hint = suggestion(name, known[kind])
+                raise InputError(
+                    f'trigger "{self.key}" uses the {kind} "{name}", which does not exist.{hint}', *path
+                )
+
     def check_zones(self, zones: Collection[str]) -> None:
-        for setting, expression in (
-            ("condition", self.condition),
-            ("clear", self.clear),
-            ("expect", self.expect),
-        ):
-            for zone in sorted(expression.zones) if expression else ():
-                if zone not in zones:
-                    raise InputError(
-                        f'trigger "{self.key}" uses the zone "{zone}", which does not exist.'
-                        + suggestion(zone, zones),
-                        setting,
-                    )
+        self.check_names({"zone": zones, "schedule": self.schedules})
 
 
 def parse_variable(text: str) -> tuple[str, FieldRef]:
@@ -125,6 +146,8 @@ def build_trigger(
     expect: str = "",
     match: Sequence[str] = (),
     per: str = "",
+    levels: Mapping[str, str] | None = None,
+    name: str = "",
     event_type: str = "",
     creates_event: bool = True,
     requested_data: tuple[RequestedDataRule, ...] = (),
@@ -136,9 +159,8 @@ def build_trigger(
     refs = _parse_variables(key, variables)
     given_lengths = {name: text for name, text in durations.items() if text not in ("", None)}
     lengths: dict[str, Any] = {name: _duration(key, name, text) for name, text in given_lengths.items()}
-    given = {
-        name for name, value in {**lengths, "clear": clear, "count": count, "expect": expect}.items() if value
-    }
+    others = {"clear": clear, "count": count, "expect": expect, "levels": levels}
+    given = {setting for setting, value in (lengths | others).items() if value}
     _check_combination(key, given, count)
     if not condition and "silence" not in given:
         raise InputError(f'trigger "{key}" needs a condition, or a silence.', "condition")
@@ -155,6 +177,8 @@ def build_trigger(
         creates_event=creates_event,
         requested_data=requested_data,
         version=version,
+        levels=_levels(key, levels or {}, refs),
+        name=name,
         **lengths,
     )
     if rule.expect and all(refs[name].is_attribute for name in rule.expect.variables):
@@ -163,7 +187,39 @@ def build_trigger(
         )
     if rule.per and not rule.uses(Kind.FLEET):
         raise InputError(f'trigger "{key}" has per, which needs a function such as fleet_count().', "per")
-    return replace(rule, fire=_mode(key, fire, given, rule.uses(Kind.WINDOW)))
+    if rule.levels and not creates_event:
+        raise InputError(f'trigger "{key}" has levels, but creates no event to have them.', "levels")
+    if rule.levels and replace(rule, levels=()).judges_groups != rule.judges_groups:
+        raise InputError(
+            f'trigger "{key}" must judge either each device or the fleet, in its levels as in its condition.',
+            "levels",
+        )
+    mode = _mode(key, fire, given, rule.uses(Kind.WINDOW) or rule.uses(Kind.SCHEDULE))
+    if mode == EVERY and rule.acts_on_end:
+        raise InputError(
+            f'trigger "{key}" has requested data with "when: end", but only "fire: once" makes events that end.',
+            "fire",
+        )
+    return replace(rule, fire=mode)
+
+
+def _levels(key: str, levels: Any, names: Collection[str]) -> tuple[tuple[str, Expression], ...]:
+    if not isinstance(levels, Mapping) or not all(isinstance(text, str) for text in levels.values()):
+        raise InputError(f'trigger "{key}": levels are written as {{"critical": "t > 12"}}.', "levels")
+    found: dict[str, Expression] = {}
+    for written, text in levels.items():
+        level = str(written).strip().lower()
+        try:
+            if level not in LEVELS[1:] or level in found:
+                known = ", ".join(LEVELS[1:])
+                hint = "" if level in LEVELS else suggestion(level, LEVELS[1:])
+                raise InputError(f'cannot rise to "{written}". It takes {known}, each once.{hint}')
+            if not text.strip():
+                raise InputError(f"needs a condition for the level {level}.")
+            found[level] = parse_expression(text, names)
+        except InputError as mistake:
+            raise InputError(f'trigger "{key}" {mistake.message}', "levels", written) from None
+    return tuple(sorted(found.items(), key=lambda pair: -level_rank(pair[0])))
 
 
 def _match(key: str, match: Any, given: set[str], names: Collection[str]) -> tuple[str, ...]:
@@ -225,9 +281,9 @@ def _check_combination(key: str, given: set[str], count: object) -> None:
         )
 
 
-def _mode(key: str, fire: str, given: set[str], has_window: bool) -> str:
-    needs_once = sorted(given & {"hold", "clear", "clear_hold", "silence"})
-    mode = str(fire or (ONCE if needs_once or (has_window and "expect" not in given) else EVERY)).lower()
+def _mode(key: str, fire: str, given: set[str], has_timers: bool) -> str:
+    needs_once = sorted(given & {"hold", "clear", "clear_hold", "silence", "levels"})
+    mode = str(fire or (ONCE if needs_once or (has_timers and "expect" not in given) else EVERY)).lower()
     if mode == ONCE and "expect" in given:
         raise InputError(
             f'trigger "{key}" has expect, which makes an event for each wait. Remove "fire: once".', "fire"

@@ -35,6 +35,8 @@ class ScheduleTimes:
     _zone: ZoneInfo = field(init=False, compare=False, repr=False)
     # From Monday's midnight: a start, its end, the next start, and so on.
     _borders: tuple[int, ...] = field(init=False, compare=False, repr=False)
+    # The last answer, since most times are near the one before: from, until, and whether that is inside.
+    _recent: tuple[int, int, bool] = field(init=False, compare=False, repr=False, default=(0, 0, False))
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_zone", read_time_zone(self.timezone))
@@ -49,17 +51,24 @@ class ScheduleTimes:
         object.__setattr__(self, "_borders", _merged(periods))
 
     def contains(self, time: int) -> bool:
-        return self._last_passed(time) % 2 == 0
+        return self._stretch_from(time)[2]
 
     def next_border(self, time: int) -> int:
         """The first moment after `time` at which `contains` changes; NEVER if it holds all week."""
+        return self._stretch_from(time)[1]
+
+    def _stretch_from(self, time: int) -> tuple[int, int, bool]:
+        if (recent := self._recent)[0] <= time < recent[1]:
+            return recent
         if self._borders == (0, WEEK):
-            return NEVER
+            return time, NEVER, True
         number = self._last_passed(time) + 1
         # Two at one moment undo each other: at the end of the week, or in a skipped hour.
         while self._moment(number) == self._moment(number + 1):
             number += 2
-        return min(self._moment(number), NEVER)
+        recent = time, min(self._moment(number), NEVER), number % 2 == 1
+        object.__setattr__(self, "_recent", recent)
+        return recent
 
     def _moment(self, number: int) -> int:
         """The borders of all weeks are numbered, and the even ones are starts."""
@@ -101,7 +110,7 @@ def _day(word: str) -> int:
     for number, name in enumerate(_DAYS):
         if len(word) > 1 and name.startswith(word):
             return number
-    hint = suggestion(word, [name.title() for name in _DAYS], cutoff=0.7)
+    hint = suggestion(word, [name.title() for name in _DAYS])
     raise InputError(f'"{word}" is not a day.{hint or " Use Mon, Tue, Wed, Thu, Fri, Sat or Sun."}')
 
 

@@ -4,17 +4,16 @@ A variable or requested data that also serves another trigger is never edited: a
 """
 
 from collections import Counter
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from data_collection.models import ConditionVariable, EventType, RequestedData, Trigger
-from data_collection.models.triggers import PART_LISTS, finish_saving, load_with_parts
+from data_collection.models.triggers import PART_LISTS, finish_saving, load_with_parts, stored_names
+from data_collection.trigger_rule import Names
 from infrastructure.errors import InputError
 from infrastructure.models.validated import changing_rules
 from telemetry.fields import parse_field_ref
-from telemetry.models import Zone
 from workbench.rules.rows import checked, delete_unused, in_batches, save_rows
 from workbench.rules.section import has_values, set_values
 
@@ -22,8 +21,10 @@ from workbench.rules.section import has_values, set_values
 class TriggerChanges:
     """Everything is checked as it is added, which writes nothing and needs no lock. `save` only writes."""
 
-    def __init__(self, coming_zones: Iterable[str] = ()) -> None:
-        self._zones = {*coming_zones, *Zone.objects.values_list("name", flat=True)}
+    def __init__(self, coming: Names | None = None) -> None:
+        """`coming` are the zones, schedules and brokers that will be saved with them."""
+        self._coming = coming or {}
+        self._names = {kind: {*names, *self._coming.get(kind, ())} for kind, names in stored_names().items()}
         self._triggers: list[Trigger] = []
         self._event_types: dict[str, EventType] = {}
         self._parts: dict[int, Any] = {}  # new or edited, by id(), in the order in which they get their ids
@@ -48,7 +49,9 @@ class TriggerChanges:
 
     def requested_data(self, edited: RequestedData | None, **columns: Any) -> RequestedData:
         """Editing in place is better, since deliveries that are waiting find their headers by its id."""
-        return self._part(set_values(edited or RequestedData(), **columns))
+        return self._part(
+            set_values(edited or RequestedData(), coming_brokers=self._coming.get("broker", ()), **columns)
+        )
 
     def add(self, trigger: Trigger, columns: dict[str, Any], event_type: str, **parts: list[Any]) -> None:
         """`parts` are the trigger's two lists. A trigger that is as stored will not be written."""
@@ -71,7 +74,7 @@ class TriggerChanges:
                 self._event_types[event_type] = checked(EventType(name=event_type))
             trigger.event_type = self._event_types.get(event_type)
         trigger.clean_fields(exclude=["event_type"])
-        trigger.check_rule(self._zones)
+        trigger.check_rule(self._names)
         self._triggers.append(trigger)
 
     def save(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from data_collection.effects import TriggerEffects
+from data_collection.effects import LEVELS, TriggerEffects
 from data_collection.firing.last_values import DeviceState, TopicState
 from data_collection.trigger_rule import TriggerRule
 from streams.effects import StreamEffects
@@ -25,11 +25,18 @@ Records = dict[str, dict[str, Any]]
 class Rules:
     topics: tuple[TopicSettings, ...] = ()
     triggers: tuple[TriggerRule, ...] = ()  # the active ones
-    event_types: frozenset[str] = frozenset()  # names that a message's `event_type` may choose
+    event_types: dict[str, str] = field(
+        default_factory=dict
+    )  # their levels, by the names that a message may choose
     devices: tuple[DeviceSettings, ...] = ()
     zones: tuple[ZoneShape, ...] = ()
     streams: tuple[StreamRule, ...] = ()
     schedules: tuple[ScheduleTimes, ...] = ()
+
+    @property
+    def event_levels(self) -> dict[str, str]:
+        """With the types that only a trigger names."""
+        return {rule.event_type: LEVELS[0] for rule in self.triggers} | self.event_types
 
 
 @dataclass(slots=True)

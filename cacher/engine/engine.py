@@ -74,8 +74,8 @@ class Engine:
 
     def configure(self, rules: Rules) -> None:
         self.rules = rules
-        self.actions.event_types = rules.event_types | {rule.event_type for rule in rules.triggers}
-        self._changes.begin(rules.triggers, rules.devices, rules.zones, self.clock)
+        self.actions.event_types = rules.event_levels
+        self._changes.begin(rules.triggers, rules.devices, rules.zones, rules.schedules, self.clock)
         evidence = {topic: topic.reader.search.evidence for topic in self.topics.by_key.values()}
         self.topics.configure(rules)
         self._triggers.install(rules.triggers)
@@ -119,6 +119,7 @@ class Engine:
 
     def resume(self, key: str, device: str | None, state: TriggerState) -> None:
         """For a replay that begins in the middle: how a trigger stood then."""
+        state = replace(state, border=self._context.states.get(key, device).border)
         self._context.states.restore({f"{key} {device or ''}": state.saved()})
         self._triggers.by_key[key].on_change(device, self.clock, is_edited=False)
 

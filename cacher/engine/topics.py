@@ -8,6 +8,7 @@ from data_collection.firing.last_values import TopicState
 from infrastructure.errors import InputError
 from telemetry.capacity import why_no_new_device, why_no_new_topic
 from telemetry.devices import DeviceSettings
+from telemetry.expressions import Kind
 from telemetry.messages import Batch, Rejection
 from telemetry.reading.clocks import LocalClock
 from telemetry.reading.reader import EVENTS_SETTINGS, TopicReader, read_devices
@@ -212,6 +213,8 @@ def _watched(rules: Rules) -> dict[str, dict[str, bool]]:
     for rule in rules.triggers:
         inputs = [one for expression in rule.expressions for one in expression.all_inputs.values()]
         with_previous = {rule.variables[one.variable] for one in inputs if one.needs_previous}
+        across = [argument for one in inputs if one.kind is Kind.FLEET for argument in one.arguments]
+        with_previous |= {rule.variables[name] for argument in across for name in argument.variables}
         for ref in rule.fields:
             fields = watched.setdefault(ref.topic_key, {})
             fields[ref.field] = ref in with_previous or fields.get(ref.field, False)

@@ -92,7 +92,7 @@ class RequestedDataAdmin(TriggerPartAdmin):
             destination = "destination_url"
             secrets += ["new_headers", "remove_headers"] if obj and obj.secret_headers else ["new_headers"]
         return [
-            (None, {"fields": ["name", "description", destination, "payload", "used_by"]}),
+            (None, {"fields": ["name", "description", "when", destination, "method", "payload", "used_by"]}),
             ("Secret headers", {"fields": secrets}),
         ]
 

@@ -27,7 +27,7 @@ class RequestedDataSerializer(ValidatedSerializer):
     class Meta:
         model = RequestedData
         fields = [
-            *("id", "url", "name", "description", "destination_url", "payload"),
+            *("id", "url", "name", "description", "destination_url", "payload", "when", "method"),
             *("secret_headers", "secret_header_names"),
         ]
         extra_kwargs = {"secret_headers": {"write_only": True}}

@@ -1,25 +1,31 @@
-"""What a firing does."""
+"""What a firing does, and an event's rise and end."""
 
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import tzinfo
 from typing import Any
 
 from data_collection.effects import (
+    LEVELS,
+    EndReason,
     EventEnded,
     EventOpened,
+    LevelRaised,
     MetadataAdded,
     PostRequested,
     TriggerEffects,
     TriggerHealth,
+    level_rank,
 )
 from data_collection.firing.last_values import Row, TopicState
 from data_collection.firing.limits import MAX_IN_A_DAY, Quotas, SeenPoints
-from data_collection.requested_data import EVENT, TIME, Placeholder
+from data_collection.notifications.template import fill, look_up
+from data_collection.requested_data import END, EVENT, FIRE, TEXT, TIME, Placeholder
 from data_collection.trigger_rule import ONCE, TriggerRule
-from infrastructure.times import DAY, read_time, to_iso
+from infrastructure.errors import InputError
+from infrastructure.times import DAY, SECOND, format_duration, read_time, to_iso
 from telemetry.expressions import Unknown
 from telemetry.fields import ABSENT, FieldRef
 from telemetry.messages import Origin, Payload
@@ -65,7 +71,7 @@ class Actions:
     def __init__(self, base_url: str, next_event_id: int) -> None:
         self.base_url = base_url
         self.next_event_id = next_event_id
-        self.event_types: frozenset[str] = frozenset()
+        self.event_types: dict[str, str] = {}  # their levels, by name
         self.effects = TriggerEffects()
         self.unevaluated = defaultdict[tuple[str, str], int](int)  # unknown results, by key and reason
         self.publishes = False  # whether any rule reads /tidegate/events
@@ -109,68 +115,88 @@ class Actions:
         origin: Origin | None,
         zone: tzinfo,
         named: dict[str, Any],
-    ) -> int | None:
-        """Returns the id of the event, if one is made."""
+        level: str = "",
+    ) -> EventOpened | None:
+        """None if a limit stops it. An event that is not recorded has the id 0."""
         self.chained += bool(cause.depth)
         is_too_long = cause.depth and (cause.depth >= MAX_CHAIN_DEPTH or self.chained > MAX_CHAINED)
         if is_too_long or not self.quotas.take(rule, now):
             self._count_error(rule.key, CHAIN_TOO_LONG if is_too_long else OVER_QUOTA)
             return None
         self.health(rule.key).fired += 1
-        event = None
+        if "start_datetime" in cause.payload:
+            given = read_time(cause.payload["start_datetime"], zone)
+            start = start if given is None or given > fired else given
+        is_retyped = "event_type" in cause.payload and rule.creates_event
+        kind = self._event_type(rule, cause) if is_retyped else rule.event_type
+        what = 0, rule.key, rule.version, kind, device, start, fired, now, rule.fire == ONCE
+        values = named | values_of(rule, value_of)
+        event = EventOpened(*what, {}, values, origin, cause.depth + 1, cause.late_end is not None)
+        if level and level_rank(level) > level_rank(self.level_of(rule, kind)):
+            event.level = level
         if rule.creates_event:
-            values = named.copy()
-            for name, ref in rule.variables.items():
-                if (value := value_of(ref)) is not ABSENT:
-                    values[name] = value
-            if "start_datetime" in cause.payload:
-                given = read_time(cause.payload["start_datetime"], zone)
-                start = start if given is None or given > fired else given
-            kind = self._event_type(rule, cause) if "event_type" in cause.payload else rule.event_type
-            what = self.next_event_id, rule.key, rule.version, kind, device, start, fired, now
-            is_late = cause.late_end is not None
-            event = EventOpened(*what, rule.fire == ONCE, {}, values, origin, cause.depth + 1, is_late)
+            event.id = self.next_event_id
             self.next_event_id += 1
             self.effects.opened.append(event)
             if self.publishes:
                 self.unpublished.append(event)
         if rule.requested_data:
-            self._request_data(rule, device, fired, now, cause, value_of, origin, event)
-        return event.id if event else None
+            self.request_data(rule, event, None, now, cause, value_of)
+        return event
 
-    def end(self, event_id: int | None, end: int, retracted: bool = False) -> None:
+    def level_of(self, rule: TriggerRule, event_type: str, level: str = "") -> str:
+        """An event has at least the level of its trigger's type."""
+        of_types = (self.event_types.get(name, LEVELS[0]) for name in (event_type, rule.event_type))
+        return max(level, *of_types, key=level_rank)
+
+    def rise(self, rule: TriggerRule, rise: LevelRaised) -> None:
+        rise.before = self.level_of(rule, rule.event_type, rise.before)
+        if level_rank(rise.level) > level_rank(rise.before):
+            self.effects.raised.append(rise)
+
+    def end(self, event_id: int | None, end: int, reason: EndReason, now: int) -> None:
         if event_id is not None:
-            self.effects.ended.append(EventEnded(event_id, end, retracted))
+            self.effects.ended.append(EventEnded(event_id, end, reason, now))
 
-    def _request_data(
+    def request_data(
         self,
         rule: TriggerRule,
-        device: str | None,
-        fired: int,
+        event: EventOpened,
+        ended: EventEnded | None,
         now: int,
         cause: Cause,
         value_of: Callable[[FieldRef], Any],
-        origin: Origin | None,
-        event: EventOpened | None,
     ) -> None:
-        own = event.id if event else None
+        """That for the firing or, with `ended`, that for the end."""
+        device, own = event.device, event.id or None
         meant = own or _event_id(cause.payload.get("provided_pk"))
 
         def filled(ref: FieldRef | Placeholder) -> Any:
             if isinstance(ref, FieldRef):
                 return value_of(ref)
+            if ref.name == TEXT:
+                return fill(ref.text, look_up(ref.text, self._facts(rule, event, ended)))
             if ref.name == EVENT:
                 return ABSENT if meant is None else f"{self.base_url}/api/events/{meant}/"
             return to_iso(now) if ref.name == TIME else device
 
         for data in rule.requested_data:
+            if data.when != (END if ended else FIRE):
+                continue
             payload, url = data.fill(filled), data.destination_url
             if url != EVENT:
-                if cause.late_end is None or now - cause.late_end <= LATE_POSTS_WITHIN:
-                    self.effects.posts.append(
-                        PostRequested(rule.key, data.name, url, payload, device, fired, own, origin)
-                    )
-            elif event:
+                if cause.late_end is not None and now - cause.late_end > LATE_POSTS_WITHIN:
+                    continue
+                try:
+                    texts = data.url_texts(self._facts(rule, event, ended)) if data.in_url else {}
+                except InputError as mistake:
+                    self._count_error(rule.key, f'"{data.name}" was not sent: {mistake.message}')
+                    continue
+                what = rule.key, data.name, url, payload, device, ended.end if ended else event.fired, own
+                self.effects.posts.append(
+                    PostRequested(*what, event.origin, data.method, texts, rule.acts_on_end)
+                )
+            elif own and not ended:
                 event.metadata |= payload
             elif meant is None:
                 self._count_error(
@@ -178,6 +204,30 @@ class Actions:
                 )
             else:
                 self.effects.metadata.append(MetadataAdded(meant, rule.key, device, payload))
+
+    def _facts(self, rule: TriggerRule, event: EventOpened, ended: EventEnded | None) -> dict[str, Any]:
+        """For placeholders. A machine reads these, so times are ISO 8601."""
+        facts = {
+            "event": f"{event.event_type} on {event.device}" if event.device else event.event_type,
+            "state": "fired",
+            "event_type": event.event_type,
+            "level": self.level_of(rule, event.event_type, event.level),
+            "trigger": rule.key,
+            "trigger_name": rule.name or rule.key,
+            "device": event.device or "",
+            "time": to_iso(ended.end if ended else event.fired),
+            "start": to_iso(event.start),
+            "fired": to_iso(event.fired),
+            "values": event.values,
+            "metadata": event.metadata,
+        }
+        if event.id:
+            facts |= {"id": event.id, "link": f"{self.base_url}/admin/events/{event.id}/"}
+        if ended:
+            duration = format_duration(max(0, round((ended.end - event.start) / SECOND)) * SECOND)
+            state = "retracted" if ended.retracted else "ended"
+            facts |= {"state": state, "end": facts["time"], "duration": duration}
+        return facts
 
     def _event_type(self, rule: TriggerRule, cause: Cause) -> str:
         chosen = cause.payload.get("event_type")
@@ -191,6 +241,17 @@ class Actions:
         health = self.health(key)
         health.errors += 1
         health.last_error = error
+
+
+def values_of(rule: TriggerRule, value_of: Callable[[FieldRef], Any]) -> dict[str, Any]:
+    return {name: value for name, ref in rule.variables.items() if (value := value_of(ref)) is not ABSENT}
+
+
+def kept_of(event: EventOpened) -> dict[str, Any]:
+    """For `TriggerState.event`."""
+    origin = event.origin and asdict(event.origin)
+    names = "event_type", "start", "metadata", "values"
+    return {name: getattr(event, name) for name in names} | {"origin": origin}
 
 
 def _event_id(provided: object) -> int | None:

@@ -3,23 +3,26 @@
 import ast
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import orjson
 
+from data_collection.effects import EndReason
 from data_collection.firing.actions import Cause
 from data_collection.firing.conditions import ConditionTrigger
 from data_collection.firing.fast_inputs import Mode
 from data_collection.firing.fleet import GroupTrigger
 from data_collection.firing.last_values import TopicState, bits
-from data_collection.firing.samples import WindowTrigger
 from data_collection.firing.states import IDLE
 from data_collection.firing.triggers import Triggers
+from data_collection.firing.waking import WakingTrigger
 from data_collection.trigger_rule import ONCE, TriggerRule
 from infrastructure.times import EARLIEST
 from telemetry.devices import DeviceSettings
 from telemetry.expressions.inputs import ZONES
+from telemetry.schedules import ScheduleTimes
 from telemetry.topic_names import pulsar_name
 from telemetry.zones import ZoneShape
 
@@ -43,16 +46,19 @@ class RuleChanges:
         rules: Sequence[TriggerRule],
         devices: Iterable[DeviceSettings],
         zones: Iterable[ZoneShape],
+        schedules: Iterable[ScheduleTimes],
         now: int,
     ) -> None:
         """Ends what is gone, while the old triggers can still read their last values."""
         context = self.context
         context.devices, context.zones = {one.name: one for one in devices}, {one.name: one for one in zones}
+        context.schedules = {one.name: one for one in schedules}
+        times = {name: _digest([one.timezone, one.times]) for name, one in context.schedules.items()}
         shapes = {name: _digest(zone.polygons) for name, zone in context.zones.items()}
         logic = {
             rule.key: [
                 "silence" if rule.silence else "expect" if rule.expect else rule.fire,
-                _logic(rule, shapes),
+                _logic(rule, shapes) + "".join(times.get(name, "") for name in sorted(rule.schedules)),
             ]
             for rule in rules
         }
@@ -65,8 +71,15 @@ class RuleChanges:
         gone = {key for key, (kind, _) in self._logic.items() if key not in logic or logic[key][0] != kind}
         retired = {name for name, device in context.devices.items() if device.retired}
         for key, device in context.states.unmark_all():
-            if key in gone or device in retired:
-                self._end(key, device, now)
+            if key in gone:
+                self._end(
+                    key, device, now, EndReason.TRIGGER_CHANGED if key in logic else EndReason.TRIGGER_DELETED
+                )
+            elif device in retired:
+                self._end(key, device, now, EndReason.DEVICE_RETIRED)
+        context.actions.effects.retired += sorted(
+            name for name in retired if not self._attributes.get(name, "").endswith("retired")
+        )
         for key, device in context.late_states.unmark_all():
             if key in gone or key in self._changed or device in retired:
                 context.late_states.drop(key, device)
@@ -81,18 +94,22 @@ class RuleChanges:
         triggers.samples.forget(None, {name for name, device in context.devices.items() if device.retired})
         for values in triggers.fleet_values:
             values.build(now)
+        reasons = {
+            one.key: EndReason.TRIGGER_CHANGED if one.key in self._changed else EndReason.DEVICE_CHANGED
+            for one in triggers.in_order
+        }
         self._changed |= {
             one.key for one in triggers.in_order if self._edited and isinstance(one, GroupTrigger)
         }
         for timed in triggers.in_order:
-            if isinstance(timed, WindowTrigger) and timed.has_timers:
+            if isinstance(timed, WakingTrigger) and timed.has_timers:
                 for device in timed.devices():
                     timed.settle(device)
         for key, device in context.states.unmark_all():
             trigger = triggers.by_key[key]
-            trigger.on_change(
-                device, now, key in self._changed or bool(trigger.attributes and device in self._edited)
-            )
+            is_edited = key in self._changed or bool(trigger.attributes and device in self._edited)
+            with self._ending_for(reasons[key]):
+                trigger.on_change(device, now, is_edited)
         for key, device in context.late_states.unmark_all():
             trigger = triggers.by_key[key]
             triggers.of(next(iter(trigger.fields))).late[trigger.bit.bit_length() - 1].settle(device)
@@ -104,10 +121,11 @@ class RuleChanges:
         once = [
             one for one in triggers.in_order if isinstance(one, ConditionTrigger) and one.rule.fire == ONCE
         ]
-        self._check([one for one in once if one.key in self._changed], None, now)
-        self._check(
-            [one for one in once if one.attributes and one.key not in self._changed], self._edited, now
-        )
+        for reason in (EndReason.TRIGGER_CHANGED, EndReason.DEVICE_CHANGED):
+            changed = [one for one in once if one.key in self._changed and reasons[one.key] is reason]
+            self._check(changed, None, now, reason)
+        others = [one for one in once if one.attributes and one.key not in self._changed]
+        self._check(others, self._edited, now, EndReason.DEVICE_CHANGED)
 
     def end_devices(self, topic: TopicState, now: int) -> None:
         """The topic's devices are told apart in a new way, so the old ones' states are over."""
@@ -120,10 +138,11 @@ class RuleChanges:
             for key in keys & late.by_device.get(device, IDLE).states.keys():
                 late.drop(key, device)
             for key in sorted(keys & states.by_device.get(device, IDLE).states.keys()):
-                woke = states.get(key, device).woke
-                self._end(key, device, now)
-                if woke > EARLIEST:  # the windows of its other topics have had their moments
-                    states.edit(key, device).woke = woke
+                old = states.get(key, device)
+                self._end(key, device, now, EndReason.TOPIC_CHANGED)
+                if old.woke > EARLIEST or old.border[1:]:  # its other topics have had their moments
+                    kept = states.edit(key, device)
+                    kept.woke, kept.border = old.woke, old.border
 
     def begin_devices(self, topic: TopicState, now: int) -> None:
         """The rules go on from the last values of the devices that were just told apart."""
@@ -134,22 +153,32 @@ class RuleChanges:
             if topic in silences.topics:
                 silences.set_timers(now)
         once = [one for one in reading if isinstance(one, ConditionTrigger) and one.rule.fire == ONCE]
-        self._check(once, topic.states.keys(), now)
+        self._check(once, topic.states.keys(), now, EndReason.TOPIC_CHANGED)
 
-    def _end(self, key: str, device: str | None, now: int) -> None:
+    @contextmanager
+    def _ending_for(self, reason: EndReason) -> Iterator[None]:
+        self.context.changing = reason
+        yield
+        self.context.changing = None
+
+    def _end(self, key: str, device: str | None, now: int, reason: EndReason) -> None:
         if trigger := self.triggers.by_key.get(key):
-            trigger.on_end(device, now)
+            with self._ending_for(reason):
+                trigger.on_end(device, now)
         else:  # it went while the cacher was down
             state = self.context.states.get(key, device)
-            self.context.actions.end(state.event_id, max(now, state.event_fired))
+            self.context.actions.end(state.event_id, max(now, state.event_fired), reason, now)
             self.context.states.drop(key, device)
 
-    def _check(self, triggers: list[ConditionTrigger], only: Collection[Any] | None, now: int) -> None:
+    def _check(
+        self, triggers: list[ConditionTrigger], only: Collection[Any] | None, now: int, reason: EndReason
+    ) -> None:
         concerned: dict[str | None, int] = defaultdict(int)
-        for trigger in (one for one in triggers if one.computed and (only is None or only)):
+        unspared = {one: None for one in triggers if one.computed or one.schedules or one.rule.levels}
+        for trigger in unspared if only is None or only else ():
             for device in (name for name in trigger.devices() if only is None or name in only):
                 concerned[device] |= trigger.bit
-        triggers = [one for one in triggers if not one.computed]
+        triggers = [one for one in triggers if one not in unspared]
         for topic in {topic for trigger in triggers for topic in trigger.fields}:
             states = [state for device, state in topic.states.items() if only is None or device in only]
             if not states:
@@ -164,11 +193,14 @@ class RuleChanges:
                 active = self.context.states.by_device.get(state.device, IDLE)
                 if found := select(state, active, active.holding & everyone) | aging:
                     concerned[state.device] |= found
-        for device in sorted(concerned, key=lambda name: name or ""):
-            for one in map(self.triggers.in_order.__getitem__, bits(concerned[device])):
-                assert isinstance(one, ConditionTrigger)
-                if one.newest(device) and (device is not None or one.serves_no_device):
-                    one.evaluate(device, one.clock(device, now), now, Cause())
+        with self._ending_for(reason):
+            for device in sorted(concerned, key=lambda name: name or ""):
+                for one in map(self.triggers.in_order.__getitem__, bits(concerned[device])):
+                    assert isinstance(one, ConditionTrigger)
+                    if one.newest(device) and (device is not None or one.serves_no_device):
+                        if isinstance(one, WakingTrigger):
+                            one.pass_borders(device, one.clock(device, now))
+                        one.evaluate(device, one.clock(device, now), now, Cause())
 
     def _list_expected(self, devices: Mapping[str, DeviceSettings], now: int) -> None:
         before = self.context.expected

@@ -1,8 +1,10 @@
 """Triggers that fire on a condition: `every`, and `once` with its holds. All on the device's clock."""
 
 from bisect import insort
+from functools import partial
 
-from data_collection.firing.actions import OVERRIDES, Cause
+from data_collection.effects import EndReason, LevelRaised, level_rank
+from data_collection.firing.actions import OVERRIDES, Cause, values_of
 from data_collection.firing.states import AT_REST, TriggerState
 from data_collection.firing.trigger import BoundTrigger
 from data_collection.trigger_rule import EVERY
@@ -31,7 +33,7 @@ class ConditionTrigger(BoundTrigger):
 
     def on_end(self, device: str | None, now: int) -> None:
         if (state := self.states.get(self.key, device)).is_open:
-            self._end(device, state, self.clock(device, now), now)
+            self._end(device, state, self.clock(device, now), now, None)
         self.states.drop(self.key, device)
         self.settle(device)
 
@@ -45,7 +47,7 @@ class ConditionTrigger(BoundTrigger):
 
     def evaluate(self, device: str | None, at: int, now: int, cause: Cause) -> None:
         before, state = self.before_step(device), self.states.get(self.key, device)
-        result = self.truth(device, at, cause, state.is_open)
+        result = self.truth(device, at, cause, was_open := state.is_open)
         if type(result) is Unknown:
             if cause.topic and self.states is self.context.states:  # a live message
                 self.context.actions.count_unknown(self.key, result)
@@ -53,12 +55,14 @@ class ConditionTrigger(BoundTrigger):
             if result and self._is_occurrence(device, cause):
                 self._fire_every(device, at, now, cause)
         elif state.is_open:
-            self._while_open(device, state, at, now, is_clear=not result)
+            self._while_open(device, state, at, now, cause, is_clear=not result)
         elif not result:
             if state.since is not None:
                 self._rest(device)
         elif state.since is None and self._counts(device, at):
             self._begin(device, at, now, cause)
+        if was_open and self._may_rise(state := self.states.get(self.key, device)):
+            self._check_levels(device, state, at, now, cause)
         if self.rule.fire != EVERY or self.has_timers:
             self.settle(device)
         if before:
@@ -71,7 +75,7 @@ class ConditionTrigger(BoundTrigger):
             if self._stale_at(device, state) <= due:
                 self._check_ages(device, state, due)
             elif state.clearing is not None:
-                self._end(device, state, state.clearing, now)
+                self._end(device, state, state.clearing, now, Cause())
                 self._rest(device)
             else:
                 self._open(device, state, due, now, Cause(payload=state.overrides, depth=state.depth))
@@ -84,7 +88,7 @@ class ConditionTrigger(BoundTrigger):
         state = self.states.get(self.key, device)
         is_timed = state.clearing is not None if state.is_open else state.since is not None
         holds = state.since is not None and state.clearing is None
-        self.states.mark(device, self.bit, holds, state.is_open, is_timed)
+        self.states.mark(device, self.bit, holds, state.is_open, is_timed or self._may_rise(state))
         if is_timed:
             self._set_timer(device)
 
@@ -138,11 +142,36 @@ class ConditionTrigger(BoundTrigger):
             state.depth = cause.depth
 
     def _open(self, device: str | None, state: TriggerState, fired: int, now: int, cause: Cause) -> None:
-        assert state.since is not None
-        state.event_id = self.fire(device, state.since, fired, now, cause)
-        state.is_open, state.fired, state.event_fired = True, fired, fired
+        state.fired, state.level = fired, self._level(device, fired, cause)
+        self.open_event(device, state, fired, now, cause)
 
-    def _while_open(self, device: str | None, state: TriggerState, at: int, now: int, is_clear: bool) -> None:
+    def _may_rise(self, state: TriggerState) -> bool:
+        """Such an event sees every message, so the fast path needs to know nothing of levels."""
+        levels = self.rule.levels
+        return bool(levels and state.is_open and level_rank(levels[0][0]) > level_rank(state.level))
+
+    def _level(self, device: str | None, at: int, cause: Cause) -> str:
+        """The highest whose condition holds."""
+        values = self.values(device, at, cause) if self.rule.levels else {}
+        for level, expression in self.rule.levels:
+            if (result := expression.truth(values)) is True:
+                return level
+            if type(result) is Unknown and result.is_error and self.states is self.context.states:
+                self.context.actions.count_unknown(self.key, result)
+        return ""
+
+    def _check_levels(self, device: str | None, state: TriggerState, at: int, now: int, cause: Cause) -> None:
+        if level_rank(level := self._level(device, at, cause)) <= level_rank(state.level):
+            return
+        if state.event_id is not None:
+            values = values_of(self.rule, partial(self.value_of, device=device, cause=cause))
+            rise = LevelRaised(state.event_id, level, state.level, max(at, state.event_fired), now, values)
+            self.context.actions.rise(self.rule, rise)
+        self.states.edit(self.key, device).level = level
+
+    def _while_open(
+        self, device: str | None, state: TriggerState, at: int, now: int, cause: Cause, is_clear: bool
+    ) -> None:
         if not is_clear and state.clearing is None:
             return
         self.states.edit(self.key, device)
@@ -150,17 +179,24 @@ class ConditionTrigger(BoundTrigger):
         if not is_clear:
             state.clearing = None
         elif retracted or not self.rule.clear_hold:
-            self._end(
-                device, state, at if state.clearing is None else min(at, state.clearing), now, retracted
-            )
+            end = at if state.clearing is None else min(at, state.clearing)
+            self._end(device, state, end, now, cause, retracted)
             self._rest(device)
         elif state.clearing is None:
             state.clearing = state.checked = at
 
     def _end(
-        self, device: str | None, state: TriggerState, end: int, now: int, retracted: bool = False
+        self,
+        device: str | None,
+        state: TriggerState,
+        end: int,
+        now: int,
+        cause: Cause | None,
+        retracted: bool = False,
     ) -> None:
-        self.context.actions.end(state.event_id, max(end, state.event_fired), retracted)
+        self.end_event(
+            device, state, end, now, EndReason.RETRACTED if retracted else EndReason.CLEARED, cause
+        )
         self.context.spans.add(
             self.key, device, state.since or 0, max(end, state.event_fired + self.rule.cooldown)
         )
@@ -172,6 +208,7 @@ class ConditionTrigger(BoundTrigger):
         if (self.rule.cooldown and ended.fired is not None) or ended.counted or self.has_timers:
             kept = self.states.edit(self.key, device)
             kept.fired, kept.counted, kept.woke = ended.fired, ended.counted, ended.woke
+            kept.border = ended.border
 
     def _hold_ends(self, state: TriggerState) -> int:
         rule = self.rule

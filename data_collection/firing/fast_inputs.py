@@ -188,10 +188,13 @@ class Inputs(Code):
         function, variable = (one := trigger.inputs[node.id]).function, one.variable
         if series := trigger.computed.get(node.id):
             windows, at = self.name(series.by_device), self.moment(trigger)
-            window = self.let(
-                f"{windows}.get(state.device) or {windows}.get(None, {self.name(series.blank)})"
-            )
+            window = self.let(f"{windows}.get(state.device) or {self.name(series)}.window(state.device)")
             return self.let(f"{window}.value if {window}.time == {at} else {window}.at({at})")
+        if one.schedule:
+            at, is_known = self.moment(trigger), node.id in trigger.schedules
+            return self.let(
+                f"{self.name(trigger)}.is_during({node.id!r}, state.device, {at})" if is_known else "ABSENT"
+            )
         if variable in trigger.attributes:
             return {"": self._attribute(trigger, trigger.attributes[variable]), "changed": "False"}.get(
                 function, "ABSENT"

@@ -11,17 +11,17 @@ from typing import Any
 from sortedcontainers import SortedList
 
 from data_collection.firing.actions import Cause
-from data_collection.firing.conditions import ConditionTrigger
 from data_collection.firing.last_values import SET_BACK_AFTER, Stamp, TopicState
 from data_collection.firing.nearest import PointIndex
 from data_collection.firing.samples import reader_of
-from data_collection.firing.trigger import BoundTrigger
+from data_collection.firing.trigger import NO_PREVIOUS, BoundTrigger
+from data_collection.firing.waking import WakingTrigger
 from data_collection.trigger_rule import ONCE
 from infrastructure.times import EARLIEST
 from telemetry.devices import device_name
 from telemetry.expressions import Input, Unknown
 from telemetry.fields import FieldRef
-from telemetry.values import number_in
+from telemetry.values import as_number, is_null, number_in
 from telemetry.zones import EARTH_RADIUS
 
 NO_DEVICE = Unknown("has no device with a value")
@@ -183,14 +183,12 @@ class FleetValues:
         if (self.per and name is None) or not (newest := reader.newest(device)):
             return False
         group = self.groups.get(name) or self.groups.setdefault(name, Group(self.kind()))
-        values = reader.values(device, newest.time, Cause())
-        if self.kind.takes_truth:
-            arguments: list[Any] = [truth if type(truth := self.arguments[0].truth(values)) is bool else None]
-        else:
-            arguments = [number_in(argument.evaluate(values)) for argument in self.arguments]
-        item = None if None in arguments else group.aggregate.item(*arguments)
+        values, times = reader.values(device, newest.time, Cause()), []
+        item = self._item(group, values)
+        if item is None and (times := self._pass_over_nulls(device, values)):
+            item = self._item(group, values)
         if (max_age := reader.rule.max_age) and item is not None:
-            left = max_age - (newest.time - min(stamp.time for stamp in reader.own_stamps(device)))
+            left = max_age - (newest.time - min([*times, *(one.time for one in reader.own_stamps(device))]))
             if left >= 0 and (stale_at := newest.anchor + reader.max_delay + left + 1) > now:
                 reader.context.timers.set(AGING + reader.key, device, stale_at)
             else:
@@ -198,6 +196,24 @@ class FleetValues:
         has_dropped_out = item is None and device in group.items
         group.put(device, item, newest)
         return has_dropped_out
+
+    def _item(self, group: Group, values: dict[str, Any]) -> Any:
+        if self.kind.takes_truth:
+            arguments: list[Any] = [truth if type(truth := self.arguments[0].truth(values)) is bool else None]
+        else:
+            arguments = [number_in(argument.evaluate(values)) for argument in self.arguments]
+        return None if None in arguments else group.aggregate.item(*arguments)
+
+    def _pass_over_nulls(self, device: str | None, values: dict[str, Any]) -> list[int]:
+        """As for one device, a null changes nothing: the value before it stands. Returns the times of those."""
+        times = []
+        for name, (topic, place) in self.reader.sources.items():
+            state = topic.state_for(device)
+            previous, time = (state.previous or {}).get(place, NO_PREVIOUS)
+            if previous is not None and is_null(as_number(values.get(name, 0))):
+                values[name] = previous
+                times += [time] * (state.device == device)
+        return times
 
 
 def drop_if_silent(trigger: BoundTrigger, device: str | None, now: int) -> None:
@@ -208,7 +224,7 @@ def drop_if_silent(trigger: BoundTrigger, device: str | None, now: int) -> None:
         trigger.judge(group := trigger.subject(device), trigger.clock(group, now), now, Cause())
 
 
-class GroupTrigger(ConditionTrigger):
+class GroupTrigger(WakingTrigger):
     """All its variables lie inside `fleet_` functions. A group stands for the device; the whole fleet is None."""
 
     _speaker: tuple[str | None] | None = None  # the device whose message is being evaluated

@@ -6,6 +6,7 @@ recorded once its end is known, unless an event of that trigger and device overl
 
 from typing import Any
 
+from data_collection.effects import EndReason
 from data_collection.firing.actions import OVERRIDES, Cause
 from data_collection.firing.conditions import ConditionTrigger
 from data_collection.firing.last_values import DeviceState, TopicState
@@ -29,7 +30,7 @@ class LateTrigger(ConditionTrigger):
         """No more late readings follow. What the last one showed lasts until the next reading already held."""
         self.run_due(device, until, now)
         if (state := self.states.get(self.key, device)).is_open:
-            self._end(device, state, until if state.clearing is None else state.clearing, now)
+            self._end(device, state, until if state.clearing is None else state.clearing, now, None)
         self.on_end(device, now)
 
     def on_end(self, device: str | None, now: int) -> None:
@@ -61,6 +62,7 @@ class LateTrigger(ConditionTrigger):
 
     def _open(self, device: str | None, state: TriggerState, fired: int, now: int, cause: Cause) -> None:
         state.is_open, state.fired, state.event_fired = True, fired, fired
+        state.level = self._level(device, fired, cause)
         state.overrides = {name: cause.payload[name] for name in OVERRIDES if name in cause.payload}
         for ref in self.rule.fields:
             topic, place = self._source(ref)
@@ -68,7 +70,13 @@ class LateTrigger(ConditionTrigger):
                 state.values[str(ref)] = value
 
     def _end(
-        self, device: str | None, state: TriggerState, end: int, now: int, retracted: bool = False
+        self,
+        device: str | None,
+        state: TriggerState,
+        end: int,
+        now: int,
+        cause: Cause | None,
+        retracted: bool = False,
     ) -> None:
         start, end, spans = state.since or 0, max(end, state.event_fired), self.context.spans
         live = self.context.states.get(self.key, device)
@@ -77,6 +85,7 @@ class LateTrigger(ConditionTrigger):
             runs = (topic.state_for(device).late for topic in self.fields)
             origin = next((run.state.origin for run in runs if run), None)
             cause = Cause(payload=state.overrides, origin=origin, late_end=end)
-            self.context.actions.end(self.fire(device, start, state.event_fired, now, cause), end)
+            self.open_event(device, state, state.event_fired, now, cause)
+            self.end_event(device, state, end, now, EndReason.CLEARED, cause)
         # A little wider, so that a buffer that is sent newest first makes one event and not one for each reading.
         spans.add(self.key, device, start - 1, max(end, state.event_fired + self.rule.cooldown))

@@ -3,22 +3,23 @@
 import ast
 import hashlib
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from data_collection.firing.actions import Cause
-from data_collection.firing.conditions import ConditionTrigger
-from data_collection.firing.last_values import TopicState
-from data_collection.firing.sliding import WINDOWS, Window
+from data_collection.firing.last_values import DeviceState, TopicState
+from data_collection.firing.sliding import NO_NUMBERS, WINDOWS, Held, Window
 from data_collection.firing.trigger import BoundTrigger, Context
+from data_collection.firing.waking import WakingTrigger
 from data_collection.trigger_rule import TriggerRule
 from infrastructure.times import EARLIEST, NEVER, SECOND
 from telemetry.expressions import Expression, Input, Kind, Unknown
-from telemetry.values import number_in
+from telemetry.values import as_number, is_null, number_in
 
 MAX_SAMPLE = 1e150  # its square must be a number too
 SAMPLES_IN_A_RECORD = 50_000
 _RECORD_COST = 20  # of each stored record, counted in samples
+_NULL = Unknown("is null")
 
 
 class Series:
@@ -27,6 +28,7 @@ class Series:
     def __init__(self, kind: type[Window], length: int) -> None:
         self.kind, self.length, self.blank = kind, length, kind(length)
         self.by_device: dict[str | None, Window] = {}
+        self.refused: set[str | None] = set()  # the devices that gave only what cannot be a sample
         self.timed = 0  # the bits of the triggers that are evaluated by its timers
         self.journal: list[Any] = []  # since it was saved: a device, a time and a sample, repeated
         self.is_edited = False  # in a way that the journal does not hold
@@ -36,7 +38,8 @@ class Series:
 
     def window(self, device: str | None) -> Window:
         """One on shared topics serves every device."""
-        return self.by_device.get(device) or self.by_device.get(None, self.blank)
+        found = self.by_device.get(device) or self.by_device.get(None)
+        return found or (NO_NUMBERS if device in self.refused or None in self.refused else self.blank)
 
     def value(self, device: str | None, at: int) -> Any:
         return self.window(device).at(at)
@@ -49,15 +52,35 @@ class Series:
         """Of a message that carries one of its variables. Gives the triggers whose timers it may have moved."""
         reader, moved = self.reader, False
         for each, at in reader.concerned(device, time, cause):
-            values = reader.values(reader.subject(each), at, cause)
-            value = (
-                self.expression.truth(values)
-                if self.kind.takes == "truth"
-                else self.expression.evaluate(values)
-            )
-            if type(value) is not Unknown and (sample := self._sample_of(value)) is not None:
+            if type(sample := self._sample_of(reader.values(reader.subject(each), at, cause))) is not Unknown:
                 moved |= self.add(each, at, sample)
+            elif sample.is_error and each not in self.by_device and each not in self.refused:
+                self.refused.add(each)
+                self.journal += each, at, None
         return self.timed if moved else 0
+
+    def hold(self, state: DeviceState, cause: Cause) -> int:
+        """Of a late message, which may be from a clock that was set back. Gives the same as `sample`."""
+        assert state.behind
+        window = self.by_device.get(state.device)
+        if (
+            not window
+            or type(sample := self._sample_of(self.reader.values(state.device, cause.time, cause))) is Unknown
+        ):
+            return 0
+        held = [state.behind[0], state.time + cause.now - state.anchor, sample]
+        self.journal += state.device, cause.time, held
+        window.hold(cause.time, *held)
+        return self.timed
+
+    def replay(self, device: str | None, time: int, entry: Any) -> None:
+        """One from the journal."""
+        if entry is None:
+            self.refused.add(device)
+        elif type(entry) is list:
+            self.by_device[device].hold(time, *entry)
+        else:
+            self.add(device, time, entry)
 
     def add(self, device: str | None, time: int, sample: Any) -> bool:
         window = self.by_device.get(device) or self.by_device.setdefault(device, self.new_window(device))
@@ -67,11 +90,17 @@ class Series:
     def new_window(self, device: str | None) -> Window:
         return self.kind(self.length)
 
-    def _sample_of(self, value: Any) -> Any:
-        if self.kind.takes != "number":
-            return value is not False if self.kind.takes == "truth" else True
-        number = number_in(value)
-        return float(number) if number is not None and abs(number) < MAX_SAMPLE else None
+    def _sample_of(self, values: dict[str, Any]) -> Any:
+        """Unknown if there is none."""
+        takes = self.kind.takes
+        value = self.expression.truth(values) if takes == "truth" else self.expression.evaluate(values)
+        if type(value) is Unknown or takes == "truth":
+            return value
+        if takes == "anything":
+            return True
+        if (number := number_in(value)) is not None and abs(number) < MAX_SAMPLE:
+            return float(number)
+        return _NULL if is_null(as_number(value)) else NO_NUMBERS.value
 
 
 class Samples:
@@ -106,16 +135,20 @@ class Samples:
     def forget(self, topic: TopicState | None, devices: Any = None) -> None:
         """Of these devices, or of all that are on the topic."""
         for series in self.on(topic) if topic else self.by_key.values():
-            for device in list(
-                series.by_device.keys() & devices if devices is not None else series.by_device
-            ):
-                del series.by_device[device]
+            known = series.by_device.keys() | series.refused
+            for device in known if devices is None else known.intersection(devices):
+                series.by_device.pop(device, None)
+                series.refused.discard(device)
                 series.is_edited = True
 
-    def shift(self, topic: TopicState, device: str | None, jump: int) -> None:
+    def shift(self, topic: TopicState, device: str | None, jump: int, was_set_back: bool) -> None:
+        """If its clock `was_set_back`, the messages that showed it were not late, and give their samples."""
         for series in self.on(topic):
             if (window := series.by_device.get(device)) and next(iter(series.reader.fields)) is topic:
+                held = window.take_held()
                 window.shift(jump)
+                for time, sample in held if was_set_back else ():
+                    window.add(max(time, window.time), sample)
                 window.value, series.is_edited = window.at(window.time), True
 
     def trim(self) -> None:
@@ -155,13 +188,15 @@ class Samples:
     def _new(self, key: str, one: Input) -> Series:
         series = Series(WINDOWS[one.function], one.window)
         for record in self._restored.get(key, ()):
-            for device, saved in record.get("windows", ()):
+            series.refused.update(record.get("refused", ()))
+            for device, saved, *held in record.get("windows", ()):
                 window = series.by_device[device] = series.new_window(device)
                 window.restore(saved)
+                window.held = Held(**held[0]) if held else None
                 window.value = window.at(window.time)
             journal = iter(record.get("journal", ()))
             for device, time, sample in zip(journal, journal, journal, strict=True):
-                series.add(device, time, sample)
+                series.replay(device, time, sample)
         series.journal.clear()
         series.is_edited = key in self._stored and key not in self._restored  # those were another's
         return series
@@ -170,12 +205,12 @@ class Samples:
 def _snapshot(series: Series) -> Iterator[dict[str, Any]]:
     windows, size = [], 0
     for device, window in series.by_device.items():
-        windows.append((device, window.saved()))
+        windows.append((device, window.saved(), *([asdict(window.held)] if window.held else [])))
         size += len(window.times) - window.head + 2
         if size >= SAMPLES_IN_A_RECORD:
             yield {"windows": windows, "size": size}
             windows, size = [], 0
-    yield {"windows": windows, "size": size}
+    yield {"windows": windows, "size": size, "refused": list(series.refused)}
 
 
 def reader_of(trigger: BoundTrigger, *arguments: Expression) -> BoundTrigger:
@@ -190,7 +225,7 @@ def reader_of(trigger: BoundTrigger, *arguments: Expression) -> BoundTrigger:
     return BoundTrigger(replace(inner, clear=arguments[-1]), 0, trigger.context)
 
 
-class WindowTrigger(ConditionTrigger):
+class WindowTrigger(WakingTrigger):
     """It is also evaluated when a window becomes empty, and where `time_true` or `since` crosses a constant."""
 
     def __init__(self, rule: TriggerRule, order: int, context: Context) -> None:
@@ -210,46 +245,18 @@ class WindowTrigger(ConditionTrigger):
                 )
                 for window in series.by_device.values():
                     window.length = series.length
-        self.has_timers = bool(self._timers)
+        self.has_timers = bool(self._timers) or self.has_borders
 
-    def run_due(self, device: str | None, until: int, now: int) -> None:
-        """A message at a window's very moment comes first, so a device that reports at that pace is never overdue."""
-        while (moment := self._next_moment(device)) < until and moment < NEVER:
-            super().run_due(device, moment, now)
-            self.states.edit(self.key, device).woke = moment
-            self.evaluate(device, moment, now, Cause())
-        super().run_due(device, until, now)
-
-    def settle(self, device: str | None) -> None:
-        super().settle(device)
-        if not self.has_timers:
-            return
-        moment, newest, timers = (
-            min(NEVER, self._next_moment(device) + 1),
-            self.newest(device),
-            self.context.timers,
-        )
-        # No device's clock is ahead of the arrival clock, so until that passes the moment, a timer at it is never late.
-        is_ahead = newest is None or moment > max(newest.received, timers.last_due)
-        if moment < NEVER:
-            timers.set(self.key, device, moment if is_ahead else self._arrival_due(device))
-        # Otherwise each message may move it. So may a delayed one, from before a moment that has run.
-        is_fixed = is_ahead and not (newest and newest.time < self.states.get(self.key, device).woke)
-        for topic in self.fields:
-            if state := topic.states.get(device):
-                state.due = min(state.due, moment if is_fixed else EARLIEST)
-
-    def next_due(self, device: str | None) -> int:
-        return min(super().next_due(device), self._next_moment(device) + 1)
-
-    def _next_moment(self, device: str | None) -> int:
+    def next_moment(self, device: str | None) -> int:
         if device is None and not self.serves_no_device:
             return NEVER
-        woke, moment = self.states.get(self.key, device).woke, NEVER
+        woke, moment = self.states.get(self.key, device).woke, super().next_moment(device)
         for series, limits in self._timers:
-            if (window := series.window(device)) is not series.blank:
+            if (window := series.window(device)).time > EARLIEST:
                 found = window.next_moment(max(woke + (woke == window.time), window.time), limits)
                 moment = min(moment, found - (found == window.time + 1))  # a crossing at the sample itself
+                if (doubt_ends := window.doubted_until) > max(woke, window.time):
+                    moment = min(moment, doubt_ends)
         return moment
 
     def _limits(self, name: str) -> set[int]:

@@ -1,5 +1,6 @@
 """Triggers that fire when a device is not heard. All on the arrival clock."""
 
+from data_collection.effects import EndReason
 from data_collection.firing.actions import Cause
 from data_collection.firing.states import AT_REST
 from data_collection.firing.trigger import BoundTrigger, Context
@@ -10,34 +11,44 @@ from telemetry.fields import ABSENT
 
 
 class SilenceTrigger(BoundTrigger):
-    """A device has a state from when its time is up until it is heard: open, or spared by the condition."""
+    """A device has a state from when its time is up until it is heard: open, or spared by the condition.
+
+    One that is spared is checked again at each border of the condition's schedules.
+    """
 
     def __init__(self, rule: TriggerRule, order: int, context: Context) -> None:
         super().__init__(rule, order, context)
         self.topic_keys = rule.topic_keys
         self.timer = f"~silence {' '.join(self.topic_keys)}"  # those on the same topics share one
+        self._checked_at = EARLIEST
 
     def on_message(self, device: str | None, time: int, now: int, cause: Cause) -> None:
         if self.states.get(self.key, device) is not AT_REST:
-            self.on_end(device, now)
+            self._end(device, now, cause)
         # The earliest that it can be due. Later messages need not move the timer, which is checked when due.
         self.context.timers.set(self.timer, device, now + self.rule.silence + 1)
 
     def on_timer(self, device: str | None, now: int) -> None:
-        since = self._quiet_since(device)
-        if since is None or self.states.get(self.key, device) is not AT_REST:
+        since, state = self._quiet_since(device), self.states.get(self.key, device)
+        is_at_border = bool(state.border) and state.border[0] <= now
+        if since is None or not (state is AT_REST or is_at_border):
+            self._await_border(device)
             return
         if (due := self._deadline(since, self.max_delay, now)) > now:
             self.context.timers.set(self.timer, device, due)
             return
         before, state = self.before_step(device), self.states.edit(self.key, device)
-        state.since = since
+        state.since, state.border = since, []
         if self._condition_allows(device, now):
-            state.event_fired = self._deadline(since, 0, now) - 1
-            state.event_id, state.is_open = self.fire(device, since, state.event_fired, now, Cause()), True
+            self.open_event(
+                device, state, now if is_at_border else self._deadline(since, 0, now) - 1, now, Cause()
+            )
+        elif self.schedules:
+            state.border = [self.next_border(now)]
+            self._await_border(device)
         self.states.mark(device, self.bit, False, False, timed=True)
         if before:  # its timer runs just past the silence's length
-            self.after_step(before, device, now - 1, self.clock(device, now - 1), Cause())
+            self.after_step(before, device, now - (not is_at_border), self.clock(device, now - 1), Cause())
 
     def on_change(self, device: str | None, now: int, is_edited: bool) -> None:
         since, state = self._quiet_since(device), self.states.get(self.key, device)
@@ -46,13 +57,23 @@ class SilenceTrigger(BoundTrigger):
             or (state.is_open and now - since > self.rule.silence and self._condition_allows(device, now))
         ):
             self.states.mark(device, self.bit, False, False, timed=True)
+            self._await_border(device)
         else:
             self.on_end(device, now)
             self.context.timers.set(self.timer, device, now)
 
     def on_end(self, device: str | None, now: int) -> None:
-        state = self.states.get(self.key, device)
-        self.context.actions.end(state.event_id, max(now, state.event_fired))
+        self._end(device, now, None)
+
+    def is_during(self, name: str, device: str | None, at: int) -> bool:
+        return super().is_during(name, device, self._checked_at)
+
+    def _await_border(self, device: str | None) -> None:
+        if border := self.states.get(self.key, device).border:
+            self.context.timers.set(self.key, device, border[0])
+
+    def _end(self, device: str | None, now: int, cause: Cause | None) -> None:
+        self.end_event(device, self.states.get(self.key, device), now, now, EndReason.HEARD, cause)
         self.states.drop(self.key, device)
         self.states.mark(device, self.bit, False, False, False)
 
@@ -69,6 +90,7 @@ class SilenceTrigger(BoundTrigger):
     def _condition_allows(self, device: str | None, now: int) -> bool:
         if self.rule.condition is None:
             return True
+        self._checked_at = now
         result = self.rule.condition.truth(self.values(device, self.clock(device, now), Cause()))
         if type(result) is Unknown:
             self.context.actions.count_unknown(self.key, result)

@@ -8,12 +8,14 @@ import math
 import operator
 from bisect import bisect_right
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate
 from typing import Any, ClassVar
 
 from sortedcontainers import SortedList
 
+from data_collection.firing.last_values import SET_BACK_AFTER, STEADY_LAG
 from infrastructure.times import EARLIEST, NEVER, SECOND
 from telemetry.counters import counter_step
 from telemetry.expressions import Unknown
@@ -22,10 +24,21 @@ MAX_SAMPLES = 1_000_000
 FILLING = Unknown("is not full yet")
 TOO_FEW = Unknown("has too few samples")
 TOO_MANY = Unknown(f"has more than {MAX_SAMPLES:,} samples. Shorten it", is_error=True)
+IN_DOUBT = Unknown("waits to see whether the device's clock was set back")
+
+
+@dataclass(slots=True)
+class Held:
+    """The samples of late messages. They count if the device's clock proves to have been set back."""
+
+    after: int  # the window's last time; a sample since shows that they were only late
+    run: int  # when the first of them arrived
+    until: int  # on the old clock: so long the window may be wrong without them
+    samples: list[Any]  # each a time and a sample
 
 
 class Window:
-    __slots__ = ("first", "head", "is_cut", "items", "length", "time", "times", "value")
+    __slots__ = ("first", "head", "held", "is_cut", "items", "length", "time", "times", "value")
     takes: ClassVar[str] = "number"  # or "truth", or "anything"
     ages: ClassVar[bool] = False  # whether the passing of time alone can give it another known value
 
@@ -37,6 +50,7 @@ class Window:
         self.items: list[Any] = []
         self.head = 0  # those before it have left the window
         self.is_cut = False  # samples were left out for the limit; `first` is then the last of those
+        self.held: Held | None = None
 
     def add(self, time: int, sample: Any) -> bool:
         """`time` is not before the last. Returns whether `next_moment` may have moved earlier."""
@@ -51,7 +65,30 @@ class Window:
         time = max(time, self.time)
         if time - self.first < self.length or self.time == EARLIEST:
             return self.while_filling()
+        if self.held and self.time < time < self.doubted_until:
+            return IN_DOUBT
         return self.result(bisect_right(self.times, time - self.length, self.head), time)
+
+    @property
+    def doubted_until(self) -> int:
+        return self.held.until if self.held and self.held.after == self.time else EARLIEST
+
+    def hold(self, time: int, run: int, clock: int, sample: Any) -> None:
+        """`clock` is the old one, as it has run on."""
+        held, until = self.held, max(self.doubted_until, min(NEVER, clock + self.matters_for(sample)))
+        is_same_run = held and (held.after, held.run) == (self.time, run)
+        if not (held and is_same_run and abs(time - held.samples[0][0]) <= SET_BACK_AFTER + STEADY_LAG):
+            held = self.held = Held(self.time, run, until, [])
+        held.until = until
+        held.samples.append([time, sample])
+
+    def take_held(self) -> list[Any]:
+        held, self.held = self.held, None
+        return held.samples if held and held.after == self.time else []
+
+    def matters_for(self, sample: Any) -> int:
+        """How long its value is in doubt for lack of that sample."""
+        return self.length
 
     def while_filling(self) -> Any:
         return TOO_MANY if self.is_cut else FILLING
@@ -83,6 +120,17 @@ class Window:
             self.first, self.is_cut, head = times[head], True, head + 1
         self.time = time
         return head
+
+
+class _NoNumbers(Window):
+    __slots__ = ()
+
+    def while_filling(self) -> Any:
+        return Unknown("has no sample: it needs numbers", is_error=True)
+
+
+NO_NUMBERS = _NoNumbers(0)  # stands for the window of a device that gave only such values
+NO_NUMBERS.value = NO_NUMBERS.while_filling()
 
 
 class Total(Window):
@@ -312,6 +360,9 @@ class TimeTrue(Window):
             )
         return NEVER
 
+    def matters_for(self, sample: Any) -> int:
+        return SET_BACK_AFTER if sample != self.items[-1][0] else 0
+
     def _true_by(self, time: int) -> tuple[bool, int]:
         place = max(self.head, bisect_right(self.times, time, self.head) - 1)
         is_true, total = self.items[place]
@@ -331,7 +382,12 @@ class Since(Window):
         return sample and was_past
 
     def at(self, time: int) -> Any:
+        if self.held and self.time < time < self.doubted_until:
+            return IN_DOUBT
         return TOO_FEW if self.first == EARLIEST else (max(time, self.time) - self.first) / SECOND
+
+    def matters_for(self, sample: Any) -> int:
+        return SET_BACK_AFTER if sample else 0
 
     def next_moment(self, after: int, limits: Collection[int]) -> int:
         moments = (self.first + limit for limit in limits if self.first > EARLIEST)

@@ -31,6 +31,12 @@ class TriggerState:
     woke: int = EARLIEST  # the last moment at which a window had it evaluated
     waits: dict[str, list[Any]] = field(default_factory=dict)  # of `expect`
     answers: dict[str, int] = field(default_factory=dict)  # recent ones: each serves a command sent by then
+    unclaimed: dict[str, int] = field(default_factory=dict)  # when those arrived for which nothing waited
+    commanded: list[int] = field(default_factory=list)  # the last command's own time, and its arrival
+    level: str = ""  # of the open event, if the trigger has `levels`
+    event: dict[str, Any] = field(default_factory=dict)  # what requested data needs of it at its end
+    # Up to when the borders of schedules have been evaluated, and the device's newest time then.
+    border: list[int] = field(default_factory=list)
 
     def shift(self, jump: int) -> None:
         for name in ("since", "clearing", "fired", "fired_late", "checked"):
@@ -42,6 +48,7 @@ class TriggerState:
         }
         self.answers = {name: max(EARLIEST, until + jump) for name, until in self.answers.items()}
         self.counted = [max(EARLIEST, moment + jump) for moment in self.counted]
+        self.border, self.commanded = [], []
 
     def saved(self) -> dict[str, Any]:
         return {name: value for name, usual in _DEFAULTS if (value := getattr(self, name)) != usual}

@@ -1,20 +1,23 @@
 """A trigger, bound to the values that it reads. Each kind of trigger fills in its four `on_` methods."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
-from data_collection.firing.actions import Actions, Cause
+from data_collection.effects import EndReason, EventEnded, EventOpened
+from data_collection.firing.actions import Actions, Cause, kept_of, values_of
 from data_collection.firing.last_values import DeviceState, Stamp, TopicState
-from data_collection.firing.states import Spans, Timers, TriggerStates
+from data_collection.firing.states import Spans, Timers, TriggerState, TriggerStates
 from data_collection.trigger_rule import TriggerRule
-from infrastructure.times import EARLIEST, SECOND
+from infrastructure.times import EARLIEST, NEVER, SECOND
 from telemetry.devices import DeviceSettings
 from telemetry.expressions import Kind, Unknown
 from telemetry.expressions.inputs import ZONES
 from telemetry.fields import ABSENT, FieldRef, read_field
 from telemetry.messages import Origin
 from telemetry.outages import Outages
+from telemetry.schedules import ScheduleTimes
 from telemetry.values import as_number, differs, is_null, is_null_beside
 from telemetry.zones import ZoneShape
 
@@ -31,6 +34,8 @@ class Context:
     outages: Outages
     devices: Mapping[str, DeviceSettings] = field(default_factory=dict)
     zones: Mapping[str, ZoneShape] = field(default_factory=dict)
+    schedules: Mapping[str, ScheduleTimes] = field(default_factory=dict)
+    changing: EndReason | None = None  # while a change is put to work: why any event ends
     expected: dict[str, dict[str, int]] = field(default_factory=dict)  # by device and topic key: since when
     states: TriggerStates = field(default_factory=TriggerStates)
     late_states: TriggerStates = field(default_factory=TriggerStates)
@@ -87,6 +92,10 @@ class BoundTrigger:
         }
         self.history = [(name, one) for name, one in self.inputs.items() if one.function and one.variable]
         self.computed: dict[str, Any] = {}  # by input: what gives a window's or a fleet function's `value`
+        known = context.schedules
+        self.schedules = {
+            name: known[one.schedule] for name, one in self.inputs.items() if one.schedule in known
+        }
         self.uses_fleet = rule.uses(Kind.FLEET)
         self.attributes = {name: ref.field for name, ref in rule.variables.items() if ref.is_attribute}
         self.sources = {
@@ -166,9 +175,17 @@ class BoundTrigger:
         for name, path in self.attributes.items():
             if (value := self.context.attribute(device, path)) is not ABSENT:
                 values[name] = value
+        for name in self.schedules:
+            values[name] = self.is_during(name, device, at)
         if ZONES in self.inputs:
             values[ZONES] = self.context.zones
         return values
+
+    def is_during(self, name: str, device: str | None, at: int) -> bool:
+        return self.schedules[name].contains(at)
+
+    def next_border(self, after: int) -> int:
+        return min((schedule.next_border(after) for schedule in self.schedules.values()), default=NEVER)
 
     def value_of(self, ref: FieldRef, device: str | None, cause: Cause) -> Any:
         """For an event and its requested data."""
@@ -180,7 +197,9 @@ class BoundTrigger:
         value = (cause.late_row if is_late and cause.late_row else topic.state_for(device).row)[place]
         return None if is_null(value) else value
 
-    def fire(self, device: str | None, start: int, fired: int, now: int, cause: Cause) -> int | None:
+    def fire(
+        self, device: str | None, start: int, fired: int, now: int, cause: Cause, level: str = ""
+    ) -> EventOpened | None:
         def value_of(ref: FieldRef) -> Any:
             return self.value_of(ref, device, cause)
 
@@ -189,7 +208,39 @@ class BoundTrigger:
         for series in self.computed.values():
             named |= series.named(device)
         origin, actions = self._origin(device, cause), self.context.actions
-        return actions.fire(self.rule, device, start, fired, now, cause, value_of, origin, zone, named)
+        return actions.fire(self.rule, device, start, fired, now, cause, value_of, origin, zone, named, level)
+
+    def open_event(self, device: str | None, state: TriggerState, fired: int, now: int, cause: Cause) -> None:
+        assert state.since is not None
+        state.is_open, state.event_fired = True, fired
+        if event := self.fire(device, state.since, fired, now, cause, state.level):
+            state.event_id = event.id or None
+            if self.rule.levels:
+                state.level = self.context.actions.level_of(self.rule, event.event_type, state.level)
+            if self.rule.acts_on_end:
+                state.event = kept_of(event)
+
+    def end_event(
+        self,
+        device: str | None,
+        state: TriggerState,
+        end: int,
+        now: int,
+        reason: EndReason,
+        cause: Cause | None,
+    ) -> None:
+        """With no cause the trouble is not known to be over, so nothing is sent as if it were."""
+        rule, actions, end = self.rule, self.context.actions, max(end, state.event_fired)
+        actions.end(state.event_id, end, reason := self.context.changing or reason, now)
+        if not (cause and rule.acts_on_end and (state.event or state.event_id)):
+            return
+        value_of = partial(self.value_of, device=device, cause=cause)
+        what = state.event_id or 0, rule.key, rule.version, rule.event_type, device, state.since or 0
+        values, origin = values_of(rule, value_of), self._origin(device, cause)
+        event = EventOpened(*what, state.event_fired, now, True, {}, values, origin, level=state.level)
+        if kept := state.event:  # or else it fired before the trigger acted on ends
+            event = replace(event, **kept | {"origin": kept["origin"] and Origin(**kept["origin"])})
+        actions.request_data(rule, event, EventEnded(event.id, end, reason), now, cause, value_of)
 
     def own_stamps(self, device: str | None) -> Iterator[Stamp]:
         for topic, place in self.sources.values():

@@ -20,6 +20,7 @@ from data_collection.firing.samples import Samples, Series, WindowTrigger
 from data_collection.firing.silence import Silences, SilenceTrigger
 from data_collection.firing.states import IDLE, DeviceTriggers
 from data_collection.firing.trigger import BoundTrigger, Context
+from data_collection.firing.waking import WakingTrigger
 from data_collection.trigger_rule import ONCE, TriggerRule
 from infrastructure.times import EARLIEST, FAR_AHEAD, HOUR, NEVER, SECOND, to_iso
 from telemetry.expressions import Kind
@@ -50,8 +51,11 @@ class TopicTriggers:
         self.all = sum(trigger.bit for trigger in triggers)
         self.silences = sum(trigger.bit for trigger in triggers if trigger.rule.silence)
         plain = (trigger for trigger in triggers if trigger.rule.fire == ONCE and not trigger.computed)
-        windowed = (one for one in triggers if isinstance(one, WindowTrigger))
-        self.with_timers = sum(one.bit for one in windowed if one.has_timers)
+        waking = [
+            one for one in triggers if isinstance(one, WakingTrigger) and not isinstance(one, GroupTrigger)
+        ]
+        self.with_timers = sum(one.bit for one in waking if one.has_timers)
+        self.with_borders = sum(one.bit for one in waking if one.has_borders)
         self.once = sum(trigger.bit for trigger in plain) & ~self.silences  # evaluated among late readings
         # With a device field, a message that names none is rejected.
         may_name_none = not topic.has_devices or topic.keyed_by == SERIES or topic.settings is EVENTS_SETTINGS
@@ -130,7 +134,9 @@ def _kind_of(rule: TriggerRule) -> type[BoundTrigger]:
         return SilenceTrigger if rule.silence else ExpectTrigger
     if rule.judges_groups:
         return GroupTrigger
-    return WindowTrigger if rule.uses(Kind.WINDOW) else ConditionTrigger
+    if rule.uses(Kind.WINDOW):
+        return WindowTrigger
+    return WakingTrigger if rule.schedules else ConditionTrigger
 
 
 class Triggers:
@@ -219,8 +225,9 @@ class Triggers:
                 if time >= state.due or active.timed & everyone:
                     active = self._run_due(triggers, state, payloads[place], time, now)
                     concerned = active.timed
-                if store(state, payloads[place], time, now, origin):
-                    concerned |= triggers.silences
+                if store(state, payloads[place], time, now, origin):  # these need their first timer
+                    concerned |= triggers.silences | triggers.with_borders
+                    active = active.with_timed(active.timed | triggers.with_borders)
                 touch(state)
                 concerned |= select(state, active, active.holding & everyone)
             if concerned and state:
@@ -335,6 +342,8 @@ class Triggers:
     def _take_late(self, triggers: TopicTriggers, state: DeviceState, now: int, cause: Cause) -> None:
         topic, device, time = triggers.topic, state.device, cause.time
         self._hear(triggers.all & ~triggers.once, state, now, cause)
+        if not cause.retained:
+            self._hold_samples(triggers, state, cause)
         if not triggers.once or cause.retained:
             return
         run, until = state.late, state.next_time_after(time)
@@ -349,9 +358,19 @@ class Triggers:
         topic.store(run.state, cause.payload, time, now, cause.origin)
         active = by_device.get(device, IDLE)
         concerned = triggers.select_late(run.state, active, active.holding & triggers.once)
-        for trigger in self._carried(concerned, cause, triggers.late):
+        for trigger in self._carried(concerned | active.timed & triggers.once, cause, triggers.late):
             trigger.on_message(device, time, now, cause)
         self.set_late_timer(topic, state, now)
+
+    def _hold_samples(self, triggers: TopicTriggers, state: DeviceState, cause: Cause) -> None:
+        moved = 0
+        for series in triggers.series[0]:
+            if series.reader.fields[triggers.topic] & ~cause.absent:
+                moved |= series.hold(state, cause)
+        for trigger in map(self.in_order.__getitem__, bits(moved)):
+            assert isinstance(trigger, WindowTrigger)
+            for device, _ in trigger.concerned(state.device, cause.time, cause):
+                trigger.settle(device)
 
     def _follow_clock(self, topic: TopicState, state: DeviceState, time: int, now: int) -> None:
         """A device's new clock, also on its other topics that have had no newer time since."""
@@ -366,13 +385,13 @@ class Triggers:
             moved = other.states.get(device)
             if moved and (moved is state or (other.timed_by and moved.anchor < since)):
                 moved.shift(jump)
-                self.samples.shift(other, device, jump)
+                self.samples.shift(other, device, jump, was_set_back=since > EARLIEST)
                 other.must_save(moved)
         state.trusts_next = False
         for trigger, clock in clocks:
             states.edit(trigger.key, device).shift(trigger.clock(device, now) - clock)
-        with_windows = {one for one in self.reading(topic) if isinstance(one, WindowTrigger)}
-        for trigger in with_windows.union(one for one, _ in clocks):
+        waking = {one for one in self.reading(topic) if isinstance(one, WakingTrigger)}
+        for trigger in waking.union(one for one, _ in clocks):
             trigger.settle(device)
 
 

@@ -10,6 +10,7 @@ from django.db.models import Case, Max, Min, Q, Value, When
 from django.db.models.fields.related_descriptors import ForwardManyToOneDescriptor
 from django.utils import timezone
 
+from data_collection.effects import EndReason
 from data_collection.models.event_types import EventType, Level
 from data_collection.models.trigger_versions import TriggerVersion
 from data_collection.models.triggers import Trigger
@@ -17,6 +18,20 @@ from infrastructure.errors import InputError
 from infrastructure.models.counters import LAST_EVENT_ID, Counter
 from infrastructure.models.validated import MAX_AUTHOR_LENGTH, ValidatedModel
 from telemetry.devices import MAX_DEVICE_LENGTH
+
+END_REASONS = {
+    EndReason.CLEARED.value: "The condition cleared",
+    EndReason.HEARD.value: "The device was heard again",
+    EndReason.RETRACTED.value: "It was retracted",
+    EndReason.TRIGGER_CHANGED.value: "The trigger, or a zone or schedule of it, was changed",
+    EndReason.TRIGGER_OFF.value: "The trigger was switched off",
+    EndReason.TRIGGER_DELETED.value: "The trigger was deleted",
+    EndReason.DEVICE_CHANGED.value: "A device's settings were changed",
+    EndReason.DEVICE_RETIRED.value: "The device was retired",
+    EndReason.TOPIC_CHANGED.value: "The topic's devices are told apart in a new way",
+    EndReason.BY_HAND.value: "It was ended by hand",
+    EndReason.CLOCK_RESET.value: "Tidegate's clock was reset",
+}
 
 # `Event.level`, for queries.
 EVENT_LEVEL = Case(
@@ -88,8 +103,10 @@ class Event(ValidatedModel):
     # Given by the engine, so that `$EVENT$` and chained triggers can name an event before it is stored.
     id = models.BigIntegerField(primary_key=True, editable=False, blank=True)
     event_type = models.ForeignKey(EventType, models.PROTECT, related_name="events", db_index=False)
-    # Set if a message named a type below the trigger's own, since that may not lower the level.
+    # Set by the trigger's `levels`, or if a message named a type below the trigger's own.
     min_level = models.CharField(max_length=10, choices=Level, null=True, blank=True, editable=False)
+    # Each with its `level`, `time` and `values`, and the `acknowledged_by` and `acknowledged_at` that it cleared.
+    rises = models.JSONField(null=True, blank=True, editable=False)
     trigger = OutlivingForeignKey(
         Trigger, models.DO_NOTHING, db_constraint=False, null=True, blank=True, related_name="events"
     )
@@ -100,6 +117,9 @@ class Event(ValidatedModel):
     start_datetime = models.DateTimeField("start", blank=True, help_text="Empty: when it fired.")
     fired_datetime = models.DateTimeField("fired", blank=True, help_text="Empty: the start, or now.")
     end_datetime = models.DateTimeField("end", null=True, blank=True)
+    end_reason = models.CharField(
+        "why it ended", max_length=20, choices=END_REASONS, null=True, blank=True, editable=False
+    )
     received_datetime = models.DateTimeField("arrived", default=timezone.now, editable=False)
     is_open = models.BooleanField(
         "open", default=False, help_text="It is going on. Giving it an end closes it."
@@ -184,6 +204,13 @@ class Event(ValidatedModel):
         self.fired_datetime = self.fired_datetime or self.start_datetime or timezone.now()
         self.start_datetime = self.start_datetime or self.fired_datetime
         self.is_open = self.is_open and not self.end_datetime
+        was = self._as_stored
+        if self.is_open:
+            self.end_reason = None
+        elif not self.end_reason and (
+            was.get("is_open") or (self.end_datetime and not was.get("end_datetime"))
+        ):
+            self.end_reason = EndReason.BY_HAND.value
         moved = self._as_stored.get("trigger_id", self.trigger_id) != self.trigger_id
         if (moved or not self.trigger_key) and self.trigger:
             self.trigger_key, self.rule_version = self.trigger.key, self.trigger.version

@@ -13,7 +13,15 @@ from data_collection.models.requested_data import RequestedData
 from data_collection.models.trigger_parts import TriggerPartsField
 from data_collection.models.trigger_versions import TriggerVersion
 from data_collection.pitfalls import pitfalls_of, refuse_pitfalls
-from data_collection.trigger_rule import DURATIONS, EVERY, EXPRESSIONS, ONCE, TriggerRule, build_trigger
+from data_collection.trigger_rule import (
+    DURATIONS,
+    EVERY,
+    EXPRESSIONS,
+    ONCE,
+    Names,
+    TriggerRule,
+    build_trigger,
+)
 from infrastructure.bulk import insert_rows
 from infrastructure.errors import InputError
 from infrastructure.models.validated import RuleModel, current_author
@@ -21,9 +29,10 @@ from telemetry.fields import FieldRef
 from telemetry.models.devices import attributes_in_use
 from telemetry.models.durations import DurationTextField
 from telemetry.models.named import named_by
+from telemetry.models.schedules import Schedule
 from telemetry.models.zones import Zone
 
-SETTINGS = ("condition", "clear", "fire", "count", *DURATIONS, "expect", "match", "per")
+SETTINGS = ("condition", "clear", "fire", "count", *DURATIONS, "expect", "match", "per", "levels")
 PART_LISTS = ("condition_variables", "requested_dataset")
 
 # Sent with the new `versions`, and `earlier`, the definition that each trigger had before, by its id.
@@ -42,7 +51,8 @@ class Trigger(RuleModel):
         max_length=10,
         blank=True,
         choices=[(EVERY, "every: at each true evaluation"), (ONCE, "once: one event per episode")],
-        help_text="Unset: once if it has a hold, clear, clear hold, silence or window, and otherwise every.",
+        help_text="Unset: once if it has a hold, clear, clear hold, silence, window, schedule or levels, "
+        "and otherwise every.",
     )
     hold = DurationTextField(help_text="The condition must stay true this long, such as 30s.")
     clear = models.TextField(blank=True, help_text="Ends the event when true, such as volts > 12")
@@ -62,6 +72,12 @@ class Trigger(RuleModel):
     )
     per = models.CharField(
         max_length=200, blank=True, help_text="An attribute. Fleet functions cover the devices that share it."
+    )
+
+    levels = models.JSONField(
+        default=dict,
+        blank=True,
+        help_text='An open event rises to each whose condition holds: {"critical": "t > 12"}.',
     )
 
     creates_event = models.BooleanField(default=True)
@@ -118,13 +134,14 @@ class Trigger(RuleModel):
             return self.loaded_parts[setting]
         return list(getattr(self, setting).all()) if self.pk else []
 
-    def to_rule(self, zones: Collection[str] | None = None) -> TriggerRule:
-        """Raises InputError. `zones` are the names that exist, if the caller has read them already."""
+    def to_rule(self, names: Names | None = None) -> TriggerRule:
+        """Raises InputError. `names` are those that exist, if the caller has read them already."""
         try:
             rule = build_trigger(
                 self.key,
                 self._variables(),
                 **{name: getattr(self, name) for name in SETTINGS},
+                name=self.name,
                 event_type=self.event_type.name if self.event_type else "",
                 creates_event=self.creates_event,
                 requested_data=tuple(part.to_rule() for part in self._requested_data()),
@@ -134,7 +151,8 @@ class Trigger(RuleModel):
             raise (
                 mistake.under("condition_variables") if mistake.path[:1] == ("variables",) else mistake
             ) from None
-        rule.check_zones(Zone.objects.values_list("name", flat=True) if zones is None else zones)
+        if any(rule.names_used()):
+            rule.check_names(names or stored_names())
         return rule
 
     def mistake(self) -> str:
@@ -165,6 +183,7 @@ class Trigger(RuleModel):
             "event_type": self.event_type.name if self.event_type else None,
             "requested_data": [
                 {"name": part.name, "destination_url": part.destination_url, "payload": part.payload}
+                | part.unusual_settings()
                 for part in self._requested_data()
             ],
         }
@@ -177,13 +196,14 @@ class Trigger(RuleModel):
             setattr(self, setting, self._stored(setting, parts))
         self.check_rule()
 
-    def check_rule(self, zones: Collection[str] | None = None) -> None:
+    def check_rule(self, names: Names | None = None) -> None:
         """Raises InputError, and tidies. Its parts need not be saved yet."""
-        if pitfalls_of(rule := self.to_rule(zones)):
+        if pitfalls_of(rule := self.to_rule(names)):
             stored: Mapping[str, Any] = Trigger.objects.filter(pk=self.pk).values(*EXPRESSIONS).first() or {}
             refuse_pitfalls(rule, [name for name, text in stored.items() if text == getattr(self, name)])
         self.name = self.name or self.key
         self.fire, self.match, self.per = self.fire.lower(), list(rule.match), rule.per
+        self.levels = {level: expression.text for level, expression in rule.levels}
 
     def after_save(self) -> None:
         if self.creates_event and not self.event_type:
@@ -237,6 +257,13 @@ class Trigger(RuleModel):
                     "requested_dataset",
                 )
         return list(by_name.values())
+
+
+def stored_names() -> dict[str, frozenset[str]]:
+    return {
+        str(model._meta.model_name): frozenset(model.objects.values_list("name", flat=True))
+        for model in (Zone, Schedule)
+    }
 
 
 def load_with_parts(triggers: "models.QuerySet[Trigger]") -> list[Trigger]:
@@ -297,16 +324,17 @@ def _attributes_grouped_by(**_: Any) -> list[str]:
     return list(Trigger.objects.exclude(per="").values_list("per", flat=True))
 
 
-@receiver(named_by, sender=Zone)
-def _triggers_using_zone(name: str, **_: Any) -> list[str]:
-    users = []
-    zones = {name, *Zone.objects.values_list("name", flat=True)}
-    may_use = Q(condition__contains="inside") | Q(clear__contains="inside") | Q(expect__contains="inside")
-    for trigger in load_with_parts(Trigger.objects.filter(may_use)):
+@receiver(named_by)
+def _triggers_naming(sender: type[models.Model], name: str, **_: Any) -> list[str]:
+    users, kind, names = [], str(sender._meta.model_name), stored_names()
+    names[kind] |= {name}
+    function = "inside" if sender is Zone else "during"
+    may_use = Q(*((f"{setting}__contains", function) for setting in EXPRESSIONS), _connector=Q.OR)
+    for trigger in load_with_parts(Trigger.objects.filter(may_use | ~Q(levels={}))):
         try:
-            expressions = trigger.to_rule(zones).expressions
+            used = trigger.to_rule(names).names_used()
         except InputError:
             continue
-        if any(name in expression.zones for expression in expressions):
+        if any(one[:2] == (kind, name) for one in used):
             users.append(f'trigger "{trigger.key}"')
     return users

@@ -7,13 +7,24 @@ from functools import lru_cache
 from typing import Any
 
 from django.db import connection
+from django.db.models import F, Value
+from django.db.models.functions import Greatest
+from django.utils import timezone
 
-from data_collection.effects import EventEnded, EventOpened, MetadataAdded, TriggerHealth
+from data_collection.effects import (
+    EndReason,
+    EventEnded,
+    EventOpened,
+    LevelRaised,
+    MetadataAdded,
+    TriggerHealth,
+)
 from data_collection.models import Event, EventType, Trigger
 from data_collection.models.event_types import Level
+from data_collection.models.events import still_open
 from infrastructure.bulk import insert_rows
 from infrastructure.storable import storable_json, storable_text
-from infrastructure.times import MICROSECOND, SECOND, to_datetime
+from infrastructure.times import MICROSECOND, SECOND, from_datetime, to_datetime, to_iso
 from telemetry.devices import MAX_DEVICE_LENGTH
 
 # In characters. As jsonb it can be several times larger, and PostgreSQL stops at 256 MB.
@@ -24,9 +35,12 @@ _COLUMNS = (
     *("id", "event_type_id", "trigger_id", "trigger_key", "rule_version", "device"),
     *("start_datetime", "fired_datetime", "received_datetime", "is_open", "metadata", "values"),
     *("simulated", "origin_generator", "origin_version", "origin_run", "origin_deliver"),
-    *("late", "retracted", "acknowledged_by", "note"),
+    *("late", "retracted", "acknowledged_by", "note", "min_level"),
 )
-_END = f"UPDATE {_TABLE} SET end_datetime = %s, retracted = %s, is_open = FALSE WHERE id = %s"
+# One that was ended by hand keeps that end.
+_END = f"""UPDATE {_TABLE} SET end_datetime = %s, retracted = %s, end_reason = %s, is_open = FALSE
+    WHERE id = %s AND end_datetime IS NULL"""
+_RISE = f"UPDATE {_TABLE} SET min_level = %s, rises = %s, acknowledged_by = '', acknowledged_at = NULL WHERE id = %s"
 _SET_METADATA = f"UPDATE {_TABLE} SET metadata = %s WHERE id = %s"
 _IDS_IN_A_QUERY = 10_000
 
@@ -50,17 +64,60 @@ def keep_trigger_levels(events: Sequence[EventOpened]) -> None:
     types = {key: (name, level) for key, name, level in rows}
     retyped = defaultdict(list)
     for event in events:
-        if (own := types.get(event.trigger)) and own[0] != event.event_type:
+        if (own := types.get(event.trigger)) and own[0] != event.event_type and not event.level:
             retyped[own[1]].append(event.id)
     for level, ids in retyped.items():
-        for first in range(0, len(ids), _IDS_IN_A_QUERY):
-            Event.objects.filter(id__in=ids[first : first + _IDS_IN_A_QUERY]).update(min_level=level)
+        for some in _in_parts(ids):
+            Event.objects.filter(id__in=some).update(min_level=level)
+
+
+def raise_levels(rises: Sequence[LevelRaised]) -> list[LevelRaised]:
+    """Returns those whose events are still open. Whoever acknowledged one has not seen it at this level."""
+    events: dict[int, dict[str, Any]] = {}
+    for some in _in_parts([rise.id for rise in rises]):
+        rows = Event.objects.select_for_update().filter(id__in=some, is_open=True)
+        events |= {
+            row["id"]: dict(row) for row in rows.values("id", "rises", "acknowledged_by", "acknowledged_at")
+        }
+    applied, updates = [rise for rise in rises if rise.id in events], []
+    for rise in applied:
+        event = events[rise.id]
+        by, at = event.pop("acknowledged_by", ""), event.pop("acknowledged_at", None)
+        entry = {"level": rise.level, "time": to_iso(rise.time), "values": json.loads(_column(rise.values))}
+        entry |= {"acknowledged_by": by, "acknowledged_at": at and to_iso(from_datetime(at))}
+        event["rises"] = [*(event["rises"] or ()), entry]
+        updates.append((rise.level, storable_json(event["rises"]), rise.id))
+    if updates:
+        with connection.cursor() as cursor:
+            cursor.executemany(_RISE, updates)
+    return applied
 
 
 def end_events(ends: Sequence[EventEnded]) -> None:
-    if ends:
-        with connection.cursor() as cursor:
-            cursor.executemany(_END, [(_stamp(end.end), end.retracted, end.id) for end in ends])
+    if not ends:
+        return
+    with connection.cursor() as cursor:
+        cursor.executemany(_END, [(_stamp(end.end), end.retracted, end.reason.value, end.id) for end in ends])
+    for some in _in_parts([end.id for end in ends if end.reason is EndReason.TRIGGER_DELETED]):
+        events = Event.objects.filter(id__in=some, end_reason=EndReason.TRIGGER_DELETED.value)
+        for is_active, reason in ((False, EndReason.TRIGGER_OFF), (True, EndReason.TRIGGER_CHANGED)):
+            events.filter(trigger__in=Trigger.objects.filter(is_active=is_active)).update(
+                end_reason=reason.value
+            )
+
+
+def end_retired(devices: Sequence[str]) -> None:
+    """Their open events that no trigger holds, such as those entered by hand."""
+    for some in _in_parts(devices):
+        still_open(Event.objects.filter(device__in=some)).update(
+            is_open=False,
+            end_datetime=Greatest(F("fired_datetime"), Value(timezone.now())),
+            end_reason=EndReason.DEVICE_RETIRED.value,
+        )
+
+
+def _in_parts(keys: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    return (keys[first : first + _IDS_IN_A_QUERY] for first in range(0, len(keys), _IDS_IN_A_QUERY))
 
 
 def add_metadata(additions: Sequence[MetadataAdded]) -> dict[str, TriggerHealth]:
@@ -110,6 +167,7 @@ def _rows(events: Sequence[EventOpened], types: dict[str, int], triggers: dict[s
             False,
             "",
             "",
+            event.level or None,
         )
 
 

@@ -3,31 +3,35 @@
 import json
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 from data_collection.effects import PostRequested
 from data_collection.models import Pose, RequestedData
 from data_collection.models.requested_data import is_webhook, shown_destination
+from data_collection.requested_data import MQTT, broker_and_topic, is_mqtt
 from infrastructure.errors import InputError
-from infrastructure.outbox.models import Delivery
+from infrastructure.outbox.models import Delivery, Lane
 from infrastructure.outbox.queue import enqueue
 from infrastructure.storable import storable_json
 from infrastructure.times import to_iso
 
 POSE = "pose"
 WEBHOOK = "webhook"
+MQTT_MESSAGE = "mqtt"
 
 
 def send_posts(posts: Sequence[PostRequested]) -> None:
-    to_poses, to_others = [], []
+    to_poses, to_webhooks, to_brokers = list[PostRequested](), list[PostRequested](), list[PostRequested]()
     for post in posts:
-        if not is_webhook(post.url):
+        if not (is_webhook(post.url) or is_mqtt(post.url)):
             to_poses.append(post)
         elif not post.origin or not post.origin.simulated or post.origin.deliver:
-            to_others.append(post)
+            (to_brokers if is_mqtt(post.url) else to_webhooks).append(post)
     if to_poses:
         _write_poses(to_poses)
-    if to_others:
-        _queue_webhooks(to_others)
+    if to_webhooks:
+        _queue_webhooks(to_webhooks)
+    enqueue(map(_mqtt_message, to_brokers))
 
 
 def _write_poses(posts: list[PostRequested]) -> None:
@@ -53,12 +57,23 @@ def _queue_webhooks(posts: list[PostRequested]) -> None:
     """A delivery only points at its secret headers, so that they are stored in one place."""
     rows = RequestedData.objects.filter(triggers__key__in={post.trigger for post in posts})
     ids = {(trigger, name): pk for trigger, name, pk in rows.values_list("triggers__key", "name", "pk")}
-    enqueue(
-        _delivery(
-            WEBHOOK, post, post.payload, {"requested_data": ids.get((post.trigger, post.requested_data))}
-        )
-        for post in posts
-    )
+    enqueue(_webhook(post, ids.get((post.trigger, post.requested_data))) for post in posts)
+
+
+def _webhook(post: PostRequested, requested_data: int | None) -> Delivery:
+    options = {"requested_data": requested_data, "method": post.method, "url_texts": post.url_texts}
+    delivery = _delivery(WEBHOOK, post, post.payload, options)
+    if post.is_paired:  # one queue, or after an outage "start" could overtake "stop"
+        delivery.lane = Lane.id_for(WEBHOOK, f"{post.trigger} {urlsplit(post.url).netloc}")
+    return delivery
+
+
+def _mqtt_message(post: PostRequested) -> Delivery:
+    """A broker has one queue, so commands keep their order."""
+    broker, topic = broker_and_topic(post.url, post.url_texts)
+    delivery = _delivery(MQTT_MESSAGE, post, post.payload, {"broker": broker, "topic": topic})
+    delivery.destination, delivery.address = f"{MQTT}{broker}/{topic}", MQTT + broker
+    return delivery
 
 
 def _delivery(kind: str, post: PostRequested, payload: dict[str, Any], options: dict[str, Any]) -> Delivery:

@@ -56,7 +56,9 @@ class Connection:
         self._pinged_at: deque[float] = deque()  # those that are not answered yet
         self._patience = PATIENCE_SECONDS
         self._number = 0
-        self._awaited: dict[int, str] = {}  # by packet number: the filter, or "" if the answer is of no use
+        self._awaited: dict[
+            int, str
+        ] = {}  # by packet number: the filter or topic, or "" if the answer is of no use
 
     @property
     def is_settled(self) -> bool:
@@ -67,7 +69,7 @@ class Connection:
         assert self._socket
         return self._socket.fileno()
 
-    def open(self) -> None:
+    def open(self, keeps_session: bool = True) -> None:
         """Returns once the broker has accepted. Raises BrokerError or InputError."""
         access = self._access
         login = access.expanded("username"), access.expanded("password")
@@ -80,7 +82,7 @@ class Connection:
                 self._socket = context.wrap_socket(self._socket, server_hostname=access.address.host)
         except OSError as error:
             raise BrokerError(f"Cannot connect to {access.address}: {_cause(error)}") from None
-        self._send(packets.connect(self._is_v5, access.client_id_of(self.index), *login))
+        self._send(packets.connect(self._is_v5, access.client_id_of(self.index), *login, keeps_session))
         deadline = time.monotonic() + CONNECT_SECONDS
         while not self.is_accepted:
             if self._failure:
@@ -100,6 +102,19 @@ class Connection:
         """Has the broker send what it retains there, if it will."""
         ask = packets.subscribe(self._is_v5, self._await(""), mqtt_topic)
         self._send(ask + packets.unsubscribe(self._is_v5, self._await(""), mqtt_topic))
+
+    def publish(self, topic: str, payload: bytes) -> str:
+        """Waits for the broker's answer, and returns why it refused the message, if it did."""
+        self._send(packets.publish(self._is_v5, self._await(topic), topic, payload))
+        deadline = time.monotonic() + GIVE_UP_SECONDS
+        while self._awaited:
+            if self._failure:
+                raise self._failure
+            if time.monotonic() < deadline and wait_for_any([self], deadline - time.monotonic()):
+                self._receive()
+            else:
+                self._fail("stopped answering.")
+        return self.refused.pop(topic, "")
 
     def ping(self) -> None:
         self._pinged_at.append(time.monotonic())
@@ -200,6 +215,10 @@ class Connection:
                 self.grants_only_qos_0 |= body[-1] == 0
                 if body[-1] >= _FIRST_FAILURE:
                     self.refused[mqtt_filter] = _reason(kind, body[-1])
+        elif kind == packets.PUBACK:
+            topic = self._awaited.pop(int.from_bytes(body[:2]), "")
+            if body[2:] and body[2] >= _FIRST_FAILURE:
+                self.refused[topic] = _reason(kind, body[2])
         elif kind == packets.PUBREL and not self._failure:
             self._send(bytes([packets.PUBCOMP, 2]) + body[:2])
         elif kind == packets.DISCONNECT:

@@ -1,4 +1,4 @@
-"""The MQTT packets that a subscriber sends and gets, in versions 3.1.1 and 5.
+"""The MQTT packets that a client sends and gets, in versions 3.1.1 and 5.
 
 paho costs over twenty times as much for each message, since it reads and answers them one by one. A test holds
 the two equal.
@@ -35,12 +35,13 @@ class Received:
     connection: int = 0  # which of the broker's it came on
 
 
-def connect(is_v5: bool, client_id: str, username: str, password: str) -> bytes:
-    """Asks for a session that is kept."""
-    flags = (0x80 if username else 0) | (0x40 if password else 0)
+def connect(is_v5: bool, client_id: str, username: str, password: str, keeps_session: bool = True) -> bytes:
+    flags = (0x80 if username else 0) | (0x40 if password else 0) | (0 if keeps_session else 0x02)
     head = _text("MQTT") + struct.pack(">BBH", 5 if is_v5 else 4, flags, KEEPALIVE_SECONDS)
     if is_v5:
-        terms = struct.pack(">BIBH", _SESSION_EXPIRY, SESSION_SECONDS, _RECEIVE_MAXIMUM, MAX_IN_FLIGHT)
+        terms = struct.pack(
+            ">BIBH", _SESSION_EXPIRY, SESSION_SECONDS * keeps_session, _RECEIVE_MAXIMUM, MAX_IN_FLIGHT
+        )
         head += _sized(terms)
     login = b"".join(_text(part) for part in (username, password) if part)
     return bytes([_CONNECT]) + _sized(head + _text(client_id) + login)
@@ -55,6 +56,13 @@ def subscribe(is_v5: bool, number: int, mqtt_filter: str) -> bytes:
 def unsubscribe(is_v5: bool, number: int, mqtt_filter: str) -> bytes:
     head = number.to_bytes(2) + _NO_PROPERTIES * is_v5
     return bytes([_UNSUBSCRIBE]) + _sized(head + _text(mqtt_filter))
+
+
+def publish(is_v5: bool, number: int, topic: str, payload: bytes) -> bytes:
+    """With QoS 1, and not retained."""
+    return bytes([PUBLISH | 1 << 1]) + _sized(
+        _text(topic) + number.to_bytes(2) + _NO_PROPERTIES * is_v5 + payload
+    )
 
 
 def acknowledgements(messages: list[Received]) -> bytes:

@@ -27,6 +27,11 @@ def shown_url(url: str) -> str:
     return f"{parts['scheme'] or ''}{parts['host']}{rest}"
 
 
+def fill_url(url: str, texts: dict[str, str]) -> str:
+    """`texts` are by placeholder, with its braces. In one pass, so that braces in a value stay as they are."""
+    return re.sub(r"\{[^{}]*\}", lambda found: texts.get(found[0], found[0]), url)
+
+
 def is_forbidden(address: str) -> bool:
     found = ipaddress.ip_address(address.partition("%")[0])
     if isinstance(found, ipaddress.IPv6Address) and (found.ipv4_mapped or found in _NAT64):

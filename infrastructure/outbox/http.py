@@ -1,4 +1,4 @@
-"""A POST to an address that a user chose: guarded, limited in time, and never redirected."""
+"""A request to an address that a user chose: guarded, limited in time, and never redirected."""
 
 import socket
 import time
@@ -25,7 +25,7 @@ _WHATEVER_IS_SENT = (401, 429, 502, 503)  # no fault of one delivery, so no othe
 _deadline: ContextVar[float] = ContextVar("deadline")
 
 
-def post(url: str, body: bytes, headers: Mapping[str, str]) -> None:
+def post(url: str, body: bytes, headers: Mapping[str, str], method: str = "POST") -> None:
     """Returns on a 2xx, and otherwise raises Unavailable, TryLater or Refused.
 
     The answer's body is never shown: it may repeat a secret, or come from a host that the user cannot reach.
@@ -39,7 +39,7 @@ def post(url: str, body: bytes, headers: Mapping[str, str]) -> None:
         raise Refused("The URL is malformed.") from None
     _deadline.set(time.monotonic() + TIMEOUT_SECONDS)
     try:
-        status, answer_headers = _exchange(target, body, headers)
+        status, answer_headers = _exchange(method, target, body, headers)
     except httpcore.ConnectTimeout:
         raise Unavailable(f"No connection within {TIMEOUT_SECONDS:g} s.") from None
     except httpcore.ConnectError as error:
@@ -51,11 +51,13 @@ def post(url: str, body: bytes, headers: Mapping[str, str]) -> None:
     _judge(status, answer_headers)
 
 
-def _exchange(url: httpx.URL, body: bytes, headers: Mapping[str, str]) -> tuple[int, httpx.Headers]:
+def _exchange(
+    method: str, url: httpx.URL, body: bytes, headers: Mapping[str, str]
+) -> tuple[int, httpx.Headers]:
     sent = httpx.Headers({"Host": url.netloc.decode(), "User-Agent": "Tidegate"})
     sent.update(headers)
     target = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
-    with _pool().stream("POST", target, headers=sent.raw, content=body) as response:
+    with _pool().stream(method, target, headers=sent.raw, content=body) as response:
         _drain(response)
         return response.status, httpx.Headers(response.headers)
 

@@ -18,6 +18,7 @@ def enqueue(deliveries: Iterable[Delivery]) -> None:
     """Saves new deliveries in bulk, in the caller's transaction.
 
     One made with `state=FAILED` and a `last_error` is only listed, until someone sends it again.
+    One made with a `lane` waits in that, in place of its address's own.
     """
     rows = list(deliveries)
     if not rows:
@@ -30,9 +31,11 @@ def enqueue(deliveries: Iterable[Delivery]) -> None:
         row.last_error = storable_text(row.last_error[:MAX_ERROR_LENGTH])
         if row.state != Delivery.State.PENDING:
             row.finished = row.created
-        route = row.kind, row.address or row.destination
+        route = row.kind, row.lane or row.address or row.destination
         if route not in lanes:
-            lanes[route] = Lane(id=Lane.id_for(*route), kind=row.kind, destination=row.destination)
+            lanes[route] = Lane(
+                id=row.lane or Lane.id_for(*route), kind=row.kind, destination=row.destination
+            )
         row.lane = lanes[route].id
     names = {row.lane: row.destination for row in rows if row.address}  # these can be renamed
     with transaction.atomic(savepoint=False):

@@ -82,6 +82,10 @@ class Expression:
         within = (name for one in own for argument in one.arguments for name in argument.variables)
         return {*within, *(one.variable for one in own if one.variable)}
 
+    @property
+    def schedules(self) -> set[str]:
+        return {one.schedule for one in self.all_inputs.values() if one.schedule}
+
     def uses(self, kind: Kind) -> bool:
         return any(one.kind is kind for one in self.all_inputs.values())
 

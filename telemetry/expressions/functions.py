@@ -146,6 +146,7 @@ class Kind(Enum):
     HISTORY = "Of earlier values"
     WINDOW = "Over a sliding window"
     FLEET = "Across devices"
+    SCHEDULE = "Of the time"
 
 
 class Function(NamedTuple):
@@ -237,6 +238,8 @@ FUNCTIONS = {function.name: function for function in (
     _fleet("fleet_max(x)", "The greatest."),
     _fleet("nearest(x, y)", "The distance to the nearest other device, in the unit of `x`."),
     _fleet("nearest_on_earth(lat, lon)", "The same, in metres."),
+
+    Function('during("office")', "Whether the time is inside that schedule.", kind=Kind.SCHEDULE),
 )}
 # fmt: on
 CONSTANTS = {"pi": math.pi}

@@ -18,6 +18,7 @@ class Input(Generic[Argument]):
     variable: str = ""  # none for a window or a fleet function, which have arguments
     arguments: tuple[Argument, ...] = ()
     window: int = 0  # its length; 0 for `since`
+    schedule: str = ""  # the name that `during` gives
 
     @property
     def kind(self) -> Kind:

@@ -85,6 +85,7 @@ PARTS = [
         "x - wind > 1",
         "mode == True",
     ],
+    *["during('shift')", "during('shift') and x > {n}", "y > (3 if during('shift') else 7)"] * 2,
     *["sin(x) > cos(y)", "log(x) > 1.5", "degrees(atan2(y, z)) > 45", "acos(x / 8) < pi / 4", "twice > {n}"],
     *["any(c > x for c in cells)", "all(c < z for c in cells if c is not None)", "any(cells)"],
     *[
@@ -110,6 +111,7 @@ OVER_TIME = [
     ),
     *("time_true(x > 4, '10s') > {n}", "default(mean_over(z, '2s'), 9) > {n}", "x > mean_over(wind, '20s')"),
     *("count_over(x + wind, '5s') > 3", "ever(changed(mode), '5s')", "time_true(mode == 'run', '5s') > 0"),
+    *("mean_over(mode, '3s') > 1", "ever(x > {n} and during('shift'), '5s')"),
 ]
 ACROSS_DEVICES = [
     "fleet_count(x > {n}) >= 1",
@@ -149,12 +151,18 @@ def random_trigger_settings(chance):
             {"expect": "z > 4", "within": "3s"},
             {"expect": "z > 2 and x > 0", "within": "8s", "match": ["x", "z"]},
             {"fire": "once", "max_age": "3s"},
+            {"levels": {"warning": "x > 5", "critical": chance.choice(PARTS).format(n=7)}},
+            {"levels": {"error": chance.choice(OVER_TIME).format(n=6)}, "hold": "2s"},
         ]
     )
     settings["condition"] = random_condition(chance)
+    if "levels" in settings and "fleet_" in settings["condition"]:
+        settings["levels"] = {"error": "fleet_max(x) > 6"}
     text = " ".join(settings.get(name, "") for name in ("condition", "clear", "expect"))
+    text += " " + " ".join(settings.get("levels", {}).values())
     settings |= {"per": "limit"} if "fleet_" in text and chance.random() < 0.3 else {}
     words = "".join(letter if letter.isalpha() else " " for letter in text).split()
+    words += ["x"] * ("during" in words)
     return settings | {"variables": {name: ref for name, ref in VARIABLES.items() if name in words}}
 
 
@@ -164,6 +172,14 @@ def random_rules_text(chance):
         {"key": f"t{number}", "requested_data": [data] * (number == 1), **random_trigger_settings(chance)}
         for number in range(chance.choice([1, 2, 3, 4, 9]))
     ]
+    for trigger in triggers:
+        if trigger.keys() & {"hold", "silence", "levels"}:
+            ending = {
+                "when": "end",
+                "destination_url": "/api/poses/",
+                "payload": {"a": "$TEXT$ {values} {level}"},
+            }
+            trigger["requested_data"].append(ending)
     uses_stream = any("mean" in trigger["variables"] for trigger in triggers)
     computes = any({"twice", "cells"} & trigger["variables"].keys() for trigger in triggers)
     rules = {
@@ -184,6 +200,7 @@ def random_rules_text(chance):
             "/means": {},
         },
         "triggers": triggers,
+        "schedules": {"shift": {"timezone": "UTC", "times": ["00:01-00:02", "00:03-00:04"]}},
         "zones": {name: {"type": "Polygon", "coordinates": [CORNERS]} for name in ("yard", "run")},
         "devices": {"r1": {"limit": chance.randint(3, 8)}, "r9": {"expected_on": ["/a"]}},
         "streams": [STREAM] if uses_stream or chance.random() < 0.1 else [],

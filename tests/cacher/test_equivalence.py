@@ -22,7 +22,7 @@ SEEDS = range(60 * EFFORT)
 class Run:
     def __init__(self, rules, fast=True):
         self.engine, self.rules = Engine(rules, fast=fast), rules
-        self.lists = {"opened": [], "ended": [], "rows": [], "rejections": []}
+        self.lists = {"opened": [], "raised": [], "ended": [], "posts": [], "rows": [], "rejections": []}
         self.counts = Counter()
         self.records, self.devices = {}, {}
 
@@ -33,8 +33,8 @@ class Run:
 
     def commit(self):
         effects, changes = self.engine.take_effects(), self.engine.take_changes()
-        self.lists["opened"] += effects.triggers.opened
-        self.lists["ended"] += effects.triggers.ended
+        for name in ("opened", "raised", "ended", "posts"):
+            self.lists[name] += getattr(effects.triggers, name)
         self.lists["rows"] += [(row.time, row.payload, row.received) for row in effects.streams.rows]
         self.lists["rejections"] += effects.rejections
         for key, health in effects.triggers.health.items():

@@ -8,11 +8,11 @@ from infrastructure.models.counters import RULES_REVISION, Counter
 pytestmark = pytest.mark.django_db
 
 
-def test_active_triggers_load_in_five_queries(django_assert_num_queries):
+def test_active_triggers_load_in_six_queries(django_assert_num_queries):
     shared = RequestedDataFactory()
     active = TriggerFactory.create_batch(5, requested_dataset=[shared], hold="5s")
     TriggerFactory(is_active=False)
-    with django_assert_num_queries(5):
+    with django_assert_num_queries(6):
         rules = load_triggers()
     assert list(rules) == [trigger.to_rule() for trigger in active]
 
@@ -36,7 +36,7 @@ def test_a_trigger_that_no_longer_validates_shows_why_and_stops_no_other():
 def test_every_event_type_may_be_chosen_by_a_message():
     EventTypeFactory(name="Spare")
     TriggerFactory(key="hot")
-    assert load_event_types() == {"Spare", "hot"}
+    assert load_event_types() == {"Spare": "info", "hot": "info"}
 
 
 def test_only_what_changed_is_built_again():

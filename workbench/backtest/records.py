@@ -9,8 +9,7 @@ from typing import Any
 
 import orjson
 
-from data_collection.effects import TriggerEffects
-from data_collection.notifications.rule import LEVELS
+from data_collection.effects import LEVELS, EndReason, TriggerEffects
 from infrastructure.storable import storable_json
 from infrastructure.times import SECOND, to_iso
 
@@ -31,6 +30,8 @@ class EventRecord:
     level: str = LEVELS[0]
     run: str = ""
     seconds: float | None = None  # from the start of a log to the event's, if the input is a log
+    end_reason: str | None = None
+    rises: tuple[dict[str, Any], ...] = ()  # each with its `level` and `time`
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -47,6 +48,8 @@ class EventRecord:
             "run": self.run,
             **({} if self.seconds is None else {"seconds": self.seconds}),
             **({"retracted": True} if self.retracted else {}),
+            **({"end_reason": self.end_reason} if self.end_reason else {}),
+            **({"rises": list(self.rises)} if self.rises else {}),
             **({"late": True} if self.late else {}),
         }
 
@@ -67,8 +70,8 @@ Record = EventRecord | RowRecord
 
 _SCHEMA = """
     CREATE TABLE event (
-        id INTEGER PRIMARY KEY, key, type, device, start, fired, ended, stays_open, retracted,
-        metadata, variables, late
+        id INTEGER PRIMARY KEY, key, type, device, start, fired, ended, stays_open, reason,
+        metadata, variables, late, level, rises
     );
     CREATE TABLE row (stream, time, tags, fields);
 """
@@ -106,8 +109,23 @@ class Records:
         """In order of `fired`."""
         run, levels, zero = self._label
         for row in self._database.execute("SELECT * FROM event ORDER BY fired, id"):
-            _, key, kind, device, start, fired, end, stays_open, retracted, metadata, values, late = row
-            flags = bool(stays_open), bool(retracted)
+            (
+                _,
+                key,
+                kind,
+                device,
+                start,
+                fired,
+                end,
+                stays_open,
+                reason,
+                metadata,
+                values,
+                late,
+                level,
+                rises,
+            ) = row
+            flags = bool(stays_open), reason == EndReason.RETRACTED
             yield EventRecord(
                 key,
                 kind,
@@ -119,9 +137,11 @@ class Records:
                 orjson.loads(metadata),
                 orjson.loads(values),
                 bool(late),
-                levels.get(kind, LEVELS[0]),
+                level or levels.get(kind, LEVELS[0]),
                 run,
                 None if zero is None else round((start - zero) / SECOND, 6),
+                reason,
+                tuple(orjson.loads(rises)),
             )
 
     def rows(self) -> Iterator[RowRecord]:
@@ -136,16 +156,29 @@ class Records:
 
     def apply(self, effects: TriggerEffects) -> None:
         self._database.executemany(
-            "INSERT INTO event VALUES (?, ?, ?, ?, ?, ?, NULL, ?, FALSE, ?, ?, ?)",
+            "INSERT INTO event VALUES (?, ?, ?, ?, ?, ?, NULL, ?, NULL, ?, ?, ?, ?, '[]')",
             (
                 (event.id, event.trigger, event.event_type, event.device, event.start, event.fired)
-                + (event.stays_open, storable_json(event.metadata), storable_json(event.values), event.late)
+                + (
+                    event.stays_open,
+                    storable_json(event.metadata),
+                    storable_json(event.values),
+                    event.late,
+                    event.level,
+                )
                 for event in effects.opened
             ),
         )
         self._database.executemany(
-            "UPDATE event SET ended = ?, retracted = ? WHERE id = ?",
-            ((event.end, event.retracted, event.id) for event in effects.ended),
+            "UPDATE event SET level = ?, rises = json_insert(rises, '$[#]', json(?)) WHERE id = ?",
+            (
+                (rise.level, storable_json({"level": rise.level, "time": to_iso(rise.time)}), rise.id)
+                for rise in effects.raised
+            ),
+        )
+        self._database.executemany(
+            "UPDATE event SET ended = ?, reason = ? WHERE id = ?",
+            ((event.end, event.reason.value, event.id) for event in effects.ended),
         )
         for added in effects.metadata:
             event = (str(added.id), added.device)

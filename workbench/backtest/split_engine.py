@@ -35,7 +35,7 @@ def topic_groups(rules: Rules) -> list[set[str]]:
 
 class SplitEngine:
     def __init__(self, rules: Rules, groups: list[set[str]], make: Callable[..., Engine]) -> None:
-        types = rules.event_types | {trigger.event_type for trigger in rules.triggers}
+        types = rules.event_levels
         self.engines = []
         for place, group in enumerate(groups):
             own = tuple(trigger for trigger in rules.triggers if trigger.topic_keys[0] in group)
@@ -88,6 +88,7 @@ class SplitEngine:
         effects, *others = (engine.take_effects() for engine in self.engines)
         for other in others:
             effects.triggers.opened += other.triggers.opened
+            effects.triggers.raised += other.triggers.raised
             effects.triggers.ended += other.triggers.ended
             effects.triggers.health |= other.triggers.health
             effects.rejections += other.rejections

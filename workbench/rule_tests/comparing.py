@@ -40,7 +40,7 @@ def run_test(test: RuleTest) -> RuleTestResult:
 def _comparable(record: Record) -> Found:
     exact = {
         key: getattr(record, key)
-        for key in (*TIME_KEYS, "values", "retracted", "late")
+        for key in (*TIME_KEYS, "values", "retracted", "late", "end_reason")
         if hasattr(record, key)
     }
     return record.as_json() | exact

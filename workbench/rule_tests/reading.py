@@ -27,6 +27,8 @@ RECORD_KEYS = {
         "values",
         "retracted",
         "late",
+        "level",
+        "end_reason",
     ),
     "row": ("stream", "time", "tags", "fields"),
 }

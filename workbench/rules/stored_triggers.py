@@ -8,6 +8,7 @@ from typing import Any
 from data_collection.models import ConditionVariable, RequestedData, Trigger
 from data_collection.models.requested_data import shown_destination
 from data_collection.models.triggers import load_with_parts
+from data_collection.trigger_rule import Names
 from workbench.rules.section import HIDDEN, Entry, Secret, has_values, hide_secret, without_defaults
 from workbench.rules.trigger_entry import SETTINGS, RequestedDataEntry, TriggerEntry, requested_data_name
 from workbench.trigger_saving import TriggerChanges
@@ -49,6 +50,7 @@ def _stored_requested_data(trigger: str, rows: list[RequestedData]) -> list[dict
         entry = {
             "name": row.name,
             "description": row.description,
+            **row.unusual_settings(),
             "destination_url": shown if is_whole else Secret(row.destination_url, shown),
             "payload": row.payload,
             "secret_headers": {name: hide_secret(value) for name, value in row.secret_headers.items()},
@@ -58,8 +60,8 @@ def _stored_requested_data(trigger: str, rows: list[RequestedData]) -> list[dict
     return entries
 
 
-def prepare_triggers(entries: list[Entry[TriggerEntry]], zones: list[str]) -> Callable[[], None]:
-    changes = TriggerChanges(zones)
+def prepare_triggers(entries: list[Entry[TriggerEntry]], coming: Names) -> Callable[[], None]:
+    changes = TriggerChanges(coming)
     stored = {trigger.key: trigger for trigger in load_with_parts(Trigger.objects.all())} if entries else {}
     finder = _RequestedDataFinder(changes)
     for entry in entries:
@@ -147,6 +149,8 @@ def _columns(entry: RequestedDataEntry, own: RequestedData | None) -> dict[str, 
         "description": entry.description,
         "destination_url": url,
         "payload": entry.rule.payload,
+        "when": entry.rule.when,
+        "method": entry.rule.method,
         "secret_headers": _headers(entry, url, own),
     }
 

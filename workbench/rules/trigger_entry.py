@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from data_collection.pitfalls import refuse_pitfalls
-from data_collection.requested_data import RequestedDataRule
+from data_collection.requested_data import FIRE, METHODS, RequestedDataRule
 from data_collection.trigger_rule import DURATIONS, TriggerRule, build_trigger
 from infrastructure.storable import check_storable
 from workbench.rules.nodes import Node
@@ -13,7 +13,7 @@ _LOGIC = ("condition", "fire", "clear", "expect", *DURATIONS, "per")
 SETTINGS = (
     *("key", "name", "description", "is_active", "variables"),
     *_LOGIC,
-    *("count", "match", "creates_event", "event_type", "requested_data"),
+    *("count", "match", "levels", "creates_event", "event_type", "requested_data"),
 )
 
 
@@ -49,6 +49,9 @@ def read_trigger(node: Node) -> TriggerEntry:
         "fire": given.text("fire").lower(),
         "count": given["count"].whole_number() if "count" in given else None,
         "match": given["match"].texts() if "match" in given else [],
+        "levels": {level: one.text() for level, one in node.at("levels").mapping().items()}
+        if "levels" in given
+        else {},
         "per": given.text("per").strip(),
         "creates_event": given.flag("creates_event", True),
     }
@@ -57,12 +60,14 @@ def read_trigger(node: Node) -> TriggerEntry:
     rule = build_trigger(
         key,
         {variable.name: variable.field for variable in variables},
+        name=given.text("name"),
         event_type=given.text("event_type"),
         requested_data=tuple(entry.rule for entry in requested_data),
         **settings,
     )
     refuse_pitfalls(rule)
     columns = settings | {
+        "levels": {level: expression.text for level, expression in rule.levels},
         "name": given.text("name") or key,
         "description": given.text("description"),
         "is_active": given.flag("is_active", True),
@@ -87,7 +92,7 @@ def _read_variables(parent: Node) -> list[VariableEntry]:
 def _read_requested_data(trigger: str, nodes: list[Node]) -> list[RequestedDataEntry]:
     entries: dict[str, RequestedDataEntry] = {}
     for number, node in enumerate(nodes, 1):
-        known = ("name", "description", "destination_url", "payload", "secret_headers")
+        known = ("name", "description", "when", "method", "destination_url", "payload", "secret_headers")
         given = node.settings("requested data", known, required=["destination_url"])
         name = given.text("name") or requested_data_name(trigger, number)
         if name in entries:
@@ -96,7 +101,9 @@ def _read_requested_data(trigger: str, nodes: list[Node]) -> list[RequestedDataE
         with node.at("payload").locating(f'trigger "{trigger}"'):
             check_storable(payload)
         with node.locating(f'trigger "{trigger}"'):
-            rule = RequestedDataRule(name, given.text("destination_url"), payload)
+            when, method = given.text("when").lower() or FIRE, given.text("method").upper() or METHODS[0]
+            rule = RequestedDataRule(name, given.text("destination_url"), payload, when, method)
+            rule.refuse_pitfalls()
         entries[name] = RequestedDataEntry(rule, given.text("description"), node)
     return list(entries.values())
 

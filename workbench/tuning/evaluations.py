@@ -154,6 +154,7 @@ def is_traceable(rule: TriggerRule) -> bool:
     return not (
         rule.silence
         or rule.expect
+        or rule.schedules  # only `fire: once` is evaluated at their borders
         or pulsar_name(EVENTS_TOPIC) in rule.topic_keys
         or functions & {"since", "time_true"}  # a timer runs where they cross the limit
         or (

@@ -38,7 +38,7 @@ class Bench:
     @property
     def effects(self):
         firings, all_so_far = self.engine.take_firings()[0], self._effects
-        for name in ("opened", "ended", "metadata", "posts"):
+        for name in ("opened", "raised", "ended", "retired", "metadata", "posts"):
             getattr(all_so_far, name).extend(getattr(firings, name))
         all_so_far.health |= firings.health
         return all_so_far

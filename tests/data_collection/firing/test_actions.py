@@ -33,7 +33,7 @@ def test_a_payload_is_filled_in_from_the_message_and_the_last_values():
 
 
 def test_a_hold_keeps_the_overrides_of_the_message_that_began_it():
-    bench = Bench(trigger(hold="10s", requested_data=data(at="$TIME$")), event_types=frozenset({"Fire"}))
+    bench = Bench(trigger(hold="10s", requested_data=data(at="$TIME$")), event_types={"Fire": "info"})
     bench.send(100, t=95, event_type="Fire", start_datetime=50)
     bench.wait(200)
     [event] = bench.effects.opened

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from data_collection.deliveries import KINDS, webhook_target
 from data_collection.effects import (
+    EndReason,
     EventEnded,
     EventOpened,
     MetadataAdded,
@@ -88,7 +89,7 @@ def test_an_event_is_stored_as_the_orm_would_store_it(hot):
 def test_an_end_closes_its_event_even_in_the_same_batch():
     commit(
         opened=[OPENED, replace(OPENED, id=2)],
-        ended=[EventEnded(1, NOON + SECOND, True), EventEnded(99, NOON)],
+        ended=[EventEnded(1, NOON + SECOND, EndReason.RETRACTED), EventEnded(99, NOON)],
     )
     assert list(Event.objects.order_by("id").values_list("is_open", "end_datetime", "retracted")) == [
         (False, to_datetime(NOON + SECOND), True),
@@ -218,7 +219,7 @@ def test_secret_headers_go_only_to_the_url_that_they_were_given_for(hot):
     hot.requested_dataset.add(data)
     commit(posts=[POST])
     delivery = Delivery.objects.get()
-    assert (delivery.payload, webhook_target(delivery)) == ({"t": 9}, (HOOK, {"X-Key": "hush"}))
+    assert (delivery.payload, webhook_target(delivery)) == ({"t": 9}, (HOOK, {"X-Key": "hush"}, "POST"))
     assert "hush" not in str(Delivery.objects.values().get())
 
     RequestedData.objects.filter(pk=data.pk).update(

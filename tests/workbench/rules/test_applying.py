@@ -39,7 +39,7 @@ def test_the_database_then_holds_the_rules_that_a_backtest_uses():
     }
     assert tuple(topic.to_settings() for topic in Topic.objects.all()) == rules.topics
     assert tuple(device.to_settings() for device in Device.objects.all()) == rules.devices
-    assert set(EventType.objects.values_list("name", flat=True)) == rules.event_types
+    assert dict(EventType.objects.values_list("name", "level")) == rules.event_types
     assert EventType.objects.get(name="Low battery").level == "warning"
     assert Notification.objects.get().to_rule().event_types == {"Low battery", "away"}
     assert str(Mute.objects.get()) == "away on 007"

@@ -77,7 +77,7 @@ def test_a_file_gives_the_engine_its_rules():
         DeviceSettings("truck8", {"retired": 2019}, retired=True),
     )
     assert rules.zones[0].contains(0.5, 0.5)
-    assert rules.event_types == {"Low battery", "away", "quiet"}
+    assert rules.event_types.keys() == {"Low battery", "away", "quiet"}
     low, away, track = rules.triggers  # one is switched off
     assert (low.fire, low.hold, low.clear_hold, low.cooldown) == ("once", 30 * SECOND, 5 * SECOND, HOUR)
     assert (low.event_type, str(low.variables["volts"])) == ("Low battery", "/robot/status.battery.volts")

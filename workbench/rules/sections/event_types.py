@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from cacher.engine import Rules
-from data_collection.notifications.rule import LEVELS
+from data_collection.effects import LEVELS
 from telemetry.retention import check_retention
 from workbench.rules.nodes import Node
 from workbench.rules.section import Entry, RulesFile, Section, without_defaults
@@ -41,7 +41,7 @@ class EventTypes(Section[EventTypeEntry]):
 
     def add_to(self, rules: Rules, file: RulesFile) -> Rules:
         return replace(
-            rules, event_types=rules.event_types | {entry.name for entry in file.entries(self.key)}
+            rules, event_types=rules.event_types | {one.name: one.level for one in file.items(self.key)}
         )
 
     def stored(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from cacher.engine import Rules
+from data_collection.effects import LEVELS
 from workbench.rules.nodes import Node
 from workbench.rules.section import Entry, RulesFile, Section
 from workbench.rules.trigger_entry import TriggerEntry, read_trigger
@@ -18,7 +19,7 @@ class Triggers(Section[TriggerEntry]):
     tables = (
         *("data_collection.Trigger", "data_collection.ConditionVariable", "data_collection.RequestedData"),
         *("data_collection.Trigger_condition_variables", "data_collection.Trigger_requested_dataset"),
-        *("data_collection.EventType", "telemetry.Zone"),
+        *("data_collection.EventType", "telemetry.Zone", "telemetry.Schedule", "mqtt.Broker"),
     )
 
     def read_entry(self, node: Node) -> Iterator[tuple[str, TriggerEntry]]:
@@ -38,16 +39,15 @@ class Triggers(Section[TriggerEntry]):
                 )
 
     def add_to(self, rules: Rules, file: RulesFile) -> Rules:
-        zones = {zone.name for zone in rules.zones}
+        names = _names_in(file)
         for entry in file.entries(self.key):
             with entry.node.locating():
-                entry.item.rule.check_zones(zones)
+                entry.item.rule.check_names(names)
         triggers: list[TriggerEntry] = file.items(self.key)
         return replace(
             rules,
             triggers=tuple(trigger.rule for trigger in triggers if trigger.columns["is_active"]),
-            event_types=rules.event_types
-            | {trigger.event_type for trigger in triggers if trigger.event_type},
+            event_types={one.event_type: LEVELS[0] for one in triggers if one.event_type} | rules.event_types,
         )
 
     def stored(self) -> dict[str, Any]:
@@ -58,12 +58,17 @@ class Triggers(Section[TriggerEntry]):
     def prepare(self, entries: list[Entry[TriggerEntry]], file: RulesFile) -> Callable[[], None]:
         from workbench.rules.stored_triggers import prepare_triggers
 
-        return prepare_triggers(entries, [entry.name for entry in file.entries("zones")])
+        return prepare_triggers(entries, _names_in(file))
 
     def prune(self, names: list[str], file: RulesFile) -> None:
         from workbench.trigger_saving import delete_triggers
 
         delete_triggers(names)
+
+
+def _names_in(file: RulesFile) -> dict[str, set[str]]:
+    sections = {"zone": "zones", "schedule": "schedules", "broker": "mqtt"}
+    return {kind: set(file.sections.get(key, ())) for kind, key in sections.items()}
 
 
 def _loosely(name: str) -> str:
