@@ -9,7 +9,8 @@ from data_collection.loading import load_event_types, load_triggers
 from data_collection.trigger_rule import TriggerRule
 from infrastructure.times import EARLIEST, NEVER, SECOND
 from streams.loading import load_streams
-from telemetry.history.models import Kind, StoredChunk
+from telemetry.history.models import Kind
+from telemetry.history.recent import arrival_stretches
 from telemetry.history.replay import replay
 from telemetry.messages import Batch, OutageMark
 from telemetry.models import Device, Schedule, Topic, Zone
@@ -71,13 +72,7 @@ def reach_back(rules: Rules, end: int, messages: int) -> int:
     """The arrival time from which about so many messages came before `end`; EARLIEST if that is all."""
     sources = [(key, Kind.SENT) for key in topics_read(rules)]
     sources += [(key, Kind.DERIVED) for key in input_topics(rules)]
-    newest_first = (
-        StoredChunk.objects.filter(topic_key=key, kind=kind, last_received__lt=end)
-        .order_by("-last_received")
-        .values_list("last_received", "first_received", "count")[: MAX_CHUNKS + 1]
-        .iterator(200)
-        for key, kind in sources
-    )
+    newest_first = (arrival_stretches(key, kind, end) for key, kind in sources)
     start = end
     for place, (_, first_received, count) in enumerate(heapq.merge(*newest_first, reverse=True)):
         if messages <= 0 or place == MAX_CHUNKS:
