@@ -17,6 +17,8 @@ from data_collection.models.triggers import Trigger
 from infrastructure.errors import InputError
 from infrastructure.models.counters import LAST_EVENT_ID, Counter
 from infrastructure.models.validated import MAX_AUTHOR_LENGTH, ValidatedModel
+from infrastructure.times import parse_time, to_datetime
+from infrastructure.value_text import pairs_text
 from telemetry.devices import MAX_DEVICE_LENGTH
 
 END_REASONS = {
@@ -177,6 +179,13 @@ class Event(ValidatedModel):
     @property
     def level(self) -> str:
         return max(self.event_type.level, self.min_level or Level.INFO.value, key=Level.values.index)
+
+    def read_rises(self) -> list[dict[str, Any]]:
+        """For a page."""
+        return [
+            rise | {"time": to_datetime(parse_time(rise["time"])), "values": pairs_text(rise["values"])}
+            for rise in self.rises or ()
+        ]
 
     def fired_by(self) -> "models.QuerySet[TriggerVersion]":
         """One version, or none for an event that was entered by hand."""
