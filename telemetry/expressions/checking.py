@@ -28,7 +28,7 @@ from telemetry.expressions.inputs import ZONES, Input, inputs_of, name_for
 from telemetry.expressions.operators import ARITHMETIC
 from telemetry.expressions.reference import Unknown, evaluate
 from telemetry.fields import MAX_FIELD_LENGTH
-from telemetry.values import is_null
+from telemetry.values import is_null, number_in
 
 MAX_EXPRESSION_LENGTH = 4000
 MAX_EXPRESSION_DEPTH = 50
@@ -196,6 +196,9 @@ class Checker:
                 self.pitfall = self._mistake(
                     node, f"compares seconds with text. Write {seconds:.12g}."
                 ).message
+            if window := _settled_time_true(left, op, right):
+                problem = f"has a comparison that never changes: time_true() is at most its length, {window:.12g} s."
+                self.pitfall = self._mistake(node, problem).message
             pairs.append(ast.Compare(left, [op], [right]))
         if len(pairs) == 1:
             return pairs[0]
@@ -229,6 +232,11 @@ class Checker:
             given = f"{len(arguments)} value{'s' * (len(arguments) != 1)}"
             wanted = takes[0] if len(takes) == 1 else f"{takes[0]} to {takes[-1]}"
             raise self._mistake(node, f"gives {name}() {given}, but it takes {wanted}: {function.signature}.")
+        if function.kind is Kind.SCHEDULE:
+            match arguments:
+                case [ast.Constant(str(schedule))] if schedule:
+                    return name_for(Input(name, schedule=schedule), f'{name}("{schedule}")')
+            raise self._mistake(node, f"must give a schedule's name in quotes, as in {function.signature}.")
         if function.kind is not Kind.PLAIN:
             return self._window_or_fleet(node, function, arguments)
         if name in ("min", "max") and _is_duration(getattr(arguments[-1], "value", None)):
@@ -267,6 +275,8 @@ class Checker:
         for inner in (one for argument in arguments for one in argument.inputs.values() if one.arguments):
             problem = f"has {inner.function}() inside {name}(). Windows and fleet functions do not nest."
             raise self._mistake(node, problem)
+        if function.kind is Kind.FLEET and any(argument.schedules for argument in arguments):
+            raise self._mistake(node, f'has during() inside {name}(). Put it outside, joined by "and".')
         if not any(argument.variables for argument in arguments):
             problem = f"must give {name}() a variable, with no quotes, as in {function.signature}."
             raise self._mistake(node, problem)
@@ -290,6 +300,16 @@ class Checker:
 
 def _gives_seconds(node: ast.expr) -> bool:
     return hasattr(node, "input") and node.input.function in ("since", "time_true", "age")
+
+
+def _settled_time_true(left: ast.expr, op: ast.cmpop, right: ast.expr) -> float:
+    """The window's length in seconds, if `time_true` is compared with a limit that it cannot cross."""
+    for side, other, strict in ((left, right, (ast.Gt, ast.LtE)), (right, left, (ast.Lt, ast.GtE))):
+        if hasattr(side, "input") and side.input.function == "time_true" and isinstance(other, ast.Constant):
+            limit, length = number_in(other.value), side.input.window / SECOND
+            if limit is not None and (limit > length or (limit == length and isinstance(op, strict))):
+                return length
+    return 0
 
 
 def _is_duration(value: object) -> bool:
