@@ -10,9 +10,12 @@ from django.core.exceptions import ValidationError
 
 from data_collection.admin.trigger_parts import read_header_lines
 from data_collection.models import EventType, RequestedData, Trigger
-from data_collection.models.triggers import SETTINGS
+from data_collection.models.triggers import SETTINGS, stored_names
+from data_collection.pitfalls import refuse_pitfalls
+from data_collection.requested_data import END
 from data_collection.trigger_rule import (
     DURATIONS,
+    EVERY,
     EXPRESSIONS,
     TriggerRule,
     build_trigger,
@@ -23,13 +26,14 @@ from infrastructure.storable import check_storable
 from infrastructure.times import parse_duration
 from telemetry.expressions import parse_expression
 from telemetry.fields import FieldRef, parse_field_ref
-from telemetry.models import Zone
 from workbench.editor.draft import Draft
 from workbench.rules.trigger_entry import requested_data_name
 
 STAND_IN_KEY = "draft"
 WHOLE_FORM = "form"
-_DATA_INPUTS = {"name": "name", "destination_url": "destination_url", "secret_headers": "headers"}
+_DATA_INPUTS = {name: name for name in ("name", "destination_url", "when", "method")} | {
+    "secret_headers": "headers"
+}
 
 
 class Check:
@@ -87,6 +91,8 @@ class Check:
         for name in filter(texts.get, DURATIONS):
             with self._at(name):
                 parse_duration(texts[name])
+        with self._at("levels"):
+            self.columns["levels"] = _levels(texts["levels"])
         count = texts["count"]
         self.columns["count"] = int(count) if count.isdecimal() and len(count) < 10 else None
         if count and self.columns["count"] is None:
@@ -96,7 +102,8 @@ class Check:
         settings = {name: self.columns[name] for name in (*SETTINGS, "creates_event")}
         try:
             rule = build_trigger(STAND_IN_KEY, self.variables, **settings)
-            rule.check_zones(set(Zone.objects.values_list("name", flat=True)))
+            rule.check_names(stored_names())
+            refuse_pitfalls(rule)
         except InputError as mistake:
             message = mistake.message.replace(f'trigger "{STAND_IN_KEY}"', "The trigger", 1)
             self.errors[str(mistake.path[0])] = message
@@ -107,7 +114,7 @@ class Check:
         for place, row in enumerate(self.draft.requested_data):
             data = row.stored() or RequestedData()
             data.name = row.name or requested_data_name(self.columns["key"] or STAND_IN_KEY, place + 1)
-            data.destination_url = row.destination_url
+            data.destination_url, data.when, data.method = row.destination_url, row.when, row.method
             known = len(self.errors)
             with self._at(f"data-{place}-payload"):
                 data.payload = _payload(row.payload)
@@ -121,6 +128,8 @@ class Check:
             except ValidationError as refusal:
                 for name, messages in refusal.message_dict.items():
                     self.errors.setdefault(f"data-{place}-{_DATA_INPUTS.get(name, 'payload')}", messages[0])
+            if data.when == END and self.rule and self.rule.fire == EVERY:
+                self.errors[f"data-{place}-when"] = 'Only an event that fires "once per episode" has an end.'
             if len(self.errors) == known:
                 self.requested_data.append(data)
 
@@ -140,6 +149,13 @@ class Check:
             except ValidationError as refusal:
                 for name, messages in refusal.message_dict.items():
                     self.errors.setdefault(inputs.get(name, name), messages[0])
+
+
+def _levels(text: str) -> dict[str, str]:
+    before, *parts = re.split(r"(?m)^ *(\w+) *:", text)  # a condition may run over several lines
+    if before.strip() or len(set(parts[::2])) < len(parts[::2]):
+        raise InputError("Write each level once, on a line of its own, as critical: t > 12")
+    return {level: condition.strip() for level, condition in zip(parts[::2], parts[1::2], strict=True)}
 
 
 def _payload(text: str) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 
 from django.http import QueryDict
 
+from data_collection.effects import level_rank
 from data_collection.models import RequestedData, Trigger
 from data_collection.models.triggers import SETTINGS
 from data_collection.trigger_rule import ONCE
@@ -29,11 +30,13 @@ class DataRow:
     payload: str = ""
     headers: str = ""  # new secret headers; stored ones are never shown
     header_action: str = ""  # "remove" drops the stored ones
+    when: str = ""  # these two are empty for their defaults
+    method: str = ""
 
     @classmethod
     def of(cls, stored: RequestedData) -> "DataRow":
         payload = json.dumps(stored.payload, indent=2, ensure_ascii=False)
-        return cls(str(stored.pk), stored.name, stored.destination_url, payload)
+        return cls(str(stored.pk), stored.name, stored.destination_url, payload, **stored.unusual_settings())
 
     def stored(self) -> RequestedData | None:
         pk = read_id(self.id)
@@ -57,6 +60,10 @@ class Draft:
             | {
                 "name": "" if trigger.name == trigger.key else trigger.name,
                 "match": ", ".join(trigger.match),
+                "levels": "\n".join(
+                    f"{level}: {text}"
+                    for level, text in sorted(trigger.levels.items(), key=lambda one: level_rank(one[0]))
+                ),
             },
             trigger.is_active,
             trigger.creates_event,

@@ -10,7 +10,7 @@ from infrastructure.models.validated import changes_by, changing_rules
 from workbench.editor.checking import Check
 from workbench.trigger_saving import TriggerChanges
 
-_DATA_COLUMNS = ("name", "description", "destination_url", "payload", "secret_headers")
+_DATA_COLUMNS = ("name", "description", "destination_url", "payload", "secret_headers", "when", "method")
 
 
 def save_draft(check: Check, pk: int | None, user: Any) -> Trigger:
