@@ -14,6 +14,8 @@ from data_collection.notifications.rule import LEVELS
 from data_collection.trigger_rule import EVERY
 from infrastructure.times import from_datetime, to_datetime
 
+FEW_EVENTS = 5000
+
 
 def notifying(events: QuerySet[Event]) -> QuerySet[Event]:
     return events.exclude(simulated=True, origin_deliver=False).order_by()
@@ -54,8 +56,13 @@ def open_on(triggers: Iterable[str]) -> set[tuple[str, str]]:
     """Each of these triggers, with each device on which it has an event that counts as open."""
     if not (keys := set(triggers)):
         return set()
-    events = notifying(Event.objects.filter(trigger_key__in=keys))
-    found = set(still_open(events).values_list("trigger_key", "device"))
+    events = Event.objects.filter(trigger_key__in=keys).order_by()
+    # By the index on triggers if they seldom fire, since a storm makes that on open events long.
+    are_few = not events[FEW_EVENTS:].exists()
+    events = notifying(events)
+    found = set(
+        (events.filter(is_open=True) if are_few else still_open(events)).values_list("trigger_key", "device")
+    )
     if Trigger.objects.filter(key__in=keys, fire=EVERY).exists():
         recent = events.filter(counts_as_open(), id__gte=_first_of_the_day())
         found.update(recent.values_list("trigger_key", "device").distinct())

@@ -117,15 +117,16 @@ class Routing:
         self._likes: dict[str, str] = {}
         self._first_with: dict[object, str] = {}
 
-    def like(self, device: str) -> str:
-        """The first device that no rule tells apart from this one, so that a storm is decided once a site."""
-        if device not in self._likes:
-            own = self.attributes.get(device, {})
-            values = repr([own.get(name) or attribute_values(own, name) for name in self.names_used])
-            self._likes[device] = (
-                device if device in self._named else self._first_with.setdefault(values, device)
-            )
-        return self._likes[device]
+    def likes(self, devices: Iterable[str]) -> Mapping[str, str]:
+        """For each, the first device that no rule tells apart from it, so that a storm is decided once a site."""
+        likes, names = self._likes, self.names_used
+        for device in devices:
+            if device not in likes:
+                own = self.attributes.get(device, {})
+                values = [own.get(name) or attribute_values(own, name) for name in names]
+                alike = device not in self._named and str(values)
+                likes[device] = self._first_with.setdefault(alike, device) if alike else device
+        return likes
 
     def why_not_for(self, route: Route, alarm: Alarm) -> str:
         if not route.rule.wants(alarm.level, alarm.event_type, alarm.trigger_type):
@@ -178,8 +179,13 @@ class Router:
         risen = {alarm.id: alarm for alarm in raised}
         if risen:  # what fires and rises at once is told once
             fired = [risen.pop(alarm.id, alarm) for alarm in fired]
+        kinds = {(alarm.level, alarm.event_type, alarm.trigger_type) for alarm in fired}
         for route in self.routing.routes:
-            self._move(route, FIRED, [*fired, *risen.values()])
+            if any(
+                route.rule.wants(*kind) for kind in kinds
+            ):  # a storm is free for those whom it does not concern
+                self._move(route, FIRED, fired)
+            self._move(route, FIRED, list(risen.values()))
             self._move(route, ENDED, ended)
 
     def resolve(self, ended: Sequence[Alarm]) -> None:
@@ -216,13 +222,14 @@ class Router:
                 message.room = 1
         return list(self._messages.values())
 
-    def _move(self, route: Route, cause: str, alarms: Iterable[Alarm]) -> None:
+    def _move(self, route: Route, cause: str, alarms: Sequence[Alarm]) -> None:
         decide = {FIRED: self._fired, _DUE: self._due}.get(cause)
         decided: dict[object, tuple[Progress | None, tuple[str, ...], list[tuple[str, Alarm]]]] = {}
+        likes = self.routing.likes(alarm.device for alarm in alarms)
         for alarm in alarms:
             key = alarm.id, route.id
             was = self.progress.get(key)
-            alike = self.routing.like(alarm.device), alarm[2:], was
+            alike = likes[alarm.device], alarm[2:], was
             if not (found := decided.get(alike)):
                 step = decide(route, alarm, was) if decide else self._ended(route, alarm, was, cause)
                 found = decided[alike] = *step, self._message(route, alarm).notices if step[1] else []

@@ -1,8 +1,7 @@
-import json
 from collections.abc import Iterable
-from functools import cache
 from typing import Any, TypeVar
 
+import orjson
 from django.db import models
 from django.db.models.functions import Cast
 from django.dispatch import Signal
@@ -75,9 +74,9 @@ def filter_where(rows: Rows, where: Where, column: str = "device") -> Rows:
 
 
 def attributes_of(names: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """By device, for those that are listed. Devices with equal attributes share one dict."""
+    """By device, for those that are listed. Django's own reading of JSON would take three times as long."""
     rows = Device.objects.filter(name__in=any_of(names)).order_by()
-    read = cache(json.loads)
     return {
-        name: read(text) for name, text in rows.values_list("name", Cast("attributes", models.TextField()))
+        name: orjson.loads(text)
+        for name, text in rows.values_list("name", Cast("attributes", models.TextField()))
     }
