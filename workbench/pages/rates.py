@@ -3,17 +3,10 @@
 import time
 from dataclasses import dataclass
 
-import numpy as np
-from django.db.models import F, Sum
-
 from infrastructure.times import MINUTE, SECOND
-from telemetry.history.chunks import RECEIVED, SEQUENCE
-from telemetry.history.models import Kind, StoredChunk
-from telemetry.history.store import Address, fetch_chunks
-from telemetry.topic_names import pulsar_name
+from telemetry.history.recent import STEP, STEPS, arrival_counts
 
-STEP = 15 * SECOND
-STEPS = 60
+__all__ = ["STEP", "STEPS", "Rate", "rate_of"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,19 +38,4 @@ class Rate:
 
 
 def rate_of(topic: str, now: int) -> Rate:
-    first_step = now // STEP - STEPS
-    counts = np.zeros(STEPS + 1)
-    chunks = StoredChunk.objects.filter(
-        topic_key=pulsar_name(topic), kind__in=[Kind.SENT, Kind.DERIVED], last_received__gte=first_step * STEP
-    ).annotate(low=F("first_received") / STEP, high=F("last_received") / STEP)
-    within_a_step = chunks.filter(low=F("high")).values_list("high").annotate(Sum("count"))
-    for step, count in within_a_step:
-        counts[min(step - first_step, STEPS)] += count
-    # At most one for each step. Spreading its count evenly would draw two bursts as a steady trickle.
-    straddling = [Address(*row) for row in chunks.exclude(low=F("high")).values_list(*Address._fields)]
-    for address, chunk in zip(straddling, fetch_chunks(straddling), strict=True):
-        if chunk is not None:
-            sequence, steps = chunk.columns[SEQUENCE], chunk.columns[RECEIVED] // STEP - first_step
-            own = (sequence >= address.first) & (sequence <= address.last) & (steps >= 0)
-            counts += np.bincount(np.minimum(steps[own], STEPS), minlength=STEPS + 1)
-    return Rate(counts.tolist(), now // STEP * STEP)
+    return Rate([*arrival_counts(topic, now)], now // STEP * STEP)
