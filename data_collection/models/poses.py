@@ -2,6 +2,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
+from data_collection.models.trials import named_trial
 from infrastructure.errors import InputError
 from infrastructure.models.validated import ValidatedModel
 from telemetry.devices import MAX_DEVICE_LENGTH
@@ -37,11 +38,18 @@ class Pose(ValidatedModel):
     )
     pose_source = models.ForeignKey(PoseSource, models.PROTECT, null=True, blank=True, related_name="poses")
     timestamp = models.DateTimeField(default=timezone.now)
+    trial = named_trial("poses")
     simulated = models.BooleanField(default=False, editable=False)
 
     class Meta:
         ordering = ["-id"]
-        indexes = [models.Index(fields=["entity", "timestamp"], name="pose_by_entity")]
+        indexes = [
+            models.Index(fields=["entity", "timestamp"], name="pose_by_entity"),
+            models.Index(fields=["timestamp"], name="pose_by_time"),
+            models.Index(
+                fields=["trial", "id"], condition=models.Q(trial__isnull=False), name="pose_by_trial"
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"{self.entity or 'Pose'} at {self.lat:.5f}, {self.lon:.5f}"
