@@ -1,11 +1,14 @@
-"""Requirements as `apply` stores them, so that `export` gives back the whole rules file."""
+"""The stored requirements, which judge trials."""
+
+from dataclasses import fields
 
 from django.db import models
 
-from workbench.verify.requirement import MAX_NAME_LENGTH
+from infrastructure.models.validated import RuleModel
+from workbench.verify.requirement import MAX_NAME_LENGTH, RequirementRule
 
 
-class Requirement(models.Model):
+class Requirement(RuleModel):
     name = models.CharField(max_length=MAX_NAME_LENGTH, unique=True)
     trigger = models.ForeignKey("data_collection.Trigger", models.CASCADE, related_name="requirements")
     at_least = models.PositiveIntegerField(null=True, blank=True)
@@ -19,3 +22,10 @@ class Requirement(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def validate(self) -> None:
+        self.to_rule().check_trigger(self.trigger.to_rule())
+
+    def to_rule(self) -> RequirementRule:
+        settings = {field.name: getattr(self, field.name) for field in fields(RequirementRule)}
+        return RequirementRule(**settings | {"trigger": self.trigger.key})

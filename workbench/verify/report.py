@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
@@ -53,6 +53,13 @@ def report_html(runs: Sequence[Run], title: str = "") -> str:
 def timeline_html(run: Run) -> str:
     page = _Page()
     return page.render("timeline.html", title=run.name, timeline=page.timeline(run))
+
+
+def peaks_html(runs: Mapping[str, Run]) -> str:
+    """Of runs that have the same requirements, by their numbers."""
+    page = _Page()
+    shown = [{"run": run, "number": number} for number, run in runs.items()]
+    return page.render("peaks_alone.html", title="Peaks", peaks=shown and page.rules("", shown)["peaks"])
 
 
 class _Page:

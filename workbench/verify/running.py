@@ -16,7 +16,7 @@ from telemetry.files.options import ReadOptions
 from telemetry.files.recording import Items
 from workbench.backtest.field_check import FieldCheck
 from workbench.backtest.inputs import input_topics
-from workbench.backtest.running import DEFAULT_URL
+from workbench.backtest.running import DEFAULT_URL, run_backtest
 from workbench.backtest.sources import Findings, on_files
 from workbench.backtest.summary import Summary
 from workbench.backtest.summary_text import trouble_lines
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from workbench.verify.charting import Charting
 
 SECONDS_BETWEEN_SHARES = 0.2
+_ENGINE: dict[str, Any] = {"base_url": DEFAULT_URL, "measures": True, "split": True}
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,7 +174,6 @@ class _Watcher:
 
 
 def _judge(plan: Plan, topic: str, options: ReadOptions, watcher: _Watcher) -> Run:
-    engine: dict[str, Any] = {"base_url": DEFAULT_URL, "measures": True, "split": True}
     found = on_files(
         plan.file,
         plan.inputs,
@@ -183,8 +183,37 @@ def _judge(plan: Plan, topic: str, options: ReadOptions, watcher: _Watcher) -> R
         watcher.begin,
         strict=False,
         watch=watcher.step,
-        **engine,
+        **_ENGINE,
     )
+    run = _judged(plan, found, watcher)
+    if watcher.charting and found.zero is not None:
+        run.track = watcher.charting.track(run, options)
+    return run
+
+
+def verify_messages(
+    plan: Plan, rules: Rules, items: Items, start: int, end: int, on_share: Callable[[float], None]
+) -> Run:
+    """As `verify_run` with charts, for messages in order of time that make a log from `start` to `end`."""
+    watcher, check = _Watcher(True, on_share), FieldCheck(rules)
+
+    def watch(effects: Effects, summary: Summary) -> None:
+        reached = max((counts.last_received for counts in effects.counts.values()), default=end)
+        watcher.step(effects, summary, max(0, reached - start) / max(1, end - start))
+
+    backtest = run_backtest(
+        rules, check.watch(watcher.begin(rules, items)), None, watch, lambda: end, **_ENGINE
+    )
+    run = _judged(plan, Findings(backtest, zero=start, check=check), watcher)
+    if not run.messages:  # or a silence of an expected device would pass, with no clock to run on
+        reason = "No topic that the rules read had a message."
+        run.verdicts = [
+            Verdict(one.requirement, NO_DATA, reason=one.reason or reason) for one in run.verdicts
+        ]
+    return run
+
+
+def _judged(plan: Plan, found: Findings, watcher: _Watcher) -> Run:
     assert found.check
     found.backtest.label(plan.name, plan.file, found.zero)
     run, summary = as_run(plan, found), found.backtest.summary
@@ -193,7 +222,6 @@ def _judge(plan: Plan, topic: str, options: ReadOptions, watcher: _Watcher) -> R
     run.notes = [note for note in notes if not any(note in verdict.reason for verdict in run.verdicts)]
     if watcher.charting:
         run.charts = watcher.charting.charts(run)
-        run.track = None if found.zero is None else watcher.charting.track(run, options)
     return run
 
 
