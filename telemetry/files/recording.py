@@ -77,7 +77,7 @@ class Recording:
         if known := format_of(file):
             self._add_log(file, known)
             return
-        kind = self._kind(file)
+        kind = self.kind_of(file)
         if kind == "points":
             from telemetry.files.points import point_rows
 
@@ -190,7 +190,8 @@ class Recording:
         for rows in ordering.merge([*sources, *map(envelope_rows, self._envelopes)]):
             yield from rows.batches()
 
-    def _kind(self, file: InputFile) -> str:
+    def kind_of(self, file: InputFile) -> str:
+        """Of a file that is no log. Its first bytes are enough."""
         with file.open() as content:
             first_bytes = content.read(512)
         if first_bytes.startswith(b"PAR1"):

@@ -1,0 +1,109 @@
+"""One trial's evaluation: claim it, run it, and store its results if the claim still holds."""
+
+import threading
+import time
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F
+from django.db.models.functions import Least
+
+from data_collection.models import Trial
+from infrastructure.lease import Lease
+from infrastructure.times import NEVER, SECOND, YEAR_2000, from_datetime, to_datetime
+from workbench.backtest.inputs import input_topics
+from workbench.trials.models import Evaluation, note_change
+from workbench.trials.planning import due
+from workbench.trials.results import columns_for
+from workbench.trials.rules import RuleSets, TrialRules
+from workbench.trials.runs import plan_for, run_live, run_log
+from workbench.verify.results import Run
+
+LEASE = 30 * SECOND
+MAX_ATTEMPTS = 3
+IN_TRANSIT = (
+    2 * SECOND
+)  # a running trial is judged up to this long ago, or its latest messages would be a silence
+MIN_REST = 2 * SECOND
+REST_FACTOR = 3  # a live trial rests this many times as long as it took
+QUIET_EVERY = 10 * SECOND  # a running trial is judged again even with no message, since time passes
+
+
+class Claim:
+    """`keep` is for another thread, so that the claim outlasts any long step of the reading."""
+
+    def __init__(self, pk: int) -> None:
+        self._pk, self._lease = pk, Lease(Evaluation.objects.filter(pk=pk), LEASE)
+        self._lock, self._is_over, self._share = threading.Lock(), False, 0.0
+
+    @classmethod
+    def next(cls) -> "Claim | None":
+        """Running trials go first, and then the newest."""
+        waiting = due().order_by("-pk").values_list("pk", flat=True)
+        for pk in [*waiting.filter(trial__in=Trial.objects.running())[:5], *waiting[:5]]:
+            with transaction.atomic():
+                if (claim := cls(pk))._lease.take(pk__in=due().filter(pk=pk).values("pk")):
+                    claim._lease.write(due_at=NEVER, attempts=F("attempts") + 1, progress=0)
+                    return claim
+        return None
+
+    def keep(self) -> None:
+        """Raises LeaseLostError if the trial was deleted, or its rules have changed again."""
+        with self._lock:
+            if not self._is_over:
+                self._lease.renew(progress=self._share)
+
+    def give_back(self) -> None:
+        self._write(is_last=True, due_at=0, claimed_until=0, attempts=F("attempts") - 1)
+
+    def evaluate(self) -> None:
+        began, sets = time.time_ns(), RuleSets()
+        trial = Trial.objects.select_related("upload").filter(pk=self._pk).first()
+        before = Evaluation.objects.filter(pk=self._pk).values("inputs", "attempts").first()
+        if not trial or not before:
+            return
+        rules, inputs = sets.of(trial), sets.inputs(trial)
+        self._write(inputs=inputs, topics=list(input_topics(rules.file.rules)))
+        if inputs != before["inputs"]:
+            note_change()  # the rules may change back before anyone has planned for these
+        until = min(trial.span[1], began - IN_TRANSIT)
+        if before["attempts"] > MAX_ATTEMPTS:
+            cause = f"The process that read it ended {MAX_ATTEMPTS} times. It may have lacked memory."
+            run = plan_for(trial, rules.file).unreadable(cause)
+        else:
+            run = self._run(trial, rules, until)
+        columns, now = columns_for(run), time.time_ns()
+        rest = 0 if trial.log else max(MIN_REST, REST_FACTOR * (now - began))
+        if not trial.log and until < trial.span[1] and not run.error:
+            again = min(max(now + QUIET_EVERY, trial.span[0]), trial.span[1] + IN_TRANSIT)
+            columns["due_at"] = Least(F("due_at"), again)
+        if trial.log and not trial.end_datetime and run.end > run.start:
+            _date_by_log(trial, run)
+        self._write(is_last=True, claimed_until=now + rest, attempts=0, progress=1, **columns)
+
+    def _run(self, trial: Trial, rules: TrialRules, until: int) -> Run:
+        def on_share(share: float) -> None:
+            self._share = share
+
+        if not rules.file.rules.triggers:
+            run = Run(str(trial), trial.log, rules.file.node.file, [])
+        elif trial.log:
+            run = run_log(trial, rules.file, on_share)
+        else:
+            run = run_live(trial, rules.file, until, on_share)
+        run.verdicts += rules.unjudged
+        return run
+
+    def _write(self, is_last: bool = False, **changes: Any) -> None:
+        with self._lock:
+            if not self._is_over:
+                self._lease.write(**changes)
+                self._is_over = is_last
+
+
+def _date_by_log(trial: Trial, run: Run) -> None:
+    """One that counts from boot starts when it was uploaded."""
+    start = run.start if run.start >= YEAR_2000 else from_datetime(trial.start_datetime)
+    Trial.objects.filter(pk=trial.pk, end_datetime=None).update(
+        start_datetime=to_datetime(start), end_datetime=to_datetime(start + run.end - run.start)
+    )
