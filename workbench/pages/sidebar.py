@@ -37,6 +37,11 @@ GROUPS = {
         Item("Topics", "rss_feed", "telemetry.topic", ("topic/",)),
         Item("Why didn't it fire?", "troubleshoot", Page("explain", _READ)),
     ],
+    "Field tests": [
+        Item("Campaigns", "flag", "data_collection.campaign", ("campaigns/",)),
+        Item("Trials", "timer", "data_collection.trial", ("trials/",)),
+        Item("Requirements", "checklist", "verify.requirement"),
+    ],
     "Rules": [
         Item("Triggers", "bolt", "data_collection.trigger"),
         Item("Streams", "stacked_line_chart", "streams.stream"),
@@ -59,6 +64,7 @@ GROUPS = {
         Item("Event types", "label", "data_collection.eventtype"),
         Item("Variables", "variables", "data_collection.conditionvariable"),
         Item("Requested data", "webhook", "data_collection.requesteddata"),
+        Item("Scenarios", "route", "data_collection.scenario"),
         Item("Pose sources", "satellite_alt", "data_collection.posesource"),
         Item("Assets", "inventory_2", "assets.asset"),
         Item("Asset models", "category", "assets.assetmodel"),
