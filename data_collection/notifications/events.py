@@ -1,7 +1,6 @@
 """Events as routing sees them, read in bulk."""
 
 from collections.abc import Iterable
-from functools import cache
 
 from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet
 from django.utils import timezone
@@ -9,8 +8,7 @@ from django.utils import timezone
 from data_collection.effects import EventOpened
 from data_collection.models import Event, EventType, Trigger
 from data_collection.models.events import EVENT_LEVEL, still_open
-from data_collection.notifications.routing import COUNTS_AS_OPEN, Alarm
-from data_collection.notifications.rule import LEVELS
+from data_collection.notifications.routing import COUNTS_AS_OPEN, Alarm, describer
 from data_collection.trigger_rule import EVERY
 from infrastructure.times import from_datetime, to_datetime
 
@@ -37,16 +35,11 @@ def fired_alarms(events: list[EventOpened]) -> list[Alarm]:
     triggers = Trigger.objects.filter(key__in={event.trigger for event in events})
     own_types = dict(triggers.values_list("key", "event_type__name"))
     names = {event.event_type for event in events} | set(own_types.values())
-    levels = dict(EventType.objects.filter(name__in=names).values_list("name", "level"))
-
-    @cache
-    def about(trigger: str, event_type: str) -> tuple[str, str, str | None, str]:
-        own = own_types.get(trigger)
-        level = max((levels[name] for name in (event_type, own) if name), key=LEVELS.index)
-        return trigger, event_type, own, level
-
+    describe = describer(
+        dict(EventType.objects.filter(name__in=names).values_list("name", "level")), own_types
+    )
     return [
-        Alarm(event.id, event.device or "", *about(event.trigger, event.event_type))
+        Alarm(event.id, event.device or "", *describe(event.trigger, event.event_type, event.level))
         for event in events
         if not event.origin or not event.origin.simulated or event.origin.deliver
     ]

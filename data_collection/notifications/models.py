@@ -7,6 +7,7 @@ from django.db.models.signals import pre_delete
 from django.dispatch import receiver
 from django.utils import timezone
 
+from data_collection.effects import LEVELS
 from data_collection.models import Event, EventType, Trigger
 from data_collection.notifications.pace import AT_ONCE, Pace
 from data_collection.notifications.routing import Route
@@ -14,7 +15,6 @@ from data_collection.notifications.rule import (
     DEFAULT_BODY,
     DEFAULT_GROUP_FOR,
     DEFAULT_TITLE,
-    LEVELS,
     MuteRule,
     NotificationRule,
     UnlessOpen,

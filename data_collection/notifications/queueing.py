@@ -29,6 +29,7 @@ from data_collection.notifications.routing import (
     Router,
     Routing,
     gravity,
+    long_over,
 )
 from data_collection.notifications.wording import event_payload, group_payload, tally_payload
 from infrastructure.bulk import any_of, insert_rows
@@ -37,10 +38,9 @@ from infrastructure.models.counters import Counter as StoredCounter
 from infrastructure.outbox.models import Delivery
 from infrastructure.outbox.queue import enqueue
 from infrastructure.storable import storable_json
-from infrastructure.times import DAY, from_datetime, to_datetime
+from infrastructure.times import from_datetime, to_datetime
 from telemetry.models.devices import attributes_of
 
-MAX_LATENESS = DAY
 ROWS_AT_ONCE = 10_000
 _LOCK = "notifications"  # one router at a time, however many cachers and workers there are
 _KEY = ("event_id", "notification_id")
@@ -52,14 +52,16 @@ Notice = tuple[str, Alarm]
 
 
 def queue_notifications(effects: TriggerEffects, **signal: Any) -> None:
-    if not (effects.opened or effects.ended) or not Notification.objects.filter(is_active=True).exists():
+    has_news = effects.opened or effects.raised or effects.ended
+    if not has_news or not Notification.objects.filter(is_active=True).exists():
         return
-    stale = _long_over(effects)
+    stale = long_over(effects)
     fired = fired_alarms([event for event in effects.opened if event.id not in stale])
+    raised = _alarms(rise.id for rise in effects.raised if rise.id not in stale)
     ended = _alarms(end.id for end in effects.ended if end.id not in stale)
     StoredCounter.lock(_LOCK)
-    with _router([*fired, *ended], _progress_of(ended)) as router:
-        router.take(fired, (), ended)
+    with _router([*fired, *raised, *ended], _progress_of([*raised, *ended])) as router:
+        router.take(fired, raised, ended)
 
 
 def resolve_ended_by_hand(instance: Event, update_fields: Any, **signal: Any) -> None:
@@ -137,18 +139,6 @@ def _active() -> list[Notification]:
 
 def _alarms(ids: Iterable[int]) -> list[Alarm]:
     return read_alarms(Event.objects.filter(id__in=any_of(listed))) if (listed := list(ids)) else []
-
-
-def _long_over(effects: TriggerEffects) -> set[int]:
-    """Events that late readings showed, and that are no news any more."""
-    late = [event for event in effects.opened if event.late]
-    ends = {end.id: end.end for end in effects.ended} if late else {}
-    return {
-        event.id
-        for event in late
-        if event.received - ends.get(event.id, event.received if event.stays_open else event.fired)
-        > MAX_LATENESS
-    }
 
 
 def _progress_of(alarms: Sequence[Alarm]) -> dict[Key, Progress]:

@@ -1,11 +1,13 @@
 """The messages that events would have caused, had nobody acknowledged any. For backtests and previews."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from heapq import heappop, heappush
 from itertools import groupby
 from typing import NamedTuple
 
+from data_collection.effects import TriggerEffects
 from data_collection.notifications.routing import (
     COUNTS_AS_OPEN,
     ENDED,
@@ -19,6 +21,8 @@ from data_collection.notifications.routing import (
     Progress,
     Router,
     Routing,
+    describer,
+    long_over,
 )
 from infrastructure.times import EARLIEST, NEVER
 
@@ -30,6 +34,35 @@ class Change(NamedTuple):
     state: str  # FIRED, RAISED or ENDED
     alarm: Alarm  # as it is afterwards
     has_no_end: bool = False
+
+
+class Changes:
+    """Keeps of an engine's effects what routing needs."""
+
+    def __init__(self) -> None:
+        self._opened: dict[int, tuple[str, str, str, bool]] = {}
+        self._changes: list[tuple[int, str, int, str]] = []  # time, state, id and level
+
+    def add(self, effects: TriggerEffects) -> None:
+        stale = long_over(effects)
+        for one in effects.opened:
+            if one.id not in stale:
+                self._opened[one.id] = one.device or "", one.trigger, one.event_type, not one.stays_open
+        self._changes += [(one.received, FIRED, one.id, one.level) for one in effects.opened]
+        self._changes += [(one.received, RAISED, one.id, one.level) for one in effects.raised]
+        self._changes += [(one.received, ENDED, one.id, "") for one in effects.ended]
+
+    def in_order(self, levels: Mapping[str, str], own_types: Mapping[str, str]) -> Iterator[Change]:
+        """`levels` is by event type, and `own_types` by trigger."""
+        describe, reached = describer(levels, own_types), dict[int, str]()
+        for at, state, event, level in sorted(self._changes, key=lambda change: change[0]):
+            if event in self._opened:
+                device, trigger, event_type, has_no_end = self._opened[event]
+                reached[event] = level or reached.get(event, "")
+                about = describe(trigger, event_type, reached[event])
+                yield Change(
+                    at, state, Alarm(event, device, *about, state != ENDED, state == ENDED), has_no_end
+                )
 
 
 def replay(routing: Routing, changes: Iterable[Change], until: int) -> Iterator[Message]:
@@ -121,5 +154,7 @@ class _Replay:
                 message.notices[:0] = self.paced.pop(message.route.id)[1].notices
             if message.due > self.now:
                 self.paced[message.route.id] = message.due, message
+            elif message.route.pages:
+                yield from (replace(message, notices=[notice]) for notice in message.notices)
             else:
                 yield message

@@ -5,18 +5,20 @@ because events fired, rose or ended, or because a wait is over, and gives the me
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+from data_collection.effects import LEVELS, TriggerEffects, level_rank
 from data_collection.notifications.pace import MAX_LISTED, Pace
-from data_collection.notifications.rule import LEVELS, MuteRule, NotificationRule
+from data_collection.notifications.rule import MuteRule, NotificationRule
 from infrastructure.times import DAY, MINUTE, NEVER, parse_duration
 from telemetry.schedules import ScheduleTimes
 from telemetry.where import attribute_values
 
 COUNTS_AS_OPEN = DAY  # for an event that has no end, unless it is acknowledged
+MAX_LATENESS = DAY  # from its end, for an event that is found in late readings
 RECHECK = 10 * MINUTE  # what is held back is looked at this often, since its device's attributes may change
 MAX_GROUP_LENGTH = 200
 MAX_HISTORY = 40  # lines; those in the middle go
@@ -46,6 +48,32 @@ class Alarm(NamedTuple):
     is_open: bool = True  # or it has no end, and counts as open
     has_ended: bool = False
     is_acknowledged: bool = False
+
+
+def describer(
+    levels: Mapping[str, str], own_types: Mapping[str, str | None]
+) -> Callable[[str, str, str], tuple[str, str, str | None, str]]:
+    """From a new event's trigger, type and own level to those fields of its Alarm. `own_types` is by trigger."""
+
+    @cache
+    def describe(trigger: str, event_type: str, level: str) -> tuple[str, str, str | None, str]:
+        own = own_types.get(trigger)
+        highest = max(levels.get(event_type, LEVELS[0]), levels.get(own or "", ""), level, key=level_rank)
+        return trigger, event_type, own, highest
+
+    return describe
+
+
+def long_over(effects: TriggerEffects) -> set[int]:
+    """Events that late readings showed, and that are no news any more."""
+    late = [event for event in effects.opened if event.late]
+    ends = {end.id: end.end for end in effects.ended} if late else {}
+    return {
+        event.id
+        for event in late
+        if event.received - ends.get(event.id, event.received if event.stays_open else event.fired)
+        > MAX_LATENESS
+    }
 
 
 class Progress(NamedTuple):

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from data_collection.effects import LEVELS
 from data_collection.notifications.template import check_template
 from infrastructure.errors import InputError
 from infrastructure.time_zones import read_time_zone
 from infrastructure.times import DAY, SECOND, parse_duration, to_iso
 from telemetry.where import Where
 
-LEVELS = ("info", "warning", "error", "critical")  # rising
 DEFAULT_TITLE = "{event}: {state}"
 DEFAULT_BODY = "{time}, {level}\n{values}\n{link}"
 DEFAULT_GROUP_FOR = "1m"

@@ -8,11 +8,12 @@ from heapq import nlargest
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
+from data_collection.effects import LEVELS
 from data_collection.notifications.pace import MAX_LISTED
 from data_collection.notifications.routing import ENDED, FIRED, RAISED, REPEATED, Alarm, gravity
-from data_collection.notifications.rule import LEVELS, NotificationRule
+from data_collection.notifications.rule import NotificationRule
 from data_collection.notifications.template import MAX_VALUE_LENGTH, fill, look_up, names_in
-from infrastructure.times import MICROSECOND, SECOND, format_duration, from_datetime
+from infrastructure.times import MICROSECOND, SECOND, format_duration, from_datetime, parse_time, to_datetime
 
 if TYPE_CHECKING:
     from data_collection.models import Event
@@ -54,7 +55,7 @@ def event_payload(rule: NotificationRule, event: "Event", state: str, link: str)
     facts = _facts(event, state, ZoneInfo(rule.timezone)) | {"link": link}
     title, body = rule.title, rule.body
     texts = look_up(title, facts) | look_up(body, facts)
-    if state != FIRED:
+    if state in (ENDED, REPEATED):
         title, body = _date_values(title, texts), _date_values(body, texts)
     if event.late and "event" not in names_in(f"{title}\n{body}", texts):
         body = f"{_LATE.capitalize()}.\n{body}"
@@ -136,6 +137,9 @@ def _facts(event: "Event", state: str, zone: ZoneInfo) -> dict[str, Any]:
         return f"{moment.astimezone(zone):%Y-%m-%d %H:%M:%S %Z}" if moment else ""
 
     end = event.end_datetime if state == ENDED else None
+    time, values = end or event.fired_datetime, event.values
+    if event.rises and state in (FIRED, RAISED):  # for some, the rise is the first that they hear of it
+        time, values = to_datetime(parse_time(event.rises[-1]["time"])), event.rises[-1]["values"]
     seconds = max(0, round((end - event.start_datetime).total_seconds())) if end else 0
     return {
         "event": f"{event}{' (simulated)' * event.simulated}{f' ({_LATE})' * event.late}",
@@ -145,19 +149,19 @@ def _facts(event: "Event", state: str, zone: ZoneInfo) -> dict[str, Any]:
         "trigger": event.trigger_key,
         "trigger_name": event.trigger.name if event.trigger else event.trigger_key,
         "device": event.device,
-        "time": spelled(end or event.fired_datetime),
+        "time": spelled(time),
         "start": spelled(event.start_datetime),
         "fired": spelled(event.fired_datetime),
         "end": spelled(end),
         "duration": format_duration(seconds * SECOND) if end else "",
-        "values": event.values,
+        "values": values,
         "metadata": event.metadata,
         "id": event.id,
     }
 
 
 def _date_values(template: str, texts: dict[str, str]) -> str:
-    """In any message but the first, values would be read as those of its own time."""
+    """In a repeat or an end, values would be read as those of its own time."""
     lines = template.split("\n")
     for place, line in enumerate(lines):
         names = names_in(line, texts)

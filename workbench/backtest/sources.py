@@ -11,6 +11,7 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from cacher.engine import Effects, Rules
+from data_collection.notifications.replay import Changes
 from data_collection.trigger_rule import TriggerRule
 from infrastructure.errors import InputError, suggestion
 from infrastructure.times import EARLIEST
@@ -43,6 +44,7 @@ class Findings:
     notes: list[str] = field(default_factory=list)  # on what the input lacked
     faults: "FaultReport | None" = None
     name: str = ""  # of the run
+    changes: Changes | None = None  # to its events, if the rules have notifications
     # Of files.
     zero: int | None = None  # where a log starts, for seconds into it
     check: FieldCheck | None = None
@@ -89,22 +91,22 @@ def on_files(
             recording, rules = stack.enter_context(opened)
         progress = stack.enter_context(Progress(is_quiet=bool(watch)))
 
-        def show(effects: Effects, summary: Summary) -> None:
+        def show(changes: Changes | None, effects: Effects, summary: Summary) -> None:
+            if changes:
+                changes.add(effects.triggers)
             if watch:
                 watch(effects, summary, recording.fraction_read)
             elif progress.is_due:
                 progress.show(f"{_reached(summary)}; {recording.fraction_read:.0%} of the input is read")
 
-        def run(items: Items) -> tuple[Backtest, FieldCheck]:
-            check = FieldCheck(rules)
-            watched = check.watch(keep(rules, items))
-            return run_backtest(
-                rules, watched, until, show, lambda: recording.end or EARLIEST, **engine
-            ), check
+        def run(items: Items) -> tuple[Backtest, FieldCheck, Changes | None]:
+            check, changes = FieldCheck(rules), None if watch else _changes_for(file)
+            watched, ends = check.watch(keep(rules, items)), lambda: recording.end or EARLIEST
+            return run_backtest(rules, watched, until, partial(show, changes), ends, **engine), check, changes
 
         recording.while_sorting = partial(progress.show_share, "Sorting by time")
         recording.overlaps = Overlaps() if len(inputs) > 1 else None
-        backtest, check = recording.replay(run)
+        backtest, check, changes = recording.replay(run)
         if recording.overlaps:
             recording.overlaps.check()
         if not check.topics and not recording.logs:
@@ -114,7 +116,9 @@ def on_files(
             _check_input(file, check, recording, misspelt)
             _check_not_all_after(until, backtest)
         notes = [*skipped_lines(recording), *_notes(check), *misspelt]
-        return Findings(backtest, notes, zero=recording.start, check=check, name=recording.name)
+        return Findings(
+            backtest, notes, zero=recording.start, check=check, name=recording.name, changes=changes
+        )
 
 
 def _check_input(file: RulesFile, check: FieldCheck, recording: Recording, misspelt: list[str]) -> None:
@@ -170,12 +174,12 @@ def on_history(file: RulesFile, start: int, end: int, until: int | None) -> Find
     rules = _with_topics(file.rules, stored)
     items = replay(topics_read(rules).values(), start, end, rows_of=input_topics(rules).values())
     items = _without_results(items, dict(Topic.objects.values_list("pulsar_name", "fields")))
-    check = FieldCheck(rules)
+    check, changes = FieldCheck(rules), _changes_for(file)
     with Progress() as progress:
-        backtest = run_backtest(rules, check.watch(items), until, partial(_show, progress))
+        backtest = run_backtest(rules, check.watch(items), until, partial(_show, progress, changes))
     if not check.topics:
         raise InputError(f"History has no messages on {', '.join(check.absent_topics())} in that time.")
-    return Findings(backtest, _notes(check), name="history")
+    return Findings(backtest, _notes(check), name="history", changes=changes)
 
 
 def on_generators(file: RulesFile, duration: int | None, seed: int | None, until: int | None) -> Findings:
@@ -195,6 +199,7 @@ def on_generators(file: RulesFile, duration: int | None, seed: int | None, until
     reads = {trigger.key: _fields_sent_for(trigger, file.rules) for trigger in file.rules.triggers}
     of_groups = {trigger.key for trigger in file.rules.triggers if trigger.judges_groups}
     faults, check = FaultReport(simulation, reads), FieldCheck(file.rules)
+    changes = _changes_for(file)
     with Progress() as progress:
 
         def watch(effects: Effects, summary: Summary) -> None:
@@ -202,13 +207,13 @@ def on_generators(file: RulesFile, duration: int | None, seed: int | None, until
                 faults.add_event(
                     event.trigger, None if event.trigger in of_groups else event.device, event.received
                 )
-            _show(progress, effects, summary)
+            _show(progress, changes, effects, summary)
 
         items = check.watch(simulation.batches())
         backtest = run_backtest(file.rules, items, until, watch, lambda: simulation.made_until)
     check.check_topics()
     counts = [f'generator "{key}": {label}: {count:,}' for (key, label), count in simulation.counts.items()]
-    return Findings(backtest, [*_notes(check), *counts], faults, "generators")
+    return Findings(backtest, [*_notes(check), *counts], faults, "generators", changes)
 
 
 def _without_results(items: Items, formulas: dict[str, dict[str, str]]) -> Items:
@@ -251,7 +256,13 @@ def _fields_sent_for(trigger: TriggerRule, rules: Rules) -> list[FieldRef]:
     ]
 
 
-def _show(progress: Progress, _: Effects, summary: Summary) -> None:
+def _changes_for(file: RulesFile) -> Changes | None:
+    return Changes() if file.entries("notifications") else None
+
+
+def _show(progress: Progress, changes: Changes | None, effects: Effects, summary: Summary) -> None:
+    if changes:
+        changes.add(effects.triggers)
     if progress.is_due:
         progress.show(_reached(summary))
 

@@ -7,12 +7,11 @@ import pytest
 from django.db import transaction
 from django.utils import timezone
 
-from data_collection.effects import EventEnded, EventOpened, TriggerEffects
+from data_collection.effects import LEVELS, EventEnded, EventOpened, TriggerEffects
 from data_collection.factories import factories
 from data_collection.models import Event, EventType
 from data_collection.models.event_types import Level
 from data_collection.notifications.models import Mute
-from data_collection.notifications.rule import LEVELS
 from data_collection.storing import record
 from infrastructure.outbox import addresses, sending
 from infrastructure.outbox.models import Delivery, Lane

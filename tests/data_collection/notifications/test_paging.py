@@ -10,11 +10,11 @@ import requests
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
+from data_collection.effects import LEVELS
 from data_collection.factories import factories
 from data_collection.models import Event
 from data_collection.notifications.deliveries import learn_services
 from data_collection.notifications.models import Notification
-from data_collection.notifications.rule import LEVELS
 from infrastructure.outbox.models import Delivery
 from infrastructure.outbox.queue import send_again
 from tests.data_collection.notifications.test_delivery import drain, end, fire, opened

@@ -1,4 +1,5 @@
 import sys
+import time
 from argparse import ArgumentParser
 from collections import Counter
 from typing import Any
@@ -29,7 +30,7 @@ class Command(DatabaseCommand):
 
         expect_batches()
         with changes_by("tidegate apply"):
-            outcome = apply_rules(read_rules_file(rules), prune=prune, dry_run=dry_run)
+            outcome = apply_rules(file := read_rules_file(rules), prune=prune, dry_run=dry_run)
         for change in outcome.changes:
             self.stdout.write(str(change))
         count = Counter(change.sign for change in outcome.changes)
@@ -40,4 +41,9 @@ class Command(DatabaseCommand):
         if keys := outcome.unlisted_triggers:
             named = ", ".join(keys[:MAX_NAMED]) + (", ..." if keys[MAX_NAMED:] else "")
             notes.append(f"Triggers that the file lacks stay, unless you add --prune: {named}")
+        notes += [
+            f'{entry.node.place}: the mute "{entry.name}" has run out, so it mutes nothing.'
+            for entry in file.entries("mutes")
+            if entry.item.until is not None and entry.item.until <= time.time_ns()
+        ]
         print("\n".join(notes), file=sys.stderr)

@@ -37,6 +37,9 @@ class Command(TidegateCommand):
         parser.add_argument("--until", metavar="T", help="stop the clock then, not at the last message")
         parser.add_argument("--format", choices=("table", "jsonl", "csv"), default="table")
         parser.add_argument("--rows", action="store_true", help="also show the rows of streams in the table")
+        parser.add_argument(
+            "--notifications", action="store_true", help="list only the messages that would have gone out"
+        )
         add_file_options(parser)
         history = parser.add_argument_group("on history")
         history.add_argument("--history", action="store_true", help="replay what this Tidegate received")
@@ -47,7 +50,7 @@ class Command(TidegateCommand):
         generators.add_argument("--seed", type=int, help="in place of their own")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        from workbench.backtest import output
+        from workbench.backtest import notifying, output
         from workbench.backtest.inputs import input_topics
         from workbench.backtest.summary_text import summary_lines
         from workbench.rules.reader import read_rules_file
@@ -55,22 +58,30 @@ class Command(TidegateCommand):
         file = read_rules_file(options["rules"])
         if not input_topics(file.rules):
             raise file.node.error("There is no active trigger or stream here that reads a topic.")
+        routing = notifying.routing_of(file)
+        if options["notifications"] and not routing.routes:
+            raise file.node.error("There is no active notification here.")
         findings = _run(file, options)
         for reason in findings.backtest.summary.impossible:
             raise InputError(reason)
         findings.backtest.label(findings.name, file, findings.zero)
         records, faults = findings.backtest.records, findings.faults
-        if options["format"] == "jsonl":
+        sent = notifying.would_send(file, routing, findings)
+        if options["notifications"]:
+            notifying.write(sent, options["format"], sys.stdout)
+        elif options["format"] == "jsonl":
             lines = (record.as_json() for record in records)
             output.write_jsonl(chain(lines, faults.records() if faults else ()), sys.stdout)
         elif options["format"] == "csv":
             output.write_csv(records, sys.stdout, with_rows=bool(file.rules.streams))
         else:
             _print(output.record_lines(records, options["rows"]), sys.stdout)
+            notifying.write(sent, "table", sys.stdout)
         report = sys.stdout if options["format"] == "table" else sys.stderr
         if faults:
             _print([*output.fault_lines(faults), ""], report)
         _print(summary_lines(findings.backtest.summary), report)
+        _print(notifying.count_lines(routing, sent), report)
         _print(findings.notes, sys.stderr)
 
 

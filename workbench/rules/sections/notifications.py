@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from data_collection.notifications.rule import LEVELS, NotificationRule, UnlessOpen, attribute_names
+from data_collection.effects import LEVELS
+from data_collection.notifications.rule import NotificationRule, UnlessOpen, attribute_names
 from infrastructure.errors import InputError, suggestion
 from telemetry.where import Where
 from workbench.rules.nodes import Node, NodeSettings
