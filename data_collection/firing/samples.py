@@ -8,7 +8,7 @@ from typing import Any
 
 from data_collection.firing.actions import Cause
 from data_collection.firing.last_values import DeviceState, TopicState
-from data_collection.firing.sliding import NO_NUMBERS, WINDOWS, Held, Window
+from data_collection.firing.sliding import IN_DOUBT, NO_NUMBERS, WINDOWS, Held, Window
 from data_collection.firing.trigger import BoundTrigger, Context
 from data_collection.firing.waking import WakingTrigger
 from data_collection.trigger_rule import TriggerRule
@@ -246,6 +246,14 @@ class WindowTrigger(WakingTrigger):
                 for window in series.by_device.values():
                     window.length = series.length
         self.has_timers = bool(self._timers) or self.has_borders
+
+    def truth(self, device: str | None, at: int, cause: Cause, is_open: bool) -> bool | Unknown:
+        """A timer judges nothing while a window is in doubt, or `default` would take that for a fault."""
+        if not cause.topic and any(
+            at + 1 < series.window(device).doubted_until for series, _ in self._timers
+        ):
+            return IN_DOUBT
+        return super().truth(device, at, cause, is_open)
 
     def next_moment(self, device: str | None) -> int:
         if device is None and not self.serves_no_device:

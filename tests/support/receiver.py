@@ -15,6 +15,7 @@ class Post:
     path: str
     headers: Message
     body: bytes
+    method: str = "POST"
 
     @property
     def json(self):
@@ -55,7 +56,9 @@ class Receiver:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        post = Post(self.path, self.headers, self.rfile.read(int(self.headers.get("Content-Length", 0))))
+        post = Post(
+            self.path, self.headers, self.rfile.read(int(self.headers.get("Content-Length", 0))), self.command
+        )
         self.server.receiver.posts.append(post)
         answer = self.server.receiver.answer(post)
         with suppress(ConnectionError):
@@ -69,7 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
                 for chunk in answer:
                     self.wfile.write(chunk)
 
-    do_GET = do_POST
+    do_GET = do_PUT = do_PATCH = do_POST
 
     def log_message(self, *line):
         pass

@@ -46,6 +46,7 @@ def test_requests_are_written_as_paho_writes_them(is_v5, client_id, username, pa
         assert packets.connect(is_v5, client_id, username, password) == connect
         assert packets.subscribe(is_v5, client.subscribe(name, qos=1)[1], name) == sent()
         assert packets.unsubscribe(is_v5, client.unsubscribe(name)[1], name) == sent()
+        assert packets.publish(is_v5, client.publish(name, b"{}", qos=1).mid, name, b"{}") == sent()
 
 
 @given(st.booleans(), st.lists(messages, min_size=1, max_size=4), st.lists(st.integers(0, 400), max_size=5))
