@@ -135,14 +135,17 @@ class Actions:
         if level and level_rank(level) > level_rank(self.level_of(rule, kind)):
             event.level = level
         if rule.creates_event:
-            event.id = self.next_event_id
-            self.next_event_id += 1
+            event.id = self.new_event_id()
             self.effects.opened.append(event)
             if self.publishes:
                 self.unpublished.append(event)
         if rule.requested_data:
             self.request_data(rule, event, None, now, cause, value_of)
         return event
+
+    def new_event_id(self) -> int:
+        self.next_event_id += 1
+        return self.next_event_id - 1
 
     def level_of(self, rule: TriggerRule, event_type: str, level: str = "") -> str:
         """An event has at least the level of its trigger's type."""
