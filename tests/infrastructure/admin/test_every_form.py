@@ -126,6 +126,18 @@ def test_a_form_outlives_its_row_and_adds_it_once(admin_client, model):
     assert second.status_code == 302
 
 
+def test_every_form_tells_its_page_whether_a_save_would_be_let_in(client, admin_client, user_with):
+    def answers(client):
+        urls = [
+            url_of(model(pk=404), page) + "?kind=datagen" for model in MODELS for page in ("add", "change")
+        ]
+        return {client.head(url, headers={"Tidegate-Saving": "1"}).status_code for url in urls}
+
+    assert (answers(admin_client), answers(client)) == ({204}, {302})
+    client.force_login(user_with("viewer"))
+    assert answers(client) == {403}
+
+
 def test_a_secret_or_file_that_a_refusal_dropped_is_asked_for_again(admin_client):
     pages = [url_of(model(), "add") for model in MODELS if model._meta.model_name != "generator"]
     pages += [f"/admin/generators/generator/add/?kind={kind}" for kind in KINDS]

@@ -78,6 +78,10 @@ def test_a_note_outlives_a_login_and_its_event(admin_page, live_server):
     page, event = admin_page, factories.EventFactory()
     page.goto(f"{live_server.url}/admin/events/{event.pk}/")
     page.fill("#note", "Fuse.")
+    page.context.set_offline(True)
+    page.get_by_role("button", name="Save note").click()
+    expect(page.locator("#not-sent")).to_contain_text("did not answer")
+    page.context.set_offline(False)
     page.context.clear_cookies()
     log_in(page.context.new_page(), live_server.url)
     page.get_by_role("button", name="Save note").click()
@@ -87,7 +91,7 @@ def test_a_note_outlives_a_login_and_its_event(admin_page, live_server):
     page.get_by_role("button", name="Save note").click()
     expect(page.locator("#not-sent")).to_contain_text("has been deleted")
     expect(page.locator("#note")).to_have_value("Cable.")
-    page.problems[:] = [one for one in page.problems if "404" not in one]
+    page.problems[:] = [one for one in page.problems if not one.startswith("Failed to load")]
 
 
 def test_a_double_click_and_a_reload_make_one_token(admin_page, live_server):
