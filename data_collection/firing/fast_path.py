@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 from data_collection.firing.actions import Cause
 from data_collection.firing.conditions import ConditionTrigger
 from data_collection.firing.fast_inputs import Code, Inputs, Mode, is_input, is_numeric, row_lines
-from data_collection.firing.last_values import DeviceState, TopicState, take_step
+from data_collection.firing.last_values import STEADY_LAG, DeviceState, TopicState, take_step
 from data_collection.firing.samples import MAX_SAMPLE, Series
 from data_collection.firing.sliding import FILLING, TOO_FEW
 from data_collection.firing.states import IDLE, DeviceTriggers
@@ -81,8 +81,10 @@ for place in range(start, stop):
   {read}
  except Exception: return place, None
  if absent != state.absent{has_other_keys}: return place, None
+ if (step := time - state.time) != state.step:
+  if step > STEADY_LAG and state.is_set_right(time, now): return place, None
+  take_step(state, time)
  {keep_previous}
- if time - state.time != state.step: take_step(state, time)
  state.time = time; state.anchor = state.received = now; state.row = row; state.behind = None
  {keep_values}
  touch(state)
@@ -103,6 +105,7 @@ def usual_loop(
         keep_values="state.values = payload" * keeps,
     )
     known = {"select": select, "everyone": everyone, "take_step": take_step, "IDLE": IDLE, "NEVER": NEVER}
+    known["STEADY_LAG"] = STEADY_LAG
     arguments = "start, stop, due, payloads, devices, times, arrivals, origin, get, by_device, touch"
     return code.function(arguments, source.splitlines(), known)
 

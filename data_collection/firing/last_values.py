@@ -80,6 +80,11 @@ class DeviceState(Stamp):
         self.behind = [since, least, most] if most - least <= STEADY_LAG else [received, lag, lag]
         return received - self.behind[0] >= SET_BACK_AFTER
 
+    def is_set_right(self, time: int, received: int) -> bool:
+        """Whether a message that comes at its usual pace jumps to the present, as when NTP answers after a boot."""
+        has_jumped = time - self.time > 2 * self.step + STEADY_LAG and received - time < STEADY_LAG
+        return has_jumped and 0 < self.step <= 2 * (received - self.anchor) <= 4 * self.step
+
     def shift(self, jump: int) -> None:
         for stamp in (self, *(self.older or {}).values()):
             stamp.time = max(EARLIEST, stamp.time + jump)

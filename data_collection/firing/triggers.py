@@ -215,7 +215,7 @@ class Triggers:
                 if now >= due and place > start:
                     return place
                 is_next = state and state.time <= time <= now and not (is_point and time == state.time)
-                if state is None or not is_next or state.trusts_next:
+                if state is None or not is_next or state.trusts_next or state.is_set_right(time, now):
                     cause = Cause(topic, payloads[place], 0, min(time, now), *of_batch, None, now)
                     state = self._take_unusual(triggers, device, time, now, cause, counts)
                     time, due = cause.time, min(due, NEVER if depth else context.timers.next_due)
@@ -313,7 +313,10 @@ class Triggers:
         row, cause.absent = topic.read_row(cause.payload, state.row)
         # Events come in the order in which they fired, whichever clock each ran on.
         is_older = time < state.time
-        if state.trusts_next or (
+        if state.is_set_right(time, now):
+            state.behind = None  # any that came between were only late
+            self._follow_clock(topic, state, time, now)
+        elif state.trusts_next or (
             is_older and (topic.settings is EVENTS_SETTINGS or state.is_set_back(time, now))
         ):
             self._follow_clock(topic, state, time, now)

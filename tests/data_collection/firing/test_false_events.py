@@ -33,6 +33,14 @@ def test_a_clock_that_is_set_back_leaves_no_hole_in_a_window(condition, back):
     assert len(run.outcome()["opened"]) == 1
 
 
+@pytest.mark.parametrize("given", [{"condition": STEADY[0]}, {"condition": "t > 290", "hold": "5m"}])
+def test_a_boot_on_an_old_time_that_is_then_set_right_fires_nothing(given):
+    bench = Bench(trigger(**given))
+    for second in range(400):
+        bench.send(START + second, ts=START + second - 3600 * (150 <= second < 300), t=second)
+    assert bench.events == []
+
+
 def test_a_late_message_only_puts_off_the_finding_of_a_stop_and_is_no_sample():
     bench = Bench(trigger(condition='count_over(t, "5s") < 4'))
     for second in range(100, 110):
