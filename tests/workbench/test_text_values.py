@@ -6,7 +6,7 @@ from infrastructure.value_text import value_text
 from tests.workbench.backtest.conftest import backtest  # noqa: F401
 from workbench.charts.signal import Signal
 from workbench.pages.fields import FieldRow, worth_charting
-from workbench.pages.pose_map import place_in
+from workbench.pages.tracks import place_in
 
 RULES = """
 triggers: [{key: any, variables: {a: /m.a, b: /m.b}, condition: a == b}]

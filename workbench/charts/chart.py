@@ -1,23 +1,23 @@
 """Put a Chart in a template as `{{ chart }}`. Times are nanoseconds.
 
-It is laid out in percentages, so that it fits any width while its text keeps its size.
+uPlot draws its lines and axes (workbench/chart.js). Events and states are boxes on top, so that they can be links.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import count, groupby
+from itertools import groupby
 from typing import Any, Literal
 
 import orjson
 from django.template.loader import render_to_string
+from django.utils.timezone import get_current_timezone_name
 
-from infrastructure.times import EARLIEST, MILLISECOND, NEVER, SECOND
-from workbench.charts.axes import TimeAxis, ValueAxis
+from infrastructure.times import EARLIEST, MICROSECOND, MILLISECOND, NEVER, SECOND
+from infrastructure.user_zone import local_time
 from workbench.charts.signal import Point, Signal
 
 COLOURS = 8
 TOUCHING = 0.15  # per cent of the width; closer boxes of one tone are drawn as one
-MAX_DOTTED = 40
 _TRUTH_COLOURS = {"true": "tg-c2", "false": "tg-muted"}
 
 Stretches = list[list[Point]]
@@ -51,12 +51,16 @@ class Threshold:
 
 @dataclass(frozen=True, slots=True)
 class Panel:
-    """Signals that share a value axis."""
+    """Signals that share a value axis, which fits them unless `low` or `high` is given."""
 
     signals: Sequence[Signal]
     thresholds: Sequence[Threshold] = ()
-    from_zero: bool = False
-    is_computed: bool = False  # drawn by uPlot, for which the page includes workbench/plot_assets.html
+    title: str = ""
+    low: float | None = None
+    high: float | None = None
+    shades: Sequence[Shade] = ()
+    markers: Sequence[Marker] = ()
+    note: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,8 +90,22 @@ class Chart:
         return render_to_string("workbench/chart.html", _drawing(self))
 
 
+@dataclass(frozen=True, slots=True)
+class _Span:
+    start: int
+    end: int
+
+    def place(self, time: int) -> float:
+        """From 0 at the left to 100 at the right."""
+        return round(min(100, max(0, (time - self.start) / (self.end - self.start) * 100)), 2)
+
+    def caption(self) -> str:
+        start, end = local_time(self.start), local_time(self.end)
+        return f"{start} to {end.removeprefix(start[:11])} {get_current_timezone_name()}"
+
+
 @dataclass(slots=True)
-class Box:
+class _Box:
     left: float
     right: float
     label: str
@@ -102,29 +120,20 @@ class Box:
 
 def _drawing(chart: Chart) -> dict[str, Any]:
     kept = {signal: _within(chart, signal) for panel in chart.panels for signal in panel.signals}
-    axis = _time_axis(chart, kept.values())
-    if axis is None or not (any(kept.values()) or chart.lanes or chart.shades or chart.markers):
+    span = _span_of(chart, kept.values())
+    if span is None:
         return {"chart": chart}
-    colours = count()
-    lanes = [
-        {"lane": lane, "boxes": _shades(lane.shades, axis) + _markers(lane.markers, axis)}
-        for lane in chart.lanes
-    ]
-    readout = [[signal.name, _readout(stretches)] for signal, stretches in kept.items()]
-    panels = [_panel(panel, kept, axis, colours) for panel in chart.panels]
-    longest_tick = max((len(label) for panel in panels for _, label in panel.get("ticks", ())), default=0)
+    colours = {name: place for place, name in enumerate(dict.fromkeys(signal.name for signal in kept))}
+    has_content = any(kept.values()) or any(panel.title for panel in chart.panels)
     return {
         "chart": chart,
-        "axis": axis,
-        "ticks": axis.ticks(),
-        "start": axis.start / MILLISECOND,
-        "end": axis.end / MILLISECOND,
-        "gutter": longest_tick + 1 if longest_tick else 0,
-        "panels": panels,
-        "lanes": lanes,
-        "shades": _shades(chart.shades, axis),
-        "markers": _markers(chart.markers, axis),
-        "readout": orjson.dumps(readout).decode(),
+        "is_empty": (chart.panels or not chart.lanes)
+        and not (any(kept.values()) or any(panel.title for panel in chart.panels)),
+        "caption": span.caption(),
+        "start": span.start / MILLISECOND,
+        "end": span.end / MILLISECOND,
+        "panels": [_panel(panel, chart, kept, span, colours) for panel in chart.panels],
+        "lanes": [(lane, _boxes(lane.shades, lane.markers, span, "bar", "bar")) for lane in chart.lanes],
     }
 
 
@@ -135,7 +144,7 @@ def _within(chart: Chart, signal: Signal) -> Stretches:
     return [stretch for stretch in cut if stretch]
 
 
-def _time_axis(chart: Chart, signals: Iterable[Stretches]) -> TimeAxis | None:
+def _span_of(chart: Chart, signals: Iterable[Stretches]) -> _Span | None:
     times = [time for kept in signals if kept for time in (kept[0][0][0], kept[-1][-1][0])]
     for shades, markers in [(chart.shades, chart.markers), *((n.shades, n.markers) for n in chart.lanes)]:
         times += [time for shade in shades for time in (shade.start, shade.end) if time is not None]
@@ -144,113 +153,76 @@ def _time_axis(chart: Chart, signals: Iterable[Stretches]) -> TimeAxis | None:
     end = max(times, default=None) if chart.end is None else chart.end
     if start is None or end is None:
         return None
-    return TimeAxis(start, end) if end > start else TimeAxis(start - SECOND, start + SECOND)
+    return _Span(start, end) if end - start >= MILLISECOND else _Span(start - SECOND, start + SECOND)
 
 
 def _panel(
-    panel: Panel, kept: dict[Signal, Stretches], axis: TimeAxis, colours: Iterator[int]
+    panel: Panel, chart: Chart, kept: dict[Signal, Stretches], span: _Span, colours: dict[str, int]
 ) -> dict[str, Any]:
-    numbers = {signal: _numbers(kept[signal]) for signal in panel.signals}
-    strips = [(signal.name, boxes) for signal in panel.signals if (boxes := _states(kept[signal], axis))]
-    values = [value for runs in numbers.values() for run in runs for _, value in run]
-    if not values:
-        return {"strips": strips, "absent": [signal.name for signal in panel.signals if not strips]}
-    values += [threshold.value for threshold in panel.thresholds] + [0] * panel.from_zero
-    scale = ValueAxis(min(values), max(values))
-    lines = [
-        {"name": signal.name, "colour": next(colours) % COLOURS, **_paths(runs, signal.steps, axis, scale)}
-        for signal, runs in numbers.items()
-        if runs
-    ]
-    thresholds = [(scale.place(one.value), one.label or f"{one.value:g}") for one in panel.thresholds]
-    drawn = {"lines": lines, "ticks": scale.ticks(), "thresholds": thresholds, "strips": strips}
-    return drawn | {"plot": panel.is_computed and _plot(panel, numbers.values(), axis, scale)}
-
-
-def _plot(panel: Panel, numbers: Iterable[list[list[Any]]], axis: TimeAxis, scale: ValueAxis) -> str:
-    """For uPlot. Times are seconds from the chart's start, and a null follows each run."""
-    lines, length = [], (axis.end - axis.start) / SECOND
-    for runs in filter(None, numbers):
-        points = {run[-1][0] + 1: None for run in runs} | {
-            time: float(one) for run in runs for time, one in run
-        }
-        times = sorted(points)
-        lines.append([[(time - axis.start) / SECOND for time in times], [points[time] for time in times]])
-    plot = {
-        "lines": lines,
-        "limits": [float(threshold.value) for threshold in panel.thresholds],
-        "times": [0, length],
-        "values": [scale.low, scale.high],
-        "timeTicks": [left / 100 * length for left, _ in axis.ticks()],
-        "valueTicks": [scale.high - top / 100 * (scale.high - scale.low) for top, _ in scale.ticks()],
-    }
-    return orjson.dumps(plot).decode()
-
-
-def _numbers(stretches: Stretches) -> list[list[Any]]:
-    return [
-        list(run)
-        for stretch in stretches
-        for is_number, run in groupby(stretch, lambda point: isinstance(point[1], int | float))
-        if is_number
-    ]
-
-
-def _paths(runs: list[list[Any]], steps: bool, axis: TimeAxis, scale: ValueAxis) -> dict[str, str]:
-    line, dots = [], []
-    is_sparse = sum(map(len, runs)) <= MAX_DOTTED
-    for run in runs:
-        places = [(axis.place(time), scale.place(value)) for time, value in run]
-        line.append("M{:g} {:g}".format(*places[0]))
-        line += [f"H{x:g}V{y:g}" if steps else f"L{x:g} {y:g}" for x, y in places[1:]]
-        if is_sparse or places[-1][0] - places[0][0] < TOUCHING:
-            dots += [f"M{x:g} {y:g}h0" for x, y in places]
-    return {"path": "".join(line), "dots": "".join(dots)}
-
-
-def _states(stretches: Stretches, axis: TimeAxis) -> list[Box]:
-    boxes: list[Box] = []
+    signals = [_sent(signal, kept[signal], span, colours) for signal in panel.signals if kept[signal]]
+    limits = [float(threshold.value) for threshold in panel.thresholds]
+    sent = {"signals": signals, "limits": limits, "low": panel.low, "high": panel.high}
     styles = dict(_TRUTH_COLOURS)
+    return {
+        "panel": panel,
+        "data": orjson.dumps(sent).decode(),
+        "lines": [signal for signal in signals if signal["isLine"]],
+        "strips": [(one.name, boxes) for one in panel.signals if (boxes := _states(kept[one], span, styles))],
+        "absent": [signal.name for signal in panel.signals if not kept[signal]],
+        "boxes": _boxes([*chart.shades, *panel.shades], [*chart.markers, *panel.markers], span),
+    }
+
+
+def _sent(signal: Signal, stretches: Stretches, span: _Span, colours: dict[str, int]) -> dict[str, Any]:
+    """Times are milliseconds from the chart's start, and a null follows each stretch."""
+    points = [point for stretch in stretches for point in (*stretch, (stretch[-1][0], None))]
+    values = [float(value) if isinstance(value, int) else value for _, value in points]
+    return {
+        "name": signal.name,
+        "colour": (colours[signal.name] if signal.colour is None else signal.colour) % COLOURS,
+        "dash": signal.dash,
+        "isLine": float in map(type, values),
+        "times": [(time - span.start) // MICROSECOND / 1000 for time, _ in points],
+        "values": values,
+    }
+
+
+def _states(stretches: Stretches, span: _Span, styles: dict[str, str]) -> list[_Box]:
+    """`styles` gathers the states' colours, so that a state has the same one in each strip."""
+    boxes: list[_Box] = []
     for stretch in stretches:
         changes = [next(run) for _, run in groupby(stretch, lambda point: point[1])]
         for (start, state), (end, _) in zip(changes, [*changes[1:], stretch[-1]], strict=True):
             if isinstance(state, str):
                 style = styles.setdefault(state, f"tg-c{(len(styles) - len(_TRUTH_COLOURS)) % COLOURS}")
-                boxes.append(Box(axis.place(start), axis.place(end), state, style))
+                boxes.append(_Box(span.place(start), span.place(end), state, style))
     return boxes
 
 
-def _shades(shades: Sequence[Shade], axis: TimeAxis) -> list[Box]:
-    return _joined(
-        Box(axis.place(shade.start), axis.place(end), shade.label, f"tg-{shade.tone}", shade.url)
-        for shade in shades
-        if (end := axis.end if shade.end is None else shade.end) >= axis.start and shade.start <= axis.end
-    )
+def _boxes(
+    shades: Sequence[Shade], markers: Sequence[Marker], span: _Span, wide: str = "shade", thin: str = "marker"
+) -> list[_Box]:
+    """Markers come last, to lie on top."""
+    stretches = [(one.start, span.end if one.end is None else one.end, one) for one in shades]
+    moments = [(one.at, one.at, one) for one in markers]
+    return [
+        box
+        for kind, marks in ((wide, stretches), (thin, moments))
+        for box in _joined(
+            _Box(span.place(start), span.place(end), one.label, f"tg-{kind} tg-{one.tone}", one.url)
+            for start, end, one in marks
+            if end >= span.start and start <= span.end
+        )
+    ]
 
 
-def _markers(markers: Sequence[Marker], axis: TimeAxis) -> list[Box]:
-    return _joined(
-        Box(axis.place(marker.at), axis.place(marker.at), marker.label, f"tg-{marker.tone}", marker.url)
-        for marker in markers
-        if axis.start <= marker.at <= axis.end
-    )
-
-
-def _joined(boxes: Iterable[Box]) -> list[Box]:
-    joined: list[Box] = []
-    for box in sorted(boxes, key=lambda box: (box.style, box.left)):
+def _joined(boxes: Iterable[_Box]) -> list[_Box]:
+    """The gravest come last, to lie on top."""
+    joined: list[_Box] = []
+    for box in sorted(boxes, key=lambda box: (box.style.endswith("bad"), box.style, box.left)):
         last = joined[-1] if joined else None
         if last and last.style == box.style and box.left - last.right < TOUCHING and box.width < TOUCHING:
             last.right, last.more = max(last.right, box.right), last.more + 1
         else:
             joined.append(box)
     return joined
-
-
-def _readout(stretches: Stretches) -> list[tuple[float, Any]]:
-    """Each point in milliseconds, with a null after each stretch."""
-    points: list[tuple[float, Any]] = []
-    for stretch in stretches:
-        points += [(time / MILLISECOND, float(v) if isinstance(v, int) else v) for time, v in stretch]
-        points.append((stretch[-1][0] / MILLISECOND, None))
-    return points

@@ -52,12 +52,21 @@ class _Bucket:
 class Signal:
     """Takes (time, value) in any order. Numbers, in quotes too, make a line; all else a strip of states."""
 
-    def __init__(self, name: str, points: Iterable[tuple[int, Any]] = (), steps: bool = False) -> None:
-        """With `steps`, a number is drawn level until the next one."""
-        self.name = name
-        self.steps = steps
+    def __init__(
+        self,
+        name: str,
+        points: Iterable[tuple[int, Any]] = (),
+        colour: int | None = None,
+        dash: int = 0,
+        thinned_to: int = 0,
+    ) -> None:
+        """With no `colour`, its chart gives each name one. `dash` is 0 for a solid line, up to 3.
+
+        Points that were `thinned_to` a few for each such length of time may lie that far apart with no gap.
+        """
+        self.name, self.colour, self.dash = name, colour, dash
         self.count = 0
-        self._width = MICROSECOND
+        self._width = max(thinned_to, MICROSECOND)
         self._buckets: dict[int, _Bucket] = {}
         for time, value in points:
             self.add(time, value)

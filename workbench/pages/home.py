@@ -6,6 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from cacher.models import Heartbeat
 from data_collection.models import Event, Trigger
 from infrastructure.times import MINUTE
+from telemetry.history.recent import STEP, STEPS
 from telemetry.models import LastValues, Topic
 from telemetry.topic_names import is_reserved
 from workbench.admin_pages import admin_page
@@ -14,7 +15,7 @@ from workbench.pages.open_events import open_events
 from workbench.pages.parts import Context, render_parts
 from workbench.pages.period import period_of
 from workbench.pages.problems import problems_for
-from workbench.pages.rates import STEP, STEPS, rate_of
+from workbench.pages.rates import rate_of
 from workbench.pages.timeline import latest_times, timeline_of
 
 TOPICS_SHOWN = 8

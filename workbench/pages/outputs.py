@@ -9,10 +9,12 @@ from django.shortcuts import get_object_or_404, render
 from generators.models import Generator
 from infrastructure.errors import InputError
 from streams.models import Stream
+from telemetry.fields import FieldRef
+from telemetry.history.recent import arrivals
 from telemetry.models import Topic
 from workbench.admin_pages import admin_page
-from workbench.pages.arrivals import arrivals
-from workbench.pages.field_chart import chart_fields
+from workbench.pages.chart_choice import ChartChoice
+from workbench.pages.field_chart import FieldCharts
 from workbench.pages.fields import field_rows, worth_charting
 from workbench.pages.parts import Context
 from workbench.pages.period import period_of
@@ -54,11 +56,11 @@ def _output(request: HttpRequest, topic: str, generator: str) -> Context | None:
     keys += messages[0].series.tags if messages[0].series else ()
     fields = worth_charting(field_rows({}, messages, {}), keys)[:MAX_FIELDS]
     period = period_of(request.GET, [message.time for message in messages])
-    plotted = chart_fields(topic, fields, period, generator=generator)
+    charts = FieldCharts(period, shades_events=False, generator=generator)
     return {
         "topic": topic,
         "rate": rate_of(topic, time.time_ns()),
         "received": messages[0].received,
-        "plotted": plotted,
-        "charts": [(field, plotted.drawn(field, height=130)) for field in fields],
+        "period": period,
+        "charts": [charts.chart([ChartChoice((FieldRef(topic, path),), title=path)], 130) for path in fields],
     }

@@ -4,9 +4,7 @@ import time
 from dataclasses import dataclass
 
 from infrastructure.times import MINUTE, SECOND
-from telemetry.history.recent import STEP, STEPS, arrival_counts
-
-__all__ = ["STEP", "STEPS", "Rate", "rate_of"]
+from telemetry.history.recent import STEP, arrival_counts
 
 
 @dataclass(frozen=True, slots=True)

@@ -70,11 +70,12 @@ def timeline_of(events: QuerySet[Event], period: Period) -> Timeline:
     return Timeline(period, list(distinct.values()), len(during) > MAX_EVENTS)
 
 
-def marks(events: Iterable[Event]) -> tuple[list[Shade], list[Marker]]:
+def marks(events: Iterable[Event], naming_devices: bool = False) -> tuple[list[Shade], list[Marker]]:
     shades, markers = [], []
     for event in events:
         tone = "muted" if event.retracted else TONES[event.level]
-        label = event.event_type.name + (" (open)" if event.is_open else " (retracted)" * event.retracted)
+        name = str(event) if naming_devices else event.event_type.name
+        label = name + (" (open)" if event.is_open else " (retracted)" * event.retracted)
         url = reverse("explain-event", args=[event.pk])
         if event.is_open or event.end_datetime:
             end = from_datetime(event.end_datetime) if event.end_datetime else None

@@ -11,17 +11,20 @@ from infrastructure.admin.links import topic_url
 from infrastructure.errors import InputError
 from streams.models import Stream
 from telemetry.cache.latest import latest_of
+from telemetry.fields import FieldRef
 from telemetry.history.catalog import fields_seen
+from telemetry.history.recent import arrivals
 from telemetry.models import LastValues, Topic
 from telemetry.topic_names import is_reserved, pulsar_name, topic_name
 from telemetry.topics import NO_FIELD, ODDITIES
 from workbench.admin_pages import admin_page
+from workbench.charts import Chart
 from workbench.health.reading import doubts_on
-from workbench.pages.arrivals import arrivals
-from workbench.pages.field_chart import chart_fields
+from workbench.pages.chart_choice import ChartChoice
+from workbench.pages.field_chart import FieldCharts
 from workbench.pages.fields import MAX_ROWS, FieldRow, field_rows, worth_charting
 from workbench.pages.parts import Context, render_parts
-from workbench.pages.period import period_of
+from workbench.pages.period import Period, period_of
 from workbench.pages.rates import rate_of
 from workbench.pages.variables import variables_in_use
 
@@ -66,6 +69,7 @@ class TopicView:
 
     def __init__(self, request: HttpRequest, topic: Topic, device: str | None) -> None:
         self.topic, self.device, self._query = topic, device, request.GET
+        self._sees_events = request.user.has_perm("data_collection.view_event")
         self._last = next(iter(latest_of(topic.name, [device])), None)
         self._received_by = self._last.received if self._last and device else None
         self.messages = cache(lambda: arrivals(topic.name, device, self._received_by))
@@ -80,6 +84,9 @@ class TopicView:
 
     def field(self) -> str:
         return self._query.get("field") or next(iter(self.chartable()), "")
+
+    def field_ref(self) -> FieldRef:
+        return FieldRef(self.topic.name, self.field())
 
     def devices(self) -> list[str]:
         heard = LastValues.objects.filter(topic=self.topic.name).exclude(device="").order_by("device")
@@ -109,8 +116,11 @@ class TopicView:
 
     def chart(self) -> Context:
         period = period_of(self._query, [message.time for message in self.messages()])
-        plotted = chart_fields(self.topic.name, [self.field()], period, self.device)
-        return {"period": period, "plotted": plotted, "chart": plotted.drawn(self.field())}
+        return {"period": period, "chart": self.chart_of(period)}
+
+    def chart_of(self, period: Period) -> Chart:
+        charts = FieldCharts(period, [self.device] if self.device else None, self._sees_events)
+        return charts.chart([ChartChoice((self.field_ref(),))], 240)
 
     def fields(self) -> Context:
         return {"rows": self.rows()[:MAX_ROWS], "rows_left_out": len(self.rows()[MAX_ROWS:])}

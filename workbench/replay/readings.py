@@ -130,7 +130,7 @@ class Readings:
         for text, group in self.compared.items():
             names = dict.fromkeys([text, *(one.other.text for _, one in group if one.other.inputs)])
             limits = _thresholds(group, self.rule, {})
-            panels.append(Panel([signal(f"={name}", name) for name in names], limits, is_computed=True))
+            panels.append(Panel([signal(f"={name}", name) for name in names], limits))
         for name in self.sources:
             group = [
                 (prefix, one)
@@ -139,13 +139,7 @@ class Readings:
             ]
             formula = self.formulas.get(name)
             shown = f"{name} = {formula.text}" if formula else name
-            panels.append(
-                Panel(
-                    [signal(name, shown)],
-                    _thresholds(group, self.rule, attributes),
-                    is_computed=bool(formula),
-                )
-            )
+            panels.append(Panel([signal(name, shown)], _thresholds(group, self.rule, attributes)))
         return panels
 
 

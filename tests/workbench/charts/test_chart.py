@@ -1,3 +1,5 @@
+import html
+import json
 import random
 import re
 
@@ -5,7 +7,6 @@ import pytest
 
 from infrastructure.times import HOUR, MINUTE, SECOND, parse_time
 from workbench.charts import Chart, Lane, Marker, Panel, Shade, Signal, Threshold
-from workbench.charts.axes import TimeAxis, ValueAxis
 
 T0 = parse_time("2026-01-05T10:00:00Z")
 
@@ -34,8 +35,10 @@ def test_thinning_keeps_a_brief_state():
 
 def test_a_pause_and_a_null_each_break_the_line():
     points = [(T0 + n * SECOND + (HOUR if n > 60 else 0), None if n == 20 else n) for n in range(100)]
-    (path,) = re.findall(r'tg-line tg-c0" d="([^"]*)"', str(Chart([Panel([Signal("x", points)])])))
-    assert path.count("M") == 3
+    (sent,) = re.findall('data-panel="([^"]*)"', str(Chart([Panel([Signal("x", points)])])))
+    (line,) = json.loads(html.unescape(sent))["signals"]
+    assert line["values"] == [*range(20), None, *range(21, 61), None, *range(61, 100), None]
+    assert line["times"][:2] == [0, 1000]
 
 
 def test_markup_stays_text():
@@ -43,26 +46,16 @@ def test_markup_stays_text():
     signals = [Signal(evil, [(T0, 1), (T0 + HOUR, 2)]), Signal(evil, [(T0, evil), (T0 + HOUR, evil)])]
     shades, markers = [Shade(T0, None, evil, url=evil)], [Marker(T0, evil)]
     lanes = [Lane(evil, shades, markers, evil)]
-    html = str(Chart([Panel(signals, [Threshold(1, evil)])], shades=shades, markers=markers, lanes=lanes))
-    assert "<img" not in html
-    assert "&lt;img src=x&gt;" in html
-
-
-@pytest.mark.parametrize(
-    "values", [[0], [5, 5], [1e-320, 0], [1e299, -1e299], [10**400, 1], [2**64, 2**64 + 1]]
-)
-def test_any_numbers_can_be_drawn(values):
-    html = str(Chart([Panel([Signal("x", [(T0 + n, value) for n, value in enumerate(values)])])]))
-    assert "tg-line" in html
-    assert not re.search(r"\b(nan|inf)\b", html)
+    page = str(Chart([Panel(signals, [Threshold(1, evil)], evil)], None, None, shades, markers, lanes))
+    assert "<img" not in page
+    assert "&lt;img src=x&gt;" in page
 
 
 def test_nothing_to_draw_is_said_in_words():
     assert "No values in this time." in str(Chart([Panel([Signal("x")])], T0, T0 + HOUR))
 
 
-def test_ticks_are_round():
-    assert [label for _, label in ValueAxis(412.7, 2028.5).ticks()] == ["500", "1000", "1500", "2000"]
-    assert [label for _, label in ValueAxis(0, 31_000).ticks()] == ["0", "10k", "20k", "30k"]
-    ticks = TimeAxis(T0 + MINUTE, T0 + 44 * MINUTE).ticks()
-    assert [label for _, label in ticks] == ["10:10", "10:20", "10:30", "10:40"]
+def test_points_that_were_thinned_have_no_gaps_of_that_making():
+    offsets = (0, 1, 2, 59)
+    points = [(T0 + n * MINUTE + at * SECOND + HOUR * (n > 9), at) for n in range(20) for at in offsets]
+    assert len(Signal("x", points, thinned_to=MINUTE).stretches()) == 2

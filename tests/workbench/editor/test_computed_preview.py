@@ -15,16 +15,16 @@ LATER = {"source": "between", "between_start": "2026-01-05T10:10", "between_end"
 
 
 def plots(preview):
-    return [json.loads(html.unescape(one)) for one in re.findall('data-plot="([^"]*)"', preview.html)]
+    return [json.loads(html.unescape(one)) for one in re.findall('data-panel="([^"]*)"', preview.html)]
 
 
 def test_the_window_is_full_when_the_time_asked_for_begins(past, preview):
     for when in range(0, 720, 60):
         past.volts({when: 12 if when < 540 else 6})
     assert "2026-01-05 10:10:00 r1" in preview(condition='mean_over(volts, "5m") < 10', **LATER)
-    (plot,) = plots(preview)
+    plot, _ = plots(preview)
     assert plot["limits"] == [10]
-    assert [value for value in plot["lines"][0][1] if value] == [9.6, 8.4]
+    assert [value for value in plot["signals"][0]["values"] if value] == [9.6, 8.4]
 
 
 def test_a_fleet_begins_with_its_quiet_devices_and_is_drawn_by_group(past, preview):
@@ -34,7 +34,7 @@ def test_a_fleet_begins_with_its_quiet_devices_and_is_drawn_by_group(past, previ
     words = preview(condition="fleet_count(volts < 11) >= 2", per="site", **LATER)
     assert "Would have fired 1 time" in words and "10:11:40 north" in words
     assert re.findall('option value="([^"]*)"', preview.html) == ["north"]
-    assert plots(preview)[0]["lines"][0][1][-2] == 2
+    assert plots(preview)[0]["signals"][0]["values"][-2] == 2
     assert "Would not have fired in 1 message" in preview(condition="fleet_count(volts < 11) < 2", **LATER)
     assert "fired 1 time" in preview(condition="fleet_count(volts < 11) >= 3") and plots(preview)
 
@@ -53,8 +53,8 @@ def test_a_computed_field_and_a_moving_limit(past, preview):
         condition='max_over(volts, "1s") > 2 * mean_over(volts, "3s")'
     )
     compared, field = plots(preview)
-    assert [line[1][line[0].index(4)] for line in compared["lines"]] == [4, 6]
-    assert field["lines"][0][1][-2] == 4
+    assert [one["values"][one["times"].index(4000)] for one in compared["signals"]] == [4, 6]
+    assert field["signals"][0]["values"][-2] == 4
 
 
 def test_the_computed_signal_in_a_browser(past, admin_page, live_server):
@@ -65,19 +65,19 @@ def test_the_computed_signal_in_a_browser(past, admin_page, live_server):
     page.goto(f"{live_server.url}{ADD}?topic=/m&field=volts")
     page.fill("#id_condition", 'mean_over(volts, "30s") < 10')
     expect(page.locator(".editor-firings")).to_contain_text("10:03:4")
-    expect(page.locator("tg-computed canvas")).to_be_visible()
+    expect(page.locator(".tg-plot canvas").first).to_be_visible()
     coloured = """canvas => {
         const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
         return data.filter((red, place) => place % 4 == 0 && data[place + 2] - red > 150).length;
     }"""
-    assert page.locator("tg-computed canvas").evaluate(coloured) > 300
+    assert page.locator(".tg-plot canvas").first.evaluate(coloured) > 300
 
-    plot = page.locator("tg-computed").bounding_box()
+    plot = page.locator(".tg-plot").first.bounding_box()
     page.mouse.move(plot["x"] + plot["width"] * 0.45, plot["y"] + 50)
     expect(page.locator(".tg-readout")).to_contain_text(re.compile(r'mean_over\(volts, "30s"\): [89]\.'))
     page.mouse.down()
     page.mouse.move(plot["x"] + plot["width"] * 0.6, plot["y"] + 50)
     page.mouse.up()
     expect(page.get_by_role("button", name="Zoom out")).to_be_visible()
-    expect(page.locator("tg-computed canvas")).to_be_visible()
+    expect(page.locator(".tg-plot canvas").first).to_be_visible()
     assert errors == []

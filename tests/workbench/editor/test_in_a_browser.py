@@ -33,7 +33,7 @@ def test_from_an_empty_system_to_why_another_moment_did_not_fire(system, page, s
 
     page.get_by_role("combobox", name="Field").click()
     page.get_by_role("option", name="/office.CO2").click()
-    expect(page.locator("#preview .tg-line")).to_be_attached()
+    expect(page.locator("#preview .tg-plot canvas")).to_be_attached()
     page.fill("#id_condition", "c02 > 1000")
     expect(page.get_by_text('Did you mean "co2"?')).to_be_visible()
     page.fill("#id_condition", "co2 > 1000")
@@ -80,7 +80,7 @@ def test_rows_files_zoom_and_a_refused_save(past, admin_page, live_server):
     page.mouse.down()
     page.mouse.move(plot["x"] + plot["width"] * 0.9, plot["y"] + 50)
     page.mouse.up()
-    expect(page.locator("figcaption")).to_contain_text("10:01:1")
+    expect(page.locator(".tg-caption")).to_contain_text("10:01:1")
     assert page.locator("#content img").count() == 0
 
     page.get_by_label("Preview on").select_option("file")

@@ -49,7 +49,7 @@ def test_an_unsaved_rule_is_drawn_on_history_and_nothing_is_stored_or_sent(past,
 
 def test_a_field_is_drawn_before_there_is_a_condition(past, preview):
     past.volts({0: 12, 10: 10})
-    assert "Write a condition" in preview(condition="") and "tg-line" in preview.html
+    assert "Write a condition" in preview(condition="") and "tg-canvas" in preview.html
     assert preview(condition="volts <") == ""
 
 
@@ -145,7 +145,7 @@ def test_each_limit_cuts_the_preview_short_and_says_so(past, preview, monkeypatc
     with monkeypatch.context() as patch:
         patch.setattr(previews, "MAX_MESSAGES", 20)
         words = preview(source="3650d")
-        assert "in 20 messages" in words and "It began at 2026-01-05 10:00:40 UTC" in words
+        assert "in 20 messages" in words and "It began at 2026-01-05 10:00:40" in words
     monkeypatch.setattr(budget, "MAX_SECONDS", 0)
     assert "Cut short. It stopped after 0 seconds" in preview()
     assert "It took more than 0 seconds" in preview(**on_file(CSV))

@@ -8,14 +8,16 @@ import pytest
 from django.http import QueryDict
 
 from data_collection.factories import factories
-from infrastructure.times import DAY, HOUR, SECOND, parse_time
+from infrastructure.times import DAY, HOUR, SECOND, parse_time, to_datetime
+from telemetry.history import recent
 from telemetry.history.compaction import compact
 from telemetry.history.models import Kind
+from telemetry.history.recent import STEP, STEPS
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch
-from workbench.pages import arrivals, field_chart
+from workbench.pages import tracks
 from workbench.pages.period import period_of
-from workbench.pages.rates import STEP, STEPS, rate_of
+from workbench.pages.rates import rate_of
 
 
 def lines(page):
@@ -57,17 +59,37 @@ def test_a_period_that_cannot_be_shown_says_why(query):
     assert period.mistake and period.start < period.end
 
 
-def test_a_chart_says_what_it_leaves_out(admin_client, send, monkeypatch):
-    monkeypatch.setattr(field_chart, "MAX_READ", 20)
-    send("/m", *({"device": f"r{number % 10}", "t": number} for number in range(30)))
-    page = admin_client.get("/admin/topic/?name=/m")
-    assert "The chart stops at" in page.text and "2 more devices" in page.text
+def test_a_chart_draws_devices_that_sent_the_field_and_says_what_it_leaves_out(admin_client, send):
+    send("/m", *({"device": f"a{number}", "other": 1} for number in range(10)))
+    send("/m", *({"device": f"r{number}", "t": number} for number in range(10)))
+    page = admin_client.get("/admin/topic/?name=/m&field=t")
+    assert lines(page) == {f"r{number}": [number] for number in range(8)} and "2 more devices" in page.text
+
+
+def test_a_long_period_keeps_its_peaks_its_brief_states_and_its_gaps(admin_client, send):
+    start, chance = 1_767_225_600, random.Random(1)
+    rows = [
+        {"device": "r1", "ts": start + n, "v": chance.random(), "mode": "ok", "on": True} for n in range(6000)
+    ]
+    rows[17] |= {"v": 50, "mode": "stuck", "on": False}
+    rows[4321] |= {"v": -50, "mode": "fault"}
+    send("/m", *rows[:2000], *rows[3000:])
+    address = f"/admin/topic/?name=/m&device=r1&from={start}&to={start + 6000}&field="
+    (signal,) = admin_client.get(address + "v").context["chart"].panels[0].signals
+    values = [value for stretch in signal.stretches() for _, value in stretch]
+    assert (min(values), max(values)) == (-50, 50) and len(values) < 2100
+    edges = [
+        (stretch[0][0] // SECOND - start, stretch[-1][0] // SECOND - start) for stretch in signal.stretches()
+    ]
+    assert edges == [(0, 1999), (3000, 5999)]
+    assert set(lines(admin_client.get(address + "mode"))["mode"]) == {"ok", "stuck", "fault"}
+    assert set(lines(admin_client.get(address + "on"))["on"]) == {"true", "false"}
 
 
 def test_a_device_that_fell_silent_on_a_busy_topic_still_shows_its_last_messages(
     admin_client, send, monkeypatch
 ):
-    monkeypatch.setattr(arrivals, "MAX_CHUNKS", 3)
+    monkeypatch.setattr(recent, "MAX_CHUNKS", 3)
     send("/m", {"device": "quiet", "t": 1})
     for number in range(5):
         send("/m", {"device": "busy", "t": number})
@@ -103,7 +125,25 @@ def test_a_devices_map_has_its_poses_its_reported_track_and_the_zones(admin_clie
     send("/gps", *({"device": "r1", "fix": {"lat": lat, "lng": lon}} for lat, lon in fixes))
     drawn = admin_client.get("/admin/device/?name=r1").context["map"]
     assert [zone["name"] for zone in drawn["zones"]] == ["yard"]
-    assert (len(drawn["dots"]), drawn["track"].count("L"), drawn["last"].lat) == (1, 1, 60.0005)
+    (one,) = drawn["tracks"]
+    assert (len(one["dots"]), len(one["points"].split()), one["track"].last.lat) == (1, 2, 60.0005)
+
+
+def test_an_event_lies_where_it_happened_however_thin_the_track(admin_client, send, monkeypatch):
+    monkeypatch.setattr(tracks, "MAX_PLACES", 10)
+    start = 1_767_225_600
+    send(
+        "/gps",
+        *(
+            {"device": "r1", "ts": start + n, "lat": 60 + n / 1e4, "lon": 10 + (n == 37) / 100}
+            for n in range(100)
+        ),
+    )
+    factories.EventFactory(device="r1", fired_datetime=to_datetime((start + 37) * SECOND + 5000))
+    (one,) = admin_client.get("/admin/device/?name=r1").context["map"]["tracks"]
+    spots = [tuple(map(float, spot.split(","))) for spot in one["points"].split()]
+    assert len(spots) <= 12 and [event["at"] for event in one["events"]] == [max(spots)]
+    assert one["track"].last.time == (start + 99) * SECOND
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,12 +1,15 @@
 // Keeps each [data-every] element fresh, by asking for its data-part of this page or for its data-source.
 const REST_FACTOR = 5; // it rests at least this many times as long as the server took
 const PATIENCE = 30000;
+const READING_TIME = 10000; // a pointer that has lain still for longer was only left there
+const MAX_HOLD = 300000; // after which so was a selection or an open form, as on a screen on a wall
 
 const failing = new Set();
 const turns = new WeakMap();
 const banner = Object.assign(document.createElement("div"), { className: "tg-stale", role: "alert" });
 const parts = [...document.querySelectorAll("[data-every]")];
 let isPressing = false;
+let movedAt = 0;
 
 function addressOf(part) {
   const url = new URL(part.dataset.source ?? location.pathname, location.href);
@@ -15,12 +18,14 @@ function addressOf(part) {
   return url;
 }
 
-// New content would swallow a click, a drag, a selection or a chart's read-out.
+// New content would swallow a click, a drag, a selection, a chart's read-out or a typed time.
 function isInUse(part) {
   const selection = getSelection();
   const isSelected = !selection.isCollapsed && selection.containsNode(part, true);
-  const isRead = matchMedia("(hover: hover)").matches && part.querySelector(".tg-timed:hover");
-  return isPressing || isSelected || isRead || part.dataset.paused === "true";
+  const idle = performance.now() - movedAt;
+  const isRead = idle < READING_TIME && part.querySelector(".tg-readout");
+  const isHeld = idle < MAX_HOLD && (isPressing || isSelected || part.querySelector(".tg-between[open]"));
+  return isRead || isHeld || part.dataset.paused === "true";
 }
 
 function replace(part, html) {
@@ -71,5 +76,8 @@ export const refreshAll = () => parts.filter((part) => part.dataset.paused !== "
 document.addEventListener("pointerdown", (event) => (isPressing = event.button === 0));
 for (const name of ["pointerup", "pointercancel", "pointermove"]) {
   document.addEventListener(name, (event) => (isPressing &&= event.buttons === 1));
+}
+for (const name of ["pointerdown", "pointermove", "wheel", "keydown"]) {
+  document.addEventListener(name, () => (movedAt = performance.now()), { passive: true });
 }
 parts.forEach(keepFresh);

@@ -1,79 +1,151 @@
-// The read-out under the pointer. Inside [data-zoom], a drag sends "chart:zoom" with {start, end}.
-// A click on anything but a link sends "chart:pick" with {at}. All three are ISO 8601 times.
+// Draws each <tg-chart> with uPlot: a plot for each panel, and one time axis below. Times are epoch milliseconds.
+const pageZone = document.querySelector("[data-zone]")?.dataset.zone ?? "UTC";
+const zoneClock = new Intl.DateTimeFormat("sv-SE", { timeZone: pageZone, dateStyle: "short", timeStyle: "medium" });
+
+// Such as "2026-01-05 10:00:00", in the zone that the page names.
+function localTime(time, withMilliseconds = false) {
+  return zoneClock.format(time) + (withMilliseconds ? new Date(time).toISOString().slice(19, 23) : "");
+}
+
 (() => {
-  const SHORTEST_DRAG = 8;
-  const cursor = Object.assign(document.createElement("div"), { className: "tg-cursor" });
-  const readout = Object.assign(document.createElement("div"), { className: "tg-readout" });
-  const signalsOf = new WeakMap();
-  let dragFrom = null;
+  const [SECOND, MINUTE, DAY] = [1000, 60000, 86400000];
+  const OVERHANG = 8; // of a canvas, above and below its plot, for the labels there
+  const MAX_TICKS = 6;
+  const MAX_DOTTED = 40;
+  const DASHES = [[], [6, 4], [2, 3], [8, 3, 2, 3]];
+  const NULL_EXPAND = 2; // uPlot's: a gap reaches over the times that only other lines have
+  const ROUND_STEPS = Array.from({ length: 60 }, (_, power) => [1, 2, 5].map((digit) => +`${digit}e${power - 30}`)).flat();
+  const dayName = new Intl.DateTimeFormat("en-US", { timeZone: pageZone, month: "short", day: "numeric" });
+  const hidden = new Set(); // lines, which stay so when their chart is fetched again
 
-  const iso = (time) => new Date(time).toISOString();
-
-  function timeAt(area, x) {
-    const { start, end } = area.closest(".tg-chart").dataset;
-    const box = area.getBoundingClientRect();
-    return +start + Math.min(1, Math.max(0, (x - box.left) / box.width)) * (end - start);
+  function timeLabel(time, step) {
+    const [day, clock] = localTime(time, true).split(" ");
+    if (step >= 28 * DAY) return day.slice(0, 7);
+    if (step >= DAY || (step >= MINUTE && clock.startsWith("00:00"))) return dayName.format(time);
+    return step >= MINUTE ? clock.slice(0, 5) : step >= SECOND ? clock.slice(0, 8) : clock.slice(3);
   }
 
-  // The last value at or before the time; in a gap, only one that is within reach.
-  function valueAt(points, time, reach) {
-    const before = points.findLast((point) => point[0] <= time);
-    const value = before?.[1] ?? points.find((point) => point[1] !== null && Math.abs(point[0] - time) <= reach)?.[1];
-    return typeof value === "number" ? +value.toPrecision(10) : value;
+  function valueLabel(value, step) {
+    const prefixes = [[1e15, null], [1e12, "T"], [1e9, "G"], [1e6, "M"], [1e3, "k"]];
+    const largest = prefixes.find(([unit]) => Math.abs(value) >= unit);
+    const [unit, prefix] = largest && step >= Math.max(1e3, largest[0] / 100) ? largest : [1, ""];
+    return prefix === null ? (+value.toPrecision(15)).toExponential() : +(value / unit).toPrecision(15) + prefix;
   }
 
-  function show(event) {
-    const area = event.target.closest?.(".tg-timed");
-    if (!area) {
-      cursor.remove();
-      readout.remove();
-      return;
-    }
-    const chart = area.closest(".tg-chart");
-    if (!signalsOf.has(chart)) signalsOf.set(chart, JSON.parse(chart.dataset.readout));
-    const time = timeAt(area, event.clientX);
-    const span = chart.dataset.end - chart.dataset.start;
-    const lines = [iso(time).slice(0, span < 60000 ? 23 : 19).replace("T", " ")];
-    for (const [name, points] of signalsOf.get(chart)) {
-      const value = valueAt(points, time, span / 100);
-      if (value !== undefined) lines.push(`${name}: ${value}`);
-    }
-    if (event.target.dataset.label) lines.push(event.target.dataset.label);
-    readout.textContent = lines.join("\n");
-    if (cursor.parentNode !== chart) chart.append(cursor, readout);
-
-    const box = chart.getBoundingClientRect();
-    const x = event.clientX - box.left;
-    const from = dragFrom?.chart === chart ? dragFrom.x - box.left : x;
-    cursor.style.left = `${Math.min(x, from)}px`;
-    cursor.style.width = `${Math.abs(x - from)}px`;
-    readout.style.left = `${Math.max(0, x > box.width / 2 ? x - readout.offsetWidth - 12 : x + 12)}px`;
-    readout.style.top = `${Math.max(0, event.clientY - box.top - readout.offsetHeight - 8)}px`;
+  // In characters. All of a chart's plots leave the same room, so that their times line up.
+  function longestLabel([low, high]) {
+    const step = 10 ** Math.floor(Math.log10((high - low) / MAX_TICKS));
+    const counts = [Math.ceil(low / step), Math.floor(high / step)].flatMap((count) => [count - 1, count, count + 1]);
+    return Math.max(...counts.map((count) => valueLabel(count * step, step).length));
   }
 
-  const send = (chart, name, detail) => chart.dispatchEvent(new CustomEvent(name, { bubbles: true, detail }));
-  let dragged = false;
+  // uPlot needs rising times, and two readings may share one.
+  function columnsOf({ times, values }, start) {
+    let last = -Infinity;
+    return [times.map((time) => (last = Math.max(start + time, last + 0.001))), values.map((value) => (typeof value === "number" ? value : null))];
+  }
 
-  document.addEventListener("pointermove", show);
-  document.addEventListener("pointerdown", (event) => {
-    const area = event.target.closest?.("[data-zoom] .tg-timed");
-    dragFrom = area && { area, chart: area.closest(".tg-chart"), x: event.clientX };
-    dragged = false;
-    show(event);
-  });
-  document.addEventListener("pointercancel", () => (dragFrom = null));
-  document.addEventListener("pointerup", (event) => {
-    dragged = dragFrom && Math.abs(event.clientX - dragFrom.x) >= SHORTEST_DRAG;
-    if (dragged) {
-      const [start, end] = [dragFrom.x, event.clientX].sort((a, b) => a - b).map((x) => iso(timeAt(dragFrom.area, x)));
-      send(dragFrom.chart, "chart:zoom", { start, end });
+  // Where there are too many points to mark, one with no neighbour would not show at all.
+  function dotted({ data }, series) {
+    const known = [...data[series].entries()].filter(([, value]) => value !== undefined);
+    const isFew = known.filter(([, value]) => value !== null).length <= MAX_DOTTED;
+    const isAlone = (place) => known[place - 1]?.[1] == null && known[place + 1]?.[1] == null;
+    return known.filter(([, value], place) => value !== null && (isFew || isAlone(place))).map(([place]) => place);
+  }
+
+  class Chart extends HTMLElement {
+    #plots = new Map(); // by the element that each fills
+    #resized = new ResizeObserver(() => this.#plots.forEach((plot, box) => plot.setSize({ width: box.clientWidth, height: box.clientHeight })));
+
+    connectedCallback() {
+      this.view = this.span = [+this.dataset.start, +this.dataset.end];
+      this.panels = [...this.querySelectorAll("[data-panel]")].map((element) => ({ element, title: element.dataset.title, ...JSON.parse(element.dataset.panel) }));
+      this.draw();
     }
-    dragFrom = null;
-  });
-  document.addEventListener("dragstart", (event) => event.target.closest?.(".tg-timed") && event.preventDefault());
-  document.addEventListener("click", (event) => {
-    const area = event.target.closest?.(".tg-timed");
-    if (area && dragged) event.preventDefault();
-    else if (area && !event.target.href) send(area, "chart:pick", { at: iso(timeAt(area, event.clientX)) });
-  });
+
+    disconnectedCallback() {
+      this.#resized.disconnect();
+      this.#plots.forEach((plot) => plot.destroy());
+      this.#plots.clear();
+    }
+
+    isShown = (panel, name) => !hidden.has(`${panel.title}\n${name}`);
+
+    toggle(button) {
+      const key = `${button.closest("[data-panel]").dataset.title}\n${button.dataset.line}`;
+      if (!hidden.delete(key)) hidden.add(key);
+      this.draw();
+    }
+
+    // Shows another stretch of what it has, until finer data comes.
+    show([min, max]) {
+      const [start, end] = this.span;
+      this.view = [min, max];
+      this.style.setProperty("--shift", `${(100 * (start - min)) / (max - min)}%`);
+      this.style.setProperty("--stretch", `${(100 * (end - start)) / (max - min)}%`);
+      this.#plots.forEach((plot) => plot.setScale("x", { min, max }));
+    }
+
+    draw() {
+      this.disconnectedCallback();
+      const style = getComputedStyle(this);
+      const [ink, faint, grid] = ["strong", "soft", "grid"].map((name) => style.getPropertyValue(`--tg-${name}`));
+      const parts = plotParts({ ink, faint, grid, font: style.fontFamily });
+      const drawn = this.panels.filter(({ element }) => element.querySelector(".tg-canvas")).map((panel) => this.#lines(panel, parts));
+      const gutter = Math.ceil(Math.max(0, ...drawn.map(({ range }) => 10 + 7 * longestLabel(range))));
+      this.style.setProperty("--gutter", `${gutter}px`);
+
+      for (const { panel, lines, range, series } of drawn) {
+        const values = (u, splits, axis, space, step) => splits.map((value) => valueLabel(value, step));
+        const space = (u, axis, min, max, height) => Math.max(22, height / MAX_TICKS);
+        const options = {
+          padding: [OVERHANG, 0, OVERHANG, 0],
+          axes: [parts.axis({ size: 0, space: 80, values: () => [] }), parts.axis({ size: gutter, incrs: ROUND_STEPS, space, values })],
+          series: [{}, ...series],
+          hooks: { draw: panel.limits.map((limit, place) => parts.limitLine(limit, place % 2 ? [2, 2] : undefined)) },
+        };
+        const tables = lines.map((line) => columnsOf(line, this.span[0]));
+        this.#mount(panel.element.querySelector(".tg-canvas"), options, range, uPlot.join(tables, tables.map(() => [0, NULL_EXPAND])));
+      }
+
+      const isInside = (u, time) => Math.abs(u.valToPos(time, "x") - u.width / 2) < u.width / 2 - 26;
+      const filter = (u, splits) => splits.map((time) => (isInside(u, time) ? time : null));
+      const values = (u, splits, axis, space, step) => splits.map((time) => (time === null ? null : timeLabel(time, step)));
+      const axes = [parts.axis({ size: 19, space: 80, grid: { show: false }, filter, values }), { show: false }];
+      this.#mount(this.querySelector(".tg-time-axis"), { padding: [0, 0, 0, 0], axes, series: [{}, {}] }, [0, 1], [this.span, [null, null]]);
+    }
+
+    #lines(panel, { withLimit }) {
+      const lines = panel.signals.filter((signal) => signal.isLine);
+      const series = [...panel.element.querySelectorAll("[data-line]")].map((key, place) => {
+        const [stroke, show] = [getComputedStyle(key).getPropertyValue("--tone"), this.isShown(panel, key.dataset.line)];
+        const dash = DASHES[lines[place].dash].map((length) => length * devicePixelRatio);
+        key.setAttribute("aria-pressed", show);
+        return { stroke, show, dash, width: 1.5, points: { show: false, size: 5, fill: stroke, filter: dotted } };
+      });
+      const numbers = lines.flatMap((line, place) => (series[place].show ? line.values : [])).filter((value) => typeof value === "number");
+      const extreme = (pick) => (numbers.length ? numbers.reduce((a, b) => pick(a, b)) : null);
+      const fitted = withLimit([...panel.limits, panel.low, panel.high], 0.06)(null, extreme(Math.min), extreme(Math.max));
+      return { panel, lines, series, range: [panel.low ?? fitted[0], panel.high ?? fitted[1]] };
+    }
+
+    #mount(box, options, range, data) {
+      const shared = {
+        width: box.clientWidth,
+        height: box.clientHeight,
+        ms: 1,
+        tzDate: (time) => uPlot.tzDate(new Date(time), pageZone),
+        legend: { show: false },
+        cursor: { show: false },
+        scales: { x: { range: () => this.view }, y: { range: () => range } },
+      };
+      this.#plots.set(box, new uPlot({ ...shared, ...options }, data, box));
+      this.#resized.observe(box);
+    }
+  }
+
+  customElements.define("tg-chart", Chart);
+  const redraw = () => document.querySelectorAll("tg-chart").forEach((chart) => chart.draw());
+  new MutationObserver(redraw).observe(document.documentElement, { attributeFilter: ["class"] }); // light or dark
+  document.fonts.addEventListener("loadingdone", redraw);
 })();

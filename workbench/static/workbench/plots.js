@@ -18,11 +18,12 @@ function plotParts({ ink, faint, grid, font }) {
       ...more,
     });
 
-  // The limit is always in view, so that the distance to it shows.
+  // The limit, or a list of them, is always in view, so that the distance to it shows.
   const withLimit = (limit, margin) => (u, low, high) => {
-    const all = [low, high, limit].filter((value) => value != null);
+    const all = [low, high, limit].flat().filter((value) => value != null);
     [low, high] = all.length ? [Math.min(...all), Math.max(...all)] : [0, 1];
-    const pad = (high - low || Math.abs(high) || 1) * margin;
+    const isFlat = high - low <= Math.max(Math.abs(high) * 1e-12, 1e-15);
+    const pad = (isFlat ? (Math.abs(high) > 1e-12 ? Math.abs(high) : 1) : high - low) * margin;
     return [low - pad, high + pad];
   };
 

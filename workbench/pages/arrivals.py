@@ -1,4 +1,0 @@
-from telemetry.history.reading import sender
-from telemetry.history.recent import arrivals
-
-__all__ = ["arrivals", "sender"]

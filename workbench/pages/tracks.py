@@ -1,0 +1,137 @@
+"""Where devices were in a period, from their messages and their poses, for a map."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from data_collection.models import Event, Pose
+from infrastructure.times import from_datetime, to_datetime
+from streams.models import Stream
+from telemetry.cache.latest import latest_of
+from telemetry.fields import read_field
+from telemetry.messages import Payload
+from telemetry.models import LastValues, Topic
+from telemetry.values import as_number
+from workbench.pages.field_chart import MAX_DEVICES
+from workbench.pages.fields import field_rows
+from workbench.pages.period import Period
+from workbench.pages.pose_map import Position, Track, map_of, stored_zones
+from workbench.pages.timeline import marks, timeline_of
+
+MAX_PLACES = 2_000  # of all tracks together, besides those of events; and of poses
+MAX_ON_MAP = 200  # devices. Those past MAX_DEVICES have their last place, and no track.
+MAX_TOPICS_SEARCHED = 30
+SEEING_MAPS = ("data_collection.view_pose", "telemetry.view_zone")
+_LONGITUDES = {"lat": ("lon", "lng", "long"), "latitude": ("longitude",)}
+
+Source = tuple[str, tuple[str, str]]  # a topic, and its fields for latitude and longitude
+
+
+def position_fields(paths: Sequence[str]) -> tuple[str, str] | None:
+    """A latitude with a longitude beside it, such as `gps.lat` and `gps.lon`."""
+    spelled = {path.lower(): path for path in paths}
+    for lower, path in spelled.items():
+        parent, dot, name = lower.rpartition(".")
+        for partner in _LONGITUDES.get(name, ()):
+            if longitude := spelled.get(parent + dot + partner):
+                return path, longitude
+    return None
+
+
+def place_in(payload: Payload, fields: tuple[str, str], time: int) -> Position | None:
+    lat, lon = (as_number(read_field(payload, field)) for field in fields)
+    is_place = type(lat) in (int, float) and type(lon) in (int, float) and _is_fix(lat, lon)
+    return Position(time, lat, lon) if is_place else None
+
+
+def _is_fix(lat: Any, lon: Any) -> Any:
+    """For numbers or columns. Receivers say 0, 0 until they have a fix."""
+    return (abs(lat) <= 90) & (abs(lon) <= 360) & ((lat != 0) | (lon != 0))
+
+
+def map_for(
+    devices: Sequence[str] | None, period: Period, colours: dict[str, int], with_events: bool = True
+) -> dict[str, Any] | None:
+    """None if no device has a place. Those that have `colours` in the page's charts get tracks first."""
+    names = list(dict.fromkeys([*colours, *(devices_heard() if devices is None else devices)]))[:MAX_ON_MAP]
+    sources, last_places = _reported(names)
+    poses = _poses(names, period)
+    placed = [name for name in names if name in sources or name in poses]
+    followed = placed[:MAX_DEVICES]
+    events = timeline_of(Event.objects.filter(device__in=followed), period).events if with_events else []
+    colours, tracks = dict(colours), []
+    for name in placed:
+        last = last_places.get(name)
+        line = [last] if last and last.time <= period.end else []
+        if name not in followed:
+            tracks.append(Track(name, None, line, poses.get(name, [])[-1:]))
+            continue
+        shades, markers = marks((event for event in events if event.device == name), len(followed) > 1)
+        moments = [at for one in shades for at in (one.start, one.end) if at] + [one.at for one in markers]
+        if name in sources:
+            line = _line(sources[name], name, period, moments, MAX_PLACES // len(followed)) or line
+        colour = colours.setdefault(name, len(colours))
+        tracks.append(Track(name, colour, line, poses.get(name, []), shades, markers))
+    tracks = [track for track in tracks if track.line or track.poses]
+    return map_of(stored_zones(), tracks) if tracks else None
+
+
+def devices_heard() -> Iterable[str]:
+    names = LastValues.objects.exclude(device="").order_by("device").values_list("device", flat=True)
+    return names.distinct()[:MAX_ON_MAP]
+
+
+def _reported(names: list[str]) -> tuple[dict[str, Source], dict[str, Position]]:
+    """For each device, the first topic on which it gives its place, and where it last said that it was."""
+    heard = defaultdict(list)
+    # Naming the topics lets the database use its index on topic and device.
+    rows = LastValues.objects.filter(device__in=names, topic__in=Topic.objects.values("name"))
+    for topic, name in rows.values_list("topic", "device"):
+        heard[topic].append(name)
+    derived = set(Stream.objects.values_list("target", flat=True))
+    sources: dict[str, Source] = {}
+    places = {}
+    for topic in sorted(heard, key=lambda topic: (topic in derived, topic))[:MAX_TOPICS_SEARCHED]:
+        for last in latest_of(topic, [name for name in heard[topic] if name not in sources]):
+            paths = [row.path for row in field_rows({}, [], last.values)]
+            if last.device and (fields := position_fields(paths)):
+                sources[last.device] = topic, fields
+                if place := place_in(last.values, fields, last.time):
+                    places[last.device] = place
+    return sources, places
+
+
+def _poses(names: list[str], period: Period) -> dict[str, list[Position]]:
+    """The newest of the period, oldest first. A device that is alone has at least its last before."""
+    columns = ("entity", "timestamp", "lat", "lon", "heading")
+    earlier = Pose.objects.filter(entity__in=names, timestamp__lte=to_datetime(period.end))
+    earlier = earlier.order_by("-timestamp")
+    rows = list(earlier.filter(timestamp__gte=to_datetime(period.start)).values_list(*columns)[:MAX_PLACES])
+    if not rows and len(names) == 1:
+        rows = list(earlier.values_list(*columns)[:1])
+    poses = defaultdict(list)
+    for name, at, *place in reversed(rows):
+        poses[name].append(Position(from_datetime(at), *place))
+    return poses
+
+
+def _line(source: Source, device: str, period: Period, moments: list[int], most: int) -> list[Position]:
+    """Thinned evenly to `most` places, but with the very ones at which it was at those moments."""
+    import polars as pl  # only where it is used
+
+    from telemetry.history.columns import column, scan
+
+    topic, fields = source
+    kept: list[pl.DataFrame] = []
+    count, stride = 0, 1
+    for frame in scan(topic, fields, period.start, period.end + 1, [device]):
+        places = frame.select("time", lat=column(fields[0]), lon=column(fields[1]))
+        places = places.filter(_is_fix(pl.col("lat"), pl.col("lon"))).sort("time")
+        reached = places["time"].search_sorted(pl.Series(moments, dtype=pl.Int64), side="right")
+        needed = [count + past - 1 for past in (*reached, len(places))]
+        kept.append(places.with_row_index(offset=count).with_columns(is_needed=pl.col("index").is_in(needed)))
+        count += len(places)
+        while count > most * stride:
+            stride *= 2
+        kept = [pl.concat(kept).filter(pl.col("is_needed") | (pl.col("index") % stride == 0))]
+    return [Position(*row) for places in kept for row in places.select("time", "lat", "lon").iter_rows()]
