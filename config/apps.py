@@ -3,6 +3,7 @@
 TIDEGATE_APPS = [
     "tidegate",
     "workbench",
+    "workbench.boards",
     "workbench.changes",
     "workbench.verify",
     "cacher",

@@ -7,7 +7,8 @@ from django.db.models import Q, QuerySet
 from django.urls import reverse
 
 from data_collection.models import Event
-from infrastructure.times import from_datetime, to_datetime
+from infrastructure.admin.links import page_url
+from infrastructure.times import from_datetime, to_datetime, to_iso
 from workbench.charts import Chart, Lane, Marker, Panel, Shade, Signal
 from workbench.explain.parts import truth
 from workbench.explain.replaying import Trace
@@ -44,6 +45,13 @@ def chart_of(trace: Trace, recorded: QuerySet[Event], mark: str) -> Chart:
         lanes=[lane for lane in lanes if lane.shades],
         height=height_of(panels),
     )
+
+
+def charts_url(trace: Trace) -> str:
+    """The same fields and time on the Charts page, where one can zoom, pan and compare."""
+    fields = {f"chart{number}": ref for number, ref in enumerate(trace.readings.sources.values(), 1)}
+    period = {"from": to_iso(trace.place.start), "to": to_iso(trace.place.end)}
+    return page_url("charts-page", **fields, device=trace.device, **period) if fields else ""
 
 
 def _recorded(events: QuerySet[Event], start: int, end: int) -> list[Shade]:

@@ -15,7 +15,7 @@ from infrastructure.value_text import value_text
 from workbench.admin_pages import admin_page, render_page
 from workbench.explain import event_page
 from workbench.explain.answer import Answer, explain
-from workbench.explain.charting import chart_of
+from workbench.explain.charting import chart_of, charts_url
 from workbench.explain.circumstances import devices_of
 from workbench.explain.conditions import step_at
 from workbench.explain.findings import Reason
@@ -80,6 +80,7 @@ def _answer_context(answer: Answer) -> dict[str, Any]:
             "evaluated": step and wording.moment(step.time, answer.at),
             "words": wording.as_html(wording.rule_in_words(trace.rule)),
             "chart": str(chart_of(trace, recorded, "the moment asked about")),
+            "charts_url": charts_url(trace),
         }
     return context
 
@@ -139,6 +140,7 @@ def replay_event(request: HttpRequest, pk: int) -> HttpResponse:
                 "chart": str(chart_of(trace, event_page.events_like(event), "fired"))
                 if trace.messages
                 else "",
+                "charts_url": charts_url(trace),
                 "stopped_by": trace.stopped_by,
             }
     except (BusyError, InputError) as refusal:

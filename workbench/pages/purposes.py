@@ -2,6 +2,7 @@
 
 PURPOSES = {
     "access.token": "A token lets a device publish, or a program use the API.",
+    "boards.board": "A board is a saved set of charts, with open events and a map. The Charts page saves one.",
     "changes.rulechange": "Each change to a rule is listed here, with who made it.",
     "data_collection.conditionvariable": "A variable gives a topic's field a name that a condition can use.",
     "data_collection.event": "An event is recorded when a trigger fires.",

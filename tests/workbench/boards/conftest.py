@@ -1,0 +1,1 @@
+from tests.workbench.pages.conftest import send  # noqa: F401
