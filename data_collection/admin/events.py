@@ -99,7 +99,7 @@ _BY_HAND = ["event_type", "device", "start_datetime", "fired_datetime", "end_dat
 _FROM_TRIGGER = [
     *("event_type", "device", "state", moment_of("start_datetime", "start"), _fired),
     *(moment_of("end_datetime", "end"), moment_of("received_datetime", "arrived")),
-    *("late", "rule", "values", "metadata", "origin"),
+    *("end_reason", "late", "rule", "values", "metadata", "origin"),
 ]
 
 

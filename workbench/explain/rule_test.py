@@ -14,7 +14,7 @@ from infrastructure.errors import InputError
 from infrastructure.times import MICROSECOND, format_duration, to_iso
 from telemetry.fields import ABSENT, path_steps, read_field
 from telemetry.messages import Message
-from telemetry.models import Zone
+from telemetry.models import Schedule, Zone
 from telemetry.reading.names import time_rank
 from telemetry.topic_names import pulsar_name
 from workbench.backtest.inputs import uses
@@ -176,6 +176,12 @@ def _rules(trace: Trace) -> dict[str, Any]:
             )
             for topic in around.topics
             if topic.device_field or topic.time_field or topic.max_delay or topic.formulas
+        },
+        "schedules": {
+            one.name: {"timezone": one.timezone, "times": one.times}
+            for one in Schedule.objects.filter(
+                name__in=[name for rule in (*around.triggers, trace.rule) for name in rule.schedules]
+            )
         },
         "zones": dict(zones) if reads_zones else {},
         "devices": {

@@ -145,6 +145,7 @@ def rule_in_words(rule: TriggerRule) -> str:
         ending = _clause(rule.clear) if rule.clear else _clause(rule.condition) and "that is no longer so"
         ending += f", for {length(rule.clear_hold)}" if ending and rule.clear_hold else ""
         words += f" Ends when {ending or f'{subject} {lasting}'}."
+    words += "".join(f" Rises to {level} when `{one.text}`." for level, one in reversed(rule.levels))
     words += _windows_in_words(rule) + _fleet_in_words(rule)
     return words + (f" Ignores values older than {length(rule.max_age)}." if rule.max_age else "")
 
