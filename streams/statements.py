@@ -5,8 +5,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 
 from infrastructure.errors import InputError, suggestion
-from infrastructure.times import HOUR, MINUTE, SECOND, format_duration
-from streams.language.spelling import quote, spell
+from streams.language.spelling import go_duration, quote, spell
 from streams.language.syntax import CreateStream, DropStream, Measurement, ShowStreams
 from streams.measurements import measurement_name
 from streams.models import Stream
@@ -68,7 +67,7 @@ def _full_name(measurement: Measurement, database: str, retention: str) -> str:
 
 
 def _described(rule: StreamRule) -> list[str]:
-    interval = _go_duration(rule.interval) + (f",{_go_duration(rule.offset)}" if rule.offset else "")
+    interval = go_duration(rule.interval) + (f",{go_duration(rule.offset)}" if rule.offset else "")
     interval += f" tz('{rule.timezone}')" if rule.timezone else ""
     return [
         *measurement_name(rule.target),
@@ -77,7 +76,7 @@ def _described(rule: StreamRule) -> list[str]:
         ",".join(["*"] * rule.all_tags + list(rule.keys)),
         ",".join(["*"] * rule.all_fields + list(map(_call, rule.columns))),
         interval,
-        "" if rule.delay is None else _go_duration(rule.delay),
+        "" if rule.delay is None else go_duration(rule.delay),
         spell(rule.condition) if rule.condition else "",
     ]
 
@@ -86,12 +85,3 @@ def _call(column: Column) -> str:
     arguments = column.field if column.argument is None else f"{column.field}, {column.argument}"
     call = f"{column.function}({arguments})" if column.function else column.field
     return call if call == column.name else f"{call} AS {column.name}"
-
-
-def _go_duration(length: int) -> str:
-    """As InfluxDB and openGemini show one: 500ms, 20s, 1m0s, 24h0m0s."""
-    if length < SECOND:
-        return format_duration(length)
-    hours, minutes = length // HOUR, length % HOUR // MINUTE
-    seconds = f"{length % MINUTE / SECOND:.9f}".rstrip("0").rstrip(".")
-    return f"{hours}h" * bool(hours) + f"{minutes}m" * bool(hours or minutes) + f"{seconds}s"

@@ -1,5 +1,9 @@
-"""Topics as InfluxDB's clients see them: `/db/cpu` and `/db/rp/cpu` are measurements in a database."""
+"""Topics as InfluxDB's clients see them: `/db/cpu` and `/db/rp/cpu` are measurements in a database.
 
+The second is listed as `rp/cpu`, since clients select a listed name with no retention policy.
+"""
+
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,8 +12,9 @@ from streams.influx.models import Database
 from streams.language.patterns import matcher
 from streams.language.syntax import DEFAULT_RETENTION, Measurement, Regex
 from streams.measurements import measurement_name
+from streams.models import Stream
 from telemetry.models import Topic
-from telemetry.topic_names import is_reserved, topic_name
+from telemetry.topic_names import EVENTS_TOPIC, is_reserved, topic_name
 
 MAX_DATABASES = 1_000
 
@@ -24,6 +29,14 @@ class _Place(NamedTuple):
     retention: str
     measurement: str
     topic: str
+
+    @property
+    def listed(self) -> str:
+        return (
+            self.measurement
+            if self.retention == DEFAULT_RETENTION
+            else f"{self.retention}/{self.measurement}"
+        )
 
 
 def topic_prefix(database: str, retention: str = "") -> str:
@@ -50,13 +63,24 @@ def create_database(name: str) -> None:
 
 def database_names() -> list[str]:
     created = Database.objects.values_list("name", flat=True)
-    return sorted({*created, *(place.database for place in _places() if place.database)})
+    return sorted({*created, *(place.database for place in _places())})
 
 
-def retention_policies(database: str) -> list[str]:
-    _check_exists(database)
-    others = {place.retention for place in _places() if place.database == database} - {DEFAULT_RETENTION}
-    return [DEFAULT_RETENTION, *sorted(others)]
+def retention_policies(database: str) -> dict[str, int | None]:
+    """Each with the shortest time for which one of its topics keeps messages. None is for ever."""
+    if database:
+        _check_exists(database)
+    derived = {EVENTS_TOPIC, *Stream.objects.values_list("target", flat=True)}  # these never expire
+    lengths: dict[str, list[int | None]] = defaultdict(list)
+    for topic in Topic.objects.only("name", "retention"):
+        if database in ("", (place := _place(topic.name)).database):
+            policy = place.retention if database else DEFAULT_RETENTION
+            lengths[policy].append(None if topic.name in derived else topic.kept_for)
+    default = lengths.pop(DEFAULT_RETENTION, [Topic().kept_for])
+    return {
+        policy: min((length for length in its if length is not None), default=None)
+        for policy, its in [(DEFAULT_RETENTION, default), *sorted(lengths.items())]
+    }
 
 
 def selected_sources(measurements: Sequence[Measurement], database: str, retention: str) -> list[Source]:
@@ -67,9 +91,11 @@ def selected_sources(measurements: Sequence[Measurement], database: str, retenti
             sources.update(_matching(measurement, database, retention or DEFAULT_RETENTION))
             continue
         topic = measurement.topic(database, retention)
-        if not measurement.is_topic and not Topic.objects.filter(name=topic).exists():
-            _check_exists(measurement.database or database)
-        sources.add(Source(measurement.name, topic))
+        if measurement.is_topic or Topic.objects.filter(name=topic).exists():
+            sources.add(Source(measurement.name, topic))
+        else:
+            found = _matching(measurement, database, retention or DEFAULT_RETENTION)
+            sources.update(found or [Source(measurement.name, topic)])
     return sorted(sources)
 
 
@@ -97,14 +123,14 @@ def _matching(measurement: Measurement, database: str, retention: str) -> list[S
     if not database:
         return [Source(place.topic, place.topic) for place in _places() if matches(place.topic)]
     _check_exists(database)
-    places = [place for place in _places() if place.database == database]
-    found = [
-        Source(place.measurement, place.topic)
-        for place in places
-        if retention in ("", place.retention) and matches(place.measurement)
-    ]
-    if not found and isinstance(name, str):  # a measurement may itself have a slash in its name
-        return [Source(name, place.topic) for place in places if place.topic == measurement.topic(database)]
+    # As in InfluxDB, a name or pattern with no slash stays within the policy.
+    by_path = "/" in name.pattern or not retention if isinstance(name, Regex) else "/" in name
+    found = []
+    for place in _places():
+        if place.database == database and by_path and matches(place.listed):
+            found.append(Source(place.listed, place.topic))
+        elif place.database == database and retention in ("", place.retention) and matches(place.measurement):
+            found.append(Source(place.measurement if retention or not by_path else place.listed, place.topic))
     return found
 
 
@@ -117,4 +143,10 @@ def _check_exists(database: str) -> None:
 
 
 def _places() -> list[_Place]:
-    return [_Place(*measurement_name(topic), topic) for topic in Topic.objects.values_list("name", flat=True)]
+    return list(map(_place, Topic.objects.values_list("name", flat=True)))
+
+
+def _place(topic: str) -> _Place:
+    """A topic of one level is in the database of that name, and keeps its slash."""
+    database, retention, measurement = measurement_name(topic)
+    return _Place(database or topic[1:], retention or DEFAULT_RETENTION, measurement, topic)

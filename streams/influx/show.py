@@ -10,15 +10,18 @@ from streams.influx.results import Allowance, Table, table
 from streams.influx.schema import Schema
 from streams.language.conditions import compile_condition
 from streams.language.patterns import matcher
+from streams.language.spelling import go_duration
 from streams.language.syntax import (
     DEFAULT_RETENTION,
     Regex,
     ShowFieldKeys,
     ShowMeasurements,
     ShowSchema,
+    ShowSeries,
     ShowTagValues,
 )
 from streams.language.time_range import split_time
+from telemetry.line_protocol.writing import to_line
 
 
 def show_databases() -> list[Table]:
@@ -26,8 +29,10 @@ def show_databases() -> list[Table]:
 
 
 def show_retention_policies(database: str) -> list[Table]:
-    """A policy is only a part of topics' names. It has no duration, since each topic has its own."""
-    rows = [[name, "0s", "168h0m0s", 1, name == DEFAULT_RETENTION] for name in retention_policies(database)]
+    rows = [
+        [name, go_duration(length) if length else "0s", "168h0m0s", 1, name == DEFAULT_RETENTION]
+        for name, length in retention_policies(database).items()
+    ]
     return [{"columns": ["name", "duration", "shardGroupDuration", "replicaN", "default"], "values": rows}]
 
 
@@ -35,7 +40,8 @@ def show_schema(show: ShowSchema, database: str, now: int, allowance: Allowance)
     asked = split_time(show.condition, now)
     passes = compile_condition(asked.condition) if asked.condition else None
     bounded = asked.start is not None or asked.end is not None
-    tables, names = [], []
+    tables = []
+    names: list[tuple[str]] = []
     for name, sources in groupby(shown_sources(show.sources, show.database or database), attrgetter("name")):
         allowance.check_time()
         schemas = [Schema(source.topic) for source in sources]
@@ -50,9 +56,13 @@ def show_schema(show: ShowSchema, database: str, now: int, allowance: Allowance)
         if isinstance(show, ShowMeasurements):
             if show.condition is None or next(tag_sets, None) is not None:
                 names.append((name,))
+        elif isinstance(show, ShowSeries):
+            names += ((to_line(name, tags, {}, 0).removesuffix("  0"),) for tags in tag_sets)
         else:
             columns, rows = _described(show, schemas, tag_sets)
             tables += table(name, columns, _page(show, rows, allowance))
+    if isinstance(show, ShowSeries):
+        return [{"columns": ["key"], "values": rows}] if (rows := _page(show, names, allowance)) else []
     return tables or table("measurements", ["name"], _page(show, names, allowance))
 
 

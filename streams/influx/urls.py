@@ -4,5 +4,6 @@ from streams.influx import views
 
 urlpatterns = [
     path("ping", views.ping, name="influx-ping"),
+    path("health", views.health, name="influx-health"),
     path("query", views.query, name="influx-query"),
 ]

@@ -1,4 +1,4 @@
-"""InfluxDB 1.x's /query and /ping."""
+"""InfluxDB 1.x's /query, /ping and /health."""
 
 import time
 from collections.abc import Sequence
@@ -37,6 +37,13 @@ def ping(request: HttpRequest) -> HttpResponse:
     if request.GET.get("verbose", "false") not in ("false", "0"):
         return answer(200, orjson.dumps({"version": VERSION}))
     return answer(204)
+
+
+@csrf_exempt
+def health(request: HttpRequest) -> HttpResponse:
+    """As /ping, for the clients that ask here."""
+    state = {"name": "influxdb", "message": "ready for queries and writes", "status": "pass", "checks": []}
+    return answer(200, orjson.dumps(state | {"version": VERSION}))
 
 
 @csrf_exempt

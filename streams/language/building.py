@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 from zoneinfo import available_timezones
 
@@ -20,6 +21,7 @@ from streams.language.syntax import Call, Constant, Duration, Expression, Name, 
 MAX_DEPTH = 50
 
 _DURATION_PART = re.compile(r"([0-9]+)([^0-9]+)")
+_timezones = cache(available_timezones)  # each call walks the zones' folder
 _ESCAPES = {"n": "\n", "\\": "\\", '"': '"', "'": "'"}
 
 
@@ -175,9 +177,18 @@ class _ClauseRules(_ExpressionRules):
         if len(parts) == 4:  # db..cpu
             names.insert(1, "")
         database, retention, name = ["", "", *names][-3:]
-        if isinstance(name, str) and name.startswith("/") and len(parts) > 1:
-            raise at.error("a name that starts with a slash is a whole topic, and takes no database")
+        if isinstance(name, str) and name.startswith("/"):
+            if database:
+                raise at.error("a name that starts with a slash is a whole topic, and takes no database")
+            retention = ""  # Grafana puts its chosen policy before any name
         return syntax.Measurement(name, database, retention, at=at)
+
+    def topic(self, at: Place, token: Token) -> str:
+        return str(token)
+
+    def on(self, at: Place, token: Token) -> str:
+        """With no database set, Grafana writes `ON ""`."""
+        return _unquote(token) if token.type == "QUOTED" else str(token)
 
     def sources(self, at: Place, *sources: syntax.Measurement) -> _Clause:
         return _Clause("FROM", {"sources": sources}, at)
@@ -228,7 +239,7 @@ class _ClauseRules(_ExpressionRules):
         return _Clause("SOFFSET", {"series_offset": _count(count)}, at)
 
     def timezone(self, at: Place, token: Token) -> _Clause:
-        zone, known = _unquote(token), available_timezones()
+        zone, known = _unquote(token), _timezones()
         if zone not in known:
             raise _at(token).error(f"unable to find time zone {zone[:80]}", suggestion(zone[:80], known))
         return _Clause("tz", {"timezone": zone}, at)
@@ -276,3 +287,6 @@ class StatementBuilder(_ClauseRules):
 
     def show_field_keys(self, at: Place, database: str | None, *clauses: Any) -> syntax.Statement:
         return syntax.ShowFieldKeys(database or "", **_settings(clauses), at=at)
+
+    def show_series(self, at: Place, database: str | None, *clauses: Any) -> syntax.Statement:
+        return syntax.ShowSeries(database or "", **_settings(clauses), at=at)

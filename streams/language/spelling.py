@@ -1,6 +1,6 @@
 """Names, durations and expressions as InfluxQL text that the parser reads back."""
 
-from infrastructure.times import DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND
+from infrastructure.times import DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND, format_duration
 from streams.language.syntax import (
     Arithmetic,
     Call,
@@ -34,6 +34,15 @@ def spell_duration(length: int) -> str:
     if not length:
         return "0s"
     return next(f"{length // size}{unit}" for unit, size in UNITS.items() if length % size == 0)
+
+
+def go_duration(length: int) -> str:
+    """As InfluxDB and openGemini show one: 500ms, 20s, 1m0s, 24h0m0s."""
+    if length < SECOND:
+        return format_duration(length)
+    hours, minutes = length // HOUR, length % HOUR // MINUTE
+    seconds = f"{length % MINUTE / SECOND:.9f}".rstrip("0").rstrip(".")
+    return f"{hours}h" * bool(hours) + f"{minutes}m" * bool(hours or minutes) + f"{seconds}s"
 
 
 def spell(expression: Expression) -> str:

@@ -245,6 +245,11 @@ class ShowFieldKeys(ShowSchema):
     """Never has a condition."""
 
 
+@dataclass(frozen=True, slots=True)
+class ShowSeries(ShowSchema):
+    pass
+
+
 Statement = (
     Select
     | CreateStream
@@ -257,4 +262,5 @@ Statement = (
     | ShowTagKeys
     | ShowTagValues
     | ShowFieldKeys
+    | ShowSeries
 )

@@ -94,6 +94,7 @@ def test_the_influxdb_client_package(tidegate):
         writer = client.write_api(SYNCHRONOUS)
 
         assert client.ping()
+        assert client.health().status == "pass"
         writer.write("second/autogen", record=Point("pump").tag("id", "p1").field("rpm", 900).time(5, "s"))
         with pytest.raises(ApiException) as refused:
             writer.write("second", record="pump rpm=")
