@@ -1,6 +1,7 @@
 """Results and errors as InfluxDB sends them."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import orjson
@@ -44,10 +45,15 @@ def error_answer(status: int, message: str, second_version: bool = False) -> Htt
 
 def show_times(tables: list[Table], unit: int | None) -> None:
     """Turns a SELECT's times into RFC 3339, or into whole units since the epoch."""
+
+    @cache  # series share their windows
+    def shown(time: int) -> int | str:
+        time = max(time, EARLIEST)  # a window may start before any point can
+        return to_iso(time) if unit is None else time // unit if time >= 0 else -(-time // unit)
+
     for table in tables:
         for row in table["values"]:
-            time = max(row[0], EARLIEST)  # a window may start before any point can
-            row[0] = to_iso(time) if unit is None else time // unit if time >= 0 else -(-time // unit)
+            row[0] = shown(row[0])
 
 
 def results_body(results: list[Result], chunk_size: int | None, pretty: bool) -> bytes:

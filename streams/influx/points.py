@@ -1,110 +1,104 @@
-"""The messages that a SELECT reads: chosen by its WHERE, and sorted into its groups."""
+"""The messages that a SELECT reads: chosen by its WHERE, and given the numbers of their groups."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 
+import polars as pl
+from telemetry.history.columns import scan
+
+from streams.influx.columns import as_field, has_field, mapped, runs_of, tag_sets, values
+from streams.influx.plan import Term
+from streams.influx.results import Allowance
 from streams.influx.schema import Schema
-from streams.language.conditions import compile_condition
-from streams.language.syntax import Comparison, Constant, Expression, Logic, Name, walk
+from streams.influx.where import Where
+from streams.language.formulas import evaluate
+from streams.language.syntax import Expression
 from streams.windows.grouping import key_text
-from telemetry.fields import ABSENT, read_field
-from telemetry.history.reading import Record
-from telemetry.messages import Series
+from telemetry.messages import Payload
 
 Group = tuple[str, ...]  # the value of each key
+Columns = list[list[Any]]  # the times, and then values
+
+# Points of one time go by series. JSON messages stay in order of arrival.
+ORDER = [pl.col("time"), pl.when(pl.col("series").is_not_null()).then("device"), pl.col("sequence")]
+ORDER_COLUMNS = ("series", "device", "sequence")
 
 
-class Where:
-    """A condition with no time in it. Its parts about tags alone choose series before any payload is read."""
+class Points:
+    def __init__(
+        self, schema: Schema, condition: Expression | None, keys: Sequence[str], allowance: Allowance
+    ) -> None:
+        self.schema, self.keys, self.allowance = schema, keys, allowance
+        self._where = Where(condition, schema)
+        self.groups: dict[Group, int] = {} if keys else {(): 0}
 
-    def __init__(self, condition: Expression | None, schema: Schema) -> None:
-        is_list = isinstance(condition, Logic) and condition.operator == "AND"
-        parts = condition.parts if is_list else [condition] if condition else []  # type: ignore[union-attr]
-        parts = [_with_fields_marked(part, schema) for part in parts]
-        self._tests = [(_tags_in(part), compile_condition(part, schema.device_field)) for part in parts]
+    def frames(
+        self, terms: Sequence[Term], start: int, end: int, also: Sequence[str], newest_first: bool = False
+    ) -> Iterator[pl.DataFrame]:
+        """As history's `scan` gives them, with a `group`, and with the terms' formulas as fields."""
+        tested = [*self.keys, *self._where.names]
+        names = list(dict.fromkeys([*tested, *(name for term in terms for name in term.inputs)]))
+        also = list({*also, "series"} if set(tested) - {self.schema.device_field} else also)
+        formulas = {term.source: term.formula for term in terms if term.formula}
+        devices = None if self._where.devices is None else list(self._where.devices)
+        for frame in scan(self.schema.topic, names, start, end, devices, also, newest_first):
+            self.allowance.check_time()
+            frame = self._where.passing(frame)
+            if frame.is_empty():
+                continue
+            for source, formula in formulas.items():
+                results, _ = evaluate(formula, [values(frame, name) for name in formula.inputs])
+                frame = frame.with_columns(as_field(source, results))
+            group = mapped(frame, self.keys, self._group) if self.keys else pl.lit(0, pl.Int64)
+            self.allowance.check(len(self.groups), 1)
+            yield frame.with_columns(group=group)
 
-    def wants(self, series: Series) -> bool:
-        tags = series.tags
-        return all(test(tags) for names, test in self._tests if names and names <= tags.keys())
+    def _group(self, payload: Payload, tags: Mapping[str, str]) -> int:
+        group = tuple(tags[key] if key in tags else key_text(payload[key]) for key in self.keys)
+        return self.groups.setdefault(group, len(self.groups))
 
-    def chosen(self, records: list[Record]) -> list[Record]:
-        """Those that pass, of records whose series are wanted."""
-        for names, test in self._tests:
-            records = [
-                record
-                for record in records
-                if (names and record[4] and names <= record[4].tags.keys()) or test(record[3])
-            ]
-        return records
+    def messages(
+        self, terms: Sequence[Term], start: int, end: int, newest_first: bool, most: int | None
+    ) -> dict[int, Columns]:
+        """The first `most` of each group. A message with none of the fields is left out, though it has the tags."""
+        found: dict[int, Columns] = {}
+        full: list[int] = []
+        rows = 0
+        for frame in self.frames(terms, start, end, ORDER_COLUMNS, newest_first):
+            frame = frame.filter(~pl.col("group").is_in(full)) if full else frame
+            if frame.is_empty():
+                continue
+            frame = frame.filter(reduce(or_, (has_field(frame, term.source) for term in terms)))
+            if most and most < frame.height:  # spares sorting the others
+                nearest = (
+                    pl.col("time").top_k(most).min() if newest_first else pl.col("time").bottom_k(most).max()
+                )
+                limit = nearest.over("group")
+                frame = frame.filter(pl.col("time") >= limit if newest_first else pl.col("time") <= limit)
+            frame = frame.sort("group", *ORDER, descending=newest_first, nulls_last=newest_first)
+            if most and most < frame.height:
+                frame = frame.filter(pl.int_range(pl.len()).over("group") < most)
+            self.allowance.check(rows := rows + frame.height, len(terms) + 1)
+            columns = [frame["time"].to_list(), *(self.shown(frame, term) for term in terms)]
+            for group, run in runs_of(frame["group"]):
+                kept = found.setdefault(group, [[] for _ in columns])
+                for column, more in zip(kept, columns, strict=True):
+                    column += more[run][: most and most - len(column)]
+                if len(kept[0]) == most:
+                    full.append(group)
+            if full and not self.keys:
+                break
+        return found
 
-
-def _with_fields_marked(part: Expression, schema: Schema) -> Expression:
-    """A missing tag is the empty string, but a missing field passes no test."""
-
-    def marked(side: Expression) -> Expression:
-        if isinstance(side, Name) and not side.kind and side.name in schema.field_types:
-            return side if side.name in schema.tag_keys else replace(side, kind="field")
-        return side
-
-    match part:
-        case Logic(_, parts):
-            return replace(part, parts=tuple(_with_fields_marked(each, schema) for each in parts))
-        # The schema is worth reading only if a missing field would pass.
-        case Comparison(_, left, right) if compile_condition(part)({}):
-            return replace(part, left=marked(left), right=marked(right))
-    return part
-
-
-def _tags_in(part: Expression) -> set[str]:
-    """Its names, if they could all be tags."""
-    nodes = list(walk(part))
-    if any(isinstance(node, Constant) and not isinstance(node.value, str) for node in nodes):
-        return set()
-    names = [node for node in nodes if isinstance(node, Name)]
-    return set() if any(name.kind == "field" for name in names) else {name.name for name in names}
-
-
-def grouped(records: list[Record], keys: Sequence[str]) -> Iterator[tuple[Group, list[Record]]]:
-    if not keys:
-        yield (), records
-        return
-    groups = defaultdict(list)
-    by_series: dict[int, Group | None] = {}
-    for record in records:
-        series = record[4]
-        if series and id(series) not in by_series:
-            has_all = all(key in series.tags for key in keys)
-            by_series[id(series)] = tuple(series.tags[key] for key in keys) if has_all else None
-        group = by_series.get(id(series)) or tuple(key_text(read_field(record[3], key)) for key in keys)
-        groups[group].append(record)
-    yield from groups.items()
-
-
-def field_values(records: list[Record], name: str) -> list[Any]:
-    """None where a message lacks the field. A tag is no field."""
-    if "." in name or "[" in name:
-        values = [None if (value := read_field(record[3], name)) is ABSENT else value for record in records]
-    else:
-        values = [record[3].get(name) for record in records]
-    if str in set(map(type, values)):
-        return [
-            None if value == tag else value
-            for value, tag in zip(values, _tag_values(records, name), strict=True)
-        ]
-    return values
-
-
-def named_values(records: list[Record], name: Name, fields: list[Any]) -> list[Any]:
-    """What a name stands for in each message: its field, as `field_values` gave them, or else its tag."""
-    if name.kind == "field" or (name.kind is None and None not in fields):
-        return fields
-    both = zip(records, fields, _tag_values(records, name.name), strict=True)
-    if name.kind == "tag":
-        return [tag if record[4] else field for record, field, tag in both]
-    return [tag if field is None else field for _, field, tag in both]
-
-
-def _tag_values(records: list[Record], name: str) -> list[str | None]:
-    return [record[4].tags.get(name) if record[4] else None for record in records]
+    def shown(self, frame: pl.DataFrame, term: Term) -> list[Any]:
+        """What a name stands for in each message: its field, or else its tag. A tag is always text."""
+        found, name, kind = values(frame, term.source), term.field.name, term.field.kind
+        if kind == "tag" and frame["series"].null_count() < frame.height:
+            found = [tags.get(name) if tags else v for v, tags in zip(found, tag_sets(frame), strict=True)]
+        if kind == "field" and str in map(type, found):
+            return [v if has else None for v, has in zip(found, has_field(frame, name), strict=True)]
+        if kind != "field" and name == self.schema.device_field:
+            return [None if value is None else key_text(value) for value in found]
+        return found

@@ -5,8 +5,6 @@ import time
 from infrastructure.access.roles import Scope
 from streams.influx.databases import create_database
 from streams.influx.results import Allowance, Table
-from streams.influx.select import run_select
-from streams.influx.show import show_databases, show_retention_policies, show_schema
 from streams.language import syntax
 from streams.statements import create_stream, drop_stream, show_streams
 
@@ -22,6 +20,10 @@ def run_statement(
     statement: syntax.Statement, database: str, retention: str, allowance: Allowance
 ) -> list[Table]:
     """`database` and `retention` are for the names that give none."""
+    # These load Polars, which starts threads, and `tidegate up` forks after it has loaded the views.
+    from streams.influx.select import run_select
+    from streams.influx.show import show_databases, show_retention_policies, show_schema
+
     match statement:
         case syntax.Select():
             return run_select(statement, database, retention, time.time_ns(), allowance)

@@ -3,12 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
+
+from telemetry.history.columns import scan
 
 from infrastructure.times import EARLIEST, NEVER
+from streams.influx.columns import values
 from streams.influx.results import Allowance
-from telemetry.fields import read_field
-from telemetry.history.catalog import Catalog, catalog_of
-from telemetry.history.reading import device_field_of, read_messages, read_records
+from telemetry.history.catalog import MAX_SERIES, Catalog, catalog_of
+from telemetry.history.reading import device_field_of
+from telemetry.line_protocol.series import read_series
+from telemetry.messages import Series
 from telemetry.models import LastValues
 from telemetry.values import as_number
 
@@ -31,6 +36,11 @@ class Schema:
         return catalog_of(self.topic)
 
     @cached_property
+    def series(self) -> list[Series]:
+        """Those of its points, if the catalog could hold them all."""
+        return self._catalog.series() if len(self._catalog.series_texts) < MAX_SERIES else []
+
+    @cached_property
     def tag_sets(self) -> list[dict[str, str]]:
         """One for each series."""
         if self._catalog.series_texts or not self.device_field:
@@ -41,16 +51,18 @@ class Schema:
     def tag_sets_between(
         self, start: int | None, end: int | None, allowance: Allowance
     ) -> Iterator[dict[str, str]]:
-        """Those with a message in that time. Unlike the rest, this reads the messages."""
-        seen = set()
-        for message in read_messages(
-            self.topic, EARLIEST if start is None else start, NEVER if end is None else end
-        ):
+        """Those with a message in that time, perhaps more than once. Unlike the rest, this reads the messages."""
+        start, end = EARLIEST if start is None else start, NEVER if end is None else end
+        for frame in scan(self.topic, [], start, end, also=("series", "device")):
             allowance.check_time()
-            series = message.series
-            if (name := series.device if series else message.device) not in seen:
-                seen.add(name)
-                yield series.tags if series else {self.device_field: name} if name else {}
+            for series, device in frame.select("series", "device").unique().iter_rows():
+                yield (
+                    read_series(series.encode()).tags
+                    if series
+                    else {self.device_field: device}
+                    if device
+                    else {}
+                )
 
     @cached_property
     def tag_keys(self) -> set[str]:
@@ -74,9 +86,24 @@ class Schema:
         found = {name for name, kind in self.field_types.items() if kind in ("float", "integer")}
         texts = [name for name, kind in self.field_types.items() if kind == "string"]
         if texts and not self._catalog.series_texts:
-            newest = next(read_records(self.topic, EARLIEST, NEVER, newest_first=True), [])[:MAX_SAMPLED]
-            for name in texts:
-                kinds = {type(as_number(read_field(record[3], name))) for record in newest}
-                if str not in kinds and kinds & {int, float}:
-                    found.add(name)
+            found |= {
+                name for name, kinds in self._sampled(texts) if str not in kinds and kinds & {int, float}
+            }
         return found
+
+    def holds(self, name: str) -> str:
+        """Of a field: "numbers" if it has any, even as text; or else what it has in their place."""
+        if self.field_types[name] != "string":
+            return "booleans" if self.field_types[name] == "boolean" else "numbers"
+        [(_, kinds)] = self._sampled([name])
+        others = [
+            word for kind, word in ((list, "lists"), (bool, "booleans"), (str, "text")) if kind in kinds
+        ]
+        return others[0] if others and not kinds & {int, float} else "numbers"
+
+    def _sampled(self, names: list[str]) -> Iterator[tuple[str, set[type]]]:
+        """The types in the newest messages, with text read as numbers."""
+        frames = scan(self.topic, names, also=("sequence",), newest_first=True)
+        newest = [frame.top_k(MAX_SAMPLED, by=["time", "sequence"]) for frame in islice(frames, 1)]
+        for name in names:
+            yield name, {type(as_number(value)) for frame in newest for value in values(frame, name)}

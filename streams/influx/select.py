@@ -1,27 +1,30 @@
-"""Running a SELECT over history."""
+"""Running a SELECT. Polars does the work for each message, and Python only that for each row of the result."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 from zoneinfo import ZoneInfo
+
+import orjson
 
 from infrastructure.errors import InputError
 from infrastructure.times import EARLIEST, NEVER, to_iso
 from streams.grid import grid_of
-from streams.influx.calls import Results, Steps, results_of_calls
+from streams.influx.calls import Results, Windows, results_of_calls
 from streams.influx.databases import selected_sources
-from streams.influx.fill import fill_for, filled
-from streams.influx.plan import Plan, plan_of
-from streams.influx.points import Group, Where, field_values, grouped, named_values
+from streams.influx.fill import aligned, fill_for, filled, filled_beside
+from streams.influx.plan import Plan, Term, plan_of
+from streams.influx.points import Columns, Group, Points
+from streams.influx.reasons import check_numbers
 from streams.influx.results import Allowance, Table
 from streams.influx.schema import Schema
+from streams.influx.transforms import transformed
 from streams.language.syntax import Select
 from streams.language.time_range import split_time
-from telemetry.history.reading import Record, read_records
 
 MAX_WINDOWS = 200_000  # in one series
-_CELLS_AT_ONCE = 1_000_000
-Rows = list[list[Any]]
+_NOT_FILLED = ("top", "bottom", "distinct", "integral")
 
 
 def run_select(select: Select, database: str, retention: str, now: int, allowance: Allowance) -> list[Table]:
@@ -38,9 +41,10 @@ def run_select(select: Select, database: str, retention: str, now: int, allowanc
     query = _Query(select, plan, asked.start, end, now, allowance)
     tables = []
     for source, schema in zip(sources, schemas, strict=True):
-        for group, rows in query.series(schema, Where(asked.condition, schema)):
+        for group, rows in query.series(Points(schema, asked.condition, plan.keys, allowance)):
             tags = {"tags": dict(zip(plan.keys, group, strict=True))} if plan.keys else {}
             tables.append({"name": source.name, **tags, "columns": plan.columns, "values": rows})
+    check_numbers([term for term in plan.calls if term not in query.answered], schemas)
     return tables[::-1] if select.descending else tables
 
 
@@ -48,112 +52,124 @@ class _Query:
     def __init__(
         self, select: Select, plan: Plan, start: int | None, end: int, now: int, allowance: Allowance
     ) -> None:
-        self.select, self.plan, self.start, self.end, self.allowance = select, plan, start, end, allowance
-        self.now, interval = now, select.interval
+        self.select, self.plan, self.now, self.allowance = select, plan, now, allowance
+        self.has_start, self.start, self.end = start is not None, EARLIEST if start is None else start, end
+        interval = select.interval
         self.grid = grid_of(interval.length, interval.offset, select.timezone) if interval else None
+        self.step = interval.length * (-1 if select.descending else 1) if interval else 0
         self.fill = select.fill.value if select.fill else "null"
+        self.fills_windows = bool(interval) and self.fill != "none"
         self.page = slice(select.offset, select.offset + select.limit if select.limit else None)
-        if select.interval and start is not None and self.fill != "none":
-            self._windows(start)  # too many are refused before anything is read
+        self.answered: set[Term] = set()
+        self._known_windows: dict[tuple[int, int, int | None], list[int]] = {}
+        if self.fills_windows and self.has_start:
+            self._windows(self.start, end, self.page.stop)  # too many are refused before anything is read
 
-    def series(self, schema: Schema, where: Where) -> Iterator[tuple[Group, Rows]]:
-        if not self.plan.terms:
+    def series(self, points: Points) -> Iterator[tuple[Group, list[list[Any]]]]:
+        select, plan = self.select, self.plan
+        if not plan.terms:
             return
-        if self.plan.calls:
-            pages = self._pages(schema, where, newest_first=False)
-            start = EARLIEST if self.start is None else self.start
-            end = self.now if self.end == NEVER else self.end
-            steps = Steps(self.plan, schema, start, end, self._earlier(schema, where, start))
-            results = results_of_calls(pages, self.plan, self.grid, steps, self.allowance)
-            fills = [fill_for(term, self.fill, schema) for term in self.plan.terms]
-            found = ((group, self._computed_rows(results[group], fills)) for group in self._chosen(results))
+        if plan.calls:
+            results = self._results(points)
+            present = set().union(*results.values())
+            fills = [fill_for(term, self.fill, points.schema) for term in plan.terms]
         else:
-            rows = self._message_rows(self._pages(schema, where, self.select.descending))
-            found = ((group, rows[group][self.page]) for group in self._chosen(rows))
-        yield from ((group, rows) for group, rows in found if rows)
+            found = points.messages(plan.terms, self.start, self.end, select.descending, self.page.stop)
+            present = set(found)
+        groups = sorted(item for item in points.groups.items() if item[1] in present)
+        for group, number in groups[select.series_offset :][: select.series_limit or None]:
+            if plan.calls:
+                finished = [
+                    self._finished(term, results.get(term, {}).get(number), points) for term in plan.terms
+                ]
+                columns = aligned(finished, fills, select.descending)
+            else:
+                columns = found.pop(number)
+            times, *columns = (column[self.page] for column in columns)
+            self.allowance.take(len(times), len(plan.columns))
+            if times:
+                yield group, list(map(list, zip(times, *map(_flat, plan.columns_of(columns)), strict=True)))
 
-    def _chosen(self, groups: dict[Group, Any]) -> list[Group]:
-        return sorted(groups)[self.select.series_offset :][: self.select.series_limit or None]
-
-    def _pages(self, schema: Schema, where: Where, newest_first: bool) -> Iterator[list[Record]]:
-        start = EARLIEST if self.start is None else self.start
-        for records in read_records(schema.topic, start, self.end, newest_first, where.wants):
-            self.allowance.check_time()
-            records = where.chosen(records)
-            if not self.plan.calls:  # points of one time go by series; JSON messages stay in order of arrival
-                records.sort(key=_time_and_series, reverse=newest_first)
-            step = _CELLS_AT_ONCE // len(self.plan.terms)
-            yield from (records[low : low + step] for low in range(0, len(records), step))
-
-    def _earlier(self, schema: Schema, where: Where, start: int) -> Iterator[tuple[int, list[Record]]]:
-        """Pages from before the time range, newest first, each with the number of messages that were read."""
-        for records in read_records(schema.topic, EARLIEST, start, True, where.wants):
-            self.allowance.check_time()
-            yield len(records), where.chosen(records)
-
-    def _message_rows(self, pages: Iterator[list[Record]]) -> dict[Group, Rows]:
-        plan, most = self.plan, self.page.stop
-        groups: dict[Group, Rows] = defaultdict(list)
-        for page in pages:
-            for group, records in grouped(page, plan.keys):
-                if most and len(groups.get(group, ())) >= most:
-                    continue
-                if rows := _rows_of(records, plan)[: most and most - len(groups.get(group, ()))]:
-                    self.allowance.take(len(rows), len(plan.columns))
-                    groups[group] += rows
-            if most and not plan.keys and len(groups.get((), ())) >= most:
-                break
-        return groups
-
-    def _computed_rows(self, results: Results, fills: list[str | float]) -> Rows:
-        plan, by_term = self.plan, results.by_term
-        times: Any = sorted(set().union(*by_term), reverse=self.select.descending)
-        if self.select.interval and self.fill != "none":
-            times = self._windows(min(times) if self.start is None else self.start)
-        times = times[: self.page.stop]
-        self.allowance.take(len(times), len(plan.columns))
-        if self.select.interval and self.fill != "none":
-            step = self.select.interval.length * (-1 if self.select.descending else 1)
-            columns = [
-                list(filled(term, known, times, step, fill, from_start=self.start is not None))
-                for term, known, fill in zip(plan.terms, by_term, fills, strict=True)
-            ]
-        else:
-            columns = [
-                [known.get(time, None if isinstance(fill, str) else fill) for time in times]
-                for known, fill in zip(by_term, fills, strict=True)
-            ]
-        if not self.select.interval:
-            times = [results.point_time if plan.selects_points else self.start or 0]
-        return [[time, *plan.row_of(values)] for time, *values in zip(times, *columns, strict=True)][
-            self.page
-        ]
-
-    def _windows(self, start: int) -> Sequence[int]:
-        """Those from `start` to the end, in the order of the rows."""
-        assert self.grid is not None
-        windows = range(self.grid.number(start), self.grid.number(self.end - 1) + 1)
-        windows = (windows[::-1] if self.select.descending else windows)[: self.page.stop]
-        if windows[MAX_WINDOWS:]:
-            raise InputError(
-                f"max-select-buckets limit exceeded: a series has at most {MAX_WINDOWS} windows. "
-                "Shorten the time range, group by a longer time, or add fill(none)."
+    def _results(self, points: Points) -> Results:
+        results: Results = {}
+        by_range = defaultdict(list)
+        for term in self.plan.terms:
+            if term.transforms and not term.function:
+                results[term] = self._of_messages(term, points)
+            else:
+                by_range[self._range(min(term.windows_before, self.plan.most_windows_before))].append(term)
+        for (start, end), terms in by_range.items():
+            windows = Windows(
+                points, self.grid, start, end, self._label(points.schema), self.select.descending
             )
-        return list(dict.fromkeys(map(self.grid.start, windows)))  # a clock may skip a whole window
+            results |= results_of_calls(terms, self.plan, windows, self.now)
+        self.answered.update(term for term, found in results.items() if not term.transforms and found)
+        return results
 
-
-def _rows_of(records: list[Record], plan: Plan) -> Rows:
-    """A message with none of the fields gives no row, though it has the tags."""
-    fields = [field_values(records, term.field.name) for term in plan.terms]
-    values = [named_values(records, term.field, its) for term, its in zip(plan.terms, fields, strict=True)]
-    return [
-        [record[0], *plan.row_of(its_values)]
-        for record, its_fields, its_values in zip(
-            records, zip(*fields, strict=True), zip(*values, strict=True), strict=True
+    def _label(self, schema: Schema) -> int:
+        """The time of a result with no windows. InfluxDB gives an integral of floats none."""
+        is_timeless = not self.has_start or all(
+            term.function == "integral" and schema.field_types.get(term.field.name) != "integer"
+            for term in self.plan.terms
         )
-        if its_fields.count(None) < len(fields)
-    ]
+        return 0 if is_timeless else self.start
+
+    def _range(self, windows_before: int) -> tuple[int, int]:
+        """So that `derivative` has a value in the first window, it reads one more."""
+        reach = windows_before * self.step
+        return max(self.start - max(reach, 0), EARLIEST), min(self.end - min(reach, 0), NEVER)
+
+    def _of_messages(self, term: Term, points: Points) -> dict[int, Columns]:
+        """How many messages a LIMIT needs is not known, so more are read until it is met."""
+        field = replace(term, field=replace(term.field, kind="field"))
+        wanted = self.page.stop
+        most = wanted and 2 * wanted + 100
+        while True:
+            read = points.messages([field], self.start, self.end, self.select.descending, most)
+            found = {group: transformed(columns, term.transforms) for group, columns in read.items()}
+            if all(len(read[group][0]) != most or len(found[group][0]) >= wanted for group in read):
+                return found
+            most *= 8
+
+    def _finished(self, term: Term, found: Columns | None, points: Points) -> Columns | None:
+        """Filled, and then transformed."""
+        if found is None:
+            return None
+        if not term.function and not term.transforms:
+            found = filled_beside(term, found, fill_for(term, self.fill, points.schema), points.schema)
+        if self.fills_windows and (term.function or self.plan.calls[0].function) not in _NOT_FILLED:
+            start, end = self._range(term.windows_before)
+            most = None if term.transforms else self.page.stop
+            windows = self._windows(start if self.has_start else min(found[0]), end, most)
+            fill = fill_for(
+                replace(term, transforms=()) if term.transforms else term, self.fill, points.schema
+            )
+            found = filled(term, found, windows, self.step, fill)
+        if term.transforms:
+            found = transformed(found, term.transforms) if term.function else found
+            self.answered.update([term] * bool(found[0]))
+        return found
+
+    def _windows(self, start: int, end: int, most: int | None) -> list[int]:
+        """Their starts, in the order of the rows."""
+        assert self.grid is not None
+        if (start, end, most) not in self._known_windows:
+            windows = range(self.grid.number(start), self.grid.number(end - 1) + 1)
+            windows = (windows[::-1] if self.select.descending else windows)[:most]
+            if windows[MAX_WINDOWS:]:
+                raise InputError(
+                    f"max-select-buckets limit exceeded: a series has at most {MAX_WINDOWS} windows. "
+                    "Shorten the time range, group by a longer time, or add fill(none)."
+                )
+            if not self.has_start:  # each series has its own
+                self._known_windows.clear()
+            # A clock may skip a whole window.
+            self._known_windows[start, end, most] = list(dict.fromkeys(map(self.grid.start, windows)))
+        return self._known_windows[start, end, most]
 
 
-def _time_and_series(record: Record) -> tuple[int, str]:
-    return record[0], record[4].device or "" if record[4] else ""
+def _flat(column: list[Any]) -> list[Any]:
+    """Clients know no lists or objects, so those are given as JSON text."""
+    if {list, dict}.isdisjoint(map(type, column)):
+        return column
+    return [orjson.dumps(value).decode() if type(value) in (list, dict) else value for value in column]

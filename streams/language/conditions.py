@@ -24,7 +24,7 @@ def _remainder(left: float, right: float) -> float:
     return abs(left) % abs(right) * (-1 if left < 0 else 1) if right else 0
 
 
-_COMPARISONS = {
+COMPARISONS = {
     "=": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -63,7 +63,7 @@ def _comparison(comparison: Comparison, device_field: str) -> Callable[[Payload]
     sides = (comparison.left, comparison.right)
     texts = [side.value for side in sides if isinstance(side, Constant) and isinstance(side.value, str)]
     left, right = (_beside_text(side, device_field) if texts else compile_value(side) for side in sides)
-    compare, ordered = _COMPARISONS[comparison.operator], comparison.operator not in ("=", "!=")
+    compare, ordered = COMPARISONS[comparison.operator], comparison.operator not in ("=", "!=")
     reads_text = not any(map(equals_only_itself, texts))
 
     def test(payload: Payload) -> bool:

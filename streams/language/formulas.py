@@ -14,6 +14,14 @@ from telemetry.fields import ABSENT
 
 Formula = expressions.Expression
 CALLS = (*AGGREGATES, *STEPWISE)
+ONLY_IN_QUERIES = (
+    *("integral", "distinct", "mode", "top", "bottom", "derivative", "non_negative_derivative"),
+    *("difference", "non_negative_difference", "elapsed", "moving_average", "cumulative_sum"),
+)
+ANY_TYPE = (
+    *(name for name, call in AGGREGATES.items() if call.summary.takes == "anything"),
+    *("distinct", "mode", "elapsed"),
+)
 _FUNCTIONS = [
     name
     for name, function in FUNCTIONS.items()
@@ -28,18 +36,19 @@ def is_function(expression: Expression) -> bool:
     return expression.function not in CALLS or len(expression.arguments) > 1
 
 
-def check_known(call: Call) -> None:
-    if call.function not in CALLS:
-        name = call.function[:60]
-        advice = f"The calls are {', '.join(CALLS)}.{suggestion(name, [*CALLS, *_FUNCTIONS])}"
-        raise call.at.error(f"undefined function {name}()", advice)
+def check_known(call: Call, in_query: bool = False) -> None:
+    known = (*CALLS, *ONLY_IN_QUERIES) if in_query else CALLS
+    if call.function not in known:
+        name, advice = call.function[:60], f"The calls are {', '.join(known)}."
+        if name in ONLY_IN_QUERIES:
+            raise call.at.error(f"found {name}(), which only a query can use,", advice)
+        raise call.at.error(f"undefined function {name}()", advice + suggestion(name, [*known, *_FUNCTIONS]))
 
 
 def argument_formula(call: Call) -> Formula:
     """For a call whose first argument is more than a field. Where numbers are wanted, a test gives 0 or 1."""
     argument = call.arguments[0]
-    takes_anything = call.function in AGGREGATES and AGGREGATES[call.function].summary.takes == "anything"
-    if isinstance(argument, Comparison | Logic) and not takes_anything:
+    if isinstance(argument, Comparison | Logic) and call.function not in ANY_TYPE:
         argument = Call("int", (argument,), at=argument.at)
     return formula_of(argument, _field_name)
 
@@ -90,7 +99,7 @@ def evaluate(formula: Formula, columns: Sequence[Any]) -> tuple[list[Any], int]:
 
 def _field_name(part: Expression) -> str:
     if isinstance(part, Call):
-        check_known(part)
+        check_known(part, in_query=True)
         raise part.at.error(
             f"found {part.function}() inside a call", "Let a second stream read this one's rows."
         )

@@ -1,5 +1,7 @@
+import polars as pl
 import pytest
 
+from telemetry.history.columns import scan
 from telemetry.history.writing import write_history
 from telemetry.line_protocol.parsing import parse_lines
 from telemetry.models import Topic
@@ -37,3 +39,20 @@ def ask(db):
         return run_statement(statement, database, "", Allowance())
 
     return run
+
+
+@pytest.fixture
+def small_frames(monkeypatch):
+    """History comes in several frames, each with its rows in no order, as a long one does."""
+
+    def cut(topic, fields, start, end, devices, also, newest_first):
+        for frame in scan(topic, fields, start, end, devices, also, newest_first):
+            place = (
+                pl.col("time").rank("dense", descending=newest_first) * 3 // (pl.col("time").n_unique() + 1)
+            )
+            for third in range(3):
+                if len(part := frame.filter(place == third)):
+                    yield part.sample(fraction=1, shuffle=True, seed=third)
+
+    monkeypatch.setattr("streams.influx.points.scan", cut)
+    monkeypatch.setattr("streams.influx.calls._MERGED_AT", 2)

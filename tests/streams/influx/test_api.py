@@ -97,6 +97,8 @@ def test_odd_statements_get_a_result_or_an_error(api, store):
         "median({})",
         "percentile({}, 50)",
         "count({})",
+        *("derivative({})", "difference(last({}))", "moving_average(sum({}), 2)", "cumulative_sum({})"),
+        *("elapsed({})", "integral({})", "distinct({})", "mode({})", "top({}, h, 2)", "increase({})"),
     ]
     clauses = [
         [
@@ -169,6 +171,7 @@ def test_writing_needs_the_publish_scope_and_ping_needs_nothing(api_with, client
     assert write(api_with("read"), "m v=1").status_code == 403
     assert write(client, "m v=1", f"/write?db=db&u=any&p={make_token('publish')}").status_code == 204
     assert client.head("/ping").status_code == 204
+    assert client.get("/health").json()["status"] == "pass"
 
 
 def test_a_link_cannot_drop_a_stream_for_a_logged_in_editor(client, user_with):

@@ -1,6 +1,7 @@
 """What has no counterpart in InfluxDB: JSON topics, refusals and limits."""
 
 import pytest
+from django.core.management import call_command
 
 from infrastructure.errors import InputError
 from infrastructure.times import SECOND
@@ -41,6 +42,13 @@ def robots(db):
             f"SELECT mean(battery.volts), count(battery.volts) FROM {STATUS} GROUP BY *",
             [[0, 11, 3], [0, 11.5, 1]],
         ),
+        (f"SELECT cells, len(cells) FROM {STATUS}", [[2, "[3.7,3.8]", 2]]),
+        (f"SELECT last(cells), first(battery) FROM {STATUS}", [[0, "[3.7,3.8]", '{"volts":12}']]),
+        (f"SELECT count(mode) FROM {STATUS} WHERE robot =~ /^(7|r\\.)$/ AND robot = '7'", [[0, 3]]),
+        (f"SELECT count(battery) FROM {STATUS} WHERE robot =~ /^(7|r.)$/", [[0, 4]]),
+        (f"SELECT count(battery) FROM {STATUS} WHERE robot = 'r2' OR mode = 'dock'", [[0, 2]]),
+        (f"SELECT difference(battery.volts) FROM {STATUS} WHERE robot = '7'", [[3, -2]]),
+        (f"SELECT top(battery.volts, mode, 2) FROM {STATUS}", [[1, 12, "dock"], [2, 11.5, None]]),
         (f"SELECT last(mode) FROM {STATUS}", [[3, "lost"]]),
         ("SELECT count(robot) FROM robot..status GROUP BY mode", [[0, 1]] * 4),
         (f"SHOW TAG KEYS FROM {STATUS}", [["robot"]]),
@@ -59,7 +67,7 @@ def test_a_wildcard_gives_nested_fields_and_one_time(robots, ask):
     [table] = ask(f"SELECT * FROM {STATUS} LIMIT 1")
 
     assert table["columns"] == ["time", "battery.volts", "cells", "mode", "robot"]
-    assert table["values"] == [[1, 12, None, "dock", 7]]
+    assert table["values"] == [[1, 12, None, "dock", "7"]]
 
 
 def test_retention_policies_are_parts_of_topics(store, ask):
@@ -71,7 +79,7 @@ def test_retention_policies_are_parts_of_topics(store, ask):
     assert ask("SELECT v FROM /cpu/", "db")[0]["values"] == [[SECOND, 1]]
     assert [row[0] for row in ask("SHOW RETENTION POLICIES", "db")[0]["values"]] == ["autogen", "week"]
     assert ask("SHOW DATABASES")[0]["values"] == [["db"], ["empty"]]
-    assert ask("SHOW MEASUREMENTS", "db")[0]["values"] == [["cpu"]]
+    assert ask("SHOW MEASUREMENTS", "db")[0]["values"] == [["cpu"], ["week/cpu"]]
 
 
 def test_a_tag_and_a_field_may_share_a_name(store, ask):
@@ -84,13 +92,28 @@ def test_a_tag_and_a_field_may_share_a_name(store, ask):
 @pytest.mark.parametrize(
     ("statement", "cause"),
     [
-        ("SELECT v FROM bd..m", 'database not found: bd. Did you mean "db"'),
+        ("SELECT v FROM dbs..m", 'database not found: dbs. Did you mean "db"'),
         ("SELECT maen(v) FROM m", r'undefined function maen\(\) at line 1, char 8.*Did you mean "mean"'),
         ("SELECT mean(v), v FROM m", "mixing aggregate and non-aggregate queries.*char 17"),
         ("SELECT mean(max(v)) FROM m", "expected one field argument"),
         ("SELECT percentile(v, 101) FROM m", "from 0 to 100"),
         ("SELECT v FROM m GROUP BY time(1m)", "requires at least one aggregate"),
         ("SELECT v FROM m fill(0)", "must be used with a function"),
+        ("SELECT derivative(v) FROM m GROUP BY time(1m)", r"Write it as derivative\(mean"),
+        ("SELECT derivative(mean(v)) FROM m", "requires a GROUP BY interval"),
+        ("SELECT derivative(v, 1) FROM m", "a duration above zero"),
+        ("SELECT moving_average(v, 1) FROM m", "above 1"),
+        ("SELECT derivative(v), v FROM m", "mixing aggregate"),
+        ("SELECT top(v, 2), max(v) FROM m", "cannot be combined"),
+        ("SELECT top(v) FROM m", "whole number above 0"),
+        ("SELECT distinct(v), max(v) FROM m", "cannot be combined"),
+        ("CREATE STREAM s INTO o ON SELECT mode(v) FROM m GROUP BY time(1m)", "only a query can use"),
+        ("SELECT mean(on_) FROM m", r'mean\(\) needs numbers, but "on_" holds booleans.*mean\("on_" = true'),
+        ("SELECT max(on_), max(v) FROM m", "holds booleans"),
+        (
+            "SELECT difference(last(s)) FROM m GROUP BY time(1m) fill(none)",
+            r"difference\(\) needs numbers.*text",
+        ),
         ("SELECT 1 FROM m", "at least one variable"),
         ("SELECT time FROM m", "at least 1 non-time field"),
         ("SELECT mean(v - mean(v)) FROM m", "inside a call"),
@@ -107,7 +130,7 @@ def test_a_tag_and_a_field_may_share_a_name(store, ask):
     ],
 )
 def test_a_statement_that_cannot_run_names_the_cause(store, ask, statement, cause):
-    store("db", "m v=1 1")
+    store("db", 'm v=1,on_=t,s="x" 1')
 
     with pytest.raises(InputError, match=cause):
         ask(statement, "db")
@@ -129,6 +152,56 @@ def test_a_query_past_a_limit_is_refused_not_cut_short(store, ask, monkeypatch, 
     with pytest.raises(InputError, match=cause):
         ask(statement, "db")
     assert len(ask("SELECT v FROM m LIMIT 3", "db")[0]["values"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("statement", "reason"),
+    [
+        ('SELECT mode FROM "/robot/staus"', 'There is no topic /robot/staus. Did you mean "/robot/status"'),
+        (f"SELECT mean(batery.volts) FROM {STATUS}", 'no field "batery.volts". Did you mean "battery.volts"'),
+        (f"SELECT mode FROM {STATUS} WHERE time > 1s", "within the time range"),
+        ("SELECT mode FROM /nothing/", "No measurement matches"),
+    ],
+)
+def test_the_command_says_why_there_are_no_rows(robots, capsys, statement, reason):
+    call_command("query", statement)
+
+    assert reason in capsys.readouterr().err
+
+
+def test_integers_stay_exact_past_64_bits_of_sum(store, ask):
+    store(
+        "db",
+        [f"m i={2**63 - 1}i,u={2**64 - 1}u 1", f"m i={2**63 - 2}i,u=1u 2", f"m j={-(2**63)}i 3", "m j=1i 4"],
+    )
+
+    [table] = ask("SELECT sum(i), max(u), sum(u), spread(j), last(i) FROM m", "db")
+    assert table["values"] == [[0, 2**64 - 3, 2**64 - 1, 2.0**64, 2**63 + 1, 2**63 - 2]]
+
+
+def test_a_spike_leaves_no_trace_in_later_averages(store, ask):
+    store("db", [f"m v={v} {time}" for time, v in enumerate([1e30, 1, 2, 3])])
+
+    assert [row[1] for row in ask("SELECT moving_average(v, 2) FROM m", "db")[0]["values"]][1:] == [1.5, 2.5]
+
+
+@pytest.mark.parametrize(
+    ("where", "devices"),
+    [
+        (f"{STATUS} WHERE robot = '7' AND mode != 'x'", {"7"}),
+        (f'{STATUS} WHERE "robot"::tag =~ /^(7|r2)$/', {"7", "r2"}),
+        (f"{STATUS} WHERE (robot = '7' OR robot = 'r2')", {"7", "r2"}),
+        ("db..m WHERE h =~ /a/ AND v > 0", {None, "h=a"}),
+    ],
+)
+def test_only_the_chosen_devices_and_times_are_read(robots, store, ask, monkeypatch, where, devices):
+    store("db", ["m,h=a v=1 1", "m,h=b v=1 1"])
+    reads = []
+    monkeypatch.setattr("streams.influx.points.scan", lambda *asked: reads.append(asked[2:5]) or [])
+
+    ask(f"SELECT mean(v) FROM {where} AND time >= 5 AND time < 9")
+
+    assert [(start, end, set(named)) for start, end, named in reads] == [(5, 9, devices)]
 
 
 def test_a_query_stops_at_its_deadline(store):

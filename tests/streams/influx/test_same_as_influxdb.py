@@ -6,7 +6,9 @@ import random
 import pytest
 
 from infrastructure.times import SECOND, parse_time
+from streams.influx.transforms import TRANSFORMS
 from telemetry.history.jobs import compact_history
+from tests.support.effort import EFFORT
 
 CALLS = ["count", "sum", "mean", "min", "max", "first", "last", "spread", "stddev", "median"]
 SMALL = [
@@ -57,6 +59,7 @@ SELECT max(v), min(v) FROM m
 SELECT max(i), h, v FROM m
 SELECT last(v), h FROM m {RANGE} GROUP BY time(20s) fill(none)
 SELECT last(v), h FROM m {RANGE} GROUP BY time(20s)
+SELECT last(v), w, i FROM m {RANGE} GROUP BY time(20s) fill(7)
 SELECT first(s) FROM m
 SELECT percentile(i, 50), h FROM m
 SELECT max(v) * 2 FROM m
@@ -69,6 +72,26 @@ SELECT count(v), count(w), sum(w) FROM m WHERE time < 80s GROUP BY time(20s), h
 SELECT count(v), sum(i), mean(i) FROM m {RANGE} GROUP BY time(10s) fill(1.5)
 SELECT sum(i) FROM m {RANGE} GROUP BY time(10s) fill(previous) ORDER BY time DESC
 SELECT mean(v) FROM m WHERE time > now() - 1h GROUP BY time(1m)
+SELECT derivative(v), difference(i), elapsed(s, 1s) FROM m GROUP BY h
+SELECT derivative(v, 1m), mean(v) FROM m fill(3)
+SELECT derivative(*), elapsed(*) FROM m
+SELECT non_negative_derivative(mean(/v|i/), 1s) AS rate FROM m {RANGE} GROUP BY time(10s)
+SELECT 8 * non_negative_difference(last(i)), mean(v) FROM m {RANGE} GROUP BY time(10s) fill(previous)
+SELECT derivative(integral(v)) FROM m {RANGE} GROUP BY time(20s) fill(none)
+SELECT integral(v) FROM m {RANGE}
+SELECT integral(i, 10s), mean(v) FROM m WHERE time > 5s
+SELECT integral(v), count(v) FROM m {RANGE} GROUP BY time(5s) fill(7)
+SELECT distinct(i) * 2 FROM m
+SELECT distinct(s) FROM m
+SELECT distinct(h) FROM m
+SELECT count(distinct(v)), count(distinct(b)), mean(v) FROM m
+SELECT mode(*) FROM m
+SELECT top(v, 2), h, i FROM m
+SELECT top(i, h, 2) AS most, v FROM m
+SELECT bottom(v, h, r, 5) FROM m
+SELECT top(v, 2) * 2 FROM m ORDER BY time DESC
+SHOW SERIES
+SHOW SERIES FROM m WHERE h != 'b' LIMIT 1 OFFSET 1
 SHOW MEASUREMENTS
 SHOW MEASUREMENTS WITH MEASUREMENT =~ /^[mn]/ LIMIT 1 OFFSET 1
 SHOW MEASUREMENTS WHERE h = 'a'
@@ -173,17 +196,79 @@ def random_select(chance):
     )
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_random_queries_of_random_points_some_sent_again(both, seed, monkeypatch):
-    monkeypatch.setattr("streams.influx.calls._FOLDED_AT_ONCE", 50)
+@pytest.mark.parametrize("seed", range(2 * EFFORT))
+def test_random_queries_of_random_points_some_sent_again(both, seed, small_frames):
     chance = random.Random(seed)
     for _ in range(12):
         both.write(sorted(random_lines(chance, 60), key=lambda _: chance.random()))
-    if seed:
+    if seed % 2:
         compact_history()
 
     assert sum(both.agree_on(random_select(chance)) for _ in range(60)) > 300
     assert both.agree_on("SELECT * FROM m GROUP BY *") > 600
+
+
+def counter_lines(chance):
+    """No two share a time, since InfluxDB takes those in any order. Counters reset, and hosts fall silent."""
+    counters = [0] * 3
+    for time in sorted(chance.sample([*range(400), *range(600, 1200)], 300)):
+        host = chance.randrange(2 if 800 < time < 1000 else 3)
+        counters[host] = 0 if chance.random() < 0.05 else counters[host] + chance.randrange(100)
+        fields = [f"n={counters[host]}i", f"f={chance.uniform(-9, 9)}", f"few={chance.randrange(5)}"]
+        yield f"m,host=h{host} {','.join(chance.sample(fields, chance.randint(2, 3)))} {time}"
+
+
+def random_transform(chance, inner):
+    name = chance.choice(list(TRANSFORMS))
+    arguments = {"": [""], "unit": ["", ", 1s", ", 7m"], "count": [", 2", ", 5"]}[TRANSFORMS[name].takes]
+    return f"{name}({inner}{chance.choice(arguments)})"
+
+
+def random_new_select(chance):
+    interval = chance.choice(["", "time(20s)", "time(1m)", "time(3m, 13s)"])
+    keys = chance.choice(["", "host"])
+    order = chance.choice(["", "", " ORDER BY time DESC"])
+    fill = f" fill({chance.choice(['null', 'none', 'previous', 'linear', '0', '-2.5'])})" if interval else ""
+
+    def column():
+        field = chance.choice(["f", "n", "few"])
+        if not interval:
+            return random_transform(chance, field)
+        inner = f"{chance.choice(['mean', 'max', 'last', 'sum', 'count', 'median'])}({field})"
+        inner = chance.choice([inner] * 5 + ["count(distinct(few))", "mode(f)"])
+        for _ in range(chance.choice([0, 1, 1, 1, 2])):
+            inner = random_transform(chance, inner)
+        return inner
+
+    columns = [column() for _ in range(chance.randint(1, 2))]
+    if chance.random() < 0.3:
+        alone = ["distinct(few)", "top(few, 3)", "bottom(n, 3), f, host", "top(f, host, 2)"]
+        # InfluxDB mixes up the groups of an integral, and its windows when they run backwards.
+        columns = [chance.choice(alone + ["integral(f, 1m)"] * 3 * (not keys and not order))]
+    start = chance.randrange(400, 700)
+    # With top and bottom, InfluxDB puts the limit on the points that it reads.
+    may_limit = len(columns) == 1 and not columns[0].startswith(("top", "bottom"))
+    return (
+        f"SELECT {', '.join(columns)} FROM m WHERE time >= {start}s AND time < {start + chance.randrange(600)}s"
+        + (f" GROUP BY {', '.join(filter(None, [interval, keys]))}" if interval or keys else "")
+        + fill
+        + order
+        + (chance.choice(["", "", " LIMIT 5", " LIMIT 3 OFFSET 2"]) if may_limit else "")
+    )
+
+
+@pytest.mark.parametrize("seed", range(EFFORT))
+def test_random_transforms_and_rankings_of_counters(both, seed, small_frames):
+    chance = random.Random(seed)
+    both.write(list(counter_lines(chance)))
+
+    assert sum(both.agree_on(random_new_select(chance)) for _ in range(80)) > 300
+
+
+def test_a_limit_reads_on_until_a_transform_has_met_it(both):
+    both.write([f"m v={1000 - time if time < 300 else time} {time}" for time in range(310)])
+
+    assert both.agree_on("SELECT non_negative_difference(v) FROM m LIMIT 2") == 2
 
 
 @pytest.mark.parametrize(
@@ -209,6 +294,8 @@ def test_public_sensor_data(both, shared, pattern, interval):
     windows = f"WHERE time < '2015-10-01' GROUP BY time({interval}), file fill(none)"
 
     assert both.agree_on(f"SELECT {calls} FROM m {windows}") > 40
+    rates = "non_negative_derivative(mean(*), 1h), moving_average(max(*), 4), cumulative_sum(sum(*))"
+    assert both.agree_on(f"SELECT {rates} FROM m {windows.replace('WHERE', 'WHERE time > 0 AND')}") > 40
     assert both.agree_on("SELECT * FROM m GROUP BY file") > 2000
 
 
@@ -221,3 +308,10 @@ def test_local_days_and_hours(both):
         for windows in ("time(1d)", "time(1d) fill(linear)", "time(1h) fill(none)"):
             span = "time >= '2026-03-26' AND time < '2026-10-29'"
             assert both.agree_on(f"SELECT mean(v) FROM m WHERE {span} GROUP BY {windows} tz('{zone}')") > 200
+        for column in (
+            "derivative(mean(v)), elapsed(max(v), 1h)",
+            "integral(v, 1h)",
+            "top(v, 2)",
+            "distinct(v)",
+        ):
+            assert both.agree_on(f"SELECT {column} FROM m WHERE {span} GROUP BY time(1d) tz('{zone}')") > 10

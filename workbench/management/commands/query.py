@@ -15,6 +15,7 @@ class Command(DatabaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         from streams.influx.answers import results_body, show_times
         from streams.influx.printing import as_csv, as_text
+        from streams.influx.reasons import why_no_rows
         from streams.influx.results import Allowance
         from streams.influx.running import run_statement
         from streams.language.parser import parse_statements
@@ -25,7 +26,7 @@ class Command(DatabaseCommand):
             if isinstance(statement, Select):
                 show_times(tables, None)
                 if not tables:
-                    self.stderr.write("No rows.", style_func=str)
+                    self.stderr.write(f"No rows. {why_no_rows(statement, options['db'])}", style_func=str)
             if options["format"] == "json":
                 text = results_body([{"statement_id": number, "series": tables}], None, pretty=False).decode()
             else:
