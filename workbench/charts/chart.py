@@ -127,8 +127,7 @@ def _drawing(chart: Chart) -> dict[str, Any]:
     has_content = any(kept.values()) or any(panel.title for panel in chart.panels)
     return {
         "chart": chart,
-        "is_empty": (chart.panels or not chart.lanes)
-        and not (any(kept.values()) or any(panel.title for panel in chart.panels)),
+        "is_empty": not has_content and bool(chart.panels or not chart.lanes),
         "caption": span.caption(),
         "start": span.start / MILLISECOND,
         "end": span.end / MILLISECOND,
