@@ -35,6 +35,8 @@ GROUPS = {
             ("device/", "telemetry/device/"),
         ),
         Item("Topics", "rss_feed", "telemetry.topic", ("topic/",)),
+        Item("Charts", "show_chart", Page("charts-page", _READ)),
+        Item("Boards", "dashboard", "boards.board", ("board/",)),
         Item("Why didn't it fire?", "troubleshoot", Page("explain", _READ)),
     ],
     "Field tests": [
