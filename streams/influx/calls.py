@@ -10,7 +10,6 @@ from functools import cache, partial
 from typing import Any, Protocol
 
 import polars as pl
-from telemetry.history.columns import column
 
 from infrastructure.errors import InputError
 from infrastructure.times import DAY, EARLIEST, NEVER, SECOND
@@ -21,6 +20,7 @@ from streams.influx.plan import Plan, Term
 from streams.influx.points import ORDER, ORDER_COLUMNS, Columns, Points
 from streams.stepwise import JITTER_LOOKBACK, STEPWISE, Levels, Runs, SeriesRun, numbers_in, series_name
 from streams.windows.grouping import key_text
+from telemetry.history.columns import column
 from telemetry.line_protocol.series import read_series
 
 MAX_KEPT_VALUES = 5_000_000  # in one window, for median, percentile, mode and distinct

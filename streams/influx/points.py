@@ -6,7 +6,6 @@ from operator import or_
 from typing import Any
 
 import polars as pl
-from telemetry.history.columns import scan
 
 from streams.influx.columns import as_field, has_field, mapped, runs_of, tag_sets, values
 from streams.influx.plan import Term
@@ -16,6 +15,7 @@ from streams.influx.where import Where
 from streams.language.formulas import evaluate
 from streams.language.syntax import Expression
 from streams.windows.grouping import key_text
+from telemetry.history.columns import scan
 from telemetry.messages import Payload
 
 Group = tuple[str, ...]  # the value of each key

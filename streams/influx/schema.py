@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from telemetry.history.columns import scan
-
 from infrastructure.times import EARLIEST, NEVER
 from streams.influx.columns import values
 from streams.influx.results import Allowance
 from telemetry.history.catalog import MAX_SERIES, Catalog, catalog_of
+from telemetry.history.columns import scan
 from telemetry.history.reading import device_field_of
 from telemetry.line_protocol.series import read_series
 from telemetry.messages import Series
