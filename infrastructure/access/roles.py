@@ -35,6 +35,8 @@ _OPERATING = {
     "change_event",
     "add_pose",
     "change_pose",
+    "add_trial",
+    "change_trial",
     "change_delivery",
     "add_mute",
     "change_mute",

@@ -79,13 +79,23 @@ def test_an_operator_handles_events_and_deliveries_but_no_rules(client, user_wit
     assert (
         {"events", "deliveries"}
         <= changed
-        <= {"events", "deliveries", "poses", "publish", "v2", "rejected_messages", "mutes"}
+        <= {
+            "events",
+            "deliveries",
+            "poses",
+            "publish",
+            "v2",
+            "rejected_messages",
+            "mutes",
+            "trials",
+            "uploads",
+        }
     )
 
 
 @pytest.mark.parametrize(
     ("role", "allowed"),
-    [("viewer", set()), ("operator", {"event", "events", "pose", "mute"})],
+    [("viewer", set()), ("operator", {"event", "events", "pose", "mute", "trial", "trials"})],
 )
 def test_a_role_sends_only_its_own_forms(role, allowed, client, user_with):
     client.force_login(user_with(role))
