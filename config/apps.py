@@ -5,7 +5,6 @@ TIDEGATE_APPS = [
     "workbench",
     "workbench.boards",
     "workbench.changes",
-    "workbench.trials",
     "workbench.verify",
     "cacher",
     "gateways",
