@@ -10,6 +10,7 @@ from django.utils.html import format_html
 from django.utils.text import Truncator, capfirst
 
 from infrastructure.times import to_datetime
+from infrastructure.user_zone import local_time
 from infrastructure.value_text import pairs_text
 
 CODE_STYLE = "font-family: ui-monospace, monospace"
@@ -17,14 +18,14 @@ NOTHING = "-"
 
 
 def moment(value: datetime | int | None) -> str:
-    """A datetime, or nanoseconds with 0 for never, to the second."""
+    """A datetime, or nanoseconds with 0 for never, to the second, in the user's zone."""
     if not value:
         return NOTHING
     shown = to_datetime(value) if isinstance(value, int) else value
     return format_html(
         '<time class="whitespace-nowrap" datetime="{0}" title="{0}">{1}</time>',
         shown.isoformat(),
-        f"{shown:%Y-%m-%d %H:%M:%S}",
+        local_time(shown),
     )
 
 
@@ -35,7 +36,7 @@ def moment_of(field: str, title: str) -> Any:
         return moment(getattr(row, field))
 
     show.__name__ = f"{field}_shown"
-    return admin.display(description=capfirst(f"{title} (UTC)"), ordering=field)(show)
+    return admin.display(description=capfirst(title), ordering=field)(show)
 
 
 def code(text: str, max_length: int | None = None) -> str:

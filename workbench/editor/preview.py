@@ -79,7 +79,7 @@ class Preview:
         outcome = self._run(items, min(end, time.time_ns()), 2 * MAX_MESSAGES, prelude)
         if start is not None and start < reach and not outcome.cut_short:
             outcome.cut_short = (
-                f"That time has more messages than a preview takes. It began at {moment(reach)} UTC, "
+                f"That time has more messages than a preview takes. It began at {moment(reach)}, "
                 "and left out what came before."
             )
         return outcome
@@ -136,7 +136,7 @@ class Preview:
         outcome.replay = Replay(self.around, kept, until) if self.keeps_input else None
         describe_fields(draft.engine, draft.summary)
         if self.budget.stopped_by:
-            reached = f", at the message received {moment(draft.engine.clock)} UTC" if taken else ""
+            reached = f", at the message received {moment(draft.engine.clock)}" if taken else ""
             outcome.cut_short = f"It stopped after {self.budget.stopped_by}{reached}, and left out the rest."
             return outcome
         for run in runs:

@@ -18,6 +18,7 @@ from infrastructure.admin.saving import Saving, Stamp, answer_before_save, delet
 from infrastructure.errors import InputError
 from infrastructure.models.validated import read_id
 from infrastructure.times import NEVER, parse_duration, parse_time
+from infrastructure.user_zone import parse_typed_time
 from workbench.admin_pages import admin_page, render_page
 from workbench.editor.checking import WHOLE_FORM, Check
 from workbench.editor.draft import DataRow, Draft, VariableRow
@@ -262,7 +263,7 @@ def _outcome(request: HttpRequest, preview: Preview) -> PreviewResult:
     if source == "between":
         if not _has(form, "between"):
             raise InputError("Give both times.", _NOT_GIVEN)
-        start, end = parse_time(form["between_start"]), parse_time(form["between_end"])
+        start, end = parse_typed_time(form["between_start"]), parse_typed_time(form["between_end"])
         if start >= end:
             raise InputError("The first time must be before the second.")
         return preview.on_history(start, end)

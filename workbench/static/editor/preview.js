@@ -64,6 +64,7 @@ export function startPreview(form, controls) {
     show();
   });
   controls.addEventListener("chart:zoom", ({ detail }) => suggesting.mark(detail) || show(detail.start, detail.end));
+  controls.addEventListener("chart:move", ({ detail }) => show(detail.start, detail.end));
   controls.addEventListener("click", ({ target }) => {
     const asked = target.closest("[data-show]")?.dataset;
     if (!asked) return;

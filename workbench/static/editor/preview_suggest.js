@@ -35,7 +35,7 @@ export function startSuggesting(form, controls, previewRequest, busyPause) {
   });
 
   function chip(mark) {
-    const [start, end] = [mark.start, mark.end].map((time) => time.slice(0, 19).replace("T", " "));
+    const [start, end] = [mark.start, mark.end].map((time) => localTime(Date.parse(time)));
     const text = `${mark.device} ${start} to ${end.replace(start.slice(0, 11), "")} ×`.trim();
     const button = Object.assign(document.createElement("button"), { type: "button", className: "tg-badge tg-good", textContent: text, title: "Remove" });
     button.addEventListener("click", () => {
