@@ -10,7 +10,7 @@ from unfold.decorators import display
 
 from data_collection.models import Campaign, Scenario, Trial
 from infrastructure.admin.display import NOTHING, brief, link, moment_of
-from infrastructure.admin.validated import ValidatedAdmin
+from infrastructure.admin.validated import ValidatedAdmin, ValidatedForm
 from workbench.trials.models import with_results
 from workbench.trials.results import stored_run, verdict_of
 from workbench.verify.report import WORDS
@@ -56,8 +56,17 @@ class ScenarioAdmin(ValidatedAdmin):
     search_fields = ["name", "description"]
 
 
+class TrialForm(ValidatedForm):
+    def clean(self) -> None:
+        """The boxes show whole seconds. Adding a note must not move the trial's ends."""
+        for name in {"start_datetime", "end_datetime"} - {*self.changed_data} if self.instance.pk else ():
+            self.cleaned_data[name] = getattr(self.instance, name)
+        super().clean()
+
+
 @admin.register(Trial)
 class TrialAdmin(_WithPage):
+    form = TrialForm
     list_display = [
         "page",
         "verdict",

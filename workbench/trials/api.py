@@ -21,7 +21,7 @@ from infrastructure.access.api import ScopeOrModelPermission
 from infrastructure.api.validated import MomentField, ValidatedSerializer, ValidatedViewSet
 from infrastructure.errors import InputError
 from workbench.trials import uploads
-from workbench.trials.models import Upload, evaluation_of, is_planned, with_results
+from workbench.trials.models import Upload, evaluation_of, is_planned, state_of, with_results
 from workbench.trials.planning import evaluate_again
 from workbench.trials.results import stored_run, verdict_of
 from workbench.trials.rules import set_rules
@@ -101,7 +101,7 @@ class TrialSerializer(ValidatedSerializer):
         return ()  # the model checks its number, once it has one
 
     def get_state(self, trial: Trial) -> str:
-        return evaluation_of(trial).state(self._is_planned)
+        return state_of(trial, self._is_planned)
 
     def get_progress(self, trial: Trial) -> float:
         return round(evaluation_of(trial).progress, 3)
@@ -176,7 +176,7 @@ class TrialViewSet(ValidatedViewSet):
         evaluation, run = evaluation_of(trial), stored_run(trial)
         return Response(
             {
-                "state": evaluation.state(is_planned()),
+                "state": state_of(trial, is_planned()),
                 "evaluated_at": evaluation.evaluated_at,
                 "verdict": verdict_of(run),
                 "error": (run.error or None) if run else None,

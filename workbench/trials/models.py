@@ -13,6 +13,7 @@ from django.utils import timezone
 from data_collection.models import Campaign, Scenario, Trial
 from data_collection.models.trials import MAX_LOG_NAME_LENGTH
 from infrastructure.models.counters import RULES_REVISION, Counter
+from infrastructure.times import NEVER
 
 FORMAT = 1  # of results. With another, every trial is evaluated again.
 CHANGES = "trials changed"
@@ -97,12 +98,6 @@ class Evaluation(models.Model):
     def result(self) -> dict[str, Any] | None:
         return orjson.loads(self.summary) if self.format == FORMAT else None
 
-    def state(self, is_planned: bool) -> str:
-        now = time.time_ns()
-        if self.attempts and self.claimed_until > now:
-            return "evaluating"
-        return "waiting" if self.attempts or self.due_at <= now or not is_planned else "done"
-
 
 def revision() -> int:
     """It differs whenever any trial's inputs may."""
@@ -115,6 +110,15 @@ def is_planned() -> bool:
 
 def evaluation_of(trial: Trial) -> Evaluation:
     return getattr(trial, "evaluation", None) or Evaluation(trial_id=trial.pk)
+
+
+def state_of(trial: Trial, is_planned: bool) -> str:
+    evaluation, now = evaluation_of(trial), time.time_ns()
+    if evaluation.attempts and evaluation.claimed_until > now:
+        return "evaluating"
+    # One that has just been stopped is due once more, for its last moments.
+    is_due = evaluation.due_at < (now if trial.span[1] > now else NEVER)
+    return "waiting" if evaluation.attempts or is_due or not is_planned else "done"
 
 
 def with_results(trials: "models.QuerySet[Trial]") -> "models.QuerySet[Trial]":

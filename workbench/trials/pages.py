@@ -23,7 +23,7 @@ from infrastructure.errors import InputError
 from infrastructure.models import counters
 from workbench.admin_pages import admin_page, render_page
 from workbench.trials import uploads
-from workbench.trials.models import Evaluation, Upload, evaluation_of, is_planned, with_results
+from workbench.trials.models import Evaluation, Upload, evaluation_of, is_planned, state_of, with_results
 from workbench.trials.planning import evaluate_again
 from workbench.trials.results import stored_run, verdict_of
 from workbench.trials.rules import own_text, set_rules
@@ -72,7 +72,15 @@ def campaign_peaks(request: HttpRequest, pk: int) -> HttpResponse:
 @admin_page(*_SEE_CAMPAIGNS)
 def campaign_report(request: HttpRequest, pk: int) -> HttpResponse:
     campaign = get_object_or_404(Campaign, pk=pk)
-    runs = _comparable(_trials_of(campaign, most=None))
+    trials, planned = _trials_of(campaign, most=None), is_planned()
+    runs = _comparable(trials)
+    if (
+        not runs
+        or len(runs) < len(trials)
+        or any(_row(trial, planned)["state"] != "done" for trial in trials)
+    ):
+        messages.warning(request, "There is a report once every trial has its verdicts.")
+        return redirect(campaign)
     return _as_file(HttpResponse(report_html(list(runs.values()), campaign.name)), campaign)
 
 
@@ -189,7 +197,7 @@ def _comparison(campaign: Campaign) -> Context:
 
 def _row(trial: Trial, planned: bool) -> Context:
     evaluation, run = evaluation_of(trial), stored_run(trial)
-    verdict, state = verdict_of(run), evaluation.state(planned)
+    verdict, state = verdict_of(run), state_of(trial, planned)
     return {
         "trial": trial,
         "labels": list(trial.labels.items()),

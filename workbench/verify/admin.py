@@ -24,7 +24,7 @@ class _DurationField(forms.Field):
 
 
 class RequirementForm(ValidatedForm):
-    min_time = _DurationField(required=False, help_text="That its events are open, in all, such as 30s.")
+    min_time = _DurationField(required=False, help_text="That its events last, in all.")
     max_time = _DurationField(required=False, help_text="Such as 5s.")
 
     class Meta:

@@ -83,10 +83,13 @@ function add(file) {
 
 if (form) {
   const addAll = (files) => [...files].sort((one, other) => isRules(other) - isRules(one)).forEach(add);
-  form.querySelector("[type=file]").addEventListener("change", ({ target }) => {
-    addAll(target.files);
-    target.value = "";
-  });
+  const choose = (event) => {
+    if (!event.target.files) return;
+    event.stopPropagation(); // the admin's own handler expects its own widget
+    addAll(event.target.files);
+    event.target.value = "";
+  };
+  form.addEventListener("change", choose, { capture: true });
   for (const name of ["dragover", "dragleave", "drop"]) {
     document.addEventListener(name, (event) => {
       if (!event.dataTransfer.types.includes("Files")) return;

@@ -10,7 +10,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        ('data_collection', '0008_event_trial'),
+        ('data_collection', '0007_trials'),
     ]
 
     operations = [
