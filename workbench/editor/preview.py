@@ -9,6 +9,7 @@ from django.core.files.uploadedfile import UploadedFile
 
 from cacher.engine import Rules
 from data_collection.firing.trigger import TraceStep
+from data_collection.notifications.replay import Changes
 from data_collection.trigger_rule import TriggerRule
 from infrastructure.errors import InputError
 from infrastructure.times import EARLIEST
@@ -40,6 +41,7 @@ class PreviewResult:
     draft: Run
     saved: Run | None
     readings: Readings
+    changes: Changes  # to the draft's events, for notifications
     notes: list[str] = field(default_factory=list)
     cut_short: str = ""
     replay: Replay | None = None  # the input, if it was to be kept
@@ -120,11 +122,12 @@ class Preview:
             run.take_last_words(prelude)
         steps.clear()
         draft, *others = runs
-        taken, kept = 0, list[Batch | OutageMark](prelude)
+        taken, kept, changes = 0, list[Batch | OutageMark](prelude), Changes()
         for item in check.watch(self.budget.in_steps(items)):
             if self.keeps_input:
                 kept.append(item)
-            readings.add(draft.take(item))
+            readings.add(effects := draft.take(item))
+            changes.add(effects.triggers)
             readings.add_steps(steps)
             steps.clear()
             for run in others:
@@ -132,7 +135,7 @@ class Preview:
             taken += len(item.payloads) if isinstance(item, Batch) else 0
             self.budget.limit(taken, most, "messages")
             self.budget.limit(max(run.health.fired for run in runs), MAX_FIRINGS, "firings")
-        outcome = PreviewResult(self.rule, draft, others[0] if others else None, readings)
+        outcome = PreviewResult(self.rule, draft, others[0] if others else None, readings, changes)
         outcome.replay = Replay(self.around, kept, until) if self.keeps_input else None
         describe_fields(draft.engine, draft.summary)
         if self.budget.stopped_by:
@@ -147,7 +150,8 @@ class Preview:
                 run.engine.finish()
             else:
                 run.engine.advance(until)
-        readings.add(draft.collect())
+        readings.add(effects := draft.collect())
+        changes.add(effects.triggers)
         readings.add_steps(steps)
         for run in others:
             run.collect()
