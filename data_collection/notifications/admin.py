@@ -127,9 +127,7 @@ class NotificationAdmin(_ChoosingAdmin):
         )
         counts = f"{health.waiting:,} waiting, {health.failed:,} failed"
         last = (
-            format_html("Last sent {} UTC", moment(health.last_sent))
-            if health.last_sent
-            else "None sent lately"
+            format_html("Last sent {}", moment(health.last_sent)) if health.last_sent else "None sent lately"
         )
         listed = link_to_list("outbox_delivery", counts, lane=lane_of(notification.pk))
         return format_html("{}{}; {}", problem, last, listed)

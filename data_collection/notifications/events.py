@@ -1,14 +1,16 @@
 """Events as routing sees them, read in bulk."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet
 from django.utils import timezone
 
-from data_collection.effects import EventOpened
+from data_collection.effects import EventOpened, level_rank
+from data_collection.loading import raw_rows
 from data_collection.models import Event, EventType, Trigger
-from data_collection.models.events import EVENT_LEVEL, still_open
-from data_collection.notifications.routing import COUNTS_AS_OPEN, Alarm, describer
+from data_collection.models.events import still_open
+from data_collection.notifications.routing import COUNTS_AS_OPEN, MAX_LATENESS, Alarm, describer
 from data_collection.trigger_rule import EVERY
 from infrastructure.times import from_datetime, to_datetime
 
@@ -21,11 +23,26 @@ def notifying(events: QuerySet[Event]) -> QuerySet[Event]:
 
 def read_alarms(events: QuerySet[Event]) -> list[Alarm]:
     states = (counts_as_open(), Q(end_datetime__isnull=False), Q(acknowledged_at__isnull=False))
-    rows = notifying(events).values_list(
-        *("id", "device", "trigger_key", "event_type__name", "trigger__event_type__name", EVENT_LEVEL),
-        *(ExpressionWrapper(state, BooleanField()) for state in states),
+    rows = raw_rows(
+        notifying(events).values_list(
+            *("id", "device", "trigger_key", "event_type_id", "min_level", "trigger_id"),
+            *(ExpressionWrapper(state, BooleanField()) for state in states),
+        )
     )
-    return list(map(Alarm._make, rows))
+    kinds = {row[2:] for row in rows}  # a storm has few, so they are looked up apart from it
+    types = EventType.objects.in_bulk({kind[1] for kind in kinds})
+    own = dict(
+        Trigger.objects.filter(id__in={kind[3] for kind in kinds}).values_list("id", "event_type__name")
+    )
+
+    def described(
+        key: str, type_id: int, level: str | None, trigger_id: int, *states: object
+    ) -> tuple[Any, ...]:
+        highest = max(types[type_id].level, level or "", key=level_rank)
+        return key, types[type_id].name, own.get(trigger_id), highest, *map(bool, states)
+
+    rest = {kind: described(*kind) for kind in kinds}
+    return [Alarm._make(row[:2] + rest[row[2:]]) for row in rows]
 
 
 def fired_alarms(events: list[EventOpened]) -> list[Alarm]:
@@ -57,7 +74,10 @@ def open_on(triggers: Iterable[str]) -> set[tuple[str, str]]:
         (events.filter(is_open=True) if are_few else still_open(events)).values_list("trigger_key", "device")
     )
     if Trigger.objects.filter(key__in=keys, fire=EVERY).exists():
-        recent = events.filter(counts_as_open(), id__gte=_first_of_the_day())
+        since = to_datetime(
+            from_datetime(timezone.now()) - COUNTS_AS_OPEN - MAX_LATENESS
+        )  # for the index on time
+        recent = events.filter(counts_as_open(), fired_datetime__gt=since)
         found.update(recent.values_list("trigger_key", "device").distinct())
     return found
 
@@ -65,10 +85,3 @@ def open_on(triggers: Iterable[str]) -> set[tuple[str, str]]:
 def counts_as_open() -> Q:
     since = to_datetime(from_datetime(timezone.now()) - COUNTS_AS_OPEN)
     return Q(is_open=True) | Q(end_datetime=None, acknowledged_at=None, received_datetime__gt=since)
-
-
-def _first_of_the_day() -> int:
-    """An id below those of all recent events, by the index on time, so that no query reads the whole table."""
-    before = to_datetime(from_datetime(timezone.now()) - 2 * COUNTS_AS_OPEN)
-    fired = Event.objects.filter(fired_datetime__lt=before, received_datetime__lt=before)
-    return fired.order_by("-fired_datetime").values_list("id", flat=True).first() or 0

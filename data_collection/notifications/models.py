@@ -208,9 +208,9 @@ class Mute(ValidatedModel):
         related_name="mutes",
         help_text="It holds only inside this, such as a weekly service.",
     )
-    start = models.DateTimeField("from", null=True, blank=True, help_text="In UTC. Empty: now.")
+    start = models.DateTimeField("from", null=True, blank=True, help_text="Empty: now.")
     until = models.DateTimeField(
-        null=True, blank=True, db_index=True, help_text="In UTC. With a schedule, it may be empty."
+        null=True, blank=True, db_index=True, help_text="With a schedule, it may be empty."
     )
     reason = models.CharField(max_length=200, blank=True)
 
@@ -235,7 +235,8 @@ class Mute(ValidatedModel):
             return
         if not (stored | self.alike()).exclude(until__lte=now):  # which it would end
             raise InputError(
-                f"{self.until:%Y-%m-%d %H:%M} UTC has passed, so this would mute nothing.", "until"
+                f"{timezone.localtime(self.until):%Y-%m-%d %H:%M %Z} has passed, so this would mute nothing.",
+                "until",
             )
 
     def after_save(self) -> None:

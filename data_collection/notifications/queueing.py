@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
 from django.conf import settings
@@ -15,6 +16,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from data_collection.effects import TriggerEffects
+from data_collection.loading import raw_rows
 from data_collection.models import Event
 from data_collection.notifications.deliveries import NOTIFICATION, address_of, lane_of
 from data_collection.notifications.events import fired_alarms, open_on, read_alarms
@@ -148,7 +150,8 @@ def _progress_of(alarms: Sequence[Alarm]) -> dict[Key, Progress]:
 
 
 def _read(rows: QuerySet[EventProgress]) -> dict[Key, Progress]:
-    return {row[:2]: Progress._make(row[2:]) for row in rows.values_list(*_KEY, *Progress._fields)}
+    make = cache(Progress._make)
+    return {row[:2]: make(row[2:]) for row in raw_rows(rows.values_list(*_KEY, *Progress._fields))}
 
 
 def _whole_groups(progress: dict[Key, Progress]) -> dict[Key, Progress]:

@@ -50,11 +50,12 @@ class Live:
                 broken.setattr(*self.chance.choice(CRASH_POINTS), crash)
             try:
                 self.cacher.step()
-                return
+                return True
             except CrashError:
                 self.cacher.close()
         self.cacher = Cacher()
         assert self.cacher.start()
+        return False
 
     def finish(self):
         self.now += MINUTE

@@ -62,7 +62,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name='mute',
             name='start',
-            field=models.DateTimeField(blank=True, help_text='In UTC. Empty: now.', null=True, verbose_name='from'),
+            field=models.DateTimeField(blank=True, help_text='Empty: now.', null=True, verbose_name='from'),
         ),
         migrations.AddField(
             model_name='mute',
@@ -112,7 +112,7 @@ class Migration(migrations.Migration):
         migrations.AlterField(
             model_name='mute',
             name='until',
-            field=models.DateTimeField(blank=True, db_index=True, help_text='In UTC. With a schedule, it may be empty.', null=True),
+            field=models.DateTimeField(blank=True, db_index=True, help_text='With a schedule, it may be empty.', null=True),
         ),
         migrations.AlterField(
             model_name='notification',

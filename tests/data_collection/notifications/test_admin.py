@@ -29,12 +29,15 @@ def test_a_notification_is_made_and_tested_and_a_device_muted_in_the_browser(
     assert "hunter2" not in page.content()
 
     page.fill("[name=new_service_url]", url)
-    page.click("[name=_continue]")
-    page.wait_for_url("**/change/")
+    page.fill("[name=where]", "site: north")
+    page.get_by_role("button", name="Save and send a test").click()
+    expect(page.get_by_text('The test of "Night <b>shift</b>" was sent.')).to_be_visible(timeout=30_000)
+    expect(page.get_by_text("No device has site:north")).to_be_visible()
+    page.goto(f"{live_server.url}{LIST}{Notification.objects.get().pk}/change/")
     page.fill("[name=title]", "Hello {device}")
     page.get_by_role("button", name="Save and send a test").click()
     expect(page.get_by_text('The test of "Night <b>shift</b>" was sent.')).to_be_visible(timeout=30_000)
-    assert receiver.posts[0].json["title"] == "Hello test-device"
+    assert receiver.posts[1].json["title"] == "Hello test-device"
     assert Notification.objects.get().service_url == url
 
     page.goto(f"{live_server.url}/admin/notifications/mute/add/?device=r7")

@@ -10,14 +10,15 @@ import requests
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
-from data_collection.effects import LEVELS
+from data_collection.effects import LEVELS, LevelRaised, TriggerEffects
 from data_collection.factories import factories
 from data_collection.models import Event
 from data_collection.notifications.deliveries import learn_services
 from data_collection.notifications.models import Notification
+from data_collection.storing import record
 from infrastructure.outbox.models import Delivery
 from infrastructure.outbox.queue import send_again
-from tests.data_collection.notifications.test_delivery import drain, end, fire, opened
+from tests.data_collection.notifications.test_delivery import NOON, drain, end, fire, opened
 from tests.data_collection.notifications.test_mutes import mute
 
 pytestmark = pytest.mark.django_db
@@ -66,6 +67,12 @@ def pagerduty(post):
 def genie(base):
     def read(post):
         assert post.headers["Authorization"] == "GenieKey hunter2"
+        if post.path.endswith("/priority?identifierType=alias"):
+            assert post.method == "PUT"
+            jsonschema.validate(
+                post.json, fields("priority", priority={"enum": ["P1", "P2", "P3", "P4", "P5"]})
+            )
+            return post.path.split("/")[-2], post.json["priority"]
         if post.path != base:
             jsonschema.validate(post.json, fields("", source=text(100), user=text(100), note=text(25_000)))
             key, _, rest = post.path.removeprefix(f"{base}/").partition("/")
@@ -153,6 +160,29 @@ def test_each_event_of_a_burst_is_one_alert_and_its_end_resolves_only_that(notif
     assert [urgency for _, urgency in alerts] == urgencies * 4
     assert len({key for key, _ in alerts}) == 16
     assert resolved == (alerts[5][0], None)
+
+
+@pytest.mark.parametrize("url", SERVICES)
+def test_a_rise_makes_the_same_alert_more_urgent_also_if_the_first_is_sent_again(notify, receiver, url):
+    read, urgencies = SERVICES[url]
+    notify(service_url=url)
+    fire(event := opened())
+    record(TriggerEffects(raised=[LevelRaised(event.id, "critical", "info", NOON, NOON, {})]))
+    drain()
+    send_again(Delivery.objects.filter(pk=Delivery.objects.earliest("pk").pk))
+    drain()
+    keys, sent = zip(*map(read, receiver.posts), strict=True)
+    risen = [urgencies[-1]] * (
+        2 if url in (OPSGENIE, JIRA) else 1
+    )  # there the priority is a request of its own
+    assert (len(set(keys)), list(sent)) == (1, [urgencies[0], *risen] * 2)
+
+
+def test_a_value_is_no_html_for_opsgenie(notify, receiver):
+    notify(service_url=OPSGENIE, body="{device}")
+    fire(opened("<a href=x>"))
+    drain()
+    assert not any("<a" in receiver.posts[0].json[name] for name in ("message", "description"))
 
 
 @pytest.mark.parametrize(
