@@ -19,7 +19,7 @@ from streams.models import EVERY_FIELD, Stream
 from streams.windows.grouping import groupings
 from streams.windows.recomputing import messages_in, recompute
 from streams.windows.windowed import DEFAULT_WAIT
-from telemetry.history.reading import AsOf, read_batches, read_records
+from telemetry.history.reading import read_batches, read_records
 from telemetry.history.writing import correct_rows
 from telemetry.messages import Batch, Message, Payload
 from telemetry.models import Topic
@@ -123,7 +123,7 @@ class Rewriter:
     def _read_before(self, start: int, received_by: int) -> Iterator[Message]:
         """The source's messages, newest first."""
         topic = self.rule.source
-        for records in read_records(topic, EARLIEST, start, newest_first=True, as_of=AsOf(received_by)):
+        for records in read_records(topic, EARLIEST, start, newest_first=True, received_by=received_by):
             if self.lease.is_running_out():
                 self.lease.renew()
             for moment, _, received, payload, series, origin in records:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 
 from infrastructure.errors import InputError
@@ -93,7 +94,8 @@ def _table(topic: str, start: int, end: int) -> Iterator[_Table]:
     table, rows = _Table(), _FIRST_ROWS
     with tempfile.TemporaryDirectory() as folder:
         for frame in Scan(topic, start, end):
-            order = frame.select(pl.arg_sort_by("time", "sequence")).to_series()
+            order = np.argsort(frame["sequence"].to_numpy())  # which leaves the times nearly in order
+            order = order[np.argsort(frame["time"].to_numpy()[order], kind="stable")]
             frame = frame.drop("device", "series", "origin", strict=False).rechunk()
             while len(order):
                 part, order = _flattened(frame[order[:rows]], table.kinds), order[rows:]

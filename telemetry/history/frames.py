@@ -12,7 +12,7 @@ Beside `sequence`, `received`, `time`, `series` and `origin`, a column is named 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
-from itertools import repeat
+from itertools import chain, repeat
 from types import NoneType
 from typing import Any
 
@@ -114,19 +114,24 @@ def columns_of(payloads: list[Payload], keys: set[str] | None = None) -> pl.Data
 def _split(
     objects: list[Payload], path: Path, columns: dict[str, pl.Series], only: set[Any] | None = None
 ) -> None:
-    shapes = list(map(tuple, objects))
-    counts = Counter(shapes)
+    first = tuple(objects[0])
+    is_uniform = list(chain.from_iterable(objects)) == list(first) * len(
+        objects
+    )  # as most are, and twice as fast
+    shapes = [first] * len(objects) if is_uniform else list(map(tuple, objects))
+    every_value = list(chain.from_iterable(map(dict.values, objects))) if is_uniform else []
+    counts = {first: len(objects)} if is_uniform else Counter(shapes)
     carrying: Counter[str] = Counter()
     for shape, count in counts.items():
         carrying.update(dict.fromkeys(shape, count))
     rare = set()
-    for key, count in carrying.items():
+    for place, (key, count) in enumerate(carrying.items()):
         if only is not None and key not in only:
             continue
         if only is None and (count * RARE < len(objects) or len(columns) >= MAX_COLUMNS):
             rare.add(key)
             continue
-        values = list(map(dict.get, objects, repeat(key)))
+        values = every_value[place :: len(first)] if is_uniform else list(map(dict.get, objects, repeat(key)))
         types = set(map(type, values))
         if dict in types:
             inner = values if len(types) == 1 else [v if type(v) is dict else _NO_OBJECT for v in values]

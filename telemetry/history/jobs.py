@@ -2,12 +2,16 @@
 
 import time
 
+from django.conf import settings
+
 from infrastructure.times import DAY, EARLIEST, MINUTE, SECOND
 from infrastructure.worker.job import Job
+from telemetry.bus.connection import get_bus
 from telemetry.history.clock import DoubtedClock
 from telemetry.history.models import Kind
 from telemetry.models import Topic
 
+MAX_BACKLOG = 4 * 1024 * 1024  # bytes
 _PARTS_OF_RETENTION = 30  # a message outlives its retention by at most one of them
 _FRESH = 10 * SECOND  # generators and a restarted cacher follow history, and read that best as it was written
 _clock = DoubtedClock()
@@ -17,6 +21,8 @@ def compact_history() -> bool:
     from telemetry.history.compaction import compact, sources_with_loose_chunks
 
     sources = sources_with_loose_chunks()
+    if sources and not settings.PULSAR_URL and get_bus().backlog() > MAX_BACKLOG:
+        return False  # the cacher, on this same machine, needs the processor more
     retentions = _retentions() if sources else {}
     more, now = False, time.time_ns()
     for topic_key, kind in sources:

@@ -1,8 +1,7 @@
 """One topic's whole messages, by message time. For some of their fields, `columns.scan` is much faster."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from itertools import groupby
-from typing import NamedTuple
 
 from infrastructure.times import EARLIEST, NEVER
 from telemetry.devices import device_name
@@ -13,16 +12,6 @@ from telemetry.messages import Batch, Message, Payload, Series
 from telemetry.topic_names import pulsar_name, topic_name
 
 _FIRST_PAGE = 1_000
-SeriesTest = Callable[[Series], bool]
-
-
-class AsOf(NamedTuple):
-    """Leaves out what came later, before it can replace any value."""
-
-    received: int = NEVER
-
-
-NOW = AsOf()
 
 
 def read_messages(
@@ -50,7 +39,7 @@ def read_batches(
 ) -> Iterator[Batch]:
     """As `read_messages`, by column, and as history stood at `received_by`. Its times are always given."""
     topic = topic_name(topic)
-    for records in read_records(topic, start, end, as_of=AsOf(received_by)):
+    for records in read_records(topic, start, end, received_by=received_by):
         for (plain, origin), alike in groupby(records, lambda record: (record[4] is None, record[5])):
             times, _, received, payloads, series, _ = map(list, zip(*alike, strict=True))
             yield Batch(topic, payloads, received, times, None if plain else series, origin)
@@ -66,21 +55,20 @@ def read_records(
     start: int,
     end: int,
     newest_first: bool = False,
-    wanted: SeriesTest | None = None,
-    as_of: AsOf = NOW,
     devices: Collection[str | None] | None = None,
+    received_by: int = NEVER,
 ) -> Iterator[list[Record]]:
-    """Pages of records in order. They start small, since a reader may want only the first few."""
+    """Pages of records in order. They start small, since a reader may want only the first few.
+
+    What arrived after `received_by` is left out, before it can replace any value.
+    """
     from telemetry.history.scanning import (  # and with it Polars, which the cacher spares
         Scan,
         records_of,
         whole_times,
     )
 
-    for frame in Scan(topic, start, end, devices, newest_first, received_by=as_of.received):
-        for part in whole_times(frame.sort("time", "sequence", descending=newest_first), _FIRST_PAGE):
-            records = records_of(part)
-            if wanted:
-                records = [record for record in records if not record[4] or wanted(record[4])]
-            if records:
-                yield records
+    for frame in Scan(topic, start, end, devices, newest_first, received_by=received_by):
+        yield from map(
+            records_of, whole_times(frame.sort("time", "sequence", descending=newest_first), _FIRST_PAGE)
+        )

@@ -99,6 +99,8 @@ class Scan:
         self._key = pulsar_name(topic_name(self.topic))
         self._device_field = device_field_at(self._key)
         self._step = FIRST_STEP if self.newest_first or self.fields is None else MAX_STEP
+        self._fields = self.fields
+        self._whole_through = EARLIEST - 1  # up to here, all columns are needed to join repeated points
         self.start, self.end = max(self.start, EARLIEST), min(self.end, NEVER)
         while self.start < self.end and (self.devices is None or self.devices):
             try:
@@ -119,6 +121,8 @@ class Scan:
         horizon = -self.start if self.newest_first else self.end - 1
         waiting: list[pl.DataFrame] = []
         while blocks and self._near(blocks[-1]) <= horizon:
+            reached = 1 - self.end if self.newest_first else self.start
+            self._fields = None if reached <= self._whole_through else self.fields
             frames = [*waiting, *self._read(self._next_of(blocks))]
             through = min(self._near(blocks[-1]) - 1, horizon) if blocks else horizon
             frame = ready = pl.concat(frames, how="diagonal") if frames else pl.DataFrame()
@@ -134,7 +138,7 @@ class Scan:
                         break
                     horizon, waiting = middle, [waiting[0].filter(time <= middle)]
                 waiting = [each for each in waiting if each.height]
-            ready = self._settled(ready, contested)
+            ready = self._settled(ready, contested, through)
             self._reach(through)
             if ready.height:
                 yield ready
@@ -213,14 +217,14 @@ class Scan:
 
     def _parsed(self, parts: list[tuple[Chunk, Any]]) -> pl.DataFrame:
         chunks, masks = zip(*parts, strict=True)
-        fields = None if self.fields is None else [*self.fields, self._device_field]
+        fields = None if self._fields is None else [*self._fields, self._device_field]
         return self._with_devices(frame_of(join_chunks(chunks), np.concatenate(masks), fields))
 
     def _decoded(self, parts: list[tuple[bytes, bytes]], has_devices: bool, cut: bool) -> pl.DataFrame:
         stored, layouts = zip(*parts, strict=True)
         names = dict.fromkeys(name for layout in dict.fromkeys(layouts) for name in names_in(layout))
-        if self.fields is not None:
-            fields = [*self.fields, *([] if has_devices else [self._device_field])]
+        if self._fields is not None:
+            fields = [*self._fields, *([] if has_devices else [self._device_field])]
             wanted = {
                 "time",
                 "series",
@@ -241,7 +245,7 @@ class Scan:
         frame = with_devices(frame, self._device_field)
         return frame if self.devices is None else frame.filter(is_among(self.devices))
 
-    def _settled(self, frame: pl.DataFrame, contested: Sequence[int]) -> pl.DataFrame:
+    def _settled(self, frame: pl.DataFrame, contested: Sequence[int], through: int) -> pl.DataFrame:
         """With repeated points joined, and corrections made."""
         if "series" not in frame or not contested or frame.is_empty():
             return frame
@@ -256,8 +260,8 @@ class Scan:
         places = keys.filter(repeats)["place"]
         if places.is_empty():
             return frame
-        if self.fields is not None:  # whether a row is left depends on all its fields
-            self.fields = None
+        if self._fields is not None:  # whether a row is left depends on all its fields
+            self._whole_through = through
             raise _StartAgain
         rows = frame[places].sort("time", "sequence")
         corrections = set(rows.filter(_CORRECTION)["sequence"]) if _CORRECTION in rows else set()

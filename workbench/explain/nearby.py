@@ -10,7 +10,7 @@ from data_collection.trigger_rule import DURATIONS, TriggerRule
 from infrastructure.times import EARLIEST, HOUR, MINUTE, NEVER
 from telemetry.devices import device_name
 from telemetry.fields import ABSENT, read_field
-from telemetry.history.reading import AsOf, device_field_of, read_records
+from telemetry.history.reading import device_field_of, read_records
 from telemetry.messages import Batch, Message
 from telemetry.models import LastValues
 from telemetry.reading.reader import EVENTS_SETTINGS
@@ -158,7 +158,8 @@ def _messages(
         # So that a device that has long been quiet is found in a busy fleet.
         end = min(end, newest + LEAST_MARGIN)
     searched = 0
-    for records in read_records(topic, start, end, newest_first, as_of=AsOf(received_by)):
+    devices = None if senders.names is None or is_events else {*senders.names, None}
+    for records in read_records(topic, start, end, newest_first, devices, received_by):
         for time, _, received, payload, series, _ in records:
             sender = device_name(read_field(payload, field)) if field else series.device if series else None
             if sender in senders:

@@ -1,4 +1,5 @@
 import random
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -7,12 +8,16 @@ from django.db import connection
 from django.db.models import Sum
 from django.db.models.functions import Length
 
-from infrastructure.times import DAY, HOUR, MINUTE
+from infrastructure.times import DAY, HOUR, MINUTE, NEVER
+from telemetry.bus.connection import get_bus
+from telemetry.bus.contract import Entry
 from telemetry.history import compaction, jobs
 from telemetry.history.catalog import catalog_of, fields_seen
+from telemetry.history.chunks import JSON, PARQUET
 from telemetry.history.jobs import compact_history, expire_history
 from telemetry.history.models import Block, StoredCatalog, StoredChunk
 from telemetry.history.reading import read_messages
+from telemetry.history.retention import hold, release
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch
 from telemetry.models import Topic
@@ -68,6 +73,39 @@ def test_each_topic_keeps_its_retention_from_arrival_and_stream_rows_stay():
     assert values("/default") == list(range(10, 40))
     assert values("/for/ever") == values("/rows") == list(range(40))
     assert Block.objects.filter(topic_key="_short").count() == 2
+
+
+def test_chunks_in_parquet_expire_unless_they_are_held_by_time_or_by_arrival(monkeypatch):
+    monkeypatch.setattr(compaction, "PARQUET_COUNT", 1)
+    for day in range(0, 10, 2):
+        write_history(
+            [Batch(topic, [{"v": day, f"on {day}": 1}], T0 + day * DAY, [day]) for topic in ("/a", "/b")]
+        )
+    compact_history()
+    hold("trial", T0, NEVER)
+    hold("trial", T0 + 2 * DAY, T0 + 4 * DAY)
+    hold("log", 6, 7, ["a"])
+
+    expire_history(T0 + 37 * DAY)
+
+    assert (values("/a"), values("/b")) == ([2, 6, 8], [2, 8])
+    assert "on 2" in fields_seen("/a") and "on 0" not in fields_seen("/a")
+    release("trial")
+    expire_history(T0 + 37 * DAY)
+    assert (values("/a"), values("/b")) == ([6, 8], [8])
+    assert Block.objects.filter(parquet__isnull=False).count() == Block.objects.count() == 3
+
+
+def test_compaction_leaves_what_has_just_come_and_gives_way_to_a_cacher_that_is_behind(monkeypatch):
+    for received in (T0, time.time_ns()):
+        write_history([Batch("/a", [{}] * 1_000, received)])
+    get_bus().publish([Entry("/a", b"{}")])
+    formats = StoredChunk.objects.order_by("last").values_list("format", flat=True)
+
+    for backlog, expected in ((1, [JSON, JSON]), (2, [PARQUET, JSON])):
+        monkeypatch.setattr(jobs, "MAX_BACKLOG", backlog)
+        compact_history()
+        assert list(formats.all()) == expected
 
 
 @pytest.mark.django_db(transaction=True)
