@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -31,7 +32,10 @@ def safe_cell(value: Any) -> str:
     if value is None:
         return ""
     if not isinstance(value, str):
-        return str(value) if type(value) is int else orjson.dumps(value, default=str).decode()
+        try:
+            return orjson.dumps(value, default=str).decode()
+        except TypeError:  # an integer past 64 bits
+            return json.dumps(value, default=str, ensure_ascii=False, separators=(",", ":"))
     runs = value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r", "\n"))
     return f"'{value}" if runs else value
 
