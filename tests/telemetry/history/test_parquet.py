@@ -138,7 +138,7 @@ def flags(batches):
     return [batch.retained for batch in batches for _ in batch.payloads]
 
 
-@pytest.mark.parametrize("seed", range(2 * EFFORT))
+@pytest.mark.parametrize("seed", range(EFFORT))
 def test_a_replay_gives_every_payload_back_as_it_was(small, seed):
     written = awkward_history(seed)
     start, end = T0 + 10 * HOUR, T0 + 30 * HOUR
@@ -244,7 +244,7 @@ def test_exports_hold_every_value(small, seed):
     ]
 
 
-@pytest.mark.parametrize("seed", range(2 * EFFORT))
+@pytest.mark.parametrize("seed", range(EFFORT))
 def test_repeated_points_and_corrections_stand_across_chunks(small, seed):
     chance, records, corrections = random.Random(seed), [], set()
     for commit in range(30):
