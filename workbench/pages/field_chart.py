@@ -34,6 +34,7 @@ class FieldCharts:
     generator: str = ""  # only what it sent
     buckets: int = 500  # across the period
     colours: dict[str, int] = field(default_factory=dict)  # of the devices that were drawn
+    _events_of: dict[tuple[str, ...], list[Event]] = field(default_factory=dict)
 
     def chart(self, choices: Sequence[ChartChoice], height: int = 200) -> Chart:
         return Chart(list(map(self._panel, choices)), self.period.start, self.period.end, height=height)
@@ -72,8 +73,10 @@ class FieldCharts:
         return name, self.colours.get(device or "", 0 if is_alone else -1), place
 
     def _events(self, devices: list[str]) -> list[Event]:
-        own = Event.objects.filter(device__in=devices or [""])
-        return timeline_of(own, self.period).events if self.shades_events else []
+        if self.shades_events and tuple(devices) not in self._events_of:
+            own = Event.objects.filter(device__in=devices or [""])
+            self._events_of[tuple(devices)] = timeline_of(own, self.period).events
+        return self._events_of.get(tuple(devices), [])
 
     def _read(self, refs: list[FieldRef], chosen: list[str] | None) -> tuple[Points, set[str]]:
         """One topic's points, and devices that were left out. What names no device is shared by all."""

@@ -24,13 +24,6 @@ class Rate:
         return (sum(recent) + current) / max(seconds, STEP / SECOND)
 
     @property
-    def outline(self) -> str:
-        """An SVG path of bars, in a box STEPS wide and 1 high."""
-        highest = max(self.counts) or 1
-        bars = [(place, max(count / highest, 0.05)) for place, count in enumerate(self.counts[1:]) if count]
-        return "".join(f"M{place} 1h.75v-{height:.2f}h-.75z" for place, height in bars)
-
-    @property
     def peak(self) -> float:
         return max(self.counts) * SECOND / STEP
 

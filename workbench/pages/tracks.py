@@ -12,6 +12,7 @@ from telemetry.fields import read_field
 from telemetry.messages import Payload
 from telemetry.models import LastValues, Topic
 from telemetry.values import as_number
+from workbench.charts import Marker, Shade
 from workbench.pages.field_chart import MAX_DEVICES
 from workbench.pages.fields import field_rows
 from workbench.pages.period import Period
@@ -59,19 +60,22 @@ def map_for(
     placed = [name for name in names if name in sources or name in poses]
     followed = placed[:MAX_DEVICES]
     events = timeline_of(Event.objects.filter(device__in=followed), period).events if with_events else []
+    marked = {
+        name: marks((one for one in events if one.device == name), len(followed) > 1) for name in followed
+    }
+    lines: dict[str, list[Position]] = {}
+    for source in {sources[name] for name in followed if name in sources}:
+        moments = {name: _moments(*marked[name]) for name in followed if sources.get(name) == source}
+        lines |= _lines(source, moments, period, MAX_PLACES // len(followed))
     colours, tracks = dict(colours), []
     for name in placed:
         last = last_places.get(name)
-        line = [last] if last and last.time <= period.end else []
-        if name not in followed:
+        line = lines.get(name) or ([last] if last and last.time <= period.end else [])
+        if name in followed:
+            colour = colours.setdefault(name, len(colours))
+            tracks.append(Track(name, colour, line, poses.get(name, []), *marked[name]))
+        else:
             tracks.append(Track(name, None, line, poses.get(name, [])[-1:]))
-            continue
-        shades, markers = marks((event for event in events if event.device == name), len(followed) > 1)
-        moments = [at for one in shades for at in (one.start, one.end) if at] + [one.at for one in markers]
-        if name in sources:
-            line = _line(sources[name], name, period, moments, MAX_PLACES // len(followed)) or line
-        colour = colours.setdefault(name, len(colours))
-        tracks.append(Track(name, colour, line, poses.get(name, []), shades, markers))
     tracks = [track for track in tracks if track.line or track.poses]
     return map_of(stored_zones(), tracks) if tracks else None
 
@@ -115,23 +119,38 @@ def _poses(names: list[str], period: Period) -> dict[str, list[Position]]:
     return poses
 
 
-def _line(source: Source, device: str, period: Period, moments: list[int], most: int) -> list[Position]:
-    """Thinned evenly to `most` places, but with the very ones at which it was at those moments."""
+def _moments(shades: list[Shade], markers: list[Marker]) -> list[int]:
+    return [at for one in shades for at in (one.start, one.end) if at] + [one.at for one in markers]
+
+
+def _lines(
+    source: Source, moments: dict[str, list[int]], period: Period, most: int
+) -> dict[str, list[Position]]:
+    """By device: its places thinned evenly to `most`, but with the very ones at which it was at its `moments`."""
     import polars as pl  # only where it is used
 
     from telemetry.history.columns import column, scan
 
     topic, fields = source
-    kept: list[pl.DataFrame] = []
-    count, stride = 0, 1
-    for frame in scan(topic, fields, period.start, period.end + 1, [device]):
-        places = frame.select("time", lat=column(fields[0]), lon=column(fields[1]))
-        places = places.filter(_is_fix(pl.col("lat"), pl.col("lon"))).sort("time")
-        reached = places["time"].search_sorted(pl.Series(moments, dtype=pl.Int64), side="right")
-        needed = [count + past - 1 for past in (*reached, len(places))]
-        kept.append(places.with_row_index(offset=count).with_columns(is_needed=pl.col("index").is_in(needed)))
-        count += len(places)
-        while count > most * stride:
-            stride *= 2
-        kept = [pl.concat(kept).filter(pl.col("is_needed") | (pl.col("index") % stride == 0))]
-    return [Position(*row) for places in kept for row in places.select("time", "lat", "lon").iter_rows()]
+    kept: dict[str, pl.DataFrame] = {}
+    for frame in scan(topic, fields, period.start, period.end + 1, list(moments), ["device"]):
+        fixes = frame.select("device", "time", lat=column(fields[0]), lon=column(fields[1]))
+        for (device,), own in (
+            fixes.filter(_is_fix(pl.col("lat"), pl.col("lon"))).sort("time").group_by("device")
+        ):
+            name = str(device)
+            earlier = [kept[name]] if name in kept else []
+            count = earlier[0]["index"][-1] + 1 if earlier else 0  # the last is always kept
+            reached = own["time"].search_sorted(pl.Series(moments[name], dtype=pl.Int64), side="right")
+            is_needed = pl.col("index").is_in([count + past - 1 for past in (*reached, len(own)) if past])
+            own = own.with_row_index(offset=count).with_columns(is_needed=is_needed)
+            stride = (
+                1 << ((count + len(own) - 1) // most).bit_length()
+            )  # it doubles, so earlier thinning holds
+            kept[name] = pl.concat([*earlier, own]).filter(
+                pl.col("is_needed") | (pl.col("index") % stride == 0)
+            )
+    return {
+        name: [Position(*row) for row in own.select("time", "lat", "lon").rows()]
+        for name, own in kept.items()
+    }

@@ -107,9 +107,20 @@ def test_from_two_topics_to_finer_data_in_the_browsers_zone(admin_page, live_ser
     expect(page).not_to_have_url(panned)
     assert period_of(page)[1] - period_of(page)[0] > 250
 
+    form = page.context.new_page()
+    form.context.new_cdp_session(form).send("Emulation.setTimezoneOverride", {"timezoneId": "Asia/Kolkata"})
+    form.goto(f"{live_server.url}/admin/notifications/mute/add/?device=r1")
     page.get_by_label("Time zone").focus()
     page.get_by_label("Time zone").select_option("UTC")
     expect(page.locator(".tg-caption")).to_have_text(re.compile(r"2026-01-05 20:3.* UTC"))
+    form.fill("[name=until_0]", "2040-01-06")
+    form.fill("[name=until_1]", "01:30")
+    form.click("[name=_save]")
+    expect(form.locator("#result_list")).to_contain_text("2040-01-05 20:00:00")
+
+    page.goto(f"{live_server.url}/admin/")
+    expect(page.locator("tg-bars canvas")).to_have_count(2)
+    assert page.locator("tg-bars canvas").first.evaluate(PAINTED) > 20
 
 
 def test_a_board_on_a_wall_keeps_itself_current_over_tiles(admin_page, live_server, send, tiles):

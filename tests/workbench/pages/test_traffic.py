@@ -9,7 +9,7 @@ from django.http import QueryDict
 
 from data_collection.factories import factories
 from infrastructure.times import DAY, HOUR, SECOND, parse_time, to_datetime
-from telemetry.history import recent
+from telemetry.history import columns, recent
 from telemetry.history.compaction import compact
 from telemetry.history.models import Kind
 from telemetry.history.recent import STEP, STEPS
@@ -129,7 +129,14 @@ def test_a_devices_map_has_its_poses_its_reported_track_and_the_zones(admin_clie
     assert (len(one["dots"]), len(one["points"].split()), one["track"].last.lat) == (1, 2, 60.0005)
 
 
-def test_an_event_lies_where_it_happened_however_thin_the_track(admin_client, send, monkeypatch):
+@pytest.mark.parametrize("rows_in_a_frame", [30, 100])
+def test_an_event_lies_where_it_happened_however_thin_the_track(
+    admin_client, send, monkeypatch, rows_in_a_frame
+):
+    def in_slices(*asked, scan=columns.scan):
+        return (part for frame in scan(*asked) for part in frame.sort("time").iter_slices(rows_in_a_frame))
+
+    monkeypatch.setattr(columns, "scan", in_slices)
     monkeypatch.setattr(tracks, "MAX_PLACES", 10)
     start = 1_767_225_600
     send(

@@ -80,4 +80,6 @@ for (const name of ["pointerup", "pointercancel", "pointermove"]) {
 for (const name of ["pointerdown", "pointermove", "wheel", "keydown"]) {
   document.addEventListener(name, () => (movedAt = performance.now()), { passive: true });
 }
+// Another tab chose another zone, which new parts would come in. A page with a data-source has a form to lose.
+addEventListener("storage", ({ key }) => key === "tidegate_zone" && parts.some((part) => part.dataset.part) && location.reload());
 parts.forEach(keepFresh);

@@ -5,9 +5,9 @@
   const told = () => document.cookie.match(`(?:^|; )${NAME}=([^;]*)`)?.[1];
 
   // Whether that is news to the server.
-  function tell() {
+  function tell(zone = localStorage.getItem(NAME) ?? own) {
     const before = told();
-    document.cookie = `${NAME}=${localStorage.getItem(NAME) ?? own}; path=/admin/; max-age=31536000; samesite=lax`;
+    document.cookie = `${NAME}=${zone}; path=/admin/; max-age=31536000; samesite=lax`;
     return told() !== before;
   }
 
@@ -16,6 +16,8 @@
     const choice = document.querySelector("select[data-zone]");
     if (!choice) return;
     if (isNews && choice.dataset.zone !== told() && "mayReload" in choice.dataset) return location.reload();
+    // A form's times are read in the zone that it showed, even if another tab has chosen another since.
+    document.addEventListener("submit", () => tell(choice.dataset.zone), true);
     const offer = () => {
       if (choice.length) return;
       const zones = new Set(["UTC", ...Intl.supportedValuesOf("timeZone")]);

@@ -14,6 +14,7 @@ function localTime(time, withMilliseconds = false) {
   const MAX_DOTTED = 40;
   const DASHES = [[], [6, 4], [2, 3], [8, 3, 2, 3]];
   const NULL_EXPAND = 2; // uPlot's: a gap reaches over the times that only other lines have
+  const STILL = { legend: { show: false }, cursor: { show: false } }; // chart_pointer.js has one cursor for all plots and lanes
   const ROUND_STEPS = Array.from({ length: 60 }, (_, power) => [1, 2, 5].map((digit) => +`${digit}e${power - 30}`)).flat();
   const dayName = new Intl.DateTimeFormat("en-US", { timeZone: pageZone, month: "short", day: "numeric" });
   const hidden = new Set(); // lines, which stay so when their chart is fetched again
@@ -131,12 +132,11 @@ function localTime(time, withMilliseconds = false) {
 
     #mount(box, options, range, data) {
       const shared = {
+        ...STILL,
         width: box.clientWidth,
         height: box.clientHeight,
         ms: 1,
         tzDate: (time) => uPlot.tzDate(new Date(time), pageZone),
-        legend: { show: false },
-        cursor: { show: false },
         scales: { x: { range: () => this.view }, y: { range: () => range } },
       };
       this.#plots.set(box, new uPlot({ ...shared, ...options }, data, box));
@@ -144,8 +144,40 @@ function localTime(time, withMilliseconds = false) {
     }
   }
 
+  // Small bars with no axes. The least that is not nothing still shows.
+  class Bars extends HTMLElement {
+    #plot = null;
+    #resized = new ResizeObserver(() => this.draw());
+
+    connectedCallback() {
+      this.#resized.observe(this);
+    }
+
+    disconnectedCallback() {
+      this.#resized.disconnect();
+      this.#plot?.destroy();
+    }
+
+    draw() {
+      const values = JSON.parse(this.dataset.values);
+      const highest = Math.max(...values) || 1;
+      const options = {
+        ...STILL,
+        width: this.clientWidth,
+        height: this.clientHeight,
+        padding: [0, 0, 0, 0],
+        axes: [{ show: false }, { show: false }],
+        scales: { x: { time: false, range: [-0.5, values.length - 0.5] }, y: { range: [0, 1] } },
+        series: [{}, { fill: getComputedStyle(this).color, width: 0, points: { show: false }, paths: uPlot.paths.bars({ size: [0.75] }) }],
+      };
+      this.#plot?.destroy();
+      this.#plot = new uPlot(options, [[...values.keys()], values.map((value) => (value ? Math.max(value / highest, 0.05) : null))], this);
+    }
+  }
+
   customElements.define("tg-chart", Chart);
-  const redraw = () => document.querySelectorAll("tg-chart").forEach((chart) => chart.draw());
+  customElements.define("tg-bars", Bars);
+  const redraw = () => document.querySelectorAll("tg-chart, tg-bars").forEach((chart) => chart.draw());
   new MutationObserver(redraw).observe(document.documentElement, { attributeFilter: ["class"] }); // light or dark
   document.fonts.addEventListener("loadingdone", redraw);
 })();
