@@ -5,6 +5,7 @@ TIDEGATE_APPS = [
     "workbench",
     "workbench.boards",
     "workbench.changes",
+    "workbench.trials",
     "workbench.verify",
     "cacher",
     "gateways",
