@@ -2,6 +2,7 @@ from django.db import connection, models
 
 RULES_REVISION = "rules"
 LAST_EVENT_ID = "event"
+FIRST_UNCOMMITTED_ID = "first uncommitted event of shard"  # and its number; see cacher/live/event_ids.py
 
 # Plain SQL, because every commit of the cacher uses these, and the ORM would double the cost of a small one.
 _READ = "SELECT value FROM telemetry_counter WHERE name = %s"
