@@ -19,6 +19,7 @@ from django.views.decorators.http import require_POST
 
 from data_collection.models import Campaign, Scenario, Trial
 from data_collection.models.trials import NUMBERING
+from infrastructure.admin.saving import Saving, Stamp, clash_text
 from infrastructure.errors import InputError
 from infrastructure.models import counters
 from workbench.admin_pages import admin_page, render_page
@@ -55,8 +56,16 @@ def campaign_page(request: HttpRequest, pk: int) -> HttpResponse:
 def campaign_rules(request: HttpRequest, pk: int) -> HttpResponse:
     campaign = get_object_or_404(Campaign, pk=pk)
     text = "" if "use_stored" in request.POST else request.POST.get("rules", "").replace("\r\n", "\n")
+    saving = Saving(request)
     try:
-        is_own = set_rules(campaign, text)
+        with saving.alone():
+            if saving.stamp:
+                merge = saving.stamp.merge({"rules": text}, {"rules": own_text(pk)})
+                if merge.clashes:
+                    raise InputError(clash_text("The rules file", own_text(pk)))
+                saving.report(campaign, merge, lambda _: "the rules file")
+                text = merge.values["rules"]
+            is_own = set_rules(campaign, text)
     except InputError as mistake:
         return _campaign_page(request, campaign, rules=text, rules_error=str(mistake))
     messages.success(request, f"Its trials are now judged by {'these' if is_own else 'the stored'} rules.")
@@ -150,6 +159,7 @@ def running_rows() -> Context:
 def _campaign_page(request: HttpRequest, campaign: Campaign, **rules: str) -> HttpResponse:
     limit = uploads.MAX_LOG_SIZE >> 30
     context = _comparison(campaign) | rules | {"scenarios": Scenario.objects.all(), "max_gigabytes": limit}
+    context["stamp"] = Stamp.of({"rules": own_text(campaign.pk)})
     return render_page(request, "trials/campaign.html", campaign.name, **context)
 
 
