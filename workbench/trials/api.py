@@ -255,7 +255,8 @@ class UploadViewSet(mixins.CreateModelMixin, mixins.RetrieveModelMixin, viewsets
     @action(detail=True, methods=["put"], url_path=r"parts/(?P<number>[0-9]{1,9})")
     def part(self, request: Request, pk: Any, number: str) -> Response:
         """`part_size` bytes of the log, from `number` times that. It is safe to repeat."""
-        uploads.add_part(self.get_object(), int(number), request.body)
+        # Not `body`: a request lives until the next search for cycles, and would keep each part in memory.
+        uploads.add_part(self.get_object(), int(number), request.read(uploads.PART_SIZE + 1))
         return Response(status=204)
 
     @extend_schema(request=None, responses=FinishedSerializer)

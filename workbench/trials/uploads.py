@@ -59,7 +59,8 @@ def add_part(upload: Upload, number: int, content: bytes) -> None:
     if number >= _count_parts(upload):
         raise InputError(f"This log has the parts 0 to {_count_parts(upload) - 1}.")
     if len(content) != (expected := min(PART_SIZE, upload.size - number * PART_SIZE)):
-        raise InputError(f"Part {number} has {expected:,} bytes, but {len(content):,} came.")
+        came = "more" if len(content) > expected else f"{len(content):,}"
+        raise InputError(f"Part {number} has {expected:,} bytes, but {came} came.")
     if number == 0:
         _check_kind(upload, content)
     _check_database_room(len(content))
