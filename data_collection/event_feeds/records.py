@@ -66,10 +66,12 @@ def newest_event_id() -> int:
 
 
 def csv_file(events: EventQuerySet) -> StreamingHttpResponse:
+    from data_collection.event_feeds.csv_pages import csv_pages  # Polars is slow to import
+
     def parts() -> Iterator[bytes]:
         yield codecs.BOM_UTF8 + csv_lines([FIELDS], quoted=True).encode()  # or Excel garbles all but ASCII
-        for page in _pages(events):
-            yield csv_lines((record.values() for record in page), quoted=True).encode()
+        columns = {name: _COLUMNS.get(name, name) for name in FIELDS}
+        yield from csv_pages(events.filter(id__lte=newest_event_id()), columns)
 
     return _download(parts(), "csv", "text/csv; charset=utf-8")
 
