@@ -9,6 +9,7 @@ import orjson
 from django.http import StreamingHttpResponse
 from django.utils import timezone
 
+from data_collection.event_feeds.order import committed_in_order
 from data_collection.models import Event
 from data_collection.models.events import EVENT_LEVEL, EventQuerySet
 from infrastructure.spreadsheet import csv_lines
@@ -62,7 +63,7 @@ def _iso(moment: datetime | None) -> str | None:
 
 
 def newest_event_id() -> int:
-    return Event.objects.values_list("id", flat=True).first() or 0
+    return committed_in_order(Event.objects.all()).values_list("id", flat=True).first() or 0
 
 
 def csv_file(events: EventQuerySet) -> StreamingHttpResponse:
