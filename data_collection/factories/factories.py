@@ -163,6 +163,44 @@ class PoseFactory(ValidatedFactory):
     pose_source = factory.SubFactory(PoseSourceFactory)
 
 
+class CampaignFactory(ValidatedFactory):
+    class Meta:
+        model = models.Campaign
+
+    name = factory.Sequence(lambda n: f"Campaign {n}")
+
+
+class ScenarioFactory(ValidatedFactory):
+    class Meta:
+        model = models.Scenario
+
+    name = factory.Sequence(lambda n: f"Scenario {n}")
+
+
+class TrialFactory(ValidatedFactory):
+    """By default it runs from now. With Mole's `current=False`, it has ended as it started."""
+
+    class Meta:
+        model = models.Trial
+
+    class Params:
+        current = True
+
+    campaign = factory.SubFactory(CampaignFactory)
+    scenario = factory.SubFactory(ScenarioFactory)
+    start_datetime = factory.LazyFunction(timezone.now)
+    end_datetime = factory.Maybe("current", None, factory.SelfAttribute("start_datetime"))
+
+
+class RequirementFactory(ValidatedFactory):
+    class Meta:
+        model = "verify.Requirement"
+
+    name = factory.Sequence(lambda n: f"Requirement {n}")
+    trigger = factory.SubFactory(TriggerFactory, fire="once")
+    at_most = 0
+
+
 class NotificationFactory(ValidatedFactory):
     """`event_types` may be given as rows or as names."""
 

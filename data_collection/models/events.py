@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from data_collection.effects import EndReason
 from data_collection.models.event_types import EventType, Level
+from data_collection.models.trials import named_trial
 from data_collection.models.trigger_versions import TriggerVersion
 from data_collection.models.triggers import Trigger
 from infrastructure.errors import InputError
@@ -141,6 +142,7 @@ class Event(ValidatedModel):
     acknowledged_by = models.CharField(max_length=MAX_AUTHOR_LENGTH, blank=True, editable=False)
     acknowledged_at = models.DateTimeField(null=True, blank=True, editable=False)
     note = models.TextField(blank=True)
+    trial = named_trial("events")
 
     objects = EventQuerySet.as_manager()
     _as_stored: dict[str, Any] = {}
@@ -153,6 +155,7 @@ class Event(ValidatedModel):
             models.Index(fields=["event_type", "id"], name="event_by_type"),
             models.Index(fields=["fired_datetime"], name="event_by_fired"),
             models.Index(fields=["id"], condition=Q(is_open=True), name="event_open"),
+            models.Index(fields=["trial", "id"], condition=Q(trial__isnull=False), name="event_by_trial"),
             models.Index(
                 fields=["min_level", "id"], condition=Q(min_level__isnull=False), name="event_by_min_level"
             ),
