@@ -2,6 +2,7 @@
 
 import html
 import re
+from datetime import timedelta
 from importlib import import_module
 
 import pytest
@@ -13,15 +14,18 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import models, transaction
 from django.test import RequestFactory
 from django.urls import reverse
+from django.utils import timezone
 from factory.django import DjangoModelFactory
 
 from data_collection.factories import factories
-from data_collection.models import Trigger
+from data_collection.models import Campaign, Scenario, Trial, Trigger
 from generators.assets.factories import AssetModelFactory
 from generators.kinds import KINDS
 from infrastructure.access.models import Token
 from tests.support.forms import form_on, inputs_on
 from tests.support.system import ROOT
+from workbench.trials.rules import own_text
+from workbench.verify.models import Requirement
 
 for _path in ROOT.glob("[!.]*/**/factories.py"):
     import_module(".".join(_path.relative_to(ROOT).with_suffix("").parts))
@@ -41,6 +45,12 @@ def _has_a_form(model_admin):
 
 MAKERS = {kind._meta.model: kind for kind in reversed([*_factories()]) if kind._meta.model} | {
     User: lambda: User.objects.create(username="ann", password="!"),
+    Campaign: lambda: Campaign.objects.create(name="spring"),
+    Scenario: lambda: Scenario.objects.create(name="landing"),
+    Trial: lambda: Trial.objects.create(end_datetime=timezone.now() + timedelta(hours=1)),
+    Requirement: lambda: Requirement.objects.create(
+        name="calm", trigger=factories.TriggerFactory(), at_most=0
+    ),
     Group: lambda: Group.objects.create(name="night shift"),
     Token: lambda: Token.objects.create(name="gateway", digest="0", starts_with="tg_"),
 }
@@ -63,7 +73,7 @@ def refusal(page):
 
 def a_text_of(form, model):
     """An input that takes any words, and a value for it with a place for a letter."""
-    texts = ["description", "reason", "first_name", "entity", "device", "key", "name", "title"]
+    texts = ["description", "reason", "first_name", "entity", "device", "key", "name", "note"]
     name = next(name for name in texts if name in form and hasattr(model, name))
     return name, "/by_{}" if model._meta.model_name == "topic" else "by_{}"
 
@@ -220,6 +230,22 @@ def test_the_columns_of_a_generator_are_merged_with_its_other_settings(admin_cli
     generator.refresh_from_db()
     assert (generator.config["seed"], list(generator.config["columns"])) == (7, ["m"])
     assert "You both changed: Columns" in admin_client.post(url, opened | {"columns-0-name": "k"}).text
+
+
+def test_two_write_a_campaigns_rules(admin_client):
+    campaign = made(Campaign)
+    url, opened = (
+        f"/admin/campaigns/{campaign.pk}/rules/",
+        form_on(admin_client.get(campaign.get_absolute_url())),
+    )
+    rules = "triggers:\n  - {key: low, variables: {v: /m.v}, condition: v < %d}\n"
+    rules += "requirements:\n  - {name: calm, trigger: low, at_most: 0}\n"
+    assert admin_client.post(url, opened | {"rules": rules % 1}).status_code == 302
+    admin_client.post(url, opened)
+    clash = admin_client.post(url, opened | {"rules": rules % 2})
+    assert "meanwhile" in clash.text and "v < 1" in own_text(campaign.pk)
+    admin_client.post(url, form_on(clash))
+    assert "v < 2" in own_text(campaign.pk)
 
 
 def test_a_refusal_by_the_save_itself_keeps_the_form(admin_client, monkeypatch):
