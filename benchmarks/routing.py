@@ -91,11 +91,11 @@ def compare(devices, home, receiver):
     )
     cacher, costs, sent = Cacher(), {}, {}
     assert cacher.start()
-    expect_batches()
     url = f"json://127.0.0.1:{receiver.port}"
     for case, (name, notifications) in enumerate(CASES.items()):
         for number, settings in enumerate(notifications):
             Notification.objects.create(name=str(number), service_url=url, **settings)
+        expect_batches()  # each time, so that no case pays for searching what an earlier one left
         costs[name] = storm(cacher, devices, f"/m{case}")
         sent[name] = deliver(receiver)
         Notification.objects.all().delete()

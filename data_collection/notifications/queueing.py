@@ -43,7 +43,7 @@ from infrastructure.storable import storable_json
 from infrastructure.times import from_datetime, to_datetime
 from telemetry.models.devices import attributes_of
 
-ROWS_AT_ONCE = 10_000
+ROWS_AT_ONCE = 25_000
 _LOCK = "notifications"  # one router at a time, however many cachers and workers there are
 _KEY = ("event_id", "notification_id")
 _UPSERT = f"ON CONFLICT ({', '.join(_KEY)}) DO UPDATE SET " + ", ".join(
@@ -112,10 +112,9 @@ def release_held() -> bool:
 
 def forget_deleted_events() -> bool:
     orphans = EventProgress.objects.exclude(Exists(Event.objects.filter(id=OuterRef("event_id"))))
-    if ids := list(orphans.values_list("id", flat=True)[: ROWS_AT_ONCE * 10]):
-        for first in range(0, len(ids), ROWS_AT_ONCE):
-            EventProgress.objects.filter(id__in=any_of(ids[first : first + ROWS_AT_ONCE])).delete()
-    return len(ids) == ROWS_AT_ONCE * 10
+    if ids := list(orphans.values_list("id", flat=True)[:ROWS_AT_ONCE]):
+        EventProgress.objects.filter(id__in=any_of(ids)).delete()
+    return len(ids) == ROWS_AT_ONCE
 
 
 def load_routing(notifications: Sequence[Notification], since: int) -> Routing:
