@@ -1,6 +1,7 @@
 """Choosing events: the search, and the filters of the API."""
 
 import json
+from decimal import Decimal
 from functools import reduce
 from operator import or_
 
@@ -8,6 +9,7 @@ from django.db.models import Q
 from django.utils.text import smart_split
 from django_filters import rest_framework as filters
 
+from data_collection.event_feeds.order import committed_in_order
 from data_collection.models import EventType
 from data_collection.models.event_types import Level
 from data_collection.models.events import EventQuerySet
@@ -44,6 +46,10 @@ def _holding(word: str) -> Q:
     return reduce(or_, places)
 
 
+def _after(events: EventQuerySet, _: str, last_id: Decimal) -> EventQuerySet:
+    return committed_in_order(events.filter(id__gt=last_id))
+
+
 def _by_method(events: EventQuerySet, method: str, value: object) -> EventQuerySet:
     return getattr(events, method)(value)
 
@@ -56,7 +62,7 @@ class EventFilter(filters.FilterSet):
     level = filters.ChoiceFilter("of_level", method=_by_method, choices=Level.choices)
     since = MomentFilter("fired_since", method=_by_method, label="Fired at or after this time.")
     until = MomentFilter("fired_before", method=_by_method, label="Fired before this time.")
-    after = filters.NumberFilter("id", "gt", label="Recorded after the event with this id.")
+    after = filters.NumberFilter(method=_after, label="Recorded after the event with this id.")
     open = YesNoFilter("is_open")
     late = YesNoFilter(label="Found in readings that came late.")
     simulated = YesNoFilter()

@@ -26,7 +26,7 @@ from workbench.rules.applying import apply_rules
 
 SEEDS = range(4 * EFFORT)
 # Before anything is written, in the middle of the transaction, at its end, and between it and the acknowledgement.
-CRASH_POINTS = [(loop, "decode"), (loop, "write_history"), (loop, "save_state"), (LogReader, "acknowledge")]
+CRASH_POINTS = [(loop, "decode"), (loop, "save_firings"), (loop, "save_state"), (LogReader, "acknowledge")]
 
 
 class CrashError(Exception):
