@@ -1,6 +1,7 @@
 from django.contrib import admin
 from django.urls import reverse
 
+from data_collection.admin.trial_filter import trial_filter
 from data_collection.models import Pose, PoseSource
 from infrastructure.admin.display import code, moment_of
 from infrastructure.admin.validated import LongListAdmin, ValidatedAdmin, exact_filter
@@ -18,6 +19,6 @@ class PoseSourceAdmin(ValidatedAdmin):
 @admin.register(Pose)
 class PoseAdmin(LongListAdmin, ValidatedAdmin):
     list_display = [moment_of("timestamp", "time"), "entity", "lat", "lon", "heading", "speed", "pose_source"]
-    list_filter = [exact_filter("entity", "entity"), "pose_source", "simulated"]
+    list_filter = [exact_filter("entity", "entity"), "pose_source", "simulated", trial_filter("timestamp")]
     list_select_related = ["pose_source"]
-    fields = ["entity", "timestamp", "lat", "lon", "elevation", "heading", "speed", "pose_source"]
+    fields = ["entity", "timestamp", "lat", "lon", "elevation", "heading", "speed", "pose_source", "trial"]
