@@ -59,8 +59,10 @@ class ScenarioAdmin(ValidatedAdmin):
 class TrialForm(ValidatedForm):
     def clean(self) -> None:
         """The boxes show whole seconds. Adding a note must not move the trial's ends."""
-        for name in {"start_datetime", "end_datetime"} - {*self.changed_data} if self.instance.pk else ():
-            self.cleaned_data[name] = getattr(self.instance, name)
+        for name in ("start_datetime", "end_datetime"):
+            stored = getattr(self.instance, name)
+            if stored and self.cleaned_data.get(name) == stored.replace(microsecond=0):
+                self.cleaned_data[name] = stored
         super().clean()
 
 

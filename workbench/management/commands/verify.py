@@ -1,9 +1,14 @@
 import sys
 from argparse import ArgumentParser
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from infrastructure.commands import TidegateCommand
-from workbench.file_options import add_file_options, let_files_follow_options, read_options
+from infrastructure.errors import InputError
+from workbench.backtest.text_table import printable
+from workbench.file_options import FILE_OPTIONS, add_file_options, let_files_follow_options, read_options
+
+if TYPE_CHECKING:
+    from workbench.trials.saving import Saving
 
 RULES_SUFFIXES = (".yaml", ".yml")
 
@@ -31,6 +36,10 @@ class Command(TidegateCommand):
             "--jobs", type=int, metavar="N", help="logs at a time (default: one for each core)"
         )
         parser.add_argument("--topic", default="", help="of a table's rows (default: the rules' only input)")
+        saving = parser.add_argument_group("keeping the logs")
+        saving.add_argument("--save", action="store_true", help="make each log a trial")
+        saving.add_argument("--campaign", default="", metavar="NAME", help="default: the rules file's name")
+        saving.add_argument("--url", default="", help="of another Tidegate, with its token in TIDEGATE_TOKEN")
         add_file_options(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -42,6 +51,7 @@ class Command(TidegateCommand):
 
         sets = _logs_by_rules(options["rules"], options["logs"])
         plans = plan_runs([(read_rules_file(rules), logs) for rules, logs in sets])
+        saving = _saving(sets, options)
         with writing_files(options["report"], options["junit"], options["title"]) as write:
             charts = bool(options["report"])
             runs = verify_all(plans, options["topic"], read_options(options), charts, options["jobs"])
@@ -52,9 +62,24 @@ class Command(TidegateCommand):
             print(*closing, sep="\n", file=sys.stderr)
         else:
             print(*output.events_table(runs), *output.verdicts_table(runs), *closing, sep="\n")
-        if not all(run.passed for run in runs):
-            sys.stdout.flush()
+        sys.stdout.flush()
+        if saving:
+            for line in saving.save(
+                {name: options[name] for name in ("topic", *FILE_OPTIONS) if options[name]}
+            ):
+                print(printable(line), file=sys.stderr)
+        if not all(run.passed for run in runs) or (saving and saving.has_failed):
             sys.exit(1)
+
+
+def _saving(sets: list[tuple[str, list[str]]], options: dict[str, Any]) -> "Saving | None":
+    if not options["save"]:
+        if options["campaign"] or options["url"]:
+            raise InputError("--campaign and --url say where to save. Add --save.")
+        return None
+    from workbench.trials.saving import Saving
+
+    return Saving(sets, options["campaign"], options["url"])
 
 
 def _logs_by_rules(first: str, others: list[str]) -> list[tuple[str, list[str]]]:
