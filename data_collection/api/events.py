@@ -10,6 +10,7 @@ from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from data_collection.api.trial_field import TrialField
 from data_collection.event_feeds.filters import EventFilter
 from data_collection.event_feeds.live import follow
 from data_collection.event_feeds.records import csv_file, json_lines_file
@@ -47,6 +48,7 @@ class EventSerializer(ValidatedSerializer):
     start_datetime = MomentField(required=False)
     fired_datetime = MomentField(required=False)
     end_datetime = MomentField(required=False, allow_null=True)
+    trial = TrialField("fired_datetime")
     origin = OriginSerializer(read_only=True, allow_null=True)
 
     class Meta:
@@ -56,7 +58,7 @@ class EventSerializer(ValidatedSerializer):
             *("trigger", "trigger_key", "rule_version"),
             *("device", "start_datetime", "fired_datetime", "end_datetime", "received_datetime"),
             *("is_open", "retracted", "late", "metadata", "values", "simulated", "origin"),
-            *("acknowledged_by", "acknowledged_at", "note"),
+            *("acknowledged_by", "acknowledged_at", "note", "trial"),
         ]
 
     def to_representation(self, instance: Event) -> dict[str, Any]:
