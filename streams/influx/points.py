@@ -98,7 +98,7 @@ class Points:
         if kind == "tag" and frame["series"].null_count() < frame.height:
             found = [tags.get(name) if tags else v for v, tags in zip(found, tag_sets(frame), strict=True)]
         if kind == "field" and str in map(type, found):
-            return [v if has else None for v, has in zip(found, has_field(frame, name), strict=True)]
+            return [v if has else None for v, has in zip(found, has_field(frame, term.source), strict=True)]
         if kind != "field" and name == self.schema.device_field:
             return [None if value is None else key_text(value) for value in found]
         return found

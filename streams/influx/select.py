@@ -11,7 +11,8 @@ import orjson
 from infrastructure.errors import InputError
 from infrastructure.times import EARLIEST, NEVER, to_iso
 from streams.grid import grid_of
-from streams.influx.calls import Results, Windows, results_of_calls
+from streams.influx.calls.computing import results_of_calls
+from streams.influx.calls.windows import Results, Windows
 from streams.influx.databases import selected_sources
 from streams.influx.fill import aligned, fill_for, filled, filled_beside
 from streams.influx.plan import Plan, Term, plan_of

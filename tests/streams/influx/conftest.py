@@ -55,4 +55,4 @@ def small_frames(monkeypatch):
                     yield part.sample(fraction=1, shuffle=True, seed=third)
 
     monkeypatch.setattr("streams.influx.points.scan", cut)
-    monkeypatch.setattr("streams.influx.calls._MERGED_AT", 2)
+    monkeypatch.setattr("streams.influx.calls.summaries._MERGED_AT", 0)

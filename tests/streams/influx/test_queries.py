@@ -49,6 +49,7 @@ def robots(db):
         (f"SELECT count(battery) FROM {STATUS} WHERE robot = 'r2' OR mode = 'dock'", [[0, 2]]),
         (f"SELECT difference(battery.volts) FROM {STATUS} WHERE robot = '7'", [[3, -2]]),
         (f"SELECT top(battery.volts, mode, 2) FROM {STATUS}", [[1, 12, "dock"], [2, 11.5, None]]),
+        (f"SELECT elapsed(default(mode, 0)) FROM {STATUS} LIMIT 1", [[2, 1]]),
         (f"SELECT last(mode) FROM {STATUS}", [[3, "lost"]]),
         ("SELECT count(robot) FROM robot..status GROUP BY mode", [[0, 1]] * 4),
         (f"SHOW TAG KEYS FROM {STATUS}", [["robot"]]),
@@ -142,7 +143,7 @@ def test_a_statement_that_cannot_run_names_the_cause(store, ask, statement, caus
         ("results.MAX_ROWS", "SELECT v FROM m", "max-row-limit"),
         ("results.MAX_ROWS", "SELECT sum(v) FROM m GROUP BY *", "max-row-limit"),
         ("results.MAX_CELLS", "SELECT * FROM m LIMIT 4", "max-row-limit"),
-        ("calls.MAX_KEPT_VALUES", "SELECT median(v) FROM m", "max-select-point"),
+        ("calls.selections.MAX_KEPT_VALUES", "SELECT median(v) FROM m", "max-select-point"),
     ],
 )
 def test_a_query_past_a_limit_is_refused_not_cut_short(store, ask, monkeypatch, limit, statement, cause):
