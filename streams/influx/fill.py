@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 from streams.aggregates import storable
@@ -75,7 +74,8 @@ def _places(times: list[int], sign: int) -> list[tuple[int, int]]:
 
 
 def _carried(values: list[Any]) -> list[Any]:
-    return list(accumulate([None, *values], lambda was, now: was if now is _MISSING else now))[1:]
+    previous = None
+    return [previous := previous if value is _MISSING else value for value in values]
 
 
 def _between(known: dict[int, Any], times: list[int], window: int, step: int) -> Any:

@@ -62,7 +62,7 @@ def show_schema(show: ShowSchema, database: str, now: int, allowance: Allowance)
             columns, rows = _described(show, schemas, tag_sets)
             tables += table(name, columns, _page(show, rows, allowance))
     if isinstance(show, ShowSeries):
-        return [{"columns": ["key"], "values": rows}] if (rows := _page(show, names, allowance)) else []
+        return [{"columns": ["key"], "values": keys}] if (keys := _page(show, names, allowance)) else []
     return tables or table("measurements", ["name"], _page(show, names, allowance))
 
 

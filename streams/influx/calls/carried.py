@@ -65,7 +65,9 @@ class Integral:
             on_border = [
                 time == windows.start_of(n) for time, n in lasts.select("time", "window").iter_rows()
             ]
-            joined = joined.join(lasts.filter(pl.Series(on_border, dtype=bool)), on=windows.by, how="anti")
+            joined = joined.join(
+                lasts.filter(pl.Series(on_border, dtype=pl.Boolean)), on=windows.by, how="anti"
+            )
         rows = windows.ordered([joined])
         return {self._term: windows.by_group(rows, listed(rows["area"] / (self._term.argument or SECOND)))}
 

@@ -16,7 +16,9 @@ from streams.stepwise import STEPWISE
 class Call(Protocol):
     """It is given frames in order of time."""
 
-    also: Sequence[str]  # the columns that it needs beside its fields
+    @property
+    def also(self) -> Sequence[str]:
+        """The columns that it needs beside its fields."""
 
     def add(self, frame: pl.DataFrame) -> None: ...
 

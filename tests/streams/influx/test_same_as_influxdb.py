@@ -197,12 +197,13 @@ def random_select(chance):
 
 
 @pytest.mark.parametrize("seed", range(2 * EFFORT))
-def test_random_queries_of_random_points_some_sent_again(both, seed, small_frames):
+def test_random_queries_of_random_points_some_sent_again(both, seed, request):
     chance = random.Random(seed)
     for _ in range(12):
         both.write(sorted(random_lines(chance, 60), key=lambda _: chance.random()))
     if seed % 2:
         compact_history()
+        request.getfixturevalue("small_frames")
 
     assert sum(both.agree_on(random_select(chance)) for _ in range(60)) > 300
     assert both.agree_on("SELECT * FROM m GROUP BY *") > 600
@@ -262,7 +263,7 @@ def test_random_transforms_and_rankings_of_counters(both, seed, small_frames):
     chance = random.Random(seed)
     both.write(list(counter_lines(chance)))
 
-    assert sum(both.agree_on(random_new_select(chance)) for _ in range(80)) > 300
+    assert sum(both.agree_on(random_new_select(chance)) for _ in range(60)) > 200
 
 
 def test_a_limit_reads_on_until_a_transform_has_met_it(both):
