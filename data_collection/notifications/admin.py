@@ -58,6 +58,11 @@ class NotificationForm(ValidatedForm):
         self.instance.service_url = self.cleaned_data["new_service_url"] or self.instance.service_url
         return ""
 
+    def clean_unless_same(self) -> str:
+        if self.cleaned_data["unless_same"] and not self.cleaned_data.get("unless_trigger"):
+            raise ValidationError('Choose a trigger under "Unless open", or leave this empty.')
+        return self.cleaned_data["unless_same"]
+
     def clean_body(self) -> str:
         return self.cleaned_data["body"].replace("\r\n", "\n")
 

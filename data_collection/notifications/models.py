@@ -231,6 +231,13 @@ class Mute(ValidatedModel):
                 "To mute several devices, choose them by an attribute with where, such as site:north.",
                 "device",
             )
+        if self.schedule and self.until and self.until > now and not self.may_be_over:
+            times, start = self.schedule.to_times(), from_datetime(max(self.start or now, now))
+            if not times.contains(start) and times.next_border(start) >= from_datetime(self.until):
+                raise InputError(
+                    f'The schedule "{self.schedule}" does not begin before this. For every week, leave it empty.',
+                    "until",
+                )
         if not self.until or self.until > now or self.may_be_over or stored.filter(until=self.until):
             return
         if not (stored | self.alike()).exclude(until__lte=now):  # which it would end

@@ -151,7 +151,9 @@ class _Replay:
                 heappush(self.timers, (progress.due, (event, route)))
         for message in router.messages():
             if not message.group and message.route.id in self.paced:
-                message.notices[:0] = self.paced.pop(message.route.id)[1].notices
+                gathered = self.paced.pop(message.route.id)[1].notices
+                gathered += message.notices
+                message.notices = gathered
             if message.due > self.now:
                 self.paced[message.route.id] = message.due, message
             elif message.route.pages:
