@@ -9,6 +9,7 @@ from django.db.models import Q
 from django.utils.text import smart_split
 from django_filters import rest_framework as filters
 
+from data_collection.api.trial_field import TrialFilter
 from data_collection.event_feeds.order import committed_in_order
 from data_collection.models import EventType
 from data_collection.models.event_types import Level
@@ -62,6 +63,7 @@ class EventFilter(filters.FilterSet):
     level = filters.ChoiceFilter("of_level", method=_by_method, choices=Level.choices)
     since = MomentFilter("fired_since", method=_by_method, label="Fired at or after this time.")
     until = MomentFilter("fired_before", method=_by_method, label="Fired before this time.")
+    trial = TrialFilter("fired_datetime")
     after = filters.NumberFilter(method=_after, label="Recorded after the event with this id.")
     open = YesNoFilter("is_open")
     late = YesNoFilter(label="Found in readings that came late.")
