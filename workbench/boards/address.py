@@ -29,7 +29,7 @@ def query_of(layout: BoardLayout, query: QueryDict) -> str:
     for number, chart in enumerate(layout.charts, 1):
         own.setlist(f"chart{number}", list(map(str, chart.fields)))
     own.setlist("device", list(layout.devices.names))
-    period = {name: query[name] for name in PARAMETERS if name in query}
+    period = {name: query.get(name, "") for name in PARAMETERS if name in query}
     if layout.name and not period:
         period = {"last": format_duration(layout.period)}
     own.update(period | ({"where": str(layout.devices.where)} if layout.devices.where else {}))

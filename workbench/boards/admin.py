@@ -74,7 +74,7 @@ class BoardAdmin(ValidatedAdmin):
     def settings(self, board: Board) -> str:
         return "Settings"
 
-    def view_on_site(self, board: Board) -> str:  # type: ignore[override]
+    def view_on_site(self, board: Board) -> str:
         return board.get_absolute_url()
 
     def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
@@ -84,7 +84,7 @@ class BoardAdmin(ValidatedAdmin):
         except InputError:
             return {}
 
-    def response_post_save_add(self, request: HttpRequest, obj: Board) -> HttpResponse:  # type: ignore[override]
+    def response_post_save_add(self, request: HttpRequest, obj: Board) -> HttpResponse:
         return redirect(obj)
 
-    response_post_save_change = response_post_save_add  # type: ignore[assignment]
+    response_post_save_change = response_post_save_add

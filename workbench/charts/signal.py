@@ -93,7 +93,10 @@ class Signal:
             return []
         steps = [(b.last[0] - b.first[0]) // (b.count - 1) for b in buckets if b.count > 1]
         steps += [after.first[0] - before.last[0] for before, after in pairwise(buckets)]
-        longest_pause = max(GAP_IN_STEPS * median_high(steps or [0]), self._width)
+        steps = sorted(steps) or [0]
+        # A device that logs only when something changes has many long steps, which are no gaps.
+        long_step = steps[(len(steps) - 1) * 9 // 10]
+        longest_pause = max(GAP_IN_STEPS * median_high(steps), 4 * long_step, self._width)
         stretches = [buckets[0].points()]
         for before, bucket in pairwise(buckets):
             if bucket.first[0] - before.last[0] > longest_pause:

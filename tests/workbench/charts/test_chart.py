@@ -2,6 +2,7 @@ import html
 import json
 import random
 import re
+from itertools import accumulate
 
 import pytest
 
@@ -39,6 +40,11 @@ def test_a_pause_and_a_null_each_break_the_line():
     (line,) = json.loads(html.unescape(sent))["signals"]
     assert line["values"] == [*range(20), None, *range(21, 61), None, *range(61, 100), None]
     assert line["times"][:2] == [0, 1000]
+
+
+def test_a_device_that_logs_only_on_change_has_one_line():
+    times = accumulate([SECOND, SECOND, SECOND, SECOND, 30 * SECOND] * 20, initial=T0)
+    assert len(Signal("x", ((time, 1) for time in times)).stretches()) == 1
 
 
 def test_markup_stays_text():

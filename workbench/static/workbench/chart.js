@@ -46,12 +46,12 @@ function localTime(time, withMilliseconds = false) {
     return [times.map((time) => (last = Math.max(start + time, last + 0.001))), values.map((value) => (typeof value === "number" ? value : null))];
   }
 
-  // Where there are too many points to mark, one with no neighbour would not show at all.
-  function dotted({ data }, series) {
-    const known = [...data[series].entries()].filter(([, value]) => value !== undefined);
-    const isFew = known.filter(([, value]) => value !== null).length <= MAX_DOTTED;
-    const isAlone = (place) => known[place - 1]?.[1] == null && known[place + 1]?.[1] == null;
-    return known.filter(([, value], place) => value !== null && (isFew || isAlone(place))).map(([place]) => place);
+  // Where there are too many points to mark, a run of them that is too brief to make a line would not show at all.
+  function dotted(u, series) {
+    const runs = [[]];
+    u.data[series].forEach((value, place) => (value === null ? runs.push([]) : value !== undefined && runs.at(-1).push(place)));
+    const x = (place) => u.valToPos(u.data[0][place], "x");
+    return (runs.flat().length <= MAX_DOTTED ? runs : runs.filter((run) => x(run.at(-1)) - x(run[0]) < 2)).flat();
   }
 
   class Chart extends HTMLElement {
