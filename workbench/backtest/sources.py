@@ -78,6 +78,7 @@ def on_files(
     *,
     strict: bool = True,
     watch: Callable[[Effects, Summary, float], None] | None = None,
+    while_opening: Callable[[float], None] | None = None,
     **engine: Any,
 ) -> Findings:
     """Unless it is `strict`, a topic or field that the input lacks is only noted.
@@ -87,7 +88,8 @@ def on_files(
     """
     with ExitStack() as stack:
         with Progress(is_quiet=bool(watch)) as opening:
-            opened = open_files(file.rules, inputs, topic, options, partial(opening.show_share, "Reading"))
+            on_progress = while_opening or partial(opening.show_share, "Reading")
+            opened = open_files(file.rules, inputs, topic, options, on_progress)
             recording, rules = stack.enter_context(opened)
         progress = stack.enter_context(Progress(is_quiet=bool(watch)))
 
