@@ -115,9 +115,6 @@ class TriggerRule:
                     f'trigger "{self.key}" uses the {kind} "{name}", which does not exist.{hint}', *path
                 )
 
-    def check_zones(self, zones: Collection[str]) -> None:
-        self.check_names({"zone": zones, "schedule": self.schedules})
-
 
 def parse_variable(text: str) -> tuple[str, FieldRef]:
     """Reads `name : /topic.field`."""

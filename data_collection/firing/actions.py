@@ -210,7 +210,7 @@ class Actions:
 
     def _facts(self, rule: TriggerRule, event: EventOpened, ended: EventEnded | None) -> dict[str, Any]:
         """For placeholders. A machine reads these, so times are ISO 8601."""
-        facts = {
+        facts: dict[str, Any] = {
             "event": f"{event.event_type} on {event.device}" if event.device else event.event_type,
             "state": "fired",
             "event_type": event.event_type,

@@ -239,7 +239,8 @@ class BoundTrigger:
         values, origin = values_of(rule, value_of), self._origin(device, cause)
         event = EventOpened(*what, state.event_fired, now, True, {}, values, origin, level=state.level)
         if kept := state.event:  # or else it fired before the trigger acted on ends
-            event = replace(event, **kept | {"origin": kept["origin"] and Origin(**kept["origin"])})
+            event = replace(event, **kept)
+            event.origin = Origin(**kept["origin"]) if kept["origin"] else None
         actions.request_data(rule, event, EventEnded(event.id, end, reason), now, cause, value_of)
 
     def own_stamps(self, device: str | None) -> Iterator[Stamp]:

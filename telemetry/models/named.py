@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import models
 from django.dispatch import Signal
 
@@ -21,7 +23,8 @@ class NamedRule(RuleModel):
         return self.name
 
     def validate(self) -> None:
-        stored = type(self)._base_manager.filter(pk=self.pk).values_list("name", flat=True).first()
+        model: Any = type(self)
+        stored = model._base_manager.filter(pk=self.pk).values_list("name", flat=True).first()
         if stored and stored != self.name:
             self._check_unused(stored, [])
 
