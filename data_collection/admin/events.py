@@ -12,6 +12,7 @@ from unfold.decorators import action, display
 
 from data_collection.admin.event_deletions import delete_matching
 from data_collection.admin.event_types import LEVEL_COLOURS
+from data_collection.admin.trial_filter import trial_filter
 from data_collection.event_feeds.filters import search
 from data_collection.event_feeds.live import follow
 from data_collection.event_feeds.records import csv_file, json_lines_file
@@ -126,6 +127,7 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
         exact_filter("device", "device"),
         SinceFilter,
         UntilFilter,
+        trial_filter("fired_datetime"),
         "is_open",
         AcknowledgedFilter,
         LevelFilter,
