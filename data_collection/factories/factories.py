@@ -9,7 +9,7 @@ from django.utils import timezone
 from factory.django import DjangoModelFactory
 
 from data_collection import models
-from data_collection.notifications.models import Mute, Notification
+from data_collection.notifications.models import Mute, Notification, find
 from telemetry.models import Device, Schedule, Topic, Zone
 
 
@@ -201,8 +201,18 @@ class RequirementFactory(ValidatedFactory):
     at_most = 0
 
 
-class NotificationFactory(ValidatedFactory):
-    """`event_types` may be given as rows or as names."""
+class _ScheduledFactory(ValidatedFactory):
+    class Meta:
+        abstract = True
+
+    @classmethod
+    def _adjust_kwargs(cls, **fields: Any) -> dict[str, Any]:
+        name = fields.get("schedule")
+        return fields | {"schedule": find(Schedule, "name", name)} if isinstance(name, str) else fields
+
+
+class NotificationFactory(_ScheduledFactory):
+    """`event_types` and `schedule` may be given as rows or as names, and the rest as in a rules file."""
 
     class Meta:
         model = Notification
@@ -217,13 +227,20 @@ class NotificationFactory(ValidatedFactory):
             self.event_types.set([_event_type(each) for each in given])
 
 
-class MuteFactory(ValidatedFactory):
+class MuteFactory(_ScheduledFactory):
+    """`start` is a rules file's `from`."""
+
     class Meta:
         model = Mute
 
-    trigger = None
-    device = factory.Maybe("trigger", "", factory.Sequence(lambda n: f"device-{n}"))
-    until = factory.LazyFunction(lambda: timezone.now() + timedelta(hours=1))
+    trigger = schedule = start = None
+    where = ""
+    device = factory.LazyAttributeSequence(
+        lambda mute, n: "" if mute.trigger or mute.where or mute.schedule else f"device-{n}"
+    )
+    until = factory.LazyAttribute(
+        lambda mute: None if mute.schedule else (mute.start or timezone.now()) + timedelta(hours=1)
+    )
 
 
 class BrokerFactory(ValidatedFactory):

@@ -29,8 +29,11 @@ WATCHED = {
     "generators.generator": {"key", "deliver", "autostart"},
     "mqtt.broker": {"connections", "name", "is_active", "protocol"},
     "mqtt.subscription": {"filter", "topic"},
-    "notifications.notification": {"name", "service", "is_active", "on_fire", "on_end", "level", "group_for"},
-    "notifications.mute": {"device", "until"},
+    "notifications.notification": {
+        *("name", "service", "is_active", "on_fire", "on_end", "level", "group_for"),
+        *("where", "group_by", "after", "repeat", "unless_same"),
+    },
+    "notifications.mute": {"device", "where", "start", "until"},
     "streams.stream": {"statement", "is_active"},
     "telemetry.device": {"name", "attributes", "expected_on", "retired"},
     "telemetry.schedule": {"name", "timezone", "times"},
