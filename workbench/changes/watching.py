@@ -49,6 +49,7 @@ WATCHED = {
         "retention",
     },
     "telemetry.zone": {"name"},
+    "verify.requirement": {"name", "at_least", "at_most"},
 }
 _TRIGGER_PARTS_UNSHOWN = {"requested_data"}
 Action = RuleChange.Action
