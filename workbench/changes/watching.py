@@ -23,6 +23,7 @@ from workbench.changes.models import RuleChange
 MAX_VALUE_LENGTH = 500
 # By model, the settings whose values are shown. Any other is only named, since it may hold a secret.
 WATCHED = {
+    "boards.board": {"name", "period", "devices", "where", "charts", "events", "map"},
     "data_collection.conditionvariable": {"name", "variable"},
     "data_collection.eventtype": {"name", "level"},
     "data_collection.requesteddata": {"name", "payload"},
