@@ -42,7 +42,7 @@ services:
 
   message_cacher:
     <<: *tidegate
-    command: [message_cacher]
+    command: [message_cacher] # any number share the work: --scale message_cacher=4
     healthcheck:
       <<: *checked
       test: [CMD, tidegate, doctor, cacher]
@@ -87,7 +87,7 @@ services:
       # What was read stays for two days, so that a restored backup can catch up.
       PULSAR_PREFIX_defaultRetentionTimeInMinutes: "2880"
       PULSAR_PREFIX_defaultRetentionSizeInMB: "-1"
-      PULSAR_PREFIX_keepAliveIntervalSeconds: "10" # frees a frozen cacher's subscriptions for the standby
+      PULSAR_PREFIX_keepAliveIntervalSeconds: "5" # frees a frozen cacher's subscriptions within 10 s
     ports:
       - 127.0.0.1:6650:6660 # it has no authentication, so it is for producers on this machine only
     volumes:

@@ -1,6 +1,7 @@
 """POST /api/publish/<topic>. A plain view, since it is on the hot path."""
 
-import orjson
+from typing import Any
+
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 
@@ -28,13 +29,14 @@ def publish_messages(request: HttpRequest, topic: str) -> HttpResponse:
         body, topic = read_body(request), topic_name(topic)
         if clash := clashes([topic]):
             raise InputError(clash[topic])
-        count, body = _lines(body) if request.content_type in LINES_TYPES else _document(body)
-        left_out, reason = _turned_away(topic, body) if is_crowded(topic) else ([], "")
+        messages, body = _lines(body) if request.content_type in LINES_TYPES else _document(body)
+        count = len(messages)
+        left_out, reason = turned_away(Batch(topic, messages, 0)) if is_crowded(topic) else ([], "")
         if left_out and len(left_out) == count:
             list_refusals([(topic, body, reason)])
             return JsonResponse({"detail": reason}, status=429, headers={"Retry-After": "60"})
         if count:
-            publish_entries([checked_entry(topic, body, request.META.get("HTTP_IDEMPOTENCY_KEY"))])
+            publish_entries([checked_entry(topic, body, request.META.get("HTTP_IDEMPOTENCY_KEY"), messages)])
     except InputError as mistake:
         list_refusals([(topic, body, mistake.message)])
         status = 413 if isinstance(mistake, TooLargeError) else 400
@@ -48,12 +50,7 @@ def publish_messages(request: HttpRequest, topic: str) -> HttpResponse:
     return HttpResponse(b'{"accepted": %d}' % count, content_type="application/json", status=202)
 
 
-def _turned_away(topic: str, body: bytes) -> tuple[list[int], str]:
-    value = orjson.loads(body)
-    return turned_away(Batch(topic, value if type(value) is list else [value], 0))
-
-
-def _document(body: bytes) -> tuple[int, bytes]:
+def _document(body: bytes) -> tuple[list[Any], bytes]:
     try:
         value, strict = parse_json(body)
     except InputError as mistake:
@@ -64,10 +61,10 @@ def _document(body: bytes) -> tuple[int, bytes]:
         ) from None
     if not isinstance(value, dict | list):
         raise InputError('Send an object, such as {"volts": 11.9}, or an array of objects.')
-    return len(value) if isinstance(value, list) else 1, strict
+    return value if isinstance(value, list) else [value], strict
 
 
-def _lines(body: bytes) -> tuple[int, bytes]:
+def _lines(body: bytes) -> tuple[list[Any], bytes]:
     if max(body.count(b"\n"), body.count(b"\r")) > MAX_MESSAGES:
         raise TooLargeError(f"has more than {MAX_MESSAGES:,} lines")
     messages = []

@@ -104,7 +104,7 @@ def _reasons(topic: str) -> tuple[str | None, str | None]:
     if time.monotonic() > _census[0]:
         _census = (time.monotonic() + TRUSTED_SECONDS, None)
         with suppress(DatabaseError):
-            _census = (_census[0], Census.objects.first())
+            _census = (_census[0], Census.objects.order_by("-devices_on_fullest").first())
     if not (census := _census[1]):
         return None, None
     on_topic = census.devices_on_fullest if topic == census.fullest else 0

@@ -8,12 +8,13 @@ from typing import Any
 
 import orjson
 
+from cacher.sharding.share import HandedEvent, Share
 from gateways.mqtt.entries import RETAINED, outage_source, read_heartbeat
 from infrastructure.errors import InputError, NewerFormatError
 from telemetry.bus.contract import CHECKED, Arrival, MessageRun
 from telemetry.bus.heartbeat import FIRST
 from telemetry.line_protocol.entries import batch_of
-from telemetry.messages import Batch, OutageMark, Rejection
+from telemetry.messages import Batch, Origin, OutageMark, Rejection
 from telemetry.payloads import MAX_DEPTH, has_long_number, parse_each, parse_json
 
 
@@ -32,20 +33,32 @@ class SourceHeartbeat:
     topics: tuple[str, ...]
 
 
-Input = Batch | Rejection | OutageMark | IntakeHeartbeat | SourceHeartbeat
+Input = Batch | Rejection | OutageMark | IntakeHeartbeat | SourceHeartbeat | HandedEvent
 
 
-def decode(arrivals: list[Arrival | MessageRun]) -> list[Input]:
-    """Neighbours on one topic become one batch, so that single publishes cost the engine little each."""
+def decode(arrivals: list[Arrival | MessageRun], share: Share | None = None) -> list[Input]:
+    """Neighbours on one topic become one batch, so that single publishes cost the engine little each.
+
+    Of messages that are known to be no part of the `share`, only the times of arrival are left.
+    """
     inputs: list[Input] = []
-    for joins, group in groupby((item for arrival in arrivals for item in _decode(arrival)), _joins):
+    for joins, group in groupby((item for arrival in arrivals for item in _decode(arrival, share)), _joins):
         items: list[Any] = list(group)
         inputs += [_joined(items)] if joins and len(items) > 1 else items
     return inputs
 
 
+def topics_of(arrivals: list[Arrival | MessageRun]) -> set[str]:
+    return {one.topic if isinstance(one, MessageRun) else one.entry.topic for one in arrivals}
+
+
 def _joins(item: Input) -> Any:
-    is_small = isinstance(item, Batch) and item.series is None and len(item.payloads) < 100
+    is_small = (
+        isinstance(item, Batch)
+        and item.series is None
+        and len(item.payloads) < 100
+        and bool(item.payloads or item.body)
+    )
     return (item.topic, item.origin, item.retained) if is_small and isinstance(item, Batch) else None
 
 
@@ -56,12 +69,20 @@ def _joined(batches: list[Batch]) -> Batch:
     bodies = [batch.body.strip() for batch in batches if batch.body and batch.payloads]
     items = (body[1:-1] if body.startswith(b"[") else body for body in bodies)
     body = b"[%b]" % b",".join(items) if all(batch.body for batch in batches) else None
-    return Batch(first.topic, payloads, received, origin=first.origin, body=body, retained=first.retained)
+    return Batch(
+        first.topic,
+        payloads,
+        received or first.received,
+        origin=first.origin,
+        body=body,
+        retained=first.retained,
+    )
 
 
-def _decode(arrival: Arrival | MessageRun) -> Iterator[Input]:
+def _decode(arrival: Arrival | MessageRun, share: Share | None) -> Iterator[Input]:
     if isinstance(arrival, MessageRun):
-        yield from _decode_run(arrival)
+        is_skipped = share and share.skips(arrival.topic)
+        yield from [Batch(arrival.topic, [], arrival.received)] if is_skipped else _decode_run(arrival)
         return
     entry, received = arrival.entry, arrival.received
     try:
@@ -75,17 +96,25 @@ def _decode(arrival: Arrival | MessageRun) -> Iterator[Input]:
             yield replace(mark, at=min(mark.at, received), topics=tuple(mark.topics))
         elif entry.kind == "rejected":
             yield Rejection(entry.options["topic"], received, entry.options["reason"], entry.body)
+        elif entry.kind == "event":
+            event = orjson.loads(entry.body)
+            yield HandedEvent(**event | {"origin": event["origin"] and Origin(**event["origin"])})
+        elif share and share.skips(entry.topic):
+            yield Batch(entry.topic, [], received)
         elif entry.kind == "lines":
             yield batch_of(entry, received)
         else:
             is_checked = CHECKED in entry.options
-            value, body = (orjson.loads(entry.body), entry.body) if is_checked else parse_json(entry.body)
+            body = share.body_of(entry) if share else entry.body
+            value, body = (orjson.loads(body), body) if is_checked else parse_json(body)
             yield Batch(
                 entry.topic,
                 value if type(value) is list else [value],
                 received,
                 origin=entry.origin,
-                body=body,
+                body=None
+                if share and value == []
+                else body,  # so that it is not joined, and its arrival counts
                 retained=RETAINED in entry.options,
             )
     except NewerFormatError:

@@ -1,23 +1,23 @@
 """The topics on which users' own producers are listened for. On Pulsar each costs a broker topic and a thread."""
 
-from cacher.engine import Engine
+from cacher.engine import Rules
 from telemetry.models import Topic
-from telemetry.topic_names import is_reserved, pulsar_name
+from telemetry.topic_names import is_reserved, pulsar_name, topic_name
 
 
-def topics_to_follow(engine: Engine) -> tuple[set[str], set[str]]:
+def topics_to_follow(rules: Rules) -> tuple[set[str], set[str]]:
     """Those that a rule reads or a user saved, and those that only their messages have named."""
-    rules = engine.rules
     sources = {stream.source for stream in rules.streams}
     targets = {stream.target for stream in rules.streams}
-    known = {topic.settings.name for topic in engine.topics.by_key.values()} | sources
-    names = {name for name in known - targets if not is_reserved(name)}
+    refs = [ref for trigger in rules.triggers for ref in trigger.fields]
+    known = {ref.topic_key: topic_name(ref.topic_key) for ref in refs}
+    known |= {ref.topic_key: ref.topic for ref in refs if ref.topic[0] == "/"}
+    known |= {pulsar_name(topic.name): topic.name for topic in rules.topics}
+    names = {name for name in {*known.values(), *sources} - targets if not is_reserved(name)}
     wanted = {
         *map(pulsar_name, sources),
+        *(ref.topic_key for ref in refs),
         *Topic.objects.filter(is_learned=False).values_list("pulsar_name", flat=True),
     }
-    for trigger in rules.triggers:
-        wanted.update(ref.topic_key for ref in trigger.variables.values())
-        wanted.update(ref.topic_key for data in trigger.requested_data for ref in data.fields())
     followed = {name for name in names if pulsar_name(name) in wanted}
     return followed, names - followed

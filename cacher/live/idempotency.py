@@ -18,13 +18,15 @@ _AT_ONCE = 900
 
 
 class Taken(NamedTuple):
-    keys: list[tuple[str, int, str]]
+    keys: list[tuple[str, int, str, str]]
     receipts: Receipts
 
 
-def without_repeats(arrivals: list[Arrival | MessageRun]) -> tuple[list[Arrival | MessageRun], Taken]:
+def without_repeats(
+    arrivals: list[Arrival | MessageRun], shard: int
+) -> tuple[list[Arrival | MessageRun], Taken]:
     """Also returns what to `remember` with the commit."""
-    receipts = Receipts()
+    receipts = Receipts(shard)
     arrivals = [one for one in arrivals if isinstance(one, MessageRun) or not receipts.is_repeat(one.entry)]
     arrivals, keys = _without_seen_keys(arrivals)
     return arrivals, Taken(keys, receipts)
@@ -32,7 +34,7 @@ def without_repeats(arrivals: list[Arrival | MessageRun]) -> tuple[list[Arrival 
 
 def _without_seen_keys(
     arrivals: list[Arrival | MessageRun],
-) -> tuple[list[Arrival | MessageRun], list[tuple[str, int, str]]]:
+) -> tuple[list[Arrival | MessageRun], list[tuple[str, int, str, str]]]:
     digests = {
         place: hashlib.sha256(f"{arrival.entry.topic}\n{arrival.entry.key}".encode()).hexdigest()[:32]
         for place, arrival in enumerate(arrivals)
@@ -40,32 +42,33 @@ def _without_seen_keys(
     }
     if not digests:
         return arrivals, []
-    seen: set[str] = set()
+    seen: dict[str, str] = {}  # where each first came. Another shard may have been there before this one.
     asked = iter(digests.values())
     while some := list(islice(asked, _AT_ONCE)):
-        seen.update(SeenKey.objects.filter(digest__in=some).values_list("digest", flat=True))
+        seen.update(SeenKey.objects.filter(digest__in=some).values_list("digest", "place"))
     fresh: list[Arrival | MessageRun] = []
     keys = []
     for place, arrival in enumerate(arrivals):
         if place in digests and isinstance(arrival, Arrival):
-            if digests[place] in seen:
+            if (digest := digests[place]) not in seen:
+                seen[digest] = arrival.place
+                run = str(arrival.entry.key).rpartition(":")[0] if arrival.entry.origin else ""
+                keys.append((digest, arrival.received, run, arrival.place))
+            elif seen[digest] != arrival.place:
                 continue
-            seen.add(digests[place])
-            run = str(arrival.entry.key).rpartition(":")[0] if arrival.entry.origin else ""
-            keys.append((digests[place], arrival.received, run))
         fresh.append(arrival)
     return fresh, keys
 
 
 def remember(taken: Taken) -> None:
-    insert_rows(SeenKey, ("digest", "received", "run"), taken.keys)
+    insert_rows(SeenKey, ("digest", "received", "run", "place"), taken.keys, "ON CONFLICT DO NOTHING")
     taken.receipts.save()
 
 
 def forget_old_keys() -> bool:
     """Counts from what has been read, so that a repeat that is still waiting on the bus is recognised."""
     forget_deleted_brokers()
-    read_up_to = Heartbeat.objects.values_list("read_up_to", flat=True).first() or 0
+    read_up_to = Heartbeat.objects.order_by("read_up_to").values_list("read_up_to", flat=True).first() or 0
     old = SeenKey.objects.filter(received__lt=min(read_up_to, time.time_ns()) - KEYS_KEPT_FOR)
     # A generator sends its last step again when it resumes, however long it has been stopped.
     for run, newest in old.exclude(run="").values_list("run").annotate(Max("received")):

@@ -5,6 +5,7 @@ from typing import Any
 from cacher.engine import Engine
 from cacher.live.decoding import Input, IntakeHeartbeat, SourceHeartbeat
 from cacher.live.storage import feed
+from cacher.sharding.share import HandedEvent
 from infrastructure.times import EARLIEST, NEVER, SECOND
 from telemetry.bus.heartbeat import HEARTBEAT_EVERY
 from telemetry.messages import Batch, OutageMark, Rejection
@@ -21,10 +22,11 @@ MAX_OVERDUE = 30 * SECOND
 class Heartbeats:
     """Marks when each source begins to send them, and when one is overdue. The marks are its whole saved state."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, reads_bus: bool) -> None:
         self._engine = engine
         # After a restart, the next is overdue at once.
-        self._last = {each.source: EARLIEST for each in engine.outages.recent if each.kind == HEARTBEAT}
+        known = engine.outages.recent if reads_bus else []
+        self._last = {each.source: EARLIEST for each in known if each.kind == HEARTBEAT}
 
     def take(self, heartbeat: SourceHeartbeat) -> None:
         feed(self._engine, heartbeat.received)
@@ -59,11 +61,12 @@ class Heartbeats:
 
 
 class OutageDetector:
-    def __init__(self, engine: Engine, last_proof: int | None) -> None:
-        self.engine = engine
-        self.last_proof = last_proof  # None until there has been a heartbeat
+    def __init__(self, engine: Engine, last_proof: int | None, reads_bus: bool = True) -> None:
+        """One that reads no bus finds no outage, and is told of each."""
+        self.engine, self._reads_bus = engine, reads_bus
+        self.last_proof = last_proof if reads_bus else None  # None until there has been a heartbeat
         self._trusted_for = 0  # after a restart, not at all until the next proof
-        self._heartbeats = Heartbeats(engine)
+        self._heartbeats = Heartbeats(engine, reads_bus)
 
     @property
     def is_out(self) -> bool:
@@ -79,7 +82,7 @@ class OutageDetector:
         elif isinstance(item, SourceHeartbeat):
             self.saw_traffic(item.received, item.received)
             self._heartbeats.take(item)
-        elif isinstance(item, Rejection):
+        elif isinstance(item, Rejection | HandedEvent) or not self._reads_bus:
             feed(self.engine, item)
         else:
             self.saw_traffic(item.at, item.at)

@@ -7,7 +7,9 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from cacher.models import Heartbeat, Lease, StateRecord
+from cacher.live.regrouping import ask_to_regroup
+from cacher.models import Handover, Heartbeat, Lease, StateRecord
+from data_collection.effects import EndReason
 from data_collection.models import Event
 from infrastructure.times import MINUTE
 from telemetry.bus.contract import Arrival, BusRead, MessageRun
@@ -50,10 +52,12 @@ def reset_clock() -> None:
     with transaction.atomic():
         Lease.objects.update(fence=F("fence") + 1)  # a running cacher loads its state again
         still_open = Event.objects.filter(is_open=True).exclude(trigger_key="")
-        still_open.filter(fired_datetime__lte=timezone.now()).update(
-            is_open=False, end_datetime=timezone.now()
-        )
-        still_open.update(is_open=False, end_datetime=F("fired_datetime"))
+        ended = {"is_open": False, "end_reason": EndReason.CLOCK_RESET.value}
+        still_open.filter(fired_datetime__lte=timezone.now()).update(end_datetime=timezone.now(), **ended)
+        still_open.update(end_datetime=F("fired_datetime"), **ended)
         StateRecord.objects.all().delete()
         LastValues.objects.all().delete()
+        Handover.objects.all().delete()
         Heartbeat.objects.update(read_up_to=0)
+        if Lease.objects.count() > 1:  # the plan rests on what was stored of each topic
+            ask_to_regroup()

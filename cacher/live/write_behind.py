@@ -5,12 +5,14 @@ brought up to date from there. What history does not hold, such as a late messag
 """
 
 import time
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import orjson
 
-from cacher.engine.contract import SavedState, StateChanges
+from cacher.engine.contract import Records, SavedDevice, SavedState, StateChanges
+from cacher.sharding.share import SAVED_AT
 from data_collection.firing.last_values import DeviceState, TopicState
 from telemetry.history.replay import batches_after, newest_position
 from telemetry.topic_names import EVENTS_TOPIC
@@ -28,22 +30,23 @@ class WriteBehind:
         """Gives `saved` the history that its devices lack. The next commit must write everything."""
         self._waiting: Devices = {}
         self._due: Devices = {}  # those that waited before, and are being written
-        self._position = 0  # in history, at the last commit
+        self._position = newest_position()  # in history, after this shard's last commit
+        self._ends: list[int] = []  # that position after each commit, while any row waits
         self._waiting_after = self._due_after = 0  # that position, when each of the two was last empty
         self._since = 0.0
         self._record: dict[str, Any] | None = saved.records.get("cacher", {}).get("behind")
         if self._record:
             saved.unsaved = batches_after(self._record["position"], self._record["watched"])
+            saved.devices = _with_ends(saved.devices, self._record["position"], self._record.get("ends", []))
 
     @property
     def is_behind(self) -> bool:
         return bool(self._waiting or self._due)
 
-    def choose(self, changes: StateChanges, everything: bool) -> None:
-        """Leaves in `changes` the devices to write now. History must be written already."""
+    def choose(self, changes: StateChanges, everything: bool, adds_history: bool) -> None:
+        """Leaves in `changes` the devices to write now."""
         if not self._waiting:
             self._waiting_after, self._since = self._position, time.monotonic()
-        self._position = newest_position()
         is_crowded = not everything and sum(map(len, changes.devices.values())) > ROWS_AT_ONCE
         if is_crowded:
             self._hold_back(changes)
@@ -57,15 +60,17 @@ class WriteBehind:
                 break
         for states in changes.devices.values():
             for state in states:
-                state.saved_at = self._position
+                state.saved_at = self._position + adds_history  # see `_with_ends`
+
+    def note_commit(self, last_in_history: int, records: Records) -> None:
+        """After `choose`. It adds to `records` what a restart needs."""
+        self._position = last_in_history or self._position
+        after = self._due_after if self._due else self._waiting_after
         names = sorted(topic.settings.name for topic in self._due | self._waiting)
-        record = (
-            {"position": self._due_after if self._due else self._waiting_after, "watched": names}
-            if names
-            else None
-        )
+        self._ends = sorted({end for end in (*self._ends, self._position) if names and end > after})
+        record = {"position": after, "watched": names, "ends": self._ends} if names else None
         if record != self._record:
-            changes.records["cacher"]["behind"] = self._record = record
+            records["cacher"]["behind"] = self._record = record
 
     def _hold_back(self, changes: StateChanges) -> None:
         packs = (
@@ -87,3 +92,11 @@ class WriteBehind:
                 yield topic, states.pop()
             if not states:
                 del self._due[topic]
+
+
+def _with_ends(devices: Iterable[SavedDevice], after: int, ends: list[int]) -> Iterator[SavedDevice]:
+    """A row is written before its commit's history is numbered. So its `saved_at` only says which commit that was."""
+    for device in devices:
+        if ends and after < (saved_at := device.saved[SAVED_AT]) <= ends[-1]:
+            device.saved[SAVED_AT] = ends[bisect_left(ends, saved_at)]
+        yield device

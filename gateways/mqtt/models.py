@@ -226,6 +226,7 @@ class Session(models.Model):
 class Receipt(models.Model):
     """The cacher's note of an entry whose messages the broker may send again. See `receipts.py`."""
 
+    shard = models.SmallIntegerField(db_default=1)  # each reads all entries, at its own pace
     session = models.CharField(max_length=23)  # its name
     attempt = models.CharField(max_length=12)
     serial = models.BigIntegerField()

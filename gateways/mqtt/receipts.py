@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gateways.mqtt.entries import RECEIPTS, RESENT, RETRIED, STAMP, BrokerHeartbeat, read_heartbeat
 from gateways.mqtt.models import Receipt, Session
 from infrastructure.bulk import insert_rows
-from telemetry.bus.contract import Entry
+from telemetry.bus.contract import MAIN_SHARD, Entry
 
 
 class _Row(NamedTuple):
@@ -23,7 +23,8 @@ class _Row(NamedTuple):
 class Receipts:
     """For one commit. The stored ones are read only if an entry may be a repeat."""
 
-    def __init__(self) -> None:
+    def __init__(self, shard: int) -> None:
+        self._shard = shard
         self._new: list[_Row] = []
         self._heartbeats: list[BrokerHeartbeat] = []
         self._stored: dict[str, list[_Row]] = {}
@@ -44,12 +45,12 @@ class Receipts:
 
     def save(self) -> None:
         for heartbeat in {each.attempt: each for each in self._heartbeats}.values():
-            rows = Receipt.objects.filter(session=heartbeat.session)
+            rows = Receipt.objects.filter(shard=self._shard, session=heartbeat.session)
             if heartbeat.has_resent_all:
                 rows.exclude(attempt=heartbeat.attempt, serial__gt=heartbeat.settled).delete()
             else:
                 rows.filter(attempt=heartbeat.attempt, serial__lte=heartbeat.settled).delete()
-        insert_rows(Receipt, _Row._fields, self._new)
+        insert_rows(Receipt, ("shard", *_Row._fields), [(self._shard, *row) for row in self._new])
 
     def _settle(self, heartbeat: BrokerHeartbeat) -> None:
         self._heartbeats.append(heartbeat)
@@ -58,7 +59,11 @@ class Receipts:
 
     def _rows_of(self, session: str) -> list[_Row]:
         if session not in self._stored:
-            stored = Receipt.objects.filter(session=session).order_by("id").values_list(*_Row._fields)
+            stored = (
+                Receipt.objects.filter(shard=self._shard, session=session)
+                .order_by("id")
+                .values_list(*_Row._fields)
+            )
             self._stored[session] = [
                 row
                 for row in map(_Row._make, stored)
@@ -79,6 +84,14 @@ def _is_settled(row: _Row, heartbeat: BrokerHeartbeat) -> bool:
     if row.attempt == heartbeat.attempt:
         return row.serial <= heartbeat.settled
     return row.session == heartbeat.session and heartbeat.has_resent_all
+
+
+def copy_receipts(shards: range) -> None:
+    """For a new set of shards, which start where the main one stands."""
+    Receipt.objects.exclude(shard=MAIN_SHARD).delete()
+    rows = list(Receipt.objects.order_by("id").values_list(*_Row._fields))
+    copies = [(shard, *row) for shard in shards if shard > MAIN_SHARD for row in rows]
+    insert_rows(Receipt, ("shard", *_Row._fields), copies)
 
 
 def forget_deleted_brokers() -> None:

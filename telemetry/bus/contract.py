@@ -11,14 +11,18 @@ from telemetry.topic_names import MAX_TOPIC_LENGTH
 # pulse: proof that Tidegate can receive. outage: an OutageMark as JSON.
 # rejected: a message that could not be read; the options hold its topic and the reason.
 # heartbeat: proof that an MQTT broker answers (gateways/mqtt/entries.py).
-Kind = Literal["json", "lines", "pulse", "outage", "rejected", "heartbeat"]
+# event: one that a shard hands to another (cacher/live/handover.py).
+Kind = Literal["json", "lines", "pulse", "outage", "rejected", "heartbeat", "event"]
 
 # An option of a json entry: its body is strict JSON within every limit, as `parse_json` gives it back.
 CHECKED = "checked"
+DEVICE_INDEX = "index"  # another: see device_index.py
 MAX_REFUSAL_LENGTH = 4000  # which is more than the list of rejected messages shows
 
 # Where the cacher stands in each partition. A key names the bus and the partition; the rest is the bus's own.
 Positions = dict[str, str]
+# Each shard reads the whole bus, and has positions of its own. This one is always there, and others follow it.
+MAIN_SHARD = 1
 
 
 class BusUnavailableError(Exception):
@@ -51,6 +55,7 @@ def refusal_entry(topic: str, body: bytes, reason: str) -> Entry:
 class Arrival:
     entry: Entry
     received: int
+    place: str = ""  # of an entry with a key: the same for every reader, and another for each entry
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +76,7 @@ class BusRead:
 
 
 class Reader(Protocol):
-    """The one active cacher's hold on the bus.
+    """One shard's hold on the bus.
 
     `follow` and `read` may raise BusUnavailableError, and can be called again after it. `read` may also raise
     BusMismatchError.
@@ -101,7 +106,28 @@ class Bus(Protocol):
     def backlog(self) -> int:
         """Bytes that are not acknowledged yet, for back-pressure. It may be an estimate."""
 
-    def reader(self, positions: Positions) -> Reader:
-        """Reads on from `positions`, or raises BusMismatchError. Empty positions mean all that it holds."""
+    def reader(
+        self,
+        positions: Positions,
+        shard: int = MAIN_SHARD,
+        last_shard: int = MAIN_SHARD,
+        until: Positions | None = None,
+    ) -> Reader:
+        """Reads on from `positions`, or raises BusMismatchError. Empty positions mean all that it holds.
+
+        With `until` it reads nothing past those positions, and is never caught up.
+        """
+
+    def furthest(self, several: Sequence[Positions]) -> Positions:
+        """Those after all that any of them has read."""
+
+    def is_behind(self, positions: Positions, others: Positions) -> bool:
+        """Whether there is something that only the others have read."""
+
+    def add_shards(self, shards: range, positions: Positions) -> None:
+        """From now on, what follows `positions` is kept for these too. It may raise BusUnavailableError."""
+
+    def remove_shards(self, shards: range, positions: Positions) -> None:
+        """Raises BusUnavailableError while one of them is still being read."""
 
     def close(self) -> None: ...

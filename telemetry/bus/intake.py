@@ -7,11 +7,13 @@ from contextvars import ContextVar
 from typing import Any
 
 import orjson
+from django.conf import settings
 
 from infrastructure.errors import InputError
 from telemetry.bus import pairing
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import CHECKED, Bus, BusUnavailableError, Entry
+from telemetry.bus.shards import field_split_by
 from telemetry.messages import Origin, OutageMark
 from telemetry.topic_names import is_reserved, topic_name
 
@@ -28,9 +30,14 @@ def json_entry(topic: str, payloads: Any, key: str | None = None, origin: Origin
     return Entry(topic_name(topic), body, "json", key, origin)
 
 
-def checked_entry(topic: str, body: bytes, key: str | None = None) -> Entry:
-    """For a body that `parse_json` gave back, which the cacher then need not check again."""
-    return Entry(topic_name(topic), body, "json", key, options={CHECKED: "1"})
+def checked_entry(topic: str, body: bytes, key: str | None = None, messages: Sequence[Any] = ()) -> Entry:
+    """For a body, and its messages, that `parse_json` gave back. The cacher then need not check it again."""
+    entry = Entry(topic_name(topic), body, "json", key, options={CHECKED: "1"})
+    if len(messages) > 1 and settings.PULSAR_URL and (field := field_split_by(entry.topic)):
+        from telemetry.bus.device_index import with_index  # numpy is slow to import
+
+        return with_index(entry, list(messages), field)
+    return entry
 
 
 def outage_entry(mark: OutageMark) -> Entry:

@@ -16,7 +16,9 @@ from pathlib import Path
 import orjson
 
 from infrastructure.errors import InputError
+from infrastructure.times import NEVER
 from telemetry.bus.contract import (
+    MAIN_SHARD,
     Arrival,
     BusMismatchError,
     BusRead,
@@ -124,8 +126,28 @@ class LogBus:
             last = "SELECT total FROM entries ORDER BY id DESC LIMIT 1"
             return self._connection.execute(f"SELECT ({last}) - ({first})").fetchone()[0] or 0
 
-    def reader(self, positions: Positions) -> "LogReader":
-        return LogReader(self, positions)
+    def reader(
+        self,
+        positions: Positions,
+        shard: int = MAIN_SHARD,
+        last_shard: int = MAIN_SHARD,
+        until: Positions | None = None,
+    ) -> "LogReader":
+        """The log is for one shard. While it has several, as in the simulation of a cluster, it forgets nothing."""
+        last = None if until is None else int(until.get(self.name, 0))
+        return LogReader(self, positions, last, forgets=last_shard == MAIN_SHARD)
+
+    def furthest(self, several: Sequence[Positions]) -> Positions:
+        return max(several, key=lambda positions: int(positions.get(self.name, -1)))
+
+    def is_behind(self, positions: Positions, others: Positions) -> bool:
+        return int(positions.get(self.name, 0)) < int(others.get(self.name, 0))
+
+    def add_shards(self, shards: range, positions: Positions) -> None:
+        pass
+
+    def remove_shards(self, shards: range, positions: Positions) -> None:
+        pass
 
     def start_positions(self) -> Positions:
         """Those from which a reader gets all that the log holds."""
@@ -208,8 +230,8 @@ class LogBus:
 
 
 class LogReader:
-    def __init__(self, bus: LogBus, positions: Positions) -> None:
-        self._bus = bus
+    def __init__(self, bus: LogBus, positions: Positions, last: int | None, forgets: bool) -> None:
+        self._bus, self._last, self._forgets = bus, last, forgets
         self._connection = bus.connect()
         try:
             self._position = self._acknowledged = self._start(positions)
@@ -248,7 +270,7 @@ class LogReader:
 
     def _tidy(self) -> None:
         is_time = time.monotonic() - self._forgotten_at > 1 or self._unforgotten_bytes > READ_BYTES
-        if is_time and not self._is_tidy:
+        if is_time and self._forgets and not self._is_tidy:
             with suppress(sqlite3.OperationalError):  # it is tried again
                 self._is_tidy = not self._bus.forget(self._acknowledged)
                 self._forgotten_at, self._unforgotten_bytes = time.monotonic(), 0
@@ -283,18 +305,17 @@ class LogReader:
     def _read_waiting(self) -> BusRead:
         with suppress(BlockingIOError):
             os.read(self._bell, 65536)
-        caught_up_at = self._time_between_writes()
+        caught_up_at = self._time_between_writes() if self._last is None else None
         arrivals: list[Arrival | MessageRun] = []
         size = 0
         rows = self._connection.execute(
-            "SELECT id, received, topic, kind, extras, body FROM entries WHERE id > ? ORDER BY id",
-            [self._position],
+            "SELECT id, received, topic, kind, extras, body FROM entries WHERE id > ? AND id <= ? ORDER BY id",
+            [self._position, NEVER if self._last is None else self._last],
         )
         for self._position, received, topic, kind, extras, body in rows:
             key, origin, options = orjson.loads(extras) if extras else (None, None, {})
-            arrivals.append(
-                Arrival(Entry(topic, body, kind, key, origin and Origin(**origin), options), received)
-            )
+            entry = Entry(topic, body, kind, key, origin and Origin(**origin), options)
+            arrivals.append(Arrival(entry, received, f"{self._position}:{received}" if key else ""))
             size += len(body)
             if size >= READ_BYTES or len(arrivals) >= READ_ENTRIES:
                 caught_up_at = None

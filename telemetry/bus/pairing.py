@@ -14,7 +14,7 @@ from django.db import connection
 from infrastructure.database import ServiceCommand, once_reachable
 from infrastructure.errors import InputError
 from telemetry.bus.connection import get_bus, open_bus
-from telemetry.bus.contract import Bus, BusUnavailableError
+from telemetry.bus.contract import MAIN_SHARD, Bus, BusUnavailableError
 from telemetry.bus.log import NAME_PREFIX, LogBus
 
 CHECK_EVERY = 1.0  # seconds
@@ -52,7 +52,7 @@ def pair_with_bus() -> None:
 def claim_database(bus: Bus) -> None:
     """Until a cacher has committed, the first data folder wins. A SQLite database lies in only one."""
     if isinstance(bus, LogBus) and connection.vendor != "sqlite":
-        _lease().get_or_create(pk=1)
+        _lease().get_or_create(pk=MAIN_SHARD)
         _lease().filter(positions={}).update(positions=bus.start_positions())
 
 
@@ -78,7 +78,7 @@ def watch_pairing() -> None:
 
 def check_pairing(bus: Bus) -> None:
     """Raises WrongBusError."""
-    key = next(iter(_lease().values_list("positions", flat=True).first() or ()), None)
+    key = next(iter(_lease().filter(pk=MAIN_SHARD).values_list("positions", flat=True).first() or ()), None)
     if key is None:
         return
     is_log = key.startswith(NAME_PREFIX)

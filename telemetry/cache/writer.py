@@ -1,4 +1,4 @@
-"""Keeps Redis equal to the LastValues table. Only the active cacher writes."""
+"""Keeps Redis equal to the LastValues table. Only a cacher that has all devices writes."""
 
 import logging
 import re
@@ -6,6 +6,7 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from itertools import islice
 
 from django.conf import settings
@@ -21,6 +22,15 @@ CURRENT_SECONDS = 10
 RENEW_SECONDS = 1
 RETRY_SECONDS = 3
 ROWS_AT_A_TIME = 5000
+
+
+def withdraw_cache() -> None:
+    """From now on readers use the database. If Redis is away, it stops counting by itself."""
+    if settings.REDIS_URL:
+        from redis import RedisError
+
+        with suppress(RedisError):
+            redis_client().unlink(current_key())
 
 
 class CacheWriter:

@@ -15,11 +15,11 @@ from tests.cacher.test_live import make_trigger, restart
 def stuck(cacher, monkeypatch):
     """A cacher whose commit failed, since history cannot take a message with "odd"."""
 
-    def write_history(accepted, write=loop.write_history):
+    def prepare_history(accepted, write=loop.prepare_history):
         assert not any("odd" in payload for batch in accepted for payload in batch.payloads)
-        write(accepted)
+        return write(accepted)
 
-    monkeypatch.setattr(loop, "write_history", write_history)
+    monkeypatch.setattr(loop, "prepare_history", prepare_history)
     make_trigger()
     publish("/m", [{"t": 91}, {"t": 92, "odd": "x" * 5000}, {"t": 93}])
     publish("/m", [{"t": 94, "odd": 1}, {"t": 95}])

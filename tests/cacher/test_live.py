@@ -65,7 +65,7 @@ def test_a_commit_that_fails_leaves_nothing_and_is_made_again(cacher, monkeypatc
     make_trigger()
     publish("/m", {"t": 95}, key="k")
     with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
-        broken.setattr(loop, "save_state", lambda changes: 1 / 0)
+        broken.setattr(loop, "save_state", lambda *_: 1 / 0)
         cacher.step()
     assert not Event.objects.exists()
     restart(cacher)
@@ -88,7 +88,7 @@ def test_a_second_cacher_stands_by_and_a_fenced_one_cannot_commit(cacher, monkey
     make_trigger()
     standby = Cacher()
     assert not standby.start()
-    monkeypatch.setattr("cacher.live.lease.EXPIRES_AFTER", -1)
+    monkeypatch.setattr("cacher.live.members.EXPIRES_AFTER", -1)
     assert standby.start()
     publish("/m", {"t": 95})
     with pytest.raises(LeaseLostError):

@@ -2,8 +2,6 @@
 
 import os
 import random
-import secrets
-import signal
 import time
 from contextlib import suppress
 from functools import partial
@@ -11,30 +9,17 @@ from types import SimpleNamespace
 
 import httpx
 import orjson
-import psycopg
 import pulsar
 import pytest
 import redis
 
 from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
 from tests.faults import traffic
-from tests.faults.cluster import Cluster
 from tests.support.receiver import Receiver
 from tests.support.services import free_port, wait_until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.faults, pytest.mark.timeout(900)]
 SEED = int(os.getenv("FAULT_SEED", "1"))
-
-
-@pytest.fixture
-def cluster(tmp_path, own_postgres, own_redis, own_pulsar):
-    with Cluster(tmp_path, own_postgres.new_database(), own_redis.url, own_pulsar.url) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def topic():
-    return f"/fleet/t{secrets.token_hex(4)}"
 
 
 def deduplicated_producer(cluster, broker, topic):
@@ -99,38 +84,6 @@ def published_ids(consumer, count):
         with suppress(pulsar.Timeout):
             ids.add(orjson.loads(consumer.receive(1000).data())["provided_pk"])
     return ids
-
-
-def test_a_standby_takes_over_and_the_paused_cacher_cannot_commit(cluster, topic):
-    sent = traffic.messages(6000, SEED)
-    send = partial(traffic.publish_until_accepted, cluster, topic)
-    traffic.apply(cluster, {"triggers": traffic.triggers_on(topic)})
-    cluster.start_all()
-    old, standby = cluster.services["message_cacher"], cluster.start("message_cacher")
-    wait_until(lambda: "standing by" in cluster.output, "the standby")
-    send(sent[:2000], "before")
-    traffic.wait_for_count(cluster, topic, 2000)
-    with psycopg.connect(cluster.environment["DATABASE_URL"], autocommit=True) as database:
-        holder = lambda: database.execute("SELECT holder FROM cacher_lease").fetchone()[0]  # noqa: E731
-        first_holder = holder()
-
-        # It is frozen inside a commit, or else with a batch in its socket that it will find on waking.
-        old.send_signal(signal.SIGSTOP)
-        send(sent[2000:4000], "while paused")
-        traffic.wait_for_count(cluster, topic, 4000)
-        second_holder = holder()
-        assert second_holder != first_holder
-        old.send_signal(signal.SIGCONT)
-        wait_until(lambda: cluster.output.count("standing by") == 2, "the old cacher to notice")
-        assert holder() == second_holder
-
-        standby.kill()
-        send(sent[4000:], "after")
-        traffic.wait_for_count(cluster, topic, 6000)
-        assert holder() == first_holder
-
-    assert traffic.recorded_events(cluster) == traffic.undisturbed_events(cluster, topic, sent)
-    assert traffic.messages_counted(cluster, topic) == len(sent)
 
 
 def test_a_broker_that_is_down_refuses_and_one_that_was_wiped_has_nothing_skipped(cluster, own_pulsar, topic):

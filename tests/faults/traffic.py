@@ -56,10 +56,10 @@ def apply(system, rules):
     system.run("apply", path)
 
 
-def undisturbed_events(system, topic, sent):
+def undisturbed_events(system, topic, sent, triggers=None):
     """What a backtest makes of the messages, with no bus, database or fault."""
     rules, path = system.folder / "undisturbed.yaml", system.folder / "messages.jsonl"
-    rules.write_bytes(orjson.dumps({"triggers": triggers_on(topic)}))
+    rules.write_bytes(orjson.dumps({"triggers": triggers or triggers_on(topic)}))
     path.write_bytes(b"\n".join(map(orjson.dumps, sent)))
     lines = system.run("backtest", rules, path, "--topic", topic, "--format", "jsonl").stdout.splitlines()
     return Counter(

@@ -6,7 +6,7 @@ from cacher.models import StateRecord
 from infrastructure.bulk import insert_rows
 
 COLUMNS = ("key", "section", "value")
-REPLACE = "ON CONFLICT (section, key) DO UPDATE SET value = excluded.value"
+REPLACE = "ON CONFLICT (section, key, shard) DO UPDATE SET value = excluded.value"
 
 
 def stored():

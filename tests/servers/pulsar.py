@@ -34,7 +34,6 @@ authenticationEnabled=true
 authenticationProviders=org.apache.pulsar.broker.authentication.AuthenticationProviderToken
 tokenSecretKey=file://{self.folder}/token.key
 anonymousUserRole=anonymous
-keepAliveIntervalSeconds=5
 loadBalancerEnabled=false
 managedLedgerDefaultEnsembleSize=1
 managedLedgerDefaultWriteQuorum=1
@@ -50,12 +49,12 @@ diskUsageWarnThreshold=0.99
 
 
 def settings_from_compose():
-    """Those that decide which messages the broker keeps."""
+    """Those that decide which messages the broker keeps, and when it gives up a client."""
     compose = yaml.safe_load((POM.parents[2] / "docker-compose.yml").read_text())
     return "".join(
         f"{name.removeprefix('PULSAR_PREFIX_')}={value}\n"
         for name, value in compose["services"]["pulsar"]["environment"].items()
-        if "Deduplication" in name or "Retention" in name
+        if any(word in name for word in ("Deduplication", "Retention", "keepAlive"))
     )
 
 

@@ -16,7 +16,7 @@ from infrastructure.errors import InputError
 from infrastructure.home import SECRET_KEY_FILE, use_home
 from infrastructure.times import SECOND, to_iso
 from telemetry.bus.connection import LOG_FILE
-from telemetry.bus.contract import BusMismatchError, Positions
+from telemetry.bus.contract import MAIN_SHARD, BusMismatchError, Positions
 from telemetry.bus.log import NAME_PREFIX, SPARE_DISK, LogBus
 from tidegate.backups.archive import MEMBERS, Manifest, is_backup, sync, write_archive
 from tidegate.backups.databases import Database, configured_database
@@ -78,7 +78,7 @@ def _copy(database: Database, folder: Path) -> Manifest:
     else:
         database.freeze()
     migrations = sorted(MigrationRecorder(connection).applied_migrations())
-    positions = Lease.objects.values_list("positions", flat=True).first() or {}
+    positions = Lease.objects.filter(pk=MAIN_SHARD).values_list("positions", flat=True).first() or {}
     reads_log = any(name.startswith(NAME_PREFIX) for name in positions)
     if reads_log:
         _check_pair(folder / LOG_FILE, positions)

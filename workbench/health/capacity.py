@@ -33,7 +33,7 @@ def check_disk() -> Finding:
 
 
 def check_devices() -> Finding:
-    census = Census.objects.first()
+    census = Census.objects.order_by("-devices").first()  # each shard has the limits to itself
     if census is None:
         return Finding(True, "none yet")
     fewer_devices = (

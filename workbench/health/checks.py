@@ -8,12 +8,10 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
 
-from cacher.live.lease import FOLDER as CACHERS
 from cacher.models import Heartbeat
 from gateways.mqtt.health import broker_report
 from infrastructure.errors import InputError
-from infrastructure.lease import has_died
-from infrastructure.times import MINUTE, SECOND, format_duration, to_iso
+from infrastructure.times import MINUTE, SECOND, to_iso
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.intake import publish_entries
@@ -21,12 +19,12 @@ from telemetry.bus.pairing import WrongBusError, check_pairing
 from telemetry.cache.layout import redis_client
 from telemetry.models import Counter
 from workbench.health.capacity import check_devices, check_disk, check_events
-from workbench.health.finding import Finding
+from workbench.health.finding import Finding, whole_seconds
 from workbench.health.reading import check_reading
+from workbench.health.shards import MAX_LAG as MAX_LAG
+from workbench.health.shards import check_cacher
 from workbench.health.worker_heartbeat import SIGN_EVERY, WORKER_SEEN
 
-CACHER_SILENCE = 15 * SECOND
-MAX_LAG = 5 * MINUTE
 WORKER_SILENCE = 6 * SIGN_EVERY
 
 
@@ -84,35 +82,20 @@ def check_redis() -> Finding:
     return Finding(True, "it answers")
 
 
-def check_cacher() -> Finding:
-    heartbeat, now = Heartbeat.objects.first(), time.time_ns()
-    start = "Start `tidegate message_cacher`, or `tidegate up`. Messages wait on the bus meanwhile."
-    if not heartbeat or not heartbeat.holder or has_died(CACHERS, heartbeat.holder):
-        reason = f" The last one said: {heartbeat.error}" if heartbeat and heartbeat.error else ""
-        return Finding(False, f"No message cacher is running.{reason}", start)
-    if now - heartbeat.beat > CACHER_SILENCE:
-        return Finding(False, f"The message cacher was last seen {_length(now - heartbeat.beat)} ago.", start)
-    if heartbeat.error:
-        return Finding(False, heartbeat.error, "Its log says more. It tries again by itself.")
-    if not heartbeat.read_up_to:
-        return Finding(False, "The message cacher is starting.", "Wait a moment.")
-    if now - heartbeat.read_up_to > MAX_LAG:
-        fix = "If the lag does not shrink, send fewer messages or give the cacher a faster machine."
-        return Finding(False, f"The message cacher is {_length(now - heartbeat.read_up_to)} behind.", fix)
-    return Finding(True, f"{_length(now - heartbeat.read_up_to)} behind")
-
-
 def check_worker() -> Finding:
     seen, now = Counter.read(WORKER_SEEN), time.time_ns()
     if now - seen <= WORKER_SILENCE:
-        return Finding(True, f"seen {_length(now - seen)} ago")
-    text = f"The worker was last seen {_length(now - seen)} ago." if seen else "No worker has run yet."
+        return Finding(True, f"seen {whole_seconds(now - seen)} ago")
+    text = f"The worker was last seen {whole_seconds(now - seen)} ago." if seen else "No worker has run yet."
     commands = "`tidegate worker` and `tidegate beat`" if settings.REDIS_URL else "`tidegate worker`"
     return Finding(False, text, f"Start {commands}, or `tidegate up`. Deliveries wait meanwhile.")
 
 
 def check_clock() -> Finding:
-    seen, now = Heartbeat.objects.values_list("read_up_to", flat=True).first() or 0, time.time_ns()
+    seen, now = (
+        Heartbeat.objects.order_by("-read_up_to").values_list("read_up_to", flat=True).first() or 0,
+        time.time_ns(),
+    )
     says = to_iso(now // SECOND * SECOND)
     if seen <= now + MINUTE:
         return Finding(True, says)
@@ -160,7 +143,3 @@ def _finding_for(part: str) -> Finding:
         return Finding(False, str(mistake))
     except DatabaseError:
         return Finding(False, "This cannot be told without the database.", "Mend the database first.")
-
-
-def _length(length: int) -> str:
-    return format_duration(max(length, 0) // SECOND * SECOND)

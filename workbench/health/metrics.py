@@ -17,6 +17,7 @@ from streams.models import Stream
 from telemetry.bus.connection import get_bus
 from telemetry.models import Topic
 from workbench.health.finding import Finding
+from workbench.health.shards import owner_of
 
 # By column: the metric's name after `tidegate_`, and what it counts.
 TOPIC_COUNTERS = {
@@ -58,6 +59,7 @@ def _stored() -> Iterator[Metric]:
         yield GaugeMetricFamily(
             "tidegate_lag_seconds", "All that was received this long ago is committed.", lag / SECOND
         )
+    yield from _shards()
     if not settings.PULSAR_URL:  # the broker has metrics of its own
         yield GaugeMetricFamily("tidegate_backlog_bytes", "Held in the embedded log.", get_bus().backlog())
     yield from _counters(Topic.objects.all(), "name", "topic", TOPIC_COUNTERS)
@@ -67,6 +69,21 @@ def _stored() -> Iterator[Metric]:
         "tidegate_open_events", "Events that are open.", Event.objects.filter(is_open=True).count()
     )
     yield from _outbox()
+
+
+def _shards() -> Iterator[Metric]:
+    up = GaugeMetricFamily(
+        "tidegate_shard_up", "1 if a cacher works on the shard.", labels=["shard", "owner"]
+    )
+    lag = GaugeMetricFamily(
+        "tidegate_shard_lag_seconds", "As lag_seconds, of one shard.", labels=["shard", "owner"]
+    )
+    for heartbeat in Heartbeat.objects.order_by("pk"):
+        labels = [str(heartbeat.pk), owner := owner_of(heartbeat)]
+        up.add_metric(labels, bool(owner))
+        if (behind := heartbeat.own_lag) is not None:
+            lag.add_metric(labels, behind / SECOND)
+    yield from (up, lag)
 
 
 def _counters(rows: QuerySet, key: str, label: str, counters: dict[str, tuple[str, str]]) -> Iterator[Metric]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from django.conf import settings
 from django.core.exceptions import ValidationError
 
-from cacher.live.lease import EXPIRES_AFTER
+from cacher.live.members import EXPIRES_AFTER
 from cacher.live.storage import load_rules
 from cacher.models import Heartbeat
 from infrastructure.errors import InputError

@@ -7,7 +7,9 @@ from infrastructure.database import ServiceCommand
 
 
 class Command(ServiceCommand):
-    help = "Runs the message cacher alone. A second one stands by, and takes over if the first stops."
+    help = (
+        "Runs a message cacher. On Pulsar and PostgreSQL several share the work; otherwise others stand by."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(

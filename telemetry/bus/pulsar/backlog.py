@@ -1,7 +1,7 @@
 """How much of what this process published is still to be read.
 
 Only Pulsar's admin API knows a subscription's backlog, and Tidegate's role need not be an admin. So the
-cacher notes in the database how far it has come, and each publisher counts its own bytes since then.
+cacher notes in the database how far each shard has come, and each publisher counts its own bytes since then.
 """
 
 import threading
@@ -10,11 +10,13 @@ from collections import deque
 from contextlib import suppress
 
 from django.db import DatabaseError
+from django.db.models import Min
 
 from infrastructure.times import SECOND
+from telemetry.bus.contract import MAIN_SHARD
+from telemetry.bus.shards import READ_TO, read_to_name
 from telemetry.models import Counter
 
-READ_TO = "pulsar intake read to"
 PRECISION = SECOND // 5
 MAX_MOMENTS = 10_000
 
@@ -25,7 +27,7 @@ class Backlog:
         self._sent: deque[list[int]] = deque()  # a time, and the bytes sent in the moment that began then
         self._bytes = 0
         self._looked_at = 0
-        self._noted = 0
+        self._noted: dict[int, int] = {}  # by shard
 
     def add(self, size: int, at: int) -> None:
         with self._lock:
@@ -42,7 +44,9 @@ class Backlog:
         if self._sent and abs(now - self._looked_at) > PRECISION:
             self._looked_at = now
             with suppress(DatabaseError):
-                self._forget_until(Counter.read(READ_TO))
+                self._forget_until(
+                    Counter.objects.filter(name__startswith=READ_TO).aggregate(to=Min("value"))["to"] or 0
+                )
         return self._bytes
 
     def _forget_until(self, read_to: int) -> None:
@@ -50,9 +54,13 @@ class Backlog:
             while self._sent and self._sent[0][0] <= read_to + PRECISION:
                 self._bytes -= self._sent.popleft()[1]
 
-    def note_read_to(self, received: int) -> None:
-        if abs(received - self._noted) > PRECISION // 2:
+    def note_read_to(self, shard: int, received: int) -> None:
+        if abs(received - self._noted.get(shard, 0)) > PRECISION // 2:
             with suppress(DatabaseError):
-                if not Counter.objects.filter(name=READ_TO).update(value=received):
+                # Only `keep_read_to` makes the row of another shard, so that one that was removed stays away.
+                if (
+                    not Counter.objects.filter(name=read_to_name(shard)).update(value=received)
+                    and shard == MAIN_SHARD
+                ):
                     Counter.objects.get_or_create(name=READ_TO, defaults={"value": received})
-                self._noted = received
+                self._noted[shard] = received

@@ -10,7 +10,7 @@ from pathlib import Path
 import pulsar
 
 from infrastructure.errors import InputError
-from telemetry.bus.contract import BusUnavailableError
+from telemetry.bus.contract import MAIN_SHARD, BusUnavailableError
 from telemetry.topic_names import PULSAR_PREFIX
 
 DEFAULT_SUBSCRIPTION = "tidegate"
@@ -72,6 +72,9 @@ class Broker:
         """Installations that share a broker have different subscriptions, and so an intake topic each."""
         suffix = "" if self.subscription == DEFAULT_SUBSCRIPTION else f"_{self.subscription}"
         return f"{PULSAR_PREFIX}_tidegate_intake{suffix}"
+
+    def subscription_of(self, shard: int) -> str:
+        return self.subscription if shard == MAIN_SHARD else f"{self.subscription}.{shard}"
 
     def connect(self) -> pulsar.Client:
         return pulsar.Client(

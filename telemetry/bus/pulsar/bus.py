@@ -1,20 +1,25 @@
 import atexit
 import time
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import pulsar
 from django.conf import settings
 
-from telemetry.bus.contract import Entry, Positions
+from telemetry.bus.contract import MAIN_SHARD, Entry, Positions
 from telemetry.bus.pulsar.backlog import Backlog
-from telemetry.bus.pulsar.broker import Broker
+from telemetry.bus.pulsar.broker import Broker, disconnect, failures_as_unavailable
 from telemetry.bus.pulsar.entries import parts_of, properties_of
+from telemetry.bus.pulsar.position import NOWHERE, Position, furthest, is_behind, subscribed
 from telemetry.bus.pulsar.reader import PulsarReader
 from telemetry.bus.pulsar.sender import RECEIPT_SECONDS, Outgoing, Sender
-from telemetry.bus.pulsar.subscriptions import subscribe
+from telemetry.bus.pulsar.subscriptions import REFUSALS, subscribe
 from telemetry.topic_names import EVENTS_TOPIC, PULSAR_PREFIX, pulsar_name
+
+SUBSCRIBED_AT_ONCE = 16
 
 
 class PulsarBus:
@@ -43,10 +48,49 @@ class PulsarBus:
     def backlog(self) -> int:
         return self._backlog.size()
 
-    def reader(self, positions: Positions) -> PulsarReader:
-        reader = PulsarReader(self.broker, positions, self._backlog.note_read_to)
+    def reader(
+        self,
+        positions: Positions,
+        shard: int = MAIN_SHARD,
+        last_shard: int = MAIN_SHARD,
+        until: Positions | None = None,
+    ) -> PulsarReader:
+        noting = partial(self._backlog.note_read_to, shard)
+        reader = PulsarReader(self.broker, positions, noting, shard, last_shard, until)
         self._readers.add(reader)
         return reader
+
+    def furthest(self, several: Sequence[Positions]) -> Positions:
+        return furthest(several, self.broker.intake_topic)
+
+    def is_behind(self, positions: Positions, others: Positions) -> bool:
+        return is_behind(positions, others)
+
+    def add_shards(self, shards: range, positions: Positions) -> None:
+        def start(consumer: pulsar.Consumer, position: Position) -> None:
+            if position.place != NOWHERE:  # it is sent that entry again, and drops what it has had of it
+                consumer.seek(pulsar.MessageId(-1, *position.place[:2], -1))
+            consumer.close()
+
+        self._for_each_subscription(shards, positions, start)
+
+    def remove_shards(self, shards: range, positions: Positions) -> None:
+        self._for_each_subscription(shards, positions, lambda consumer, _: consumer.unsubscribe())
+
+    def _for_each_subscription(
+        self, shards: range, positions: Positions, change: Callable[[pulsar.Consumer, Position], None]
+    ) -> None:
+        def one(shard: int, partition: str, position: Position) -> None:
+            with suppress(*REFUSALS):  # which the shard's reader reports
+                change(subscribe(client, partition, self.broker.subscription_of(shard), queue=1), position)
+
+        client, partitions = self.broker.connect(), subscribed(positions).items()
+        try:
+            with failures_as_unavailable(), ThreadPoolExecutor(SUBSCRIBED_AT_ONCE) as pool:
+                for done in [pool.submit(one, shard, *each) for shard in shards for each in partitions]:
+                    done.result()
+        finally:
+            disconnect(client)
 
     def close(self) -> None:
         atexit.unregister(self.close)

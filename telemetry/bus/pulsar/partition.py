@@ -11,7 +11,7 @@ from itertools import accumulate
 
 import pulsar
 
-from infrastructure.times import MILLISECOND
+from infrastructure.times import MILLISECOND, NEVER
 from telemetry.bus.contract import BusMismatchError
 from telemetry.bus.pulsar.position import NOWHERE, Place, Position, RawMessage, place_of, place_of_id
 
@@ -46,8 +46,14 @@ class Partition:
     """A thread fetches a few batches ahead. All else happens in the reader's thread."""
 
     def __init__(
-        self, consumer: pulsar.Consumer, topic: str | None, position: Position, arrived: threading.Event
+        self,
+        consumer: pulsar.Consumer,
+        topic: str | None,
+        position: Position,
+        arrived: threading.Event,
+        last: Place | None,
     ) -> None:
+        """With `last`, the partition is taken to end there for good."""
         self.consumer = consumer
         self.topic = topic  # None for the intake topic
         self.position = position  # of the last message handed out
@@ -56,6 +62,7 @@ class Partition:
         self.stamps: list[int] = []  # their `received`, never falling
         self.read_to: int | None = None  # all that was published before this time is handed out
 
+        self._last = last
         self._taken = position
         self._latest_stamp = 0
         self._end: End | None = None  # until it is handed out
@@ -95,7 +102,10 @@ class Partition:
 
     def ask_for_end(self) -> None:
         if not self._end:
-            self._end, self._idle_seconds = self.current_end(), 0
+            self._end, self._idle_seconds = (
+                self.current_end() if self._last is None else End(self._last, NEVER),
+                0,
+            )
 
     def current_end(self) -> End:
         at = time.time_ns()
@@ -125,6 +135,8 @@ class Partition:
         It sends on from its last acknowledgement, without gaps, so repeats end with the very message that was
         taken last. If they do not, they were no repeats; none of them has been acknowledged.
         """
+        if self._last is not None:
+            messages = messages[: bisect_right(messages, self._last, key=place_of)]
         repeats = bisect_right(messages, self._taken.place, key=place_of)
         if repeats:
             last = messages[repeats - 1]

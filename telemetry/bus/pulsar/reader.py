@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
-from telemetry.bus.contract import Arrival, BusMismatchError, BusRead, MessageRun, Positions
+from telemetry.bus.contract import MAIN_SHARD, Arrival, BusMismatchError, BusRead, MessageRun, Positions
 from telemetry.bus.pulsar.broker import Broker, failures_as_unavailable
 from telemetry.bus.pulsar.entries import entry_from
 from telemetry.bus.pulsar.partition import Partition, Stretch
-from telemetry.bus.pulsar.position import NOWHERE, Position
+from telemetry.bus.pulsar.position import DROPPED, NOWHERE, RESENDS, Position, place_of, subscribed
 from telemetry.bus.pulsar.sender import Resends
 from telemetry.bus.pulsar.subscriptions import Subscriptions
 from telemetry.topic_names import PULSAR_PREFIX, is_reserved, pulsar_name
@@ -20,24 +20,32 @@ log = logging.getLogger(__name__)
 READING_BYTES = 8 << 20
 READING_SECONDS = 0.25  # how long a read waits for messages that the broker is known to hold
 MAX_WAIT = 2
-_RESENDS = "senders"
-_DROPPED = "dropped "
 
 
 class PulsarReader:
     """`on_acknowledged` is told the `received` of the last intake entry that is committed."""
 
-    def __init__(self, broker: Broker, positions: Positions, on_acknowledged: Callable[[int], None]) -> None:
-        self._broker = broker
+    def __init__(
+        self,
+        broker: Broker,
+        positions: Positions,
+        on_acknowledged: Callable[[int], None],
+        shard: int,
+        last_shard: int,
+        until: Positions | None,
+    ) -> None:
+        self._broker, self._shard = broker, shard
+        self._other_shards = [other for other in range(MAIN_SHARD, last_shard + 1) if other != shard]
+        self._until = None if until is None else subscribed(until)
         self._on_acknowledged = on_acknowledged
         self._prefix = f"pulsar/{broker.subscription}/"
         if not all(key.startswith(self._prefix) for key in positions):
             raise BusMismatchError("The cacher last read another bus, or under another PULSAR_SUBSCRIPTION.")
         stored = {key.removeprefix(self._prefix): text for key, text in positions.items()}
-        self._resends = Resends(stored.pop(_RESENDS, None))
-        # A dropped partition keeps its position: taken up again, it sends all that the broker still holds.
-        self._positions = {name: Position.parse(text.removeprefix(_DROPPED)) for name, text in stored.items()}
-        self._subscribed = {name for name, text in stored.items() if not text.startswith(_DROPPED)}
+        self._resends = Resends(stored.pop(RESENDS, None))
+        self._positions = {name: Position.parse(text) for name, text in stored.items()}
+        self._subscribed = set(subscribed(positions))
+        self._kept_for_all = {name for name in self._subscribed if self._positions[name].place != NOWHERE}
         self._committed = dict(self._positions)
         self._topics: list[str] | None = None
         self._subscriptions: Subscriptions | None = None
@@ -63,10 +71,14 @@ class PulsarReader:
                 partition.committed = self._committed.get(name)
                 partition.ask_for_end()
             stretches = self._read_towards_ends(subscriptions)
+            for name, partition in subscriptions.partitions.items():
+                if name not in self._kept_for_all and partition.position.place != NOWHERE:
+                    subscriptions.keep_for(self._other_shards, name)
+                    self._kept_for_all.add(name)
             arrivals = [arrival for stretch in stretches for arrival in self._arrivals_of(stretch)]
         self._positions |= {name: partition.position for name, partition in subscriptions.partitions.items()}
         read_to = min(partition.read_to or 0 for partition in partitions)
-        return BusRead(arrivals, self._stored(), read_to or None)
+        return BusRead(arrivals, self._stored(), read_to if read_to and self._until is None else None)
 
     def acknowledge(self) -> None:
         if self._subscriptions and self._subscriptions.are_unbroken():
@@ -90,7 +102,7 @@ class PulsarReader:
             with failures_as_unavailable():
                 if not self._subscriptions or not self._subscriptions.are_unbroken():
                     self.close()
-                    self._subscriptions = Subscriptions(self._broker)
+                    self._subscriptions = Subscriptions(self._broker, self._shard, self._until)
                 self._match_topics(self._subscriptions)
                 yield self._subscriptions
         except BaseException:
@@ -137,15 +149,16 @@ class PulsarReader:
             if not (entry := entry_from(properties, body)):
                 log.warning("Ignored a message on %s that Tidegate did not send.", self._broker.intake_topic)
             elif not self._resends.is_repeat(properties, received):
-                yield Arrival(entry, received)
+                place = f"{place_of(message)[:2]} {message.publish_timestamp()}" if entry.key else ""
+                yield Arrival(entry, received, place)
 
     def _stored(self) -> Positions:
-        positions = {self._prefix + _RESENDS: self._resends.stored()}
+        positions = {self._prefix + RESENDS: self._resends.stored()}
         for name, position in self._positions.items():
             if name in self._subscribed:
                 positions[self._prefix + name] = str(position)
             elif position.place != NOWHERE:
-                positions[self._prefix + name] = _DROPPED + str(position)
+                positions[self._prefix + name] = DROPPED + str(position)
         return positions
 
 

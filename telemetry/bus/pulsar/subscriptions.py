@@ -1,9 +1,10 @@
-"""One connection to the broker, with a subscription to each partition that the cacher reads."""
+"""One connection to the broker, with a subscription to each partition that one shard reads."""
 
 import logging
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 import pulsar
 
@@ -21,7 +22,7 @@ REFRESH_SECONDS = 30
 UNWATCHED_SECONDS = 5
 
 # These concern one topic, and must not stop the others.
-_REFUSALS = (
+REFUSALS = (
     pulsar.AuthorizationError,
     pulsar.IncompatibleSchema,
     pulsar.InvalidTopicName,
@@ -44,7 +45,8 @@ def subscribe(client: pulsar.Client, partition: str, subscription: str, queue: i
 
 
 class Subscriptions:
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: Broker, shard: int, until: dict[str, Position] | None) -> None:
+        self._name, self._until = broker.subscription_of(shard), until
         self.partitions: dict[str, Partition] = {}
         self.arrived = threading.Event()
         self._broker = broker
@@ -84,30 +86,33 @@ class Subscriptions:
             for name in names:
                 if name not in self.partitions:
                     queue = TOPIC_QUEUE if topic else INTAKE_QUEUE
-                    consumer = subscribe(self._client, name, self._broker.subscription, queue)
+                    consumer = subscribe(self._client, name, self._name, queue)
                     position = positions.get(name, Position())
-                    self.partitions[name] = Partition(consumer, topic, position, self.arrived)
-        except _REFUSALS as refusal:
+                    last = None if self._until is None else self._until.get(name, Position()).place
+                    self.partitions[name] = Partition(consumer, topic, position, self.arrived, last)
+        except REFUSALS as refusal:
             if topic is None:
                 raise
             log.warning("Cannot read %s: %s.", whole, cause_of(refusal))
         return names
 
+    def keep_for(self, shards: Iterable[int], name: str) -> None:
+        """The broker keeps a message only for the subscriptions that exist."""
+        for shard in shards:
+            with suppress(pulsar.ConsumerBusy):
+                subscribe(self._client, name, self._broker.subscription_of(shard), 1).close()
+
     def drop(self, name: str) -> None:
         """Ends the subscription, or else the broker would keep the partition's messages for ever."""
         partition = self.partitions.get(name)
         try:
-            consumer = (
-                partition.consumer
-                if partition
-                else subscribe(self._client, name, self._broker.subscription, 1)
-            )
+            consumer = partition.consumer if partition else subscribe(self._client, name, self._name, 1)
             try:
                 consumer.unsubscribe()
-            except _REFUSALS:
+            except REFUSALS:
                 consumer.close()
                 raise
-        except _REFUSALS as refusal:
+        except REFUSALS as refusal:
             log.warning("Cannot unsubscribe from %s: %s.", name, cause_of(refusal))
         if partition:
             self.partitions.pop(name).join()

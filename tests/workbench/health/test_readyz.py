@@ -3,6 +3,7 @@ import time
 import pytest
 
 from cacher.live.lease import LeaseHolder
+from cacher.live.members import Members
 from cacher.models import Heartbeat
 from infrastructure.times import HOUR
 from telemetry.models import Counter
@@ -62,16 +63,16 @@ def test_not_being_ready_is_no_error_in_the_log(client, db, caplog):
 
 
 def test_after_a_crash_it_is_not_ready_until_the_new_cacher_has_committed(client, heartbeat):
-    old, new = LeaseHolder(), LeaseHolder()
+    old, new = LeaseHolder(Members()), LeaseHolder(Members())
     old.take()
     old.beat(time.time_ns(), "")
     assert faults(client) == []
 
-    old._life.close()  # as kill -9 does
+    old.members._life.close()  # as kill -9 does
     assert faults(client) == ["cacher"]
     new.take()
     new.beat(0, "")
     assert faults(client) == ["cacher"]
     new.beat(time.time_ns(), "")
     assert faults(client) == []
-    new.release()
+    new.members.close()

@@ -28,7 +28,7 @@ class Command(TidegateCommand):
         for part, finding in findings.items():
             state = "ok" if finding.ok else "WARN" if finding.is_warning else "FAULT"
             self.stdout.write(f"{state:7}{part:10}{finding.text}")
-            if finding.fix:
-                self.stdout.write(f"{'':17}{finding.fix}")
+            for line in filter(None, [finding.fix, *finding.details]):
+                self.stdout.write(f"{'':17}{line}")
         if not all(finding.ok for finding in findings.values()):
             sys.exit(1)
