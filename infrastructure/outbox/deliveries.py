@@ -15,7 +15,7 @@ from infrastructure.outbox.secret_headers import expand_headers, expand_secrets
 class Target(NamedTuple):
     url: str
     secret_headers: dict[str, str]
-    method: str
+    method: str = "POST"
 
 
 def send_webhook(deliveries: list[Delivery]) -> None:

@@ -42,7 +42,7 @@ class DeviceFileForm(forms.Form):
         return self.cleaned_data["file"]
 
 
-class TopicLinesField(forms.CharField):
+class LinesField(forms.CharField):
     def prepare_value(self, value: Any) -> Any:
         return "\n".join(value) if isinstance(value, list) else value
 
@@ -51,7 +51,7 @@ class TopicLinesField(forms.CharField):
 
 
 class DeviceForm(ValidatedForm):
-    expected_on = TopicLinesField(
+    expected_on = LinesField(
         required=False,
         widget=UnfoldAdminTextareaWidget(attrs={"rows": 2}),
         help_text="Topics on which it counts as silent even if it was never heard, one on each line.",

@@ -8,12 +8,12 @@ from unfold.widgets import UnfoldAdminTextareaWidget
 
 from infrastructure.admin.validated import ValidatedAdmin, ValidatedForm
 from infrastructure.times import NEVER, from_datetime, to_datetime
-from telemetry.admin.devices import TopicLinesField
+from telemetry.admin.devices import LinesField
 from telemetry.models import Schedule
 
 
 class ScheduleForm(ValidatedForm):
-    times = TopicLinesField(
+    times = LinesField(
         widget=UnfoldAdminTextareaWidget(attrs={"rows": 3}),
         help_text='One on each line, such as "Mon-Fri 08:00-17:00", "Sat,Sun" or "Fri 17:00-Mon 08:00".',
     )

@@ -225,7 +225,7 @@ def test_secret_headers_go_only_to_the_url_that_they_were_given_for(hot):
     RequestedData.objects.filter(pk=data.pk).update(
         destination_url=HOOK + "2", secret_headers={"X-Key": "new"}
     )
-    assert webhook_target(delivery) == (HOOK + "2", {"X-Key": "new"})
+    assert webhook_target(delivery) == (HOOK + "2", {"X-Key": "new"}, "POST")
 
 
 def test_listeners_hear_of_effects_once_they_are_stored():

@@ -204,7 +204,8 @@ def test_only_the_number_changes_in_the_text(tune, condition, vary, expected):
         {"condition": "t > prev(t) * 3 or t == 70"},
         {"condition": "any(one > 90 for one in [t, 0])"},
         {"condition": 'min_over(t, "20s") > 90'},
-        {"condition": 'time_true(t > 60, "1m") > 500'},
+        {"condition": 'time_true(t > 60, "1m") > 59'},
+        {"condition": "t > 200", "levels": {"critical": "t > 300"}},
         {"condition": "fleet_max(t) > 90"},
         {"condition": "t > 90", "count": 3, "within": "30s"},
         {"condition": "t > 90", "clear": "t < 10", "clear_hold": "20s", "cooldown": "1m", "max_age": "15s"},
@@ -220,6 +221,12 @@ def test_a_number_inside_a_window_is_searched_only_when_it_is_named(tune):
     left = tune(trigger=trigger)
     assert score(left.records[0]) == (0, 2, 0) and "stayed as they are: 90" in left.err
     assert score(tune("--vary", "90=60,75", trigger=trigger).records[0]) == (2, 0, 0)
+
+
+def test_it_tunes_a_trigger_with_a_schedule(tune):
+    trigger = HOT | {"condition": 't > 90 and during("always")'}
+    rules = {"schedules": {"always": {"timezone": "UTC", "times": ["Mon-Sun"]}}}
+    assert score(tune(trigger=trigger, rules=rules).records[0]) == (2, 0, 0)
 
 
 def test_it_tunes_a_trigger_on_a_streams_rows(tune):
