@@ -171,12 +171,11 @@ def time_queries(frame: pl.DataFrame, home: Path) -> dict[str | None, float]:
         polars, ordered = (best(partial(polars_means, path, device)) for path in (plain, by_device))
         report(f"Hourly mean, {name}", seconds[device], "5", Polars=polars, Polars_sorted=ordered)
 
-    def chart() -> object:
-        return FieldCharts(Period(START, START + LENGTH), [ONE]).chart(
-            [ChartChoice((FieldRef(TOPIC, "temp"),))]
-        )
+    def chart() -> str:
+        charts = FieldCharts(Period(START, START + LENGTH), [ONE])
+        return str(charts.chart([ChartChoice((FieldRef(TOPIC, "temp"),))]))
 
-    assert str(frame.filter(device=ONE)["temp"].max()) in repr(chart())
+    assert str(frame.filter(device=ONE)["temp"].max()) in chart()
     report("One device's chart", best(chart), "2", that_query=seconds[ONE])
     return seconds
 
@@ -274,9 +273,10 @@ def main(options: Any, home: Path) -> None:
 
     django.setup()
     call_command("migrate", verbosity=0)
-    from telemetry.models import Topic
+    from telemetry.models import LastValues, Topic
 
     Topic.objects.create(name=TOPIC, device_field="device", time_field="ts", retention="")
+    LastValues.objects.create(topic=TOPIC, device=ONE, received=START, time=START, values="{}")
     print(f"{options.messages:,} messages from {DEVICES:,} devices")
     load(options.messages)
     frame = all_readings(options.messages)

@@ -41,7 +41,7 @@ def blocks_of(frame: pl.DataFrame, address: Address, device_field: str) -> list[
                 chunk=address.last,
                 topic_key=address.topic_key,
                 earliest=rows["time"].min(),  # type: ignore[misc]
-                latest=rows["time"].max(),  # type: ignore[misc]
+                latest=rows["time"].max(),
                 count=rows.height,
                 size=address.size * rows.height // frame.height,
                 may_repeat=may_repeat,
@@ -92,7 +92,7 @@ def decoded(
     """These columns of the blocks, for these devices. One that a block lacks is null there."""
     schema = {name: type_of(name) for name in (*names, *(() if devices is None else ["device"]))}
     rows = pl.scan_parquet(
-        list(stored),  # type: ignore[arg-type]
+        list(stored),
         schema=schema | {_STARTS: pl.Boolean()},
         missing_columns="insert",
         extra_columns="ignore",
@@ -114,7 +114,7 @@ def is_among(devices: Collection[str | None]) -> pl.Expr:
     return named | device.is_null() if None in devices else named
 
 
-def names_in(columns: bytes | None) -> list[str]:
+def names_in(columns: bytes | memoryview | None) -> list[str]:
     return bytes(columns or b"").decode().split("\n")
 
 

@@ -57,7 +57,7 @@ def scan(
             found = field_in(frame, field)
             found |= _numbers(found)
             columns |= {f"{kind}:{field}": found.get(kind, pl.lit(None, to)) for kind, to in KINDS.items()}
-        yield pl.select(**columns)
+        yield pl.select(values.alias(name) for name, values in columns.items())
 
 
 def _numbers(found: dict[str, pl.Series]) -> dict[str, pl.Series]:

@@ -145,8 +145,8 @@ def _flattened(frame: pl.DataFrame, kinds: dict[str, set[str]]) -> pl.DataFrame:
         )
         flat = pl.concat([flat.filter(~frame["read"]), parsed], how="diagonal").sort("place")
     flat = flat.select(name for name in flat.columns[1:] if flat[name].null_count() < flat.height)
-    for kind, (path,) in map(parts_of, flat.columns[len(_TIMES) :]):
-        kinds[path].add(kind)
+    for kind, (dotted,) in map(parts_of, flat.columns[len(_TIMES) :]):
+        kinds[dotted].add(kind)
     return flat
 
 

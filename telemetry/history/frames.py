@@ -165,7 +165,9 @@ def by_kind(values: list[Any], types: set[type], left_out: type | None = None) -
     for own_type, kind in _KINDS.items():
         if own_type not in types or own_type is left_out:
             continue
-        own = values if len(types) == 1 else [value if type(value) is own_type else None for value in values]
+        own: list[Any] = (
+            values if len(types) == 1 else [value if type(value) is own_type else None for value in values]
+        )
         if kind != "json":
             columns[kind] = pl.Series(own, dtype=TYPES[kind], strict=False)  # an integer may not fit
             nulls = columns[kind].null_count()
@@ -269,7 +271,7 @@ def _is_around(field: str, name: str) -> bool:
 
 def _hiding(field: str, names: Collection[str]) -> list[pl.Expr]:
     """Tests for the rows in which the field may be elsewhere than in a column of its own."""
-    steps, tests, top_keys = path_steps(field), [], set()
+    steps, tests, top_keys = path_steps(field), [], set[str]()
     for name in names:
         kind, path = parts_of(name)
         top_keys.update(path[:1])
@@ -281,8 +283,8 @@ def _hiding(field: str, names: Collection[str]) -> list[pl.Expr]:
             ]
         elif (kind == "json" and leads_to_it) or (kind == "keys" and path in (steps, (field,))):
             tests.append(pl.col(name).is_not_null())
-    if steps[0] != field and top_keys >= {field, steps[0]} and name_of("keys", ()) in names:
-        tests.append(pl.col(name_of("keys", ())).is_not_null())  # a key that itself holds the dots wins
+    if steps[0] != field and field in top_keys and (outermost := name_of("keys", steps[:1])) in names:
+        tests.append(pl.col(outermost).is_not_null())  # a key that itself holds the dots wins
     return tests
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from django.db import connection, transaction
 
@@ -68,7 +68,7 @@ class Packed(NamedTuple):
     """A chunk in JSON, ready to be stored."""
 
     address: Address
-    rest: tuple[object, ...]  # of its row
+    rest: tuple[Any, ...]  # of its row
     blocks: list[tuple[int, int, int, int]]
 
 

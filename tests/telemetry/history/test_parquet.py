@@ -387,3 +387,11 @@ def test_steady_traffic_leaves_few_chunks_and_is_counted_by_arrival(small):
 
     assert StoredChunk.objects.count() <= 3
     assert arrival_counts("/a", T0 + 9 * STEP)[-11:] == [0] + [20] * 10
+
+
+def test_a_path_and_a_key_with_the_same_dots_are_both_found_in_different_chunks(small):
+    write_history([Batch("/a", [{"a": {"b": 1}, "cells": [5]}] * 10, T0)])
+    settle()
+    write_history([Batch("/a", [{"a.b": 2}], T0)])
+
+    assert [row["integer:a.b"] for row in scanned("/a", ["a.b", "cells[0]"])] == [1] * 10 + [2]
