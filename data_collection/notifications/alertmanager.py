@@ -35,7 +35,7 @@ def send(service: Service, alert: Alert, notification_id: int, event_id: int | N
     if event_id is None:  # a test, which Alertmanager resolves after its `resolve_timeout`
         _post(service, [] if alert.has_ended else [_new(alert)])
         return
-    key = {"notification_id": notification_id, "event_id": event_id}
+    key: dict[str, Any] = {"notification_id": notification_id, "event_id": event_id}
     old = OpenAlert.objects.filter(**key).values_list("alert", flat=True).first()
     if alert.has_ended:
         _post(service, [_resolved(old)] if old else [])

@@ -66,7 +66,7 @@ def open_on(triggers: Iterable[str]) -> set[tuple[str, str]]:
     """Each of these triggers, with each device on which it has an event that counts as open."""
     if not (keys := set(triggers)):
         return set()
-    events = Event.objects.filter(trigger_key__in=keys).order_by()
+    events: QuerySet[Event] = Event.objects.filter(trigger_key__in=keys).order_by()
     # By the index on triggers if they seldom fire, since a storm makes that on open events long.
     are_few = not events[FEW_EVENTS:].exists()
     events = notifying(events)
