@@ -85,7 +85,8 @@ def packed(kind: Kind, chunk: Chunk, loose: bool = True) -> Packed:
 
 def insert_chunks(chunks: Iterable[Packed], shift: int = 0) -> None:
     """`shift` is added to their sequence numbers."""
-    chunk_rows, block_rows = [], []
+    chunk_rows: list[tuple[Any, ...]] = []
+    block_rows: list[tuple[Any, ...]] = []
     for (last, first, topic_key, kind, size), rest, blocks in chunks:
         chunk_rows.append((last + shift, first + shift, topic_key, kind, size, *rest))
         block_rows += [(last + shift, topic_key, *block) for block in blocks]
