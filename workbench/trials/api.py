@@ -134,7 +134,7 @@ class TrialViewSet(ValidatedViewSet):
     @action(detail=False, filter_backends=[])
     def current(self, request: Request) -> Response:
         """The latest that is running."""
-        return self._first(self.get_queryset().running(), "No trial is running.")
+        return self._first(with_results(Trial.objects.running()), "No trial is running.")
 
     @extend_schema(filters=True)
     @action(detail=False)

@@ -9,6 +9,7 @@ from django.db.models import F
 from django.db.models.functions import Least
 
 from data_collection.models import Trial
+from infrastructure.errors import InputError
 from infrastructure.lease import Lease
 from infrastructure.times import NEVER, SECOND, YEAR_2000, from_datetime, to_datetime
 from workbench.backtest.inputs import input_topics
@@ -62,7 +63,12 @@ class Claim:
         before = Evaluation.objects.filter(pk=self._pk).values("inputs", "attempts").first()
         if not trial or not before:
             return
-        rules, inputs = sets.of(trial), sets.inputs(trial)
+        try:
+            rules, inputs = sets.of(trial), sets.inputs(trial)
+        except InputError as mistake:  # another version may have taken them
+            run = Run(str(trial), trial.log, "", [], str(mistake))
+            self._write(is_last=True, claimed_until=0, attempts=0, **columns_for(run))
+            return
         self._write(inputs=inputs, topics=list(input_topics(rules.file.rules)))
         if inputs != before["inputs"]:
             note_change()  # the rules may change back before anyone has planned for these
@@ -83,7 +89,7 @@ class Claim:
 
     def _run(self, trial: Trial, rules: TrialRules, until: int) -> Run:
         def on_share(share: float) -> None:
-            self._share = share
+            self._share = max(self._share, share)
 
         if not rules.file.rules.triggers:
             run = Run(str(trial), trial.log, rules.file.node.file, [])

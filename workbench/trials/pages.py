@@ -151,7 +151,7 @@ def control_trial(request: HttpRequest, pk: int) -> HttpResponse:
 def running_rows() -> Context:
     """With none running, the last live one of today, whose results are what a team looks at next."""
     trials, planned = with_results(Trial.objects.live()), is_planned()
-    running = list(trials.running()[:MAX_RUNNING_SHOWN])
+    running = list(with_results(Trial.objects.running())[:MAX_RUNNING_SHOWN])
     lately = trials.filter(end_datetime__range=(timezone.now() - timedelta(hours=12), timezone.now()))
     return {"rows": [_row(trial, planned) for trial in running or lately[:1]]}
 

@@ -29,7 +29,7 @@ def kept_text(text: str, name: str = NAME) -> str:
     others = [key for key in node.mapping() if key not in SECTIONS and key in all_sections()]
     node.content = {key: value for key, value in node.mapping().items() if key not in others}
     check_requirements(read_rules(node))
-    root = yaml.compose(text, yaml.CBaseLoader)
+    root: Any = yaml.compose(text, yaml.CBaseLoader)
     root.value = [(key, value) for key, value in root.value if key.value not in others]
     if not (_hide_secrets(root) or others):
         return text

@@ -28,4 +28,5 @@ class Requirement(RuleModel):
 
     def to_rule(self) -> RequirementRule:
         settings = {field.name: getattr(self, field.name) for field in fields(RequirementRule)}
-        return RequirementRule(**settings | {"trigger": self.trigger.key})
+        settings["trigger"] = self.trigger.key
+        return RequirementRule(**settings)

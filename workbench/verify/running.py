@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from workbench.verify.charting import Charting
 
 SECONDS_BETWEEN_SHARES = 0.2
+OPENING = 0.4  # its share of a run's progress
 _ENGINE: dict[str, Any] = {"base_url": DEFAULT_URL, "measures": True, "split": True}
 
 
@@ -153,6 +154,7 @@ class _Watcher:
     def __init__(self, charts: bool, on_share: Callable[[float], None]) -> None:
         self.charts, self.on_share, self.due = charts, on_share, 0.0
         self.charting: Charting | None = None
+        self.opened = 0.0
 
     def begin(self, rules: Rules, items: Items) -> Items:
         """A second time, if the log turns out to need sorting."""
@@ -168,6 +170,14 @@ class _Watcher:
         for measure in summary.measures.values():
             for peak in measure.peaks.values():
                 peak.samples.clear()
+        self._show(self.opened + (1 - self.opened) * share)
+
+    def opening(self, share: float) -> None:
+        """Some formats are read through once before their first message."""
+        self.opened = OPENING * share
+        self._show(self.opened)
+
+    def _show(self, share: float) -> None:
         if monotonic() >= self.due:
             self.due = monotonic() + SECONDS_BETWEEN_SHARES
             self.on_share(share)
@@ -183,6 +193,7 @@ def _judge(plan: Plan, topic: str, options: ReadOptions, watcher: _Watcher) -> R
         watcher.begin,
         strict=False,
         watch=watcher.step,
+        while_opening=watcher.opening,
         **_ENGINE,
     )
     run = _judged(plan, found, watcher)

@@ -236,6 +236,6 @@ def test_a_trigger_with_a_requirement_can_be_deleted_in_the_admin_which_names_it
     call_command("apply", str(tmp_path / "rules.yaml"))
     client.force_login(user_with("editor"))
     address = f"/admin/data_collection/trigger/{Trigger.objects.get().pk}/delete/"
-    assert "Requirement: Cool" in client.get(address).text
+    assert ">Cool</a>" in client.get(address).text
     client.post(address, {"post": "yes"})
     assert not Trigger.objects.exists() and not Requirement.objects.exists()

@@ -23,13 +23,17 @@ function follow(holder) {
     if (version === shown || performance.now() < touchedAt + LEFT_ALONE) return;
     shown = version;
     if (!version) return holder.replaceChildren();
-    const frame = Object.assign(document.createElement("iframe"), { src: holder.dataset.frame, title: name });
+    const frame = Object.assign(document.createElement("iframe"), { src: holder.dataset.frame, title: holder.dataset.title });
     frame.addEventListener("load", () => show(frame));
     holder.append(frame);
   }
 
-  const name = holder.dataset.title;
-  new MutationObserver(update).observe(part, { childList: true });
+  let scrolled = 0; // a wide table would jump back at each refresh
+  part.addEventListener("scroll", ({ target }) => (scrolled = target.scrollLeft), { capture: true });
+  new MutationObserver(() => {
+    part.querySelector(".tg-scroll")?.scrollTo(scrolled, 0);
+    update();
+  }).observe(part, { childList: true });
   update();
 }
 

@@ -50,10 +50,9 @@ async function sendLog(file, scenario, bar, signal) {
 }
 
 async function sendRules(file, signal) {
-  const { rules } = await request("PATCH", form.dataset.campaign, { rules: await file.text() }, signal);
-  const box = document.getElementById("rules");
-  box.querySelector("textarea").value = rules ?? "";
-  box.querySelector("summary").textContent = rules ? "Judged by a rules file of its own" : "Judged by the stored requirements";
+  await request("PATCH", form.dataset.campaign, { rules: await file.text() }, signal);
+  const page = new DOMParser().parseFromString(await (await fetch(form.dataset.page)).text(), "text/html");
+  document.getElementById("rules").replaceWith(page.getElementById("rules"));
   return ["now judges this campaign."];
 }
 
