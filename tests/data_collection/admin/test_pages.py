@@ -45,6 +45,7 @@ def one_of_each(db):
     factories.TopicFactory(name=MARKUP)
     factories.DeviceFactory(name=MARKUP, attributes={MARKUP: MARKUP}, expected_on=[MARKUP])
     factories.ZoneFactory(name=MARKUP)
+    factories.ScheduleFactory(name=MARKUP)
     RejectedMessage.objects.create(topic=MARKUP, received=timezone.now(), reason=MARKUP, payload=MARKUP)
     LastValues.objects.create(topic=MARKUP, device=MARKUP, received=1, time=1, values=f'{{"a": "{MARKUP}"}}')
 

@@ -43,6 +43,7 @@ def test_json_lines_hold_only_records(backtest):
             "start": "2026-01-05T10:00:00Z",
             "fired": "2026-01-05T10:00:10Z",
             "end": "2026-01-05T10:01:00Z",
+            "end_reason": "cleared",
             "metadata": {"where": "dock"},
             "level": "info",
             "values": {"t": 95},

@@ -147,7 +147,7 @@ def test_inline_rules_give_the_line_in_the_outer_file():
         ("zones:\n  yard: {type: Point, coordinates: [1, 2]}", 2, 'zone "yard": its type is "Point"'),
         ("notifications:\n- name: a\n  service_url: x\n  body: '{devise}'", 4, 'Did you mean "device"?'),
         ("mutes:\n- device: r7\n  until: 5.1.2026", 3, "is not a time"),
-        ("mutes:\n- until: 2030-01-01", 2, "needs a trigger, a device or both"),
+        ("mutes:\n- until: 2030-01-01", 2, "needs a trigger, a device, where or a schedule"),
     ],
 )
 def test_a_mistake_names_its_file_line_and_cause(source, line, words):
