@@ -46,6 +46,7 @@ def one_of_each(db):
     factories.DeviceFactory(name=MARKUP, attributes={MARKUP: MARKUP}, expected_on=[MARKUP])
     factories.ZoneFactory(name=MARKUP)
     factories.ScheduleFactory(name=MARKUP)
+    factories.TrialFactory(campaign__name=MARKUP, scenario__name=MARKUP)
     RejectedMessage.objects.create(topic=MARKUP, received=timezone.now(), reason=MARKUP, payload=MARKUP)
     LastValues.objects.create(topic=MARKUP, device=MARKUP, received=1, time=1, values=f'{{"a": "{MARKUP}"}}')
 
