@@ -57,23 +57,8 @@ class EventSerializer(ValidatedSerializer):
             *("id", "url", "event_type", "event_type_name", "level"),
             *("trigger", "trigger_key", "rule_version"),
             *("device", "start_datetime", "fired_datetime", "end_datetime", "received_datetime"),
-<<<<<<< ours
-            *("is_open", "retracted", "late", "metadata", "values", "simulated", "origin"),
-            *("acknowledged_by", "acknowledged_at", "note", "trial"),
-=======
-            *(
-                "is_open",
-                "end_reason",
-                "rises",
-                "retracted",
-                "late",
-                "metadata",
-                "values",
-                "simulated",
-                "origin",
-            ),
-            *("acknowledged_by", "acknowledged_at", "note"),
->>>>>>> theirs
+            *("is_open", "end_reason", "rises", "retracted", "late", "metadata", "values", "simulated"),
+            *("origin", "acknowledged_by", "acknowledged_at", "note", "trial"),
         ]
 
     def to_representation(self, instance: Event) -> dict[str, Any]:
