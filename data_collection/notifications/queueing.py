@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cache
+from itertools import takewhile
 from typing import Any
 
 from django.conf import settings
@@ -83,13 +84,14 @@ def send_waiting() -> bool:
         _lock_as_a_cacher_does()
         progress = _read(due.order_by("due", "notification_id", "group")[:ROWS_AT_ONCE])
         if has_more := len(progress) == ROWS_AT_ONCE:
-            progress = _whole_groups(progress)
-        alarms = {alarm.id: alarm for alarm in _alarms({event for event, _ in progress})}
+            _drop_last_group(progress)
+        events = {event for event, _ in progress}
+        alarms = {alarm.id: alarm for alarm in _alarms(sorted(events))}
         by_route: dict[int, list[Alarm]] = defaultdict(list)
         for event, route in progress:
             if event in alarms:
                 by_route[route].append(alarms[event])
-        if deleted := {event for event, _ in progress} - alarms.keys():
+        if deleted := events - alarms.keys():
             EventProgress.objects.filter(event_id__in=any_of(deleted)).delete()
         with _router(list(alarms.values()), progress) as router:
             for route, woken in by_route.items():
@@ -153,11 +155,15 @@ def _read(rows: QuerySet[EventProgress]) -> dict[Key, Progress]:
     return {row[:2]: make(row[2:]) for row in raw_rows(rows.values_list(*_KEY, *Progress._fields))}
 
 
-def _whole_groups(progress: dict[Key, Progress]) -> dict[Key, Progress]:
-    """Leaves the last group, of which there may be more, for the next time. Unless it is the only one."""
+def _drop_last_group(progress: dict[Key, Progress]) -> None:
+    """There may be more of it, so it is left for the next time. Unless it is the only one."""
     (_, route), last = next(reversed(progress.items()))
     group = route, last.due, last.group
-    return {key: one for key, one in progress.items() if (key[1], one.due, one.group) != group} or progress
+    ending = list(
+        takewhile(lambda key: (key[1], progress[key].due, progress[key].group) == group, reversed(progress))
+    )
+    for key in ending if len(ending) < len(progress) else ():
+        del progress[key]
 
 
 def _load(alarms: Sequence[Alarm], progress: dict[Key, Progress], rows: Sequence[Notification]) -> Router:
@@ -176,7 +182,7 @@ def _router(alarms: Sequence[Alarm], progress: dict[Key, Progress]) -> Iterator[
     router = _load(alarms, progress, rows)
     yield router
     messages = router.messages()
-    changed = [key + one for key, one in router.changed.items()]
+    changed = [key + router.changed[key] for key in sorted(router.changed)]  # as they lie in the table
     insert_rows(EventProgress, (*_KEY, *Progress._fields), changed, _UPSERT)
     for row, route in zip(rows, router.routing.routes, strict=True):
         if (asdict(route.pace), route.groups) != (row.pace, row.groups):

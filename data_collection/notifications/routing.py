@@ -151,9 +151,12 @@ class Routing:
         for device in devices:
             if device not in likes:
                 own = self.attributes.get(device, {})
-                values = [own.get(name) or attribute_values(own, name) for name in names]
-                alike = device not in self._named and str(values)
-                likes[device] = self._first_with.setdefault(alike, device) if alike else device
+                values = tuple(map(own.get, names))
+                if not {str}.issuperset(map(type, values)):  # text, as is usual, needs no reading
+                    values = tuple(tuple(attribute_values(own, name)) for name in names)
+                likes[device] = (
+                    device if device in self._named else self._first_with.setdefault(values, device)
+                )
         return likes
 
     def why_not_for(self, route: Route, alarm: Alarm) -> str:
@@ -259,11 +262,12 @@ class Router:
             was = self.progress.get(key)
             alike = likes[alarm.device], alarm[2:], was
             if not (found := decided.get(alike)):
-                step = decide(route, alarm, was) if decide else self._ended(route, alarm, was, cause)
-                found = decided[alike] = *step, self._message(route, alarm).notices if step[1] else []
-            progress, states, notices = found
-            if progress and progress != was:
-                self.progress[key] = self.changed[key] = progress
+                new, states = decide(route, alarm, was) if decide else self._ended(route, alarm, was, cause)
+                notices = self._message(route, alarm).notices if states else []
+                found = decided[alike] = None if new == was else new, states, notices
+            new, states, notices = found
+            if new:
+                self.progress[key] = self.changed[key] = new
             for state in states:
                 notices.append((state, alarm))
 
@@ -420,6 +424,7 @@ class Router:
         route.pace = pace.listing(len(message.notices))
 
 
+@cache
 def gravity(state: str, level: str) -> int:
     return 0 if state in (ENDED, RESOLVED) else LEVELS.index(level)
 

@@ -75,7 +75,7 @@ def filter_where(rows: Rows, where: Where, column: str = "device") -> Rows:
 
 def attributes_of(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """By device, for those that are listed. Django's own reading of JSON would take three times as long."""
-    rows = Device.objects.filter(name__in=any_of(names)).order_by()
+    rows = Device.objects.filter(name__in=any_of(sorted(names))).order_by()
     return {
         name: orjson.loads(text)
         for name, text in rows.values_list("name", Cast("attributes", models.TextField()))
