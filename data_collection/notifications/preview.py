@@ -1,7 +1,6 @@
 """What the stored notifications would have sent of one trigger's events."""
 
 from collections import Counter
-from itertools import islice
 
 from data_collection.models import EventType
 from data_collection.notifications.models import Notification
@@ -12,10 +11,16 @@ from data_collection.trigger_rule import TriggerRule
 from telemetry.models.devices import attributes_of
 
 MAX_MESSAGES = 10_000
+MAX_NOTICES = 100_000  # events in all messages together
 
 
-def count_messages(changes: Changes, rule: TriggerRule, level: str, until: int) -> list[tuple[str, int]]:
-    """By notification, most first. `level` is that of the trigger's type, if it is not to be the stored one."""
+def count_messages(
+    changes: Changes, rule: TriggerRule, level: str, until: int
+) -> tuple[list[tuple[str, int]], bool]:
+    """By notification, most first, and whether it stopped counting.
+
+    `level` is that of the trigger's type, if it is not to be the stored one.
+    """
     levels = dict(EventType.objects.values_list("name", "level")) | (
         {rule.event_type: level} if level else {}
     )
@@ -23,10 +28,14 @@ def count_messages(changes: Changes, rule: TriggerRule, level: str, until: int) 
         one for one in changes.in_order(levels, {rule.key: rule.event_type}) if one.alarm.trigger == rule.key
     ]
     if not (own and rule.creates_event):
-        return []
+        return [], False
     routing = load_routing(list(Notification.objects.filter(is_active=True)), own[0].at)
     routing.routes = [Route(one.id, one.name, one.rule, bool(one.pages)) for one in routing.routes]  # at rest
     routing.attributes = attributes_of({change.alarm.device for change in own})
-    return Counter(
-        message.route.name for message in islice(replay(routing, own, until), MAX_MESSAGES)
-    ).most_common()
+    counts, notices = Counter[str](), 0
+    for number, message in enumerate(replay(routing, own, until), 1):
+        counts[message.route.name] += 1
+        notices += len(message.notices)
+        if number >= MAX_MESSAGES or notices >= MAX_NOTICES:
+            return counts.most_common(), True
+    return counts.most_common(), False

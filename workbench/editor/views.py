@@ -13,7 +13,7 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 from data_collection.models import EventType, RequestedData, Trigger
 from data_collection.models.event_types import Level
 from data_collection.models.requested_data import shown_destination
-from data_collection.notifications.preview import MAX_MESSAGES, count_messages
+from data_collection.notifications.preview import count_messages
 from data_collection.trigger_rule import TriggerRule
 from infrastructure.admin.saving import Saving, Stamp, answer_before_save, deleted_text
 from infrastructure.errors import InputError
@@ -195,9 +195,9 @@ def preview_draft(request: HttpRequest) -> JsonResponse:
             on_history = form.get("source") != "file"
             context = preview_context(outcome, form.get("device", ""), zoom, stored if on_history else None)
             level, until = check.draft.texts["level"], outcome.draft.engine.clock
-            notified = count_messages(outcome.changes, outcome.rule, level, until)
+            notified, in_part = count_messages(outcome.changes, outcome.rule, level, until)
             context |= {"has_condition": bool(check.rule), "on_history": on_history}
-            context |= {"notified": notified, "notified_in_part": sum(n for _, n in notified) >= MAX_MESSAGES}
+            context |= {"notified": notified, "notified_in_part": in_part}
             return JsonResponse({"html": render_to_string("editor/preview.html", context)})
     except BusyError as busy:
         return JsonResponse({"busy": busy.message})
