@@ -25,7 +25,7 @@ def test_json_lines_spell_events_as_the_api_does(api, monkeypatch):
     )
     Event.objects.filter(is_open=True).acknowledge("ann")
     listed = api.get("/api/events/?ordering=id").json()["results"]
-    links = ("url", "event_type", "trigger")
+    links = ("url", "event_type", "trigger", "trial")
     expected = [{name: value for name, value in event.items() if name not in links} for event in listed]
     assert list(map(json.loads, api.get("/api/events/jsonl/").getvalue().splitlines())) == expected
 
