@@ -1,10 +1,12 @@
 """Settings that are worked out from environment variables."""
 
 import sqlite3
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, quote, urlsplit
 
+from infrastructure.access.provider import ROLES, Provider
 from infrastructure.errors import InputError
 
 LOOPBACK = ["localhost", "127.0.0.1", "[::1]"]
@@ -66,6 +68,41 @@ def redis_url(given: str, password: str = "") -> str:
         user, _, host = url.netloc.rpartition("@")
         return url._replace(netloc=f"{user}:{quote(password, safe='')}@{host}").geturl()
     return given
+
+
+def oidc_provider(variables: Mapping[str, str]) -> Provider | None:
+    names = ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "ROLE_CLAIM", "ROLES", "SCOPES")
+    given = [variables.get(f"TIDEGATE_OIDC_{name}", "").strip() for name in names]
+    if not any(given):
+        return None
+    issuer, client_id, secret, claim, roles, scopes = given
+    if not (issuer and client_id and secret):
+        raise InputError(f"Single sign-on also needs TIDEGATE_OIDC_{names[given.index('')]}.")
+    is_local = _has_scheme(issuer, "http") and bracketed(urlsplit(issuer).hostname or "") in LOOPBACK
+    if not (is_local or _has_scheme(issuer, "https")):
+        raise InputError("TIDEGATE_OIDC_ISSUER must look like https://login.example.org/realms/main.")
+    return Provider(
+        issuer.removesuffix("/.well-known/openid-configuration").rstrip("/"),
+        client_id,
+        secret,
+        claim or "groups",
+        _oidc_roles(roles) or tuple((f"tidegate-{role}", role) for role in ROLES),
+        " ".join(dict.fromkeys(["openid", *(scopes or "profile email").replace(",", " ").split()])),
+    )
+
+
+def _oidc_roles(text: str) -> tuple[tuple[str, str], ...]:
+    """Semicolons separate them too, for values that hold commas, as a directory's names do."""
+    pairs = []
+    for part in filter(str.strip, text.split(";" if ";" in text else ",")):
+        value, _, role = map(str.strip, part.rpartition("="))
+        if not value or role.lower() not in ROLES:
+            raise InputError(
+                f'TIDEGATE_OIDC_ROLES has "{part.strip()}". Write it like night-shift=operator,staff=viewer. '
+                f"The roles are {', '.join(ROLES)}."
+            )
+        pairs.append((value, role.lower()))
+    return tuple(pairs)
 
 
 def database(url: str, home: Path) -> dict[str, Any]:
