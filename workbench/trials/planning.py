@@ -9,7 +9,7 @@ from data_collection.models import Trial
 from infrastructure.models.counters import Counter
 from infrastructure.times import to_datetime
 from telemetry.history.models import Block
-from telemetry.history.replay import newest_position
+from telemetry.history.store import newest_position
 from workbench.trials.models import PLANNED, Evaluation, revision
 
 SEEN = "trials' history position"
