@@ -5,8 +5,10 @@ import time
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
+from gateways.binding import ForbiddenError, check_points
 from gateways.limits import BodyTooLargeError, clashes, is_crowded, list_refusals, read_body, turned_away
 from infrastructure.access.roles import Scope
+from infrastructure.access.tokens import binding_of
 from infrastructure.errors import InputError
 from streams.influx.answers import (
     answer,
@@ -26,9 +28,7 @@ MAX_LINES = 500_000
 @csrf_exempt
 def write(request: HttpRequest, second_version: bool = False) -> HttpResponse:
     if refused := influx_refusal(request, Scope.PUBLISH):
-        # Telegraf's first output drops its batch on any 4xx. After a 503 it waits for the token to be mended.
-        would_drop = not second_version and request.headers.get("User-Agent", "").startswith("Telegraf/")
-        return error_answer(503 if would_drop else refused[0], refused[1], second_version)
+        return _refuse_token(request, *refused, second_version)
     if request.method != "POST":
         return error_answer(405, "send points with POST", second_version)
     try:
@@ -42,6 +42,8 @@ def write(request: HttpRequest, second_version: bool = False) -> HttpResponse:
                 413, f"a write has at most {MAX_LINES} lines: send it in parts", second_version
             )
         parsed = parse_lines(body, topic_prefix(database, retention), precision, time.time_ns())
+        if binding := binding_of(request):
+            check_points(binding, parsed)
         for topic, reason in clashes(parsed.points).items():
             for number in parsed.points.pop(topic).numbers:
                 parsed.refuse(number, topic.encode(), reason)
@@ -51,7 +53,10 @@ def write(request: HttpRequest, second_version: bool = False) -> HttpResponse:
             publish_entries(entries)
             note_write(began)
         prefix = f"/{topic_prefix(database, retention)}"
-        list_refusals((_topic_of(bad.text, prefix), bad.text.encode(), bad.reason) for bad in parsed.bad)
+        refusals = ((_topic_of(bad.text, prefix), bad.text.encode(), bad.reason) for bad in parsed.bad)
+        list_refusals(one for one in refusals if not binding or binding.covers(one[0]))
+    except ForbiddenError as refusal:
+        return _refuse_token(request, 403, str(refusal), second_version)
     except InputError as mistake:
         return error_answer(
             413 if isinstance(mistake, BodyTooLargeError) else 400, str(mistake), second_version
@@ -59,6 +64,12 @@ def write(request: HttpRequest, second_version: bool = False) -> HttpResponse:
     except BusUnavailableError as failure:
         return error_answer(503, str(failure), second_version)
     return error_answer(400, _bad_lines(parsed), second_version) if parsed.bad else answer(204)
+
+
+def _refuse_token(request: HttpRequest, status: int, reason: str, second_version: bool) -> HttpResponse:
+    """Telegraf's first output drops its batch on any 4xx. After a 503 it waits for the token to be mended."""
+    would_drop = not second_version and request.headers.get("User-Agent", "").startswith("Telegraf/")
+    return error_answer(503 if would_drop else status, reason, second_version)
 
 
 def _topic_of(line: str, prefix: str) -> str:

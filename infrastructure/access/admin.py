@@ -14,9 +14,9 @@ from infrastructure.admin.safe_form import SafeFormAdmin
 
 @admin.register(Token)
 class TokenAdmin(SafeFormAdmin):
-    list_display = ["name", "scope", "starts_with", "created", "last_used"]
+    list_display = ["name", "scope", "device", "topic", "starts_with", "created", "last_used"]
     list_filter = ["scope"]
-    search_fields = ["name", "starts_with"]
+    search_fields = ["name", "device", "topic", "starts_with"]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Token | None = None) -> list[str]:
         return ["scope", "starts_with", "created", "last_used"] if obj else []

@@ -1,9 +1,11 @@
 import hashlib
 import secrets
 
+from django.conf import settings
 from django.db import models
 
 from infrastructure.access.roles import Scope
+from infrastructure.errors import InputError
 from infrastructure.models.validated import ValidatedModel
 
 TOKEN_PREFIX = "tg_"
@@ -24,6 +26,14 @@ class Token(ValidatedModel):
         default=Scope.PUBLISH.value,
         help_text="publish: sends messages. read: reads everything. admin: both, and makes changes.",
     )
+    device = models.CharField(
+        max_length=500, blank=True, help_text="It publishes only as this device. Empty: as any."
+    )
+    topic = models.CharField(
+        max_length=200,
+        blank=True,
+        help_text="It publishes only on this topic and those below. Empty: on any.",
+    )
     starts_with = models.CharField(max_length=10, editable=False)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     created = models.DateTimeField(auto_now_add=True)
@@ -40,6 +50,19 @@ class Token(ValidatedModel):
     def __str__(self) -> str:
         return self.name
 
+    def validate(self) -> None:
+        for name, text in {"device": self.device, "topic": self.topic}.items():
+            if text and self.scope != Scope.PUBLISH:
+                raise InputError(f"Only a token with the scope publish can be bound to a {name}.", name)
+            if not text.isprintable():
+                raise InputError(f"{text!r} cannot name a {name}. Use printable characters.", name)
+        if self.topic:
+            levels = self.topic.strip().strip("/").split("/")
+            is_pulsar_spelling = self.topic.startswith("_") and len(levels) == 1
+            if is_pulsar_spelling or {"", "+", "#"} & set(levels) or "*" in self.topic:
+                raise InputError("Write the topic like /truck. Those below it are included.", "topic")
+            self.topic = "/" + "/".join(levels)
+
     def issue(self) -> str:
         """Saves the token and returns its secret, which cannot be had again."""
         secret = TOKEN_PREFIX + secrets.token_hex(32)
@@ -47,6 +70,21 @@ class Token(ValidatedModel):
         self.digest = digest_of(secret)
         self.save()
         return secret
+
+
+class Identity(models.Model):
+    """Who a user is at an OpenID Connect provider. A name or mail address can change hands, and this cannot."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="identity")
+    issuer = models.TextField()
+    subject = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_user_per_identity")]
+
+    def __str__(self) -> str:
+        return f"{self.subject} at {self.issuer}"
 
 
 class LoginAttempt(models.Model):

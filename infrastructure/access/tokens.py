@@ -16,6 +16,21 @@ from infrastructure.access.roles import PERMISSIONS, Scope
 
 TRUSTED_SECONDS = 1.0  # and so the longest that a deleted token goes on working
 LAST_USED_PRECISION = timedelta(minutes=10)
+_BINDING = "tidegate.binding"
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """As which device, and where, a token may publish. Empty: any."""
+
+    device: str
+    topic: str
+
+    def covers(self, topic: str) -> bool:
+        return f"{topic}/".startswith(f"{self.topic}/")
+
+    def reaches_into(self, topic: str) -> bool:
+        return self.covers(topic) or self.topic.startswith(f"{topic}/")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +39,7 @@ class TokenHolder:
 
     name: str
     scope: Scope
+    binding: Binding | None = None
 
     pk = None
     is_active = is_authenticated = True
@@ -76,7 +92,8 @@ def holder_of(secret: str) -> TokenHolder | None:
     if token is None:
         _trusted.pop(digest, None)
         return None
-    holder = TokenHolder(token.name, Scope(token.scope))
+    binding = Binding(token.device, token.topic) if token.device or token.topic else None
+    holder = TokenHolder(token.name, Scope(token.scope), binding)
     _trusted[digest] = (now + TRUSTED_SECONDS, holder)
     _note_use(token)
     return holder
@@ -111,6 +128,11 @@ def refusal(request: HttpRequest, scope: Scope, *, influx: bool = False) -> Json
     return JsonResponse({"error" if influx else "detail": reason}, status=status, headers=headers)
 
 
+def binding_of(request: HttpRequest) -> Binding | None:
+    """For a request that `refusal` has let through."""
+    return request.META.get(_BINDING)
+
+
 def wrong_scope(holder: TokenHolder, needed: Scope) -> str:
     return f'This needs a token with the scope "{needed}"; this one has "{holder.scope}".'
 
@@ -121,6 +143,7 @@ def _check(request: HttpRequest, scope: Scope, influx: bool) -> tuple[int, str] 
         holder = holder_of(secret)
         if holder is None:
             return 401, UNKNOWN_TOKEN
+        request.META[_BINDING] = holder.binding
         return None if holder.may(scope) else (403, wrong_scope(holder, scope))
     if not request.user.is_authenticated:
         return 401, NO_CREDENTIALS

@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 
 from infrastructure.access.roles import Scope
-from infrastructure.access.tokens import refusal
+from infrastructure.access.tokens import binding_of, refusal
 from infrastructure.errors import InputError
 from streams.influx.answers import (
     VERSION,
@@ -25,7 +25,7 @@ from streams.influx.freshness import wait_for_writes
 from streams.influx.results import MAX_QUERY_SECONDS, Allowance
 from streams.influx.running import run_statement, scope_for
 from streams.language.parser import MAX_TEXT_LENGTH, parse_statements
-from streams.language.syntax import Select, Statement
+from streams.language.syntax import CreateDatabase, Select, Statement
 from telemetry.line_protocol.parsing import precision_unit
 
 DEFAULT_CHUNK = 10_000  # rows
@@ -66,6 +66,9 @@ def query(request: HttpRequest) -> HttpResponse:
     for scope in sorted(set(map(scope_for, statements))):
         if refused := influx_refusal(request, scope):
             return error_answer(*refused)
+    created = (f"/{one.name}" for one in statements if isinstance(one, CreateDatabase))
+    if (binding := binding_of(request)) and not all(map(binding.reaches_into, created)):
+        return error_answer(403, f"This token may publish only on {binding.topic} and below.")
     try:
         results = _results(statements, asked.get("db", ""), asked.get("rp", ""), unit)
     except (OperationalError, InterfaceError):

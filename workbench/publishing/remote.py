@@ -112,10 +112,9 @@ class RemoteReceiver:
         path, query = ("/write", {"db": topic[1:]}) if is_points else (f"/api/publish{quote(topic)}", None)
         try:
             answer = self._request("POST", path, params=query, content=part.body, headers=headers)
-        except PermissionError:
-            raise InputError(
-                "This token may not publish. Make one with `tidegate token --scope publish`."
-            ) from None
+        except PermissionError as refusal:
+            advice = " Make one with `tidegate token --scope publish`." * ("the scope" in str(refusal))
+            raise InputError(f"This token may not publish that. {refusal}{advice}") from None
         if answer.status_code != (204 if is_points else 202):
             raise InputError(f"{self._url} does not answer as Tidegate does. Check --url.")
         if b'"rejected"' in answer.content:
@@ -133,7 +132,7 @@ class RemoteReceiver:
         if answer.is_success:
             return answer
         if answer.status_code == 403:
-            raise PermissionError
+            raise PermissionError(_detail(answer))
         reason = f"{self._url} answered {answer.status_code}: {_detail(answer)}"
         if answer.status_code in _WORTH_REPEATING:
             wait = answer.headers.get("Retry-After", "")

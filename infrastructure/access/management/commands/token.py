@@ -14,12 +14,22 @@ class Command(DatabaseCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name", nargs="?", default="command line", help="who or what will use it")
         scopes = [scope.value for scope in Scope]
-        parser.add_argument("--scope", type=str.lower, choices=scopes, default="admin", help="default: admin")
+        default = "default: admin, or publish with --device or --topic"
+        parser.add_argument("--scope", type=str.lower, choices=scopes, help=default)
+        parser.add_argument("--device", help="it publishes only as this device")
+        parser.add_argument("--topic", help="it publishes only on this topic and those below")
 
-    def handle(self, *, name: str, scope: str, **options: Any) -> None:
+    def handle(self, *, name: str, scope: str | None, **options: Any) -> None:
         from infrastructure.access.models import Token
 
+        bound = {setting: options[setting] for setting in ("device", "topic") if options[setting] is not None}
+        for setting, text in bound.items():
+            if not text.strip():  # as from a shell variable that is not set
+                raise InputError(f"--{setting} is empty. For a token that is not bound to one, leave it out.")
         try:
-            self.stdout.write(Token(name=name, scope=scope).issue())
+            self.stdout.write(
+                Token(name=name, scope=scope or ("publish" if bound else "admin"), **bound).issue()
+            )
         except ValidationError as mistake:
-            raise InputError(f"The token's name is not usable. {mistake.messages[0]}") from None
+            setting, reasons = next(iter(mistake.message_dict.items()))
+            raise InputError(f"The token's {setting} is not usable. {reasons[0]}") from None
