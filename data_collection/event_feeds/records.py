@@ -24,7 +24,7 @@ PAGE = 2_000
 FIELDS = (
     *("id", "fired_datetime", "event_type_name", "level", "device", "trigger_key", "rule_version"),
     *("start_datetime", "end_datetime", "received_datetime", "is_open", "retracted", "values", "metadata"),
-    *("simulated", "origin", "acknowledged_by", "acknowledged_at", "note", "late", "end_reason"),
+    *("simulated", "origin", "acknowledged_by", "acknowledged_at", "note", "late", "end_reason", "rises"),
 )
 _COLUMNS: dict[str, Any] = {
     "event_type_name": "event_type__name",
