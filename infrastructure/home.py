@@ -80,5 +80,9 @@ def secret_key(home: Path) -> str:
     return path.read_text().strip()
 
 
+def usual_home() -> Path:
+    return Path(platformdirs.user_data_dir("tidegate"))
+
+
 def demo_home() -> Path:
     return Path(platformdirs.user_data_dir("tidegate-demo"))

@@ -16,10 +16,13 @@ from infrastructure.admin.display import code, moment_of
 from infrastructure.admin.validated import ReadOnlyAdmin
 from infrastructure.errors import InputError
 from infrastructure.models.validated import read_id
+from infrastructure.search import name_meant
+from infrastructure.times import read_time, to_iso
+from infrastructure.user_zone import parse_moment
 
 _EVENT_TYPE = "event_type__id__exact"
 _API_FILTERS = {
-    **{name: name for name in ("device", "since", "until", "acknowledged", "level")},
+    **{name: name for name in ("device", "where", "trial", "since", "until", "acknowledged", "level")},
     **{f"{name}__exact": name for name in ("simulated", "late")},
     "trigger_key": "trigger",
     "is_open__exact": "open",
@@ -60,6 +63,10 @@ def _api_filters(query: QueryDict) -> dict[str, str]:
             if (event_type := EventType.objects.filter(pk=read_id(value) or 0).first()) is None:
                 raise InputError("There is no such event type.")
             value = event_type.name
+        elif name in ("since", "until"):
+            value = value if read_time(value) is not None else to_iso(parse_moment(value))
+        elif name == "device":
+            value = name_meant(value, Event.objects.all(), name)
         elif name.endswith("__exact"):
             value = {"1": "true", "0": "false"}.get(value, value)
         filters[_API_FILTERS[name]] = value

@@ -4,7 +4,8 @@ from django.urls import reverse
 from data_collection.admin.trial_filter import trial_filter
 from data_collection.models import Pose, PoseSource
 from infrastructure.admin.display import code, moment_of
-from infrastructure.admin.validated import LongListAdmin, ValidatedAdmin, exact_filter
+from infrastructure.admin.lists import LongListAdmin, exact_filter
+from infrastructure.admin.validated import ValidatedAdmin
 
 
 @admin.register(PoseSource)

@@ -22,6 +22,7 @@ from infrastructure.times import parse_time, to_datetime
 from infrastructure.value_text import pairs_text
 from telemetry.devices import MAX_DEVICE_LENGTH
 
+EVENT_EDITS = "event edits"  # a counter, by which a list that is followed live knows that it is out of date
 END_REASONS = {
     EndReason.CLEARED.value: "The condition cleared",
     EndReason.HEARD.value: "The device was heard again",
@@ -64,6 +65,22 @@ class EventQuerySet(models.QuerySet["Event"]):
             chosen |= Q(min_level=level, event_type__in=list(types.filter(level__in=Level.values[:rank])))
         return self.filter(chosen)
 
+    def of_trigger(self, key: str) -> Self:
+        """With those that it fired under an earlier key, and without those of another that once had this one."""
+        chosen, versions = Q(trigger_key=key), TriggerVersion.objects.order_by()
+        if trigger := Trigger.objects.filter(key=key).first():
+            namesakes = versions.filter(trigger_key=key, trigger__isnull=False).exclude(trigger=trigger)
+            if others := set(namesakes.values_list("trigger", flat=True)):
+                chosen &= ~Q(trigger__in=others)
+            if versions.filter(trigger=trigger).exclude(trigger_key=key).exists():
+                chosen |= Q(trigger=trigger)  # an OR costs the order of the index
+        return self.filter(chosen)
+
+    def during(self, start: datetime, end: datetime) -> Self:
+        """Those that were going on at some moment of that time."""
+        reaching = Q(fired_datetime__gte=start) | Q(end_datetime__gte=start) | Q(is_open=True)
+        return self.filter(reaching, start_datetime__lte=end)
+
     def fired_since(self, moment: datetime) -> Self:
         return self._fired(fired_datetime__gte=moment)
 
@@ -82,7 +99,9 @@ class EventQuerySet(models.QuerySet["Event"]):
     def acknowledge(self, by: object) -> int:
         """Returns how many were not acknowledged before."""
         waiting = self.filter(acknowledged_at=None)
-        return waiting.update(acknowledged_by=str(by)[:MAX_AUTHOR_LENGTH], acknowledged_at=timezone.now())
+        count = waiting.update(acknowledged_by=str(by)[:MAX_AUTHOR_LENGTH], acknowledged_at=timezone.now())
+        Counter.add(EVENT_EDITS)
+        return count
 
 
 class _NoneIfDeleted(ForwardManyToOneDescriptor):
@@ -176,6 +195,7 @@ class Event(ValidatedModel):
                 kwargs["update_fields"] = [
                     name for name in now if now[name] != self._as_stored.get(name, ...)
                 ]
+                Counter.add(EVENT_EDITS)
             super().save(**kwargs)
         self._as_stored = self._snapshot()
 

@@ -5,10 +5,12 @@ from typing import Any
 
 from django.contrib.admin.utils import flatten_fieldsets, unquote
 from django.core.exceptions import ValidationError
+from django.db import models
 from django.http import HttpRequest, HttpResponse
-from unfold.admin import ModelAdmin
 
 from infrastructure.admin.form_settings import FormSettings, as_new_rows, is_never_sent_back
+from infrastructure.admin.lists import ListAdmin
+from infrastructure.admin.moment_field import MomentField, MomentWidget
 from infrastructure.admin.saving import Saving, Stamp, answer_before_save, deleted_text
 
 _LOST = "_lost"  # the files and secrets that the last answer asked for again
@@ -23,7 +25,8 @@ class _Post:
     errors: list[tuple[str | None, str]] = field(default_factory=list)
 
 
-class SafeFormAdmin(ModelAdmin):
+class SafeFormAdmin(ListAdmin):
+    formfield_overrides: Any = {models.DateTimeField: {"form_class": MomentField, "widget": MomentWidget}}
     warn_unsaved_form = True
     change_form_before_template = "forms/stamp.html"
 

@@ -5,47 +5,16 @@ from typing import Any
 
 from django import forms
 from django.apps import apps
-from django.contrib import admin, messages
+from django.contrib import messages
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
-from unfold.admin import ModelAdmin
-from unfold.contrib.filters.admin import TextFilter
-from unfold.paginator import InfinitePaginator
 from unfold.widgets import UnfoldAdminTextareaWidget
 
 from infrastructure.admin.display import CODE_STYLE
+from infrastructure.admin.lists import ListAdmin, LongListAdmin, exact_filter  # noqa: F401
 from infrastructure.admin.safe_form import SafeFormAdmin
 from infrastructure.models.validated import changes_by, read_id
-from infrastructure.storable import storable_text
-
-
-class LongListAdmin(ModelAdmin):
-    """Never counts the rows."""
-
-    paginator = InfinitePaginator
-    list_per_page = 50
-    show_full_result_count = False
-    show_facets = admin.ShowFacets.NEVER
-    list_disable_select_all = True
-    list_filter_submit = True
-    sortable_by: Any = ()
-
-
-def exact_filter(field: str, title: str) -> type[TextFilter]:
-    """A text box. Django's own filter would read the whole table to offer choices."""
-
-    class ExactFilter(TextFilter):
-        parameter_name = field
-
-        def queryset(self, request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
-            text = self.value()
-            return rows.filter(**{field: storable_text(text)}) if text else rows
-
-    ExactFilter.title = title
-    return ExactFilter
-
 
 _TEXT_FIELDS = (models.CharField, models.TextField, models.JSONField)
 
@@ -83,7 +52,7 @@ def _name_links() -> None:
 _name_links()
 
 
-class _Admin(ModelAdmin):
+class _Admin(ListAdmin):
     def lookup_allowed(self, lookup: str, value: Any, request: HttpRequest | None = None) -> bool:
         """PostgreSQL raises an error on a NUL."""
         return "\0" not in value and super().lookup_allowed(lookup, value, request)
@@ -95,6 +64,7 @@ class ValidatedAdmin(_Admin, SafeFormAdmin):
     form = ValidatedForm
     change_form_outer_after_template = "pages/last_change.html"
     formfield_overrides = {
+        **SafeFormAdmin.formfield_overrides,
         models.TextField: {"widget": UnfoldAdminTextareaWidget(attrs={"rows": 2})},
         models.JSONField: {
             "form_class": IndentedJSONField,

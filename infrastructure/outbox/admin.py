@@ -21,6 +21,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
     list_display_links = ["id", "short_destination"]
     list_filter = ["state", "kind"]
     search_fields = ["destination", "source", "device"]
+    keeps_fresh = True
     show_full_result_count = False
     actions = ["send_selected_again"]
     change_form_outer_before_template = "outbox/send_again.html"

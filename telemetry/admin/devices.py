@@ -63,7 +63,7 @@ class DeviceAdmin(ValidatedAdmin):
     form = DeviceForm
     list_display = ["name", "some_attributes", "topics", "in_service"]
     list_filter = ["retired"]
-    search_fields = ["name"]
+    search_fields = ["name", "attributes"]
     actions = ["retire", "put_back"]
     actions_list = ["import_csv"]
     readonly_fields = ["activity"]

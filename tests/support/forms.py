@@ -45,12 +45,20 @@ class _Form(HTMLParser):
             self._select = None
 
 
-def form_on(page):
-    """Lists of values by name, of the form that carries a stamp."""
+def forms_on(page):
+    """By each form's id, its lists of values by name."""
     parser = _Form()
     parser.feed(page.text)
-    (form,) = [form for form in parser.forms.values() if "_opened" in form]
-    return {name: [one for part in parts for one in part] for name, parts in form.items()}
+    return {
+        key: {name: [one for part in parts for one in part] for name, parts in form.items()}
+        for key, form in parser.forms.items()
+    }
+
+
+def form_on(page):
+    """The one that carries a stamp."""
+    (form,) = [form for form in forms_on(page).values() if "_opened" in form]
+    return form
 
 
 def inputs_on(page):

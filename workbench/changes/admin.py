@@ -7,7 +7,8 @@ from django.urls import reverse
 from unfold.decorators import display
 
 from infrastructure.admin.display import code, link, moment_of
-from infrastructure.admin.validated import LongListAdmin, ReadOnlyAdmin, exact_filter
+from infrastructure.admin.lists import LongListAdmin, exact_filter
+from infrastructure.admin.validated import ReadOnlyAdmin
 from telemetry.admin.devices import devices_imported
 from workbench.changes.models import RuleChange
 from workbench.changes.watching import WATCHED, record_import

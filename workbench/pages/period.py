@@ -8,7 +8,17 @@ from dataclasses import dataclass
 from django.http import QueryDict
 
 from infrastructure.errors import InputError
-from infrastructure.times import DAY, MILLISECOND, SECOND, format_duration, parse_duration, parse_time, to_iso
+from infrastructure.times import (
+    DAY,
+    HOUR,
+    MILLISECOND,
+    SECOND,
+    format_duration,
+    parse_duration,
+    parse_time,
+    to_iso,
+)
+from infrastructure.user_zone import parse_moment
 
 PARAMETERS = ("last", "from", "to")
 CHOICES = {name: parse_duration(name) for name in ("5m", "15m", "1h", "6h", "24h", "7d", "30d")}
@@ -30,6 +40,10 @@ class Period:
     @property
     def choices(self) -> list[str]:
         return [_named(length) for length in sorted({*CHOICES.values(), self.usual} - {0})]
+
+    @property
+    def as_interval(self) -> str:
+        return f"{to_iso(self.start)}/{to_iso(self.end)}"
 
     @property
     def moves(self) -> list[tuple[str, str, str, str]]:
@@ -59,7 +73,7 @@ def period_of(query: QueryDict, latest_times: Sequence[int], usual: int = 0) -> 
     mistake = ""
     try:
         if query.get("from") or query.get("to"):
-            return _between(parse_time(query.get("from", "")), parse_time(query.get("to", "")), usual)
+            return _between(*_ends(query, usual), usual)
     except InputError as error:
         mistake = error.message
     end, length = time.time_ns(), length_in(query) or usual
@@ -72,6 +86,14 @@ def period_of(query: QueryDict, latest_times: Sequence[int], usual: int = 0) -> 
         length = next(length for length in CHOICES.values() if length >= needed)
     end += length // 100 if is_shifted else 0
     return Period(end - length, end, _named(length), is_shifted, mistake, usual)
+
+
+def _ends(query: QueryDict, usual: int) -> tuple[int, int]:
+    """With only `from`, it runs until now. With only `to`, it has the usual length."""
+    start, end = (parse_moment(text) if (text := query.get(name)) else None for name in ("from", "to"))
+    if end is None:
+        end = start + length if start is not None and (length := length_in(query)) else time.time_ns()
+    return end - (length_in(query) or usual or HOUR) if start is None else start, end
 
 
 def _between(start: int, end: int, usual: int) -> Period:
