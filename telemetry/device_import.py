@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
-from typing import IO
+from dataclasses import asdict, dataclass, field
+from typing import IO, Any
 
 from django.core.exceptions import ValidationError
 
@@ -24,6 +24,7 @@ class Imported:
     added: int
     changed: int
     unchanged: int
+    before: dict[str, dict[str, Any] | None] = field(default_factory=dict, compare=False)  # of those two
 
 
 def import_devices(file: IO[bytes], name: str) -> Imported:
@@ -57,7 +58,9 @@ def import_devices(file: IO[bytes], name: str) -> Imported:
             unique_fields=["name"],
             update_fields=["attributes", "expected_on", "retired"],
         )
-    return Imported(len(added), len(changed), len(rows) - len(added) - len(changed))
+    before = {one.name: asdict(stored[one.name].to_settings()) for one in changed}
+    new = dict.fromkeys(one.name for one in added)
+    return Imported(len(added), len(changed), len(rows) - len(added) - len(changed), new | before)
 
 
 def _check_names(rows: list[TableRow]) -> None:
@@ -100,6 +103,6 @@ def _merged(row: TableRow, before: Device) -> Device:
     try:
         device.full_clean(validate_unique=False, validate_constraints=False)
     except ValidationError as refusal:
-        field, (message, *_) = next(iter(refusal.message_dict.items()))
-        raise InputError(f'In "{field}": {message}', place=row.place) from None
+        column, (message, *_) = next(iter(refusal.message_dict.items()))
+        raise InputError(f'In "{column}": {message}', place=row.place) from None
     return device

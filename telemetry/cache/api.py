@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
 from infrastructure.api.validated import NanosecondsField
-from telemetry.cache.latest import devices_on, latest_of
+from telemetry.cache.latest import corrected, devices_on, latest_of
 from telemetry.models import Topic
 
 
@@ -51,4 +51,5 @@ class LatestView(generics.GenericAPIView):
         page = devices[: asked["page_size"]]
         more = len(devices) > len(page)
         following = replace_query_param(request.build_absolute_uri(), "after", page[-1]) if more else None
-        return Response(LatestPageSerializer({"next": following, "results": latest_of(topic, page)}).data)
+        results = corrected(topic, latest_of(topic, page))
+        return Response(LatestPageSerializer({"next": following, "results": results}).data)

@@ -1,13 +1,14 @@
 """What each device last said: from Redis if that is set up and current, and otherwise from the database."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
 from django.conf import settings
 
 from telemetry.cache.layout import GENERATION, Row, current_key, redis_client, topic_key, unpacked
+from telemetry.history.recent import has_corrections, newest_of
 from telemetry.messages import Payload
 from telemetry.models import LastValues
 
@@ -42,6 +43,17 @@ def latest_of(topic: str, devices: Sequence[str | None]) -> list[Latest]:
         Latest(topic, row.device or None, row.received, row.time, orjson.loads(row.values), row.simulated)
         for row in rows
     ]
+
+
+def corrected(topic: str, found: list[Latest]) -> list[Latest]:
+    """With a stream's newest rows as they stand. Triggers see no correction, so the cacher's values lack them."""
+    if not (found and has_corrections(topic)):
+        return found
+    by_device = {last.device: last for last in found}
+    for row in reversed(list(newest_of(topic, by_device))):
+        if last := by_device.get(row.device):
+            by_device[row.device] = replace(last, time=row.time, values=last.values | row.payload)
+    return list(by_device.values())
 
 
 def devices_on(topic: str) -> list[str]:

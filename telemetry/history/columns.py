@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 import polars as pl
 
 from infrastructure.times import EARLIEST, NEVER
-from telemetry.history.frames import TYPES, field_in, mapped, read_origin, type_of
+from telemetry.history.frames import TYPES, field_in, has_key, key_columns, mapped, read_origin, type_of
 from telemetry.history.scanning import Scan
 from telemetry.values import number_in
 
@@ -33,6 +33,7 @@ def scan(
     devices: Collection[str | None] | None = None,
     also: Collection[str] = (),
     newest_first: bool = False,
+    with_nulls: bool = False,
 ) -> Iterator[pl.DataFrame]:
     """The messages with a time in [start, end), with repeated points joined and corrections made.
 
@@ -40,11 +41,13 @@ def scan(
     - `time`, and any of `device`, `sequence`, `received`, `series` and `generator` that `also` names;
     - for each field, a `column` of each of KINDS. A value is in that of its type, where `json` has lists,
       objects and integers past 63 bits. `number` has floats, integers, and text that spells one.
+      `with_nulls` adds the kind `sent`: whether the message has the field, even as a null.
 
     Only the blocks that can hold `devices` are read. None among them stands for messages with no device.
     """
     stored = ["origin" if name == "generator" else name for name in also]
-    for frame in Scan(topic, start, end, devices, newest_first, fields, stored):
+    keys = [name for field in fields if with_nulls for name in key_columns(field)]
+    for frame in Scan(topic, start, end, devices, newest_first, fields, [*stored, *keys]):
         columns: dict[str, pl.Series | pl.Expr] = {"time": frame["time"]}
         for name, source in zip(also, stored, strict=True):
             if source not in frame:
@@ -57,6 +60,8 @@ def scan(
             found = field_in(frame, field)
             found |= _numbers(found)
             columns |= {f"{kind}:{field}": found.get(kind, pl.lit(None, to)) for kind, to in KINDS.items()}
+            if with_nulls:
+                columns[f"sent:{field}"] = has_key(frame, field)
         yield pl.select(values.alias(name) for name, values in columns.items())
 
 
@@ -90,20 +95,21 @@ def extremes(
 
     The columns are `field`, `device` and `time`, by which it is sorted; `number`; and `string`, which has text as
     it came, and booleans and lists as JSON. Of the texts that are no number it keeps the least and the greatest,
-    so that a brief state shows. With `generator`, only what that one sent.
+    so that a brief state shows, and a null, which has neither. With `generator`, only what that one sent.
     """
     width = min(max(1, -(-(end - start) // buckets)), NEVER)
     time = pl.col("time")
     bucket = time // width - (time % width < start % width).cast(pl.Int64)  # from `start`, with no overflow
     parts = []
-    for frame in scan(topic, fields, start, end, devices, ["device", *(["generator"] if generator else [])]):
+    also = ["device", "generator"] if generator else ["device"]
+    for frame in scan(topic, fields, start, end, devices, also, with_nulls=True):
         sent = frame.lazy().filter(pl.col("generator") == generator) if generator else frame.lazy()
         for field in dict.fromkeys(fields):
             string = pl.coalesce(
                 column(field, kind).cast(pl.String) for kind in ("string", "boolean", "json")
             )
-            points = sent.select("device", "time", number=column(field), string=string)
-            points = points.filter(pl.col("number").is_not_null() | pl.col("string").is_not_null())
+            points = sent.filter(column(field, "sent") | column(field).is_not_null() | string.is_not_null())
+            points = points.select("device", "time", number=column(field), string=string)
             parts.append(_peaks(points.collect(), bucket).select(pl.lit(field).alias("field"), pl.all()))
     found = pl.concat([pl.DataFrame(schema=_EXTREMES), *parts])
     if len(parts) > len(fields):  # a bucket may have had a part in each of several frames
@@ -115,6 +121,7 @@ def _peaks(points: pl.DataFrame, bucket: pl.Expr, *more_keys: str) -> pl.DataFra
     orders = [pl.col("time"), pl.col("number")]
     if points["number"].has_nulls():
         orders.append(pl.when(pl.col("number").is_null()).then("string").rank("dense"))
+        orders.append((pl.col("number").is_null() & pl.col("string").is_null()).cast(pl.Int8).alias("null"))
     table = (
         points.lazy().select("device", bucket.alias("bucket"), *more_keys, *orders).with_row_index("place")
     )

@@ -48,3 +48,10 @@ def merge_field_types(parts: Iterable[FieldTypes]) -> FieldTypes:
             elif merged[path] != names:
                 merged[path] = sorted({*merged[path], *names})
     return merged
+
+
+def has_field(fields: FieldTypes, path: str) -> bool:
+    """Or may have, if none or too many are known. A list's items are not listed, nor an object beside its members."""
+    if path in fields or path.partition("[")[0] in fields or not 0 < len(fields) < MAX_FIELDS:
+        return True
+    return any(known.startswith(f"{path}.") for known in fields)

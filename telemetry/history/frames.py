@@ -250,6 +250,22 @@ def field_in(frame: pl.DataFrame, field: str) -> dict[str, pl.Series]:
     return found
 
 
+def key_columns(field: str) -> list[str]:
+    """Those that `has_key` needs."""
+    return [name_of(kind, path[:-1]) for path in _plain_paths(field) for kind in ("keys", "rest")]
+
+
+def has_key(frame: pl.DataFrame, field: str) -> pl.Expr:
+    """Whether a message names the field, which tells a null from a field that is missing."""
+    tests = [pl.repeat(False, frame.height, eager=True)]
+    for *outer, key in _plain_paths(field):
+        for name in {name_of("keys", outer), name_of("rest", outer)}.intersection(frame.columns):
+            texts = frame[name].unique()
+            naming = texts.filter(texts.str.contains(_json(key), literal=True))
+            tests.append(frame[name].is_in([text for text in naming if key in orjson.loads(text)]))
+    return pl.any_horizontal(tests).fill_null(False)
+
+
 def _own_columns(field: str, kind: str) -> list[str]:
     return [name_of(kind, path) for path in _plain_paths(field)]
 

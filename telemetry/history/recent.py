@@ -1,17 +1,17 @@
 """What arrived last on a topic, and how much."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from operator import attrgetter
 
 import numpy as np
 from django.db.models import F, Sum
 
-from infrastructure.times import SECOND
+from infrastructure.times import EARLIEST, NEVER, SECOND
 from telemetry.history.chunks import NONE, RECEIVED, SEQUENCE, Chunk, Numbers
 from telemetry.history.models import Kind, StoredChunk
-from telemetry.history.reading import device_field_of, sender
+from telemetry.history.reading import device_field_of, read_messages, read_records, sender
 from telemetry.history.replay import pieces_of
 from telemetry.history.store import Address, InParquet, fetch_chunks
 from telemetry.line_protocol.series import read_series
@@ -28,9 +28,15 @@ _STRETCH = 2_000
 def arrivals(
     topic: str, device: str | None = None, received_by: int | None = None, most: int = MAX_MESSAGES
 ) -> list[Message]:
-    """Newest first. `received_by`, when the device was last heard, spares reading all that came since."""
+    """Newest first. A stream's rows come as they stand after their corrections, and so by their time.
+
+    It reads the newest chunks, and as many again from `received_by`, when a quiet device was last heard.
+    """
+    if has_corrections(topic):
+        return list(islice(read_messages(topic, device=device, newest_first=True), most))
     device_field = device_field_of(topic)
-    addresses = _newest_chunks(pulsar_name(topic), received_by)
+    ends = dict.fromkeys([None, received_by])
+    addresses = list(dict.fromkeys(one for end in ends for one in _newest_chunks(pulsar_name(topic), end)))
     messages = (
         message
         for address, chunk in zip(addresses, fetch_chunks(addresses), strict=True)
@@ -42,6 +48,22 @@ def arrivals(
         if device is None or message.device == device
     )
     return list(islice(messages, most))
+
+
+def has_corrections(topic: str) -> bool:
+    return StoredChunk.objects.filter(topic_key=pulsar_name(topic), kind=Kind.CORRECTION).exists()
+
+
+def newest_of(topic: str, devices: Iterable[str | None]) -> Iterator[Message]:
+    """Each device's messages of its latest time, as they stand."""
+    waiting, end, device_field = set(devices), NEVER, device_field_of(topic)
+    while waiting and (page := next(read_records(topic, EARLIEST, end, True, waiting), None)):
+        newest: dict[str | None, int] = {}
+        for time, _, received, payload, series, origin in page:
+            device = sender(payload, series, device_field)
+            if newest.setdefault(device, time) == time:
+                yield Message(topic, payload, received, time, device, series, origin)
+        waiting, end = waiting - newest.keys(), page[-1][0]
 
 
 def _newest_chunks(topic_key: str, received_by: int | None) -> list[Address]:

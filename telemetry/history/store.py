@@ -22,6 +22,7 @@ from telemetry.history.chunks import (
 )
 from telemetry.history.models import Block, Kind, StoredChunk
 from telemetry.models import Topic
+from telemetry.models.last_values import LastHeard
 from telemetry.topic_names import pulsar_name
 from telemetry.topics import NO_FIELD
 
@@ -159,8 +160,10 @@ def topic_keys() -> list[str]:
 
 
 def device_field_at(topic_key: str) -> str:
-    """Empty if the topic has none."""
+    """Empty if the topic has none. One that was renamed or deleted keeps the one that it had."""
     field = Topic.objects.filter(pulsar_name=topic_key).values_list("device_field", flat=True).first()
+    if field is None:
+        field = LastHeard.objects.filter(topic_key=topic_key).values_list("device_field", flat=True).last()
     return "" if field in (None, NO_FIELD) else str(field)
 
 

@@ -1,9 +1,12 @@
 """What the cacher stores of devices, for others to read."""
 
+from collections.abc import Mapping
+
 from django.db import models
 
+from infrastructure.bulk import any_of
 from telemetry.devices import MAX_DEVICE_LENGTH
-from telemetry.topic_names import MAX_TOPIC_LENGTH
+from telemetry.topic_names import MAX_TOPIC_LENGTH, pulsar_name
 
 
 class LastValues(models.Model):
@@ -25,6 +28,37 @@ class LastValues(models.Model):
 
     def __str__(self) -> str:
         return f"{self.topic} {self.device}".rstrip()
+
+
+class LastHeard(models.Model):
+    """What leads to a device's history after its last values have gone, with it or with their topic."""
+
+    topic = models.CharField(max_length=MAX_TOPIC_LENGTH)
+    topic_key = models.CharField(max_length=MAX_TOPIC_LENGTH, db_index=True)
+    device_field = models.TextField(blank=True)
+    device = models.CharField(max_length=MAX_DEVICE_LENGTH)
+    received = models.BigIntegerField()
+    simulated = models.BooleanField(default=False)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["device", "topic"], name="last_heard_once_on_a_topic")]
+
+    def __str__(self) -> str:
+        return f"{self.topic} {self.device}"
+
+    @classmethod
+    def keep(cls, going: models.QuerySet[LastValues], device_fields: Mapping[str, str]) -> None:
+        """`device_fields` has the topics that are meant, by name."""
+        rows = going.filter(topic__in=any_of(device_fields)).exclude(device="")
+        kept = [
+            cls(topic_key=pulsar_name(row["topic"]), device_field=device_fields[row["topic"]], **row)
+            for row in rows.values("topic", "device", "received", "simulated")
+        ]
+        changing = ["device_field", "received", "simulated"]
+        cls.objects.bulk_create(
+            kept, 1000, update_conflicts=True, update_fields=changing, unique_fields=["device", "topic"]
+        )
 
 
 class Census(models.Model):

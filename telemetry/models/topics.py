@@ -1,12 +1,14 @@
 from typing import Any
 
 from django.db import models
+from django.dispatch import receiver
 
 from infrastructure.errors import InputError
-from infrastructure.models.validated import RuleModel
+from infrastructure.models.validated import RuleModel, changing_rules
 from infrastructure.times import HOUR, MINUTE, SECOND, TIME_UNITS, format_duration
 from telemetry.fields import MAX_FIELD_LENGTH
 from telemetry.models.durations import DurationTextField, read_duration
+from telemetry.models.last_values import LastHeard, LastValues
 from telemetry.reading.formulas import parse_formulas
 from telemetry.retention import check_retention
 from telemetry.topic_names import MAX_TOPIC_LENGTH, name_clash, pulsar_name, topic_name
@@ -89,7 +91,18 @@ class Topic(RuleModel):
         self.is_learned = False
         if fields := kwargs.get("update_fields"):
             kwargs["update_fields"] = {*fields, "is_learned", *(["pulsar_name"] if "name" in fields else [])}
-        super().save(**kwargs)
+        with changing_rules():
+            before = Topic.objects.filter(pk=self.pk).first()
+            super().save(**kwargs)
+            if before and before.pulsar_name != self.pulsar_name:  # its traffic stays under the old name
+                before.keep_last_heard()
+                fresh = Topic()
+                Topic.objects.filter(pk=self.pk).update(
+                    **{name: getattr(fresh, name) for name in self.status_fields}
+                )
+
+    def keep_last_heard(self) -> None:
+        LastHeard.keep(LastValues.objects.all(), {self.name: self.device_field})
 
     def validate(self) -> None:
         try:
@@ -147,6 +160,11 @@ class Topic(RuleModel):
         needed = self.longest_lag + self.longest_lag // 10
         step = HOUR if needed > 3 * HOUR else MINUTE if needed > 3 * MINUTE else 10 * SECOND
         return format_duration(-(-needed // step) * step)
+
+
+@receiver(models.signals.pre_delete, sender=Topic)
+def _deleted(instance: Topic, **_: Any) -> None:
+    instance.keep_last_heard()
 
 
 def _field_name(text: str) -> str:
