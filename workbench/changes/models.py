@@ -25,3 +25,18 @@ class RuleChange(models.Model):
 
     def __str__(self) -> str:
         return f"{self.name}, {self.action}"
+
+
+class PastSettings(models.Model):
+    """A device, zone or schedule as it was until a change, for replays of that time."""
+
+    model = models.CharField(max_length=100)
+    name = models.TextField()
+    until = models.DateTimeField(db_index=True)
+    settings = models.TextField()  # JSON; null if there was none of that name
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.name}, until {self.until}"

@@ -19,6 +19,7 @@ from infrastructure.models.validated import current_author
 from telemetry.device_import import Imported
 from telemetry.models import Device
 from workbench.changes.models import RuleChange
+from workbench.changes.past import KEPT, keep_past
 
 MAX_VALUE_LENGTH = 500
 # By model, the settings whose values are shown. Any other is only named, since it may hold a secret.
@@ -107,6 +108,10 @@ def _record_saves(model: type[Model], rows: Sequence[Any], before: dict[int, dic
         elif details := _differences(before[row.pk], after[row.pk], WATCHED[model._meta.label_lower]):
             changes.append(_change(row, Action.CHANGED, details))
     _record(changes)
+    if model in KEPT:
+        changed = [row for row in rows if row.pk not in before or before[row.pk] != after[row.pk]]
+        earlier = {was["name"]: was for row in changed if (was := before.get(row.pk))}
+        keep_past(model, dict.fromkeys(row.name for row in changed) | earlier)
 
 
 def _before_delete(instance: Model, **_: Any) -> None:
@@ -114,8 +119,12 @@ def _before_delete(instance: Model, **_: Any) -> None:
     record_deletions([instance])
 
 
-def record_deletions(rules: Iterable[Model]) -> None:
+def record_deletions(rules: Iterable[Any]) -> None:
+    rules = list(rules)
     _record([_change(rule, Action.DELETED) for rule in rules])
+    for model in KEPT:
+        stored = _stored_settings(model, [rule.pk for rule in rules if type(rule) is model])
+        keep_past(model, {was["name"]: was for was in stored.values()})
 
 
 def _members_changed(
@@ -140,6 +149,7 @@ def _versions_kept(versions: list[TriggerVersion], earlier: dict[int, dict[str, 
 
 
 def record_import(file_name: str, imported: Imported, **_: Any) -> None:
+    keep_past(Device, imported.before)
     RuleChange.objects.create(
         author=current_author.get(),
         action=Action.CHANGED,

@@ -11,17 +11,18 @@ from django.utils.timezone import get_current_timezone_name
 from data_collection.models import Event, Trigger
 from data_collection.trigger_rule import EVERY, TriggerRule
 from infrastructure.errors import InputError, suggestion
+from infrastructure.search import name_meant
 from infrastructure.times import (
     EARLIEST,
     MICROSECOND,
     MINUTE,
     from_datetime,
-    parse_duration,
-    parse_time,
     to_datetime,
 )
+from infrastructure.user_zone import parse_moment
 from telemetry.devices import device_name
 from telemetry.expressions import Unknown
+from telemetry.models import LastValues
 from workbench.explain import circumstances
 from workbench.explain.conditions import ONE_EACH, ConditionReasons, step_at, why
 from workbench.explain.findings import Finding, Reason
@@ -62,15 +63,15 @@ def explain(key: str, device: str, at: str, budget: Budget) -> Answer:
         raise InputError(f"It is not running: {mistake.message}", "trigger") from None
     if device and device_name(device) is None:
         raise InputError(f"{device!r} cannot name a device.", "device")
-    meant = circumstances.device_meant(today.rule, device)
+    meant = circumstances.device_meant(today.rule, name_meant(device, LastValues.objects.all(), "device"))
     answer = Answer(trigger, meant, _moment(at, today.rule, meant, now))
     recorded = Event.objects.filter(trigger=trigger, device=meant or "")
-    if absent := circumstances.about_the_device(today.rule, meant):
+    if absent := circumstances.about_the_device(today.rule, meant, answer.at):
         answer.findings = [*_on_record(recorded, answer.at, answer.at), absent]
         return answer
 
     versions = versions_of(trigger) or [today]
-    replayer = Replayer(trigger.key, [*versions, today], meant, now, budget)
+    replayer = Replayer(trigger.key, [*versions, today], meant, answer.at, now, budget)
     place = replayer.place_of(answer.at, today.rule)
     in_force = next((one for one in versions[::-1] if one.since <= place.arrival), None)
     if in_force and in_force.rule.logic != today.rule.logic:
@@ -104,12 +105,12 @@ def _trigger(key: str) -> Trigger:
 def _moment(text: str, rule: TriggerRule, device: str | None, now: int) -> int:
     """With no text, it is now on the device's clock."""
     text = text.strip()
-    if not text:
+    if text.lower() in ("", "now"):
         rows = circumstances.last_values(rule).order_by("-time")
         own = (rows if rule.judges_groups else rows.filter(device=device or "")).first()
         return now if rule.silence or own is None else own.time + max(0, now - own.received)
     try:
-        at = now - parse_duration(text) if text[-1] in "smhdw" or text.endswith("min") else parse_time(text)
+        at = parse_moment(text)
     except InputError as mistake:
         raise mistake.under("at") from None
     if at > now + MINUTE:
@@ -212,7 +213,7 @@ def _against_record(finding: Finding, trace: Trace, recorded: QuerySet[Event], i
     return replace(
         finding,
         text=f"{finding.text} No such event is on record: it was deleted, the message cacher has yet to get there, "
-        "or a topic, zone or device attribute has changed since.",
+        "or a topic has changed since.",
     )
 
 

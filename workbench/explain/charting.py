@@ -22,9 +22,8 @@ _STATES = {True: True, False: False, None: "unknown"}
 
 
 def chart_of(trace: Trace, recorded: QuerySet[Event], mark: str) -> Chart:
-    place, devices = trace.place, trace.run.around.devices
-    attributes = next((one.attributes for one in devices if one.name == trace.device), {})
-    panels = trace.readings.panels(trace.device, attributes, place.start, place.end)
+    place = trace.place
+    panels = trace.readings.panels(trace.device, trace.attributes, place.start, place.end)
     events = _recorded(recorded, place.start, place.end)
     on_record = {to_datetime(shade.start) for shade in events}
     replayed = [

@@ -1,8 +1,8 @@
 """What bears on an answer but is not in a replay: devices, fields that never came, and refused messages."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Any
 
 import orjson
 from django.db.models import QuerySet
@@ -15,8 +15,10 @@ from telemetry.expressions import Unknown
 from telemetry.fields import ABSENT, FieldRef, path_steps, read_field
 from telemetry.history.catalog import fields_seen
 from telemetry.models import Device, LastValues, RejectedMessage, Topic
+from telemetry.models.last_values import LastHeard
 from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
 from workbench.backtest.text_table import counted
+from workbench.changes.past import settings_at
 from workbench.explain.findings import Finding, Reason
 from workbench.explain.replaying import Trace
 from workbench.replay import wording
@@ -71,24 +73,31 @@ def device_meant(rule: TriggerRule, given: str) -> str | None:
     return next(iter(heard), None)
 
 
-def about_the_device(rule: TriggerRule, device: str | None) -> Finding | None:
+def about_the_device(rule: TriggerRule, device: str | None, at: int) -> Finding | None:
     if rule.judges_groups and rule.per:
-        if device in (groups := devices_of(rule, sys.maxsize)):
+        named = (read_field(own["attributes"], rule.per) for own in settings_at(at, None).devices.values())
+        if device in (groups := sorted(set(filter(None, map(device_name, named))))):
             return None
         which = f'"{device}" as its' if device else "the attribute"
         hint = suggestion(device or "", groups[:MAX_SUGGESTED_FROM])
         return Finding(Reason.UNKNOWN_DEVICE, f"No device has {which} `{rule.per}`.{hint}")
     if device is None:
         return None
-    listed = Device.objects.filter(name=device).first()
-    if listed and listed.retired:
-        return Finding(Reason.RETIRED, f'The device "{device}" is retired, and triggers ignore it.')
+    listed = settings_at(at, device).devices.get(device)
+    if listed and listed["retired"]:
+        return Finding(Reason.RETIRED, f'The device "{device}" was retired then, so triggers ignored it.')
     topics = topic_names(rule)
     is_expected = (
-        listed and rule.silence and not topics.keys().isdisjoint(map(pulsar_name, listed.expected_on))
+        listed and rule.silence and not topics.keys().isdisjoint(map(pulsar_name, listed["expected_on"]))
     )
     others = devices_of(rule)
-    if is_expected or not others or _EVENTS_KEY in topics or last_values(rule).filter(device=device).exists():
+    heard = last_values(rule), LastHeard.objects.filter(topic_key__in=topics)
+    if (
+        is_expected
+        or not others
+        or _EVENTS_KEY in topics
+        or any(rows.filter(device=device).exists() for rows in heard)
+    ):
         return None
     return Finding(
         Reason.UNKNOWN_DEVICE,
@@ -132,9 +141,9 @@ def never_received(trace: Trace) -> Iterator[Finding]:
     }
     inputs -= trace.readings.formulas.keys() if trace.messages else set()
     for name, ref in rule.variables.items():
-        if (name in inputs or rule.silence) and ref.topic_key != _EVENTS_KEY:
+        if (name in inputs or rule.silence) and ref.topic_key != _EVENTS_KEY and not _came(trace, ref):
             text = (
-                _no_attribute(name, ref, device)
+                _no_attribute(name, ref, trace.attributes)
                 if ref.is_attribute
                 else _no_field(name, ref, topics[ref.topic_key], device)
             )
@@ -142,8 +151,15 @@ def never_received(trace: Trace) -> Iterator[Finding]:
                 yield Finding(Reason.NEVER_RECEIVED, text)
 
 
-def _no_attribute(name: str, ref: FieldRef, device: str | None) -> str:
-    attributes = Device.objects.filter(name=device or "").values_list("attributes", flat=True).first() or {}
+def _came(trace: Trace, ref: FieldRef) -> bool:
+    """In the replay. A device that was retired since has no last values to show it."""
+    own = (
+        one for one in trace.messages if one.device in trace.own and pulsar_name(one.topic) == ref.topic_key
+    )
+    return any(read_field(one.payload, ref.field) is not ABSENT for one in own)
+
+
+def _no_attribute(name: str, ref: FieldRef, attributes: dict[str, Any]) -> str:
     if read_field(attributes, ref.field) is not ABSENT:
         return ""
     return f"`{name}` has no value: the device has no attribute `{ref.field}`.{_meant(ref.field, attributes)}"

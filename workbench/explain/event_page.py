@@ -6,11 +6,12 @@ from typing import Any
 
 from django.db.models import QuerySet
 
+from cacher.engine import Rules
 from data_collection.models import Event
 from infrastructure.times import EARLIEST, from_datetime, to_datetime
 from telemetry.expressions import Unknown
 from telemetry.expressions.inputs import ZONES
-from telemetry.models import Zone
+from workbench.changes.past import settings_at
 from workbench.explain.conditions import why
 from workbench.explain.parts import Part, parts_of
 from workbench.explain.replaying import Replayer, Trace
@@ -26,9 +27,9 @@ def trace_of(event: Event, version: Version, budget: Budget) -> Trace:
     """The rule that fired is replayed as if it had always been in force."""
     always = replace(version, since=EARLIEST, definition=version.definition | {"is_active": True})
     now, fired = time.time_ns(), from_datetime(event.fired_datetime)
-    replayer = Replayer(event.trigger_key, [always], event.device or None, now, budget)
-    place = replayer.place_of(fired, version.rule)
     arrived = from_datetime(event.received_datetime)
+    replayer = Replayer(event.trigger_key, [always], event.device or None, arrived, now, budget)
+    place = replayer.place_of(fired, version.rule)
     place = replace(place, last_arrival=max(place.last_arrival, min(arrived, now)))
     if event.end_datetime:
         ended = from_datetime(event.end_datetime)
@@ -41,7 +42,9 @@ def trace_of(event: Event, version: Version, budget: Budget) -> Trace:
 
 
 def events_like(event: Event) -> QuerySet[Event]:
-    return Event.objects.filter(trigger_key=event.trigger_key, device=event.device)
+    return Event.objects.of_trigger(event.trigger.key if event.trigger else event.trigger_key).filter(
+        device=event.device
+    )
 
 
 def parts_when_fired(event: Event, version: Version, trace: Trace | None) -> list[Part]:
@@ -66,7 +69,8 @@ def parts_when_fired(event: Event, version: Version, trace: Trace | None) -> lis
             values |= step.values
     values |= {name: value for name, value in event.values.items() if name not in values}
     if ZONES in rule.condition.inputs:
-        values[ZONES] = {zone.name: zone.to_shape() for zone in Zone.objects.all()}
+        then = settings_at(from_datetime(event.received_datetime), "").applied_to(Rules())
+        values[ZONES] = {zone.name: zone for zone in then.zones}
     return parts_of(rule.condition, values)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
 from operator import attrgetter
+from typing import Any
 
 from django.db.models import QuerySet
 
@@ -19,12 +20,13 @@ from telemetry.devices import device_name
 from telemetry.expressions import Kind
 from telemetry.fields import ABSENT, read_field
 from telemetry.messages import Batch, Message, OutageMark
-from telemetry.models import Device, LastValues
+from telemetry.models import LastValues
 from telemetry.outages import Outage
 from telemetry.reading.reader import TopicReader
 from telemetry.topic_names import pulsar_name
 from telemetry.topics import TopicCounts, TopicSettings
 from workbench.backtest.inputs import topics_read
+from workbench.changes.past import SettingsThen, settings_at, settings_over
 from workbench.explain.nearby import Place, Senders, first_arrival, last_words, place_of
 from workbench.explain.versions import Version
 from workbench.replay.budget import Budget
@@ -37,6 +39,7 @@ WARM_UP_MESSAGES = 10_000
 MAX_OF_A_DEVICE = 60_000  # messages before the moment
 MAX_OF_A_FLEET = 1_000_000
 MAX_REPLAYED = 200_000
+Change = Version | SettingsThen
 
 
 @dataclass(slots=True)
@@ -47,6 +50,7 @@ class Trace:
     place: Place
     run: Run
     readings: Readings
+    settings: SettingsThen  # at the moment
     began: int = EARLIEST  # the arrival time, unless it is the beginning of history
     full_at: int = EARLIEST  # from when its windows lack none of the samples that the replay left out
     stopped_by: str = ""
@@ -57,6 +61,11 @@ class Trace:
     @property
     def rule(self) -> TriggerRule:
         return self.version.rule
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """The device's, at the moment."""
+        return self.settings.devices.get(self.device or "", {}).get("attributes", {})
 
     @property
     def outages(self) -> list[Outage]:
@@ -74,8 +83,9 @@ class Trace:
 
 class Replayer:
     def __init__(
-        self, key: str, versions: list[Version], device: str | None, now: int, budget: Budget
+        self, key: str, versions: list[Version], device: str | None, then: int, now: int, budget: Budget
     ) -> None:
+        """Who is in a device's group is taken from the time `then`."""
         self.key = key
         self.device = device
         self.now = now
@@ -83,8 +93,8 @@ class Replayer:
         rules = [version.rule for version in versions]
         around = rules_around(rules, key, (), with_streams=False)
         is_fleet = any(rule.uses(Kind.FLEET) for rule in (*rules, *around.triggers))
-        listed = Device.objects.all() if is_fleet else Device.objects.filter(name=device or "")
-        self.around = replace(around, devices=tuple(one.to_settings() for one in listed))
+        self._only_device = None if is_fleet else device or ""
+        self.around = settings_at(then, self._only_device).applied_to(around)
         self.rules = with_triggers(self.around, *rules)
         fleets = {self._fleet(rule) for rule in self.rules.triggers if rule.uses(Kind.FLEET)}
         self.senders = Senders() if len(fleets) > 1 else next(iter(fleets), Senders.only(device))
@@ -97,10 +107,13 @@ class Replayer:
         """`recorded` tells how the trigger stood when the replay begins. One version must be in force."""
         version = [one for one in versions if one.since <= place.arrival][-1]
         steps: list[TraceStep] = []
-        run, began = Run(self.around, self.key, trace=steps), self._beginning(place, version.rule)
-        readings = Readings(version.rule, self.around)
-        trace = Trace(version, self.device, self._evaluated_at(version.rule), place, run, readings, began)
-        coming = deque(versions)
+        began = self._beginning(place, version.rule)
+        settings = settings_over(began, place.last_arrival, self._only_device)
+        run = Run(settings[0].applied_to(self.around), self.key, trace=steps)
+        own, readings = self._evaluated_at(version.rule), Readings(version.rule, self.around)
+        at_the_moment = [one for one in settings if one.since <= place.arrival][-1]
+        trace = Trace(version, self.device, own, place, run, readings, at_the_moment, began)
+        coming: deque[Change] = deque(sorted([*versions, *settings[1:]], key=attrgetter("since")))
         prelude = []
         if began > EARLIEST:
             prelude = last_words(self.rules, self.senders, began, min(place.at, began) + 1, self.budget)
@@ -181,12 +194,16 @@ class Replayer:
         return max(wanted, min(needed, reach_back(self.rules, place.arrival, most)))
 
     @staticmethod
-    def _install_due(coming: deque[Version], until: int, run: Run, advance: bool = True) -> None:
+    def _install_due(coming: deque[Change], until: int, run: Run, advance: bool = True) -> None:
         while coming and coming[0].since <= until:
-            version = coming.popleft()
-            if advance and version.since > EARLIEST:
-                run.engine.advance(version.since)
-            run.install(version.rule if version.is_active else None)
+            change = coming.popleft()
+            if advance and change.since > EARLIEST:
+                run.engine.advance(change.since)
+            if isinstance(change, Version):
+                run.install(change.rule if change.is_active else None)
+            else:
+                run.around = change.applied_to(run.around)
+                run.engine.configure(replace(run.around, triggers=run.engine.rules.triggers))
 
     def _resume(
         self, trace: Trace, rule: TriggerRule, recorded: QuerySet[Event] | None, time: int, arrival: int
@@ -234,9 +251,9 @@ class Replayer:
         return self._readers[topic]
 
     def _feed(
-        self, batch: Batch, trace: Trace, coming: deque[Version], newest: dict[tuple[str, str | None], int]
+        self, batch: Batch, trace: Trace, coming: deque[Change], newest: dict[tuple[str, str | None], int]
     ) -> None:
-        """A message goes in alone if it may be late, or is the first after a change of the rule."""
+        """A message goes in alone if it may be late, or is the first after a change."""
         messages, run = _messages(batch), trace.run
         alone = []
         for message in messages:

@@ -14,7 +14,6 @@ from infrastructure.errors import InputError
 from infrastructure.times import MICROSECOND, format_duration, to_iso
 from telemetry.fields import ABSENT, path_steps, read_field
 from telemetry.messages import Message
-from telemetry.models import Schedule, Zone
 from telemetry.reading.names import time_rank
 from telemetry.topic_names import pulsar_name
 from workbench.backtest.inputs import uses
@@ -160,7 +159,8 @@ def _message(message: Message, kept: set[str]) -> list[Any]:
 def _rules(trace: Trace) -> dict[str, Any]:
     around, senders = trace.run.around, {trace.device, *(message.device for message in trace.messages)}
     upstream = Trigger.with_parts().filter(key__in=[rule.key for rule in around.triggers]).order_by("id")
-    zones = Zone.objects.values_list("name", "geojson")
+    then = trace.settings
+    schedules = {name for rule in (*around.triggers, trace.rule) for name in rule.schedules}
     reads_zones = any(
         "inside" in one.text for rule in (*around.triggers, trace.rule) for one in rule.expressions
     )
@@ -177,19 +177,10 @@ def _rules(trace: Trace) -> dict[str, Any]:
             for topic in around.topics
             if topic.device_field or topic.time_field or topic.max_delay or topic.formulas
         },
-        "schedules": {
-            one.name: {"timezone": one.timezone, "times": one.times}
-            for one in Schedule.objects.filter(
-                name__in=[name for rule in (*around.triggers, trace.rule) for name in rule.schedules]
-            )
-        },
-        "zones": dict(zones) if reads_zones else {},
+        "schedules": {name: own for name, own in then.schedules.items() if name in schedules},
+        "zones": {name: own["geojson"] for name, own in then.zones.items() if reads_zones},
         "devices": {
-            device.name: _set(
-                attributes=device.attributes, expected_on=list(device.expected_on), retired=device.retired
-            )
-            for device in around.devices
-            if device.name in senders and (device.attributes or device.expected_on or device.retired)
+            name: _set(**own) for name, own in then.devices.items() if name in senders and any(own.values())
         },
         "triggers": [*(_trigger(one.definition()) for one in upstream), _trigger(trace.version.definition)],
     }

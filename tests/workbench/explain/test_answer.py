@@ -71,6 +71,7 @@ def test_a_field_topic_or_attribute_that_never_came(past):
     past.trigger(key="topic", variables={"volts": "/mm.voltage"})
     past.trigger("v < least", key="attribute", variables={"v": "/m.voltage", "least": "$DEVICE$.least"})
     Device.objects.create(name="r1", attributes={"lest": 11})
+    past.rules_changed(-1)
     past.send(0, voltage=10)
     assert said(0)[0] == ("never_received", "`volts` was never received on /m. Did you mean `voltage`?")
     assert "nothing has come on /mm. Did you mean `/m`?" in said(0, "r1", "topic")[0][1]
@@ -204,7 +205,9 @@ def test_unknown_and_retired_devices(past):
     with pytest.raises(InputError, match="Say which device"):
         ask(0, "")
     Device.objects.create(name="truck", retired=True)
-    assert said(0, "truck")[0][0] == "retired"
+    past.rules_changed(2)
+    assert said(1, "truck")[0][0] != "retired"
+    assert said(3, "truck")[0][0] == "retired"
 
 
 def test_a_firing_with_no_event_on_record_is_not_called_real(past):

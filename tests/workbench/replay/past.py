@@ -1,6 +1,9 @@
 """A past to preview and explain: the real engine and recording, at times that the test chooses."""
 
+from datetime import timedelta
+
 import pytest
+from django.utils import timezone
 
 from cacher.engine import Engine
 from cacher.live.storage import load_rules, save_state
@@ -8,9 +11,11 @@ from data_collection import storing
 from data_collection.factories.factories import TriggerFactory
 from data_collection.models import TriggerVersion
 from infrastructure.times import SECOND, parse_time, to_datetime, to_iso
+from telemetry.bus.contract import MAIN_SHARD
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch, OutageMark
 from telemetry.storing import record_topics
+from workbench.changes.models import PastSettings
 
 T0 = parse_time("2026-01-05T10:00:00Z")
 
@@ -25,6 +30,7 @@ class Past:
     def __init__(self):
         self.engine = Engine(load_rules())
         self._dated = 0
+        self._began = timezone.now() - timedelta(hours=1)
 
     def trigger(self, condition="volts < 11", when=-3600, **settings):
         settings = {"key": "low", "variables": {"volts": "/m.volts"}} | settings
@@ -36,6 +42,7 @@ class Past:
         fresh = TriggerVersion.objects.filter(id__gt=self._dated)
         self._dated = max([self._dated, *fresh.values_list("id", flat=True)])
         fresh.update(changed_at=to_datetime(at(when)))
+        PastSettings.objects.filter(until__gt=self._began).update(until=to_datetime(at(when)))
         self.engine.advance(at(when))
         self.engine.configure(load_rules())
         self._commit()
@@ -68,7 +75,7 @@ class Past:
         record_topics(effects.learned, effects.counts, effects.rejections)
         storing.record(effects.triggers)
         write_history(effects.accepted)
-        save_state(self.engine.take_changes())
+        save_state(MAIN_SHARD, self.engine.take_changes())
 
 
 @pytest.fixture
