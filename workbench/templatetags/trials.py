@@ -3,7 +3,7 @@ from typing import Any
 from django import template
 
 from data_collection.models import Campaign, Scenario, Trial
-from workbench.trials.pages import running_rows
+from workbench.trials.pages import DRAFT, running_rows
 
 register = template.Library()
 
@@ -12,4 +12,7 @@ register = template.Library()
 def live_trials(context: template.Context) -> dict[str, Any]:
     """For the home page: the running trial, or a form that starts one like the last."""
     choices = {"campaigns": Campaign.objects.all(), "scenarios": Scenario.objects.all()}
-    return running_rows() | choices | {"perms": context["perms"], "last": Trial.objects.live().first()}
+    draft = {"draft": context["request"].session.get(DRAFT)}
+    return (
+        running_rows() | choices | draft | {"perms": context["perms"], "last": Trial.objects.live().first()}
+    )

@@ -34,6 +34,7 @@ from workbench.verify.report import WORDS, peaks_html, report_html
 from workbench.verify.results import FAIL, NO_DATA, PASS, Run, Verdict
 
 MAX_TRIALS_SHOWN = 200
+DRAFT = "trial_draft"  # in the session: what was typed for a trial that could not start
 MAX_RUNNING_SHOWN = 5
 STALLED_AFTER = timedelta(minutes=1)
 TONES = {PASS: "good", FAIL: "bad", NO_DATA: "warn"}
@@ -126,12 +127,14 @@ class StartForm(forms.ModelForm):
 @require_POST
 def start_trial(request: HttpRequest) -> HttpResponse:
     form = StartForm(request.POST)
+    request.session[DRAFT] = {name: request.POST.get(name, "") for name in ("campaign", "scenario", "note")}
     with transaction.atomic():
         counters.Counter.lock(NUMBERING)  # two people may press Start at once
         if running := Trial.objects.running().first():
             messages.warning(request, f"Trial {running} is running already. Stop it first.")
         elif form.is_valid():
             form.save()
+            del request.session[DRAFT]
         else:
             messages.error(request, " ".join(str(one) for errors in form.errors.values() for one in errors))
     return redirect("home")
