@@ -11,9 +11,12 @@ from infrastructure.admin.display import CODE_STYLE, NOTHING, link
 from infrastructure.admin.links import topic_url
 from infrastructure.admin.validated import ValidatedAdmin, ValidatedForm
 from infrastructure.times import MILLISECOND, SECOND, format_duration
+from streams.health import health_of
 from streams.models import Stream
 
-_HEALTH_COLOURS = {"running": "success", "no points yet": "info", "had errors": "warning"}
+_HEALTH_COLOURS = {"running": "success", "no points yet": "info"} | dict.fromkeys(
+    ("had errors", "rows refused", "not forwarded", "field missing", "values skipped"), "warning"
+)
 
 
 class StreamForm(ValidatedForm):
@@ -41,6 +44,7 @@ class StreamForm(ValidatedForm):
 @admin.register(Stream)
 class StreamAdmin(ValidatedAdmin):
     form = StreamForm
+    keeps_fresh = True
     change_form_outer_before_template = "pages/output.html"
     list_display = ["name", "source", "target", "health", "points", "rows", "late_points", "latest_lag"]
     list_filter = ["is_active"]
@@ -75,9 +79,7 @@ class StreamAdmin(ValidatedAdmin):
 
     @display(label=_HEALTH_COLOURS)
     def health(self, stream: Stream) -> str:
-        if not stream.is_active:
-            return "off"
-        return "had errors" if stream.last_error else "running" if stream.points else "no points yet"
+        return health_of(stream).state
 
     @admin.display(description="Lag", ordering="lag")
     def latest_lag(self, stream: Stream) -> str:
@@ -106,6 +108,6 @@ class StreamAdmin(ValidatedAdmin):
     def switch_off(self, request: HttpRequest, streams: QuerySet[Stream]) -> None:
         self.message_user(request, f"Switched off: {streams.update(is_active=False)}.")
 
-    @admin.action(description="Reset counts and forget errors", permissions=["change"])
+    @admin.action(description="Reset the counts of trouble, and forget errors", permissions=["change"])
     def reset_counts(self, request: HttpRequest, streams: QuerySet[Stream]) -> None:
-        streams.update(**dict.fromkeys(Stream.COUNTS, 0), last_error="")
+        streams.update(late_points=0, skipped_values=0, over_limit=0, last_error="")

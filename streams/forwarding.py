@@ -26,12 +26,17 @@ def forward(stream: Stream, rows: Iterable[Row]) -> None:
         delivery = Delivery(
             kind=KIND,
             destination=url,
-            address=f"stream {stream.pk}",  # one lane, so that rows keep their order when the URL changes
+            address=address_of(stream),
             source=stream.name,
             options={"stream": stream.pk, "target": stream.target},
         )
         delivery.payload = some
         enqueue([delivery])
+
+
+def address_of(stream: Stream) -> str:
+    """One lane, so that rows keep their order when the URL changes."""
+    return f"stream {stream.pk}"
 
 
 def _may_leave(row: Row) -> bool:

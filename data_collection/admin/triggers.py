@@ -21,6 +21,7 @@ class TriggerAdmin(ValidatedAdmin):
     list_filter = ["is_active", "event_type__level"]
     list_select_related = ["event_type"]
     search_fields = ["key", "name", "condition", "clear", "expect"]
+    keeps_fresh = True
     actions = ["switch_on", "switch_off", "reset_counts"]
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:

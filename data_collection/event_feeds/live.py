@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator
 
 import orjson
 from django.conf import settings
+from django.db.models import Count
 from django.http import HttpRequest, HttpResponseBase, JsonResponse, StreamingHttpResponse
 
 from data_collection.event_feeds.records import PAGE, Record, as_json, newest_event_id, records_after
 from data_collection.models import Event
-from data_collection.models.events import EventQuerySet
+from data_collection.models.events import EVENT_EDITS, EventQuerySet
+from infrastructure.models.counters import Counter
 from infrastructure.models.validated import read_id
 
 # In seconds.
@@ -80,9 +82,11 @@ class _Follower:
         self._last = newest if after is None else min(after, newest)
         self._open = set(selection().filter(is_open=True, id__lte=self._last).values_list("id", flat=True))
         self._is_behind = False
+        self._edits: object = None
 
     def messages(self, notices_only: bool) -> Iterator[bytes]:
         spoke = began = time.monotonic()
+        self._edits = notices_only and _edits()
         yield b"retry: 1000\n" + _message("ongoing", orjson.dumps(sorted(self._open)), self._last)
         while True:
             news = self._notice() if notices_only else self._ended() + self._fired()
@@ -115,6 +119,8 @@ class _Follower:
 
     def _notice(self) -> bytes:
         is_news, newest = bool(self._take_ended()), newest_event_id()
+        if (edits := _edits()) != self._edits:
+            is_news, self._edits = True, edits
         if newest > self._last:
             new = self._selection().filter(id__gt=self._last, id__lte=newest)
             self._open.update(new.filter(is_open=True).values_list("id", flat=True))
@@ -127,6 +133,12 @@ class _Follower:
         ended = self._open.difference(Event.objects.filter(is_open=True).values_list("id", flat=True))
         self._open -= ended
         return ended
+
+
+def _edits() -> object:
+    """Changes with each acknowledgement, note and rise in level."""
+    risen = Event.objects.filter(is_open=True, rises__isnull=False).order_by()
+    return Counter.read(EVENT_EDITS), set(risen.values_list("min_level").annotate(Count("id")))
 
 
 def _message(name: str, data: bytes, position: int | None = None) -> bytes:

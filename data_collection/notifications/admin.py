@@ -75,6 +75,7 @@ class NotificationForm(ValidatedForm):
 @admin.register(Notification)
 class NotificationAdmin(_ChoosingAdmin):
     form = NotificationForm
+    keeps_fresh = True
     list_display = ["name", "service", "status", "events", "when", "on_fire", "on_end", "is_active"]
     search_fields = ["name"]
     autocomplete_fields = ["event_types", "unless_trigger"]

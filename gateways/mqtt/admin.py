@@ -121,6 +121,7 @@ class SubscriptionInline(TabularInline):
 @admin.register(Broker)
 class BrokerAdmin(ValidatedAdmin):
     form = BrokerForm
+    keeps_fresh = True
     inlines = [SubscriptionInline]
     list_display = ["name", "address", "filters", "state", "problem"]
     search_fields = ["name", "address"]

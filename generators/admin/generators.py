@@ -23,6 +23,7 @@ class GeneratorAdmin(ValidatedAdmin):
     list_display = ["key", "kind", "state", "sent", "version", "note"]
     list_filter = ["kind"]
     search_fields = ["key"]
+    keeps_fresh = True
     actions = ["start", "pause"]
     change_form_template = "generators/change_form.html"
 

@@ -109,6 +109,7 @@ def _shown(request: HttpRequest, layout: BoardLayout, period: Period) -> Context
     context["no_device_matches"] = devices == []
     if layout.events:
         context |= open_events(_events_of(layout.devices))
+        context["where"] = "" if layout.devices.names else str(layout.devices.where)
     if layout.map and request.user.has_perms(SEEING_MAPS):
         context["map"] = map_for(devices, period, fields.colours, layout.events)
     return context

@@ -7,16 +7,16 @@ from data_collection.models import Event, Pose
 from infrastructure.times import from_datetime
 from streams.models import Stream
 from telemetry.devices import device_name
-from telemetry.models import Device, LastValues, Topic
+from telemetry.models import Device
+from telemetry.models.last_values import LastHeard
 from workbench.admin_pages import admin_page
+from workbench.pages.fleet import Heard, heard_by_device
 from workbench.pages.open_events import open_events
 from workbench.pages.parts import Context, render_parts
 from workbench.pages.period import Period, period_of
 from workbench.pages.timeline import latest_times, timeline_of
-from workbench.pages.topic import TopicView
+from workbench.pages.topic import TopicView, topic_named
 from workbench.pages.tracks import MAX_PLACES, SEEING_MAPS, map_for
-
-ATTRIBUTES_SHOWN = 20
 
 
 @admin_page("access.read_data", "telemetry.view_device", "data_collection.view_event")
@@ -41,19 +41,18 @@ class _DeviceView:
         self._events = Event.objects.filter(device=name)
         self._poses = Pose.objects.filter(entity=name).order_by("-timestamp")
         self.row = Device.objects.filter(name=name).first()
-        # Naming the topics lets the database use its index on topic and device.
-        heard = LastValues.objects.filter(device=name, topic__in=Topic.objects.values("name"))
-        self.heard = list(heard.order_by("topic").defer("values", "readings"))
+        self.heard = heard_by_device([name])[name]
         derived = set(Stream.objects.values_list("target", flat=True))
-        self._topics = sorted(
-            Topic.objects.filter(name__in=[last.topic for last in self.heard]),
-            key=lambda topic: (topic.name != request.GET.get("topic"), topic.name in derived, topic.name),
-        )
-        self.traffic = TopicView(request, self._topics[0], name) if self._topics else None
+
+        def rank(last: Heard) -> tuple[bool, bool, bool]:
+            return last.topic != request.GET.get("topic"), last.topic in derived, isinstance(last, LastHeard)
+
+        shown = min(self.heard, key=rank, default=None)
+        self.traffic = TopicView(request, topic_named(shown.topic), name, shown.received) if shown else None
 
     def facts(self) -> Context:
         return open_events(self._events) | {
-            "attributes": list(self.row.attributes.items())[:ATTRIBUTES_SHOWN] if self.row else [],
+            "attributes": list(self.row.attributes.items()) if self.row else [],
             "is_simulated": bool(self.heard) and all(last.simulated for last in self.heard),
         }
 

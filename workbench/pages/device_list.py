@@ -1,6 +1,5 @@
 """Every device: those that were heard, and those that have settings."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 from django.core.paginator import Paginator
@@ -9,9 +8,12 @@ from django.http import HttpRequest, HttpResponse
 
 from data_collection.models import Event
 from data_collection.models.events import still_open
+from infrastructure.errors import InputError
 from infrastructure.storable import storable_text
-from telemetry.models import Device, LastValues, Topic
+from telemetry.models import Device
+from telemetry.where import Where
 from workbench.admin_pages import admin_page
+from workbench.pages.fleet import Heard, device_names, heard_by_device
 from workbench.pages.parts import Context, render_parts
 
 PER_PAGE = 50
@@ -22,7 +24,7 @@ class DeviceRow:
     name: str
     settings: Device | None
     open_events: int
-    heard: list[LastValues] = field(default_factory=list)
+    heard: list[Heard] = field(default_factory=list)
 
     @property
     def last_heard(self) -> int:
@@ -39,22 +41,17 @@ def device_list(request: HttpRequest) -> HttpResponse:
 
 
 def _listing(request: HttpRequest) -> Context:
-    text, topic = (storable_text(request.GET.get(name, "").strip()) for name in ("q", "topic"))
-    heard = LastValues.objects.exclude(device="").filter(device__icontains=text[:500])
-    if topic:
-        names = heard.filter(topic=topic).values_list("device", flat=True)
-    else:
-        named = Device.objects.filter(name__icontains=text[:500]).order_by().values_list("name", flat=True)
-        names = heard.values_list("device", flat=True).union(named)
-    page = Paginator(names.order_by("device"), PER_PAGE).get_page(request.GET.get("p"))
+    search, topic = (storable_text(request.GET.get(name, "").strip()) for name in ("q", "topic"))
+    try:
+        names = device_names(Where.parse(request.GET.get("where")), search, topic)
+    except InputError as mistake:
+        return {"mistake": mistake.message}
+    page = Paginator(names, PER_PAGE).get_page(request.GET.get("p"))
     return {"page": page, "rows": _rows(list(page))}
 
 
 def _rows(names: list[str]) -> list[DeviceRow]:
     settings = Device.objects.in_bulk(names, field_name="name")
     counts = dict(still_open(Event.objects.order_by()).values_list("device").annotate(Count("id")))
-    heard = defaultdict(list)
-    on_any_topic = LastValues.objects.filter(device__in=names, topic__in=Topic.objects.values("name"))
-    for last in on_any_topic.order_by("topic").defer("values", "readings"):
-        heard[last.device].append(last)
+    heard = heard_by_device(names)
     return [DeviceRow(name, settings.get(name), counts.get(name, 0), heard[name]) for name in names]

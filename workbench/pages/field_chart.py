@@ -15,7 +15,7 @@ from workbench.pages.timeline import marks, timeline_of
 
 MAX_DEVICES = 8  # for each topic of a chart
 
-Points = dict[tuple[FieldRef, str | None], list[tuple[int, float | str]]]
+Points = dict[tuple[FieldRef, str | None], list[tuple[int, float | str | None]]]
 
 
 def names_of(devices: DeviceChoice) -> list[str] | None:

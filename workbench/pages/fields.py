@@ -4,8 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from infrastructure.bulk import any_of
+from infrastructure.times import EARLIEST, NEVER
 from telemetry.history.field_types import FieldTypes, field_types
 from telemetry.messages import Message, Payload
+from telemetry.models import LastValues
 from telemetry.values import as_number
 
 MAX_ROWS = 300
@@ -39,6 +42,24 @@ def field_rows(known: FieldTypes, messages: Sequence[Message], earlier: Payload)
                 types = row.types if row else field_types([{"": value}]).get("", ["object"])
                 rows[path] = FieldRow(path, types, True, value, received, device)
     return [rows[path] for path in sorted(rows, key=str.casefold)]
+
+
+def with_lateness(topic: str, messages: Sequence[Message]) -> list[tuple[Message, bool]]:
+    """Newest first. A late one came after a newer one of its device, and so replaced no last value."""
+    rows = LastValues.objects.filter(topic=topic, device__in=any_of({one.device or "" for one in messages}))
+    lasts = {device or None: rest for device, *rest in rows.values_list("device", "received", "time")}
+    newest: dict[str | None, int] = {}
+    marked = []
+    for one in reversed(messages):
+        time, before = min(one.time, one.received), newest.get(one.device, EARLIEST)
+        last_received, last_time = lasts.get(one.device, (NEVER, NEVER))
+        if one.received > last_received:
+            before = max(before, last_time)
+        elif time > last_time:  # the device's clock was set back since
+            time = before
+        newest[one.device] = max(before, time)
+        marked.append((one, time < before))
+    return marked[::-1]
 
 
 def worth_charting(rows: Sequence[FieldRow], keys: Sequence[str]) -> list[str]:

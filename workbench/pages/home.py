@@ -7,14 +7,16 @@ from cacher.models import Heartbeat
 from data_collection.models import Event, Trigger
 from infrastructure.times import MINUTE
 from telemetry.history.recent import STEP, STEPS
-from telemetry.models import LastValues, Topic
+from telemetry.models import Device, LastValues, Topic
+from telemetry.models.devices import filter_where
 from telemetry.topic_names import is_reserved
 from workbench.admin_pages import admin_page
 from workbench.health.checks import examine, parts_in_use
+from workbench.pages.fleet import device_names, where_in
 from workbench.pages.open_events import open_events
 from workbench.pages.parts import Context, render_parts
 from workbench.pages.period import period_of
-from workbench.pages.problems import problems_for
+from workbench.pages.problems import MORE, problems_for
 from workbench.pages.rates import rate_of
 from workbench.pages.timeline import latest_times, timeline_of
 
@@ -28,7 +30,9 @@ PERMISSIONS = ("access.read_data", "data_collection.view_event")
 def home(request: HttpRequest) -> HttpResponse:
     if not request.user.has_perms(PERMISSIONS):
         return admin.site.index(request)
-    return render_parts(request, "pages/home.html", "Home", {"overview": lambda: _overview(request)})
+    parts = {"overview": lambda: _overview(request)}
+    has_attributes = Device.objects.exclude(attributes={}).exists  # asked only by the whole page
+    return render_parts(request, "pages/home.html", "Home", parts, has_attributes=has_attributes)
 
 
 @admin_page("access.read_data")
@@ -38,16 +42,22 @@ def system_page(request: HttpRequest) -> HttpResponse:
 
 
 def _overview(request: HttpRequest) -> Context:
-    now, events = time.time_ns(), Event.objects.all()
+    where, mistake = where_in(request)
+    now, events = time.time_ns(), filter_where(Event.objects.all(), where)
     times = latest_times(events)
     context = open_events(events) | _traffic(now)
     period = period_of(request.GET, [now, *times] if context["open_count"] else times)
     timeline = timeline_of(events, period)
     chart, lanes_left_out = timeline.by_device()
-    devices = LastValues.objects.exclude(device="").values("device").distinct()
+    lately = filter_where(LastValues.objects.filter(received__gte=now - LATELY).exclude(device=""), where)
+    retired = filter_where(Device.objects.filter(retired=True), where, "name").count()
+    problems = problems_for(request.user)
     return context | {
-        "is_empty": not (context["topics"] or times),
-        "problems": problems_for(request.user),
+        "is_empty": not (context["topics"] or times or where),
+        "where": str(where),
+        "mistake": mistake,
+        "problems": problems,
+        "has_more_problems": any(problem.title == MORE for problem in problems),
         "lag": Heartbeat.lag(),
         "has_triggers": Trigger.objects.exists(),
         "latest_events": events.select_related("event_type")
@@ -57,8 +67,9 @@ def _overview(request: HttpRequest) -> Context:
         "timeline": timeline,
         "timeline_chart": chart,
         "lanes_left_out": lanes_left_out,
-        "device_count": devices.count(),
-        "devices_heard": devices.filter(received__gte=now - LATELY).count(),
+        "device_count": device_names(where).count() - retired,
+        "retired_count": retired,
+        "devices_heard": lately.values("device").distinct().count(),
     }
 
 

@@ -20,10 +20,11 @@ from infrastructure.admin.links import page_url, topic_url
 from infrastructure.errors import suggestion
 from infrastructure.outbox.models import Delivery, Lane
 from infrastructure.times import SECOND, format_duration
-from streams.models import Stream
+from streams.health import ailing_streams
 from telemetry.history.catalog import fields_seen
-from telemetry.history.field_types import MAX_FIELDS, FieldTypes
+from telemetry.history.field_types import has_field
 from telemetry.models import RejectedMessage, Topic
+from telemetry.models.topics import REJECTIONS_KEPT
 from telemetry.topic_names import is_reserved
 from workbench.backtest.text_table import counted
 from workbench.charts.chart import Tone
@@ -32,6 +33,7 @@ from workbench.health.reading import Doubt, doubts, impossible_triggers
 from workbench.pages.variables import variables_in_use
 
 MAX_OF_A_KIND = 5
+MORE = "There are more like that"
 NOTABLE_LAG = 30 * SECOND
 # A page that loads has a database, and trying a broker that is down takes long. The cacher reports that.
 _NOT_TRIED = ("database", "bus", "messages")
@@ -64,7 +66,7 @@ def problems_for(user: Any) -> list[Problem]:
         if user.has_perm(permission):
             some = list(islice(find(), MAX_OF_A_KIND + 1))
             if len(some) > MAX_OF_A_KIND:
-                some[-1] = Problem(some[-2].tone, "There are more like that", "", reverse(listing))
+                some[-1] = Problem(some[-2].tone, MORE, "", reverse(listing))
             found += some
     return sorted(found, key=lambda problem: problem.tone != "bad")
 
@@ -110,7 +112,7 @@ def _unseen_variables() -> Iterator[Problem]:
         topic = heard.get(source.topic_key)
         if topic is None:
             reason = f"No message has arrived on {source.topic}.{suggestion(source.topic, heard.values())}"
-        elif not _has(fields := fields_of(topic), source.field):
+        elif not has_field(fields := fields_of(topic), source.field):
             reason = f'No message on {topic} has "{source.field}".{suggestion(source.field, fields)}'
         else:
             continue
@@ -118,17 +120,13 @@ def _unseen_variables() -> Iterator[Problem]:
         yield Problem("warn", title, reason, _change_url("data_collection_trigger", pk))
 
 
-def _has(fields: FieldTypes, path: str) -> bool:
-    """History lists a list but not its items, and an object's members but not the object."""
-    if path in fields or path.partition("[")[0] in fields or not 0 < len(fields) < MAX_FIELDS:
-        return True
-    return any(known.startswith(f"{path}.") for known in fields)
-
-
 def _rejections() -> Iterator[Problem]:
     recent = RejectedMessage.objects.filter(received__gte=timezone.now() - timedelta(days=1))
     by_topic = recent.values_list("topic").annotate(Count("id"), newest=Max("id")).order_by("-newest")
+    is_cut_short = recent.count() >= REJECTIONS_KEPT
     for topic, count, newest in by_topic:
+        if is_cut_short:  # only the topic has counted them all
+            count = max([count, *Topic.objects.filter(name=topic).values_list("rejected", flat=True)])
         reason = recent.filter(id=newest).values_list("reason", flat=True).first() or ""
         url = page_url("admin:telemetry_rejectedmessage_changelist", topic=topic)
         yield Problem("bad", f"{counted(count, 'message')} rejected on {topic}", reason, url)
@@ -177,10 +175,10 @@ def _deliveries() -> Iterator[Problem]:
 
 
 def _streams() -> Iterator[Problem]:
-    for stream in Stream.objects.filter(~Q(last_error="") | Q(over_limit__gt=0), is_active=True):
-        detail = stream.last_error or f"A limit left out {counted(stream.over_limit, 'point')}."
+    for stream, health in ailing_streams():
         url = _change_url("streams_stream", stream.pk)
-        yield Problem("bad", f'Stream "{stream.name}" had errors', detail, url)
+        state = health.state if health.state == "had errors" else f"needs attention: {health.state}"
+        yield Problem("bad", f'Stream "{stream.name}" {state}', health.problem, url)
 
 
 def _generators() -> Iterator[Problem]:

@@ -62,10 +62,15 @@ def timeline_of(events: QuerySet[Event], period: Period) -> Timeline:
     events = events.select_related("event_type").only(*_COLUMNS)
     newest_first = events.order_by("-fired_datetime")
     during = list(newest_first.filter(fired_datetime__range=(start, end))[: MAX_EVENTS + 1])
-    # No index finds those that fired earlier and lasted into the period, so only the nearest are tried.
-    nearest = newest_first.filter(fired_datetime__lt=start).values_list("id", flat=True)[: 5 * MAX_EVENTS]
-    lasting = events.filter(id__in=nearest, end_datetime__gte=start)
-    found = [*during[:MAX_EVENTS], *lasting[:MAX_EVENTS], *still_open(events)[:MAX_EVENTS]]
+    found = during[:MAX_EVENTS]
+    # No index finds those that fired outside the period and reach into it, so only the nearest are tried.
+    for outside in (
+        newest_first.filter(fired_datetime__lt=start),
+        newest_first.reverse().filter(fired_datetime__gt=end),
+    ):
+        nearest = outside.values_list("id", flat=True)[: 5 * MAX_EVENTS]
+        found += events.filter(id__in=nearest, end_datetime__gte=start, start_datetime__lte=end)[:MAX_EVENTS]
+    found += still_open(events)[:MAX_EVENTS]
     distinct = {event.pk: event for event in found if event.start_datetime <= end}
     return Timeline(period, list(distinct.values()), len(during) > MAX_EVENTS)
 

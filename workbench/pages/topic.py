@@ -9,11 +9,13 @@ from django.views.decorators.http import require_POST
 from data_collection.models import Trigger
 from infrastructure.admin.links import topic_url
 from infrastructure.errors import InputError
+from infrastructure.search import name_meant
 from streams.models import Stream
-from telemetry.cache.latest import latest_of
+from telemetry.cache.latest import corrected, latest_of
 from telemetry.fields import FieldRef
 from telemetry.history.catalog import fields_seen
 from telemetry.history.recent import arrivals
+from telemetry.history.store import device_field_at
 from telemetry.models import LastValues, Topic
 from telemetry.topic_names import is_reserved, pulsar_name, topic_name
 from telemetry.topics import NO_FIELD, ODDITIES
@@ -22,7 +24,7 @@ from workbench.charts import Chart
 from workbench.health.reading import doubts_on
 from workbench.pages.chart_choice import ChartChoice
 from workbench.pages.field_chart import FieldCharts
-from workbench.pages.fields import MAX_ROWS, FieldRow, field_rows, worth_charting
+from workbench.pages.fields import MAX_ROWS, FieldRow, field_rows, with_lateness, worth_charting
 from workbench.pages.parts import Context, render_parts
 from workbench.pages.period import Period, period_of
 from workbench.pages.rates import rate_of
@@ -30,12 +32,13 @@ from workbench.pages.variables import variables_in_use
 
 TAIL = 25
 DEVICES_OFFERED = 200
-RULES_SHOWN = 10
 
 
 @admin_page("access.read_data", "telemetry.view_topic")
 def topic_page(request: HttpRequest) -> HttpResponse:
-    page = TopicView(request, _topic_named(request.GET.get("name", "")), request.GET.get("device") or None)
+    topic = topic_named(request.GET.get("name", ""))
+    heard = LastValues.objects.filter(topic=topic.name)
+    page = TopicView(request, topic, name_meant(request.GET.get("device", ""), heard, "device") or None)
     parts = {"topic_facts": page.facts, "field_chart": page.chart, "fields": page.fields, "tail": page.tail}
     shared = {"topic": page.topic, "device": page.device, "may_be_sent_to": not is_reserved(page.topic.name)}
     return render_parts(request, "pages/topic.html", page.topic.name, parts, view=page, **shared)
@@ -55,29 +58,40 @@ def settle_doubt(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect(topic_url(topic.name))
 
 
-def _topic_named(text: str) -> Topic:
-    """A topic that only a rule names has no row yet."""
+def topic_named(text: str) -> Topic:
+    """A topic that only a rule names has no row yet, and one that was renamed or deleted has none any more."""
     try:
         name = topic_name(text)
     except InputError:
         raise Http404 from None
-    return Topic.objects.filter(pulsar_name=pulsar_name(name)).first() or Topic(name=name)
+    key = pulsar_name(name)
+    return Topic.objects.filter(pulsar_name=key).first() or Topic(
+        name=name, device_field=device_field_at(key)
+    )
 
 
 class TopicView:
     """A topic's traffic, or one device's share of it. Each thing is read once, if a part asks for it."""
 
-    def __init__(self, request: HttpRequest, topic: Topic, device: str | None) -> None:
+    def __init__(
+        self, request: HttpRequest, topic: Topic, device: str | None, received_by: int | None = None
+    ) -> None:
         self.topic, self.device, self._query = topic, device, request.GET
         self._sees_events = request.user.has_perm("data_collection.view_event")
-        self._last = next(iter(latest_of(topic.name, [device])), None)
-        self._received_by = self._last.received if self._last and device else None
+        self._received_by = received_by
+        if device and (last := next(iter(latest_of(topic.name, [device])), None)):
+            self._received_by = last.received
         self.messages = cache(lambda: arrivals(topic.name, device, self._received_by))
         self.rows = cache(self._rows)
 
     def _rows(self) -> list[FieldRow]:
-        known = {} if self.device else fields_seen(self.topic.name)
-        return field_rows(known, self.messages(), self._last.values if self._last else {})
+        name, messages = self.topic.name, self.messages()
+        known = {} if self.device else fields_seen(name)
+        sender = self.device or (messages[0].device if messages else None)
+        earlier = next((last.values for last in corrected(name, latest_of(name, [sender]))), {})
+        return field_rows(
+            known, [one for one, is_late in with_lateness(name, messages) if not is_late], earlier
+        )
 
     def chartable(self) -> list[str]:
         return worth_charting(self.rows(), [self.topic.device_field, self.topic.time_field])
@@ -108,10 +122,9 @@ class TopicView:
             "doubts": doubts_on(self.topic),
             "rate": rate_of(name, time.time_ns()),
             "device_count": LastValues.objects.filter(topic=name).exclude(device="").count(),
-            "triggers": list(dict.fromkeys(readers))[:RULES_SHOWN],
-            "streams": list(
-                (Stream.objects.filter(source=name) | Stream.objects.filter(target=name))[:RULES_SHOWN]
-            ),
+            "triggers": list(dict.fromkeys(readers)),
+            "streams": list(Stream.objects.filter(source=name) | Stream.objects.filter(target=name)),
+            "is_former": not self.topic.pk and bool(self.messages()),
         }
 
     def chart(self) -> Context:
@@ -126,4 +139,5 @@ class TopicView:
         return {"rows": self.rows()[:MAX_ROWS], "rows_left_out": len(self.rows()[MAX_ROWS:])}
 
     def tail(self) -> Context:
-        return {"tail": arrivals(self.topic.name, self.device, self._received_by, TAIL)}
+        messages = arrivals(self.topic.name, self.device, self._received_by, TAIL)
+        return {"tail": with_lateness(self.topic.name, messages)}

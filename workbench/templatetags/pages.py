@@ -2,9 +2,12 @@
 
 import re
 import shlex
+import sysconfig
 import time
+from collections.abc import Sized
 from datetime import datetime
 from itertools import islice
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -16,7 +19,7 @@ from django.utils.safestring import mark_safe
 from django.utils.text import Truncator
 
 from infrastructure.admin import links
-from infrastructure.home import demo_home
+from infrastructure.home import usual_home
 from infrastructure.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, from_datetime, to_iso
 from infrastructure.user_zone import as_typed, local_time
 from infrastructure.value_text import pairs_text, value_text
@@ -83,11 +86,20 @@ def pairs(values: dict[str, Any]) -> str:
 
 
 @register.filter
+def more_than(items: Sized, shown: int) -> str:
+    return f", and {len(items) - shown:,} more" if len(items) > shown else ""
+
+
+@register.filter
 def curl_line(topic: str) -> str:
     url = shlex.quote(f"{settings.TIDEGATE_URL}/api/publish{quote(topic)}")
-    home = f"TIDEGATE_HOME={shlex.quote(str(demo_home()))} " * (demo_home() == settings.TIDEGATE_HOME)
+    is_usual = usual_home() == settings.TIDEGATE_HOME
+    home = "" if is_usual else f"TIDEGATE_HOME={shlex.quote(str(settings.TIDEGATE_HOME))} "
+    # The user's terminal need not have this virtualenv on its path.
+    installed = Path(sysconfig.get_path("scripts"), "tidegate")
+    program = shlex.quote(str(installed)) if installed.exists() else "tidegate"
     return (
-        f"TIDEGATE_TOKEN=${{TIDEGATE_TOKEN:-$({home}tidegate token --scope publish)}}\n"
+        f"TIDEGATE_TOKEN=${{TIDEGATE_TOKEN:-$({home}{program} token --scope publish)}}\n"
         f"curl {url} \\\n"
         '  -H "Authorization: Token $TIDEGATE_TOKEN" \\\n'
         """  -H 'Content-Type: application/json' -d '{"robot": "r1", "volts": 12.4}'"""

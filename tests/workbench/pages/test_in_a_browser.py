@@ -20,7 +20,7 @@ def test_from_an_empty_system_to_an_acknowledged_event(page, system):
     page.fill("#id_username", "admin")
     page.fill("#id_password", PASSWORD)
     page.keyboard.press("Enter")
-    command = page.inner_text(".tg-copy pre").replace("$(tidegate token --scope publish)", system.token)
+    command = f"TIDEGATE_TOKEN={system.token}\n" + page.inner_text(".tg-copy pre")
     subprocess.run(
         command.replace("curl", "curl --fail --noproxy '*'"), shell=True, check=True, capture_output=True
     )

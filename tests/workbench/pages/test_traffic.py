@@ -93,7 +93,7 @@ def test_a_device_that_fell_silent_on_a_busy_topic_still_shows_its_last_messages
     send("/m", {"device": "quiet", "t": 1})
     for number in range(5):
         send("/m", {"device": "busy", "t": number})
-    (message,) = admin_client.get("/admin/device/?name=quiet").context["tail"]
+    ((message, _),) = admin_client.get("/admin/device/?name=quiet").context["tail"]
     assert message.payload == {"device": "quiet", "t": 1}
 
 
@@ -133,8 +133,9 @@ def test_a_devices_map_has_its_poses_its_reported_track_and_the_zones(admin_clie
 def test_an_event_lies_where_it_happened_however_thin_the_track(
     admin_client, send, monkeypatch, rows_in_a_frame
 ):
-    def in_slices(*asked, scan=columns.scan):
-        return (part for frame in scan(*asked) for part in frame.sort("time").iter_slices(rows_in_a_frame))
+    def in_slices(*asked, scan=columns.scan, **more):
+        frames = scan(*asked, **more)
+        return (part for frame in frames for part in frame.sort("time").iter_slices(rows_in_a_frame))
 
     monkeypatch.setattr(columns, "scan", in_slices)
     monkeypatch.setattr(tracks, "MAX_PLACES", 10)

@@ -1,4 +1,5 @@
 // Keeps each [data-every] element fresh, by asking for its data-part of this page or for its data-source.
+// One with data-fresh asks for the whole page instead, and takes from it the elements which that selector names.
 const REST_FACTOR = 5; // it rests at least this many times as long as the server took
 const PATIENCE = 30000;
 const READING_TIME = 10000; // a pointer that has lain still for longer was only left there
@@ -39,6 +40,19 @@ function replace(part, html) {
   if (part.dataset.reloadOn && part.querySelector(part.dataset.reloadOn)) location.reload();
 }
 
+function takeFresh(part, html) {
+  const byPlace = (page) => new Map([...page.querySelectorAll(part.dataset.fresh)].map((one, index) => [placeOf(one, index), one]));
+  const [shown, fresh] = [document, new DOMParser().parseFromString(html, "text/html")].map(byPlace);
+  if (shown.has(0) && shown.size !== fresh.size) return; // another form, so their places do not match
+  for (const [place, element] of shown) {
+    const markup = fresh.get(place)?.innerHTML ?? element.innerHTML;
+    if (markup !== element.innerHTML && !isInUse(element)) element.innerHTML = markup;
+  }
+}
+
+// A list's rows may have moved, so a cell goes by its row's first link.
+const placeOf = (element, index) => element.id || (element.matches("td") ? `${element.parentElement.querySelector("a")?.getAttribute("href")} ${element.cellIndex}` : index);
+
 function report(part, reason) {
   failing[reason ? "add" : "delete"](part);
   if (!failing.size) return banner.remove();
@@ -51,10 +65,13 @@ async function load(part, evenIfInUse) {
   turns.set(part, turn);
   try {
     const answer = await fetch(addressOf(part), { redirect: "manual", signal: AbortSignal.timeout(PATIENCE) });
-    if (answer.type === "opaqueredirect") return report(part, "you were logged out. Load it again.");
+    if (answer.type === "opaqueredirect") {
+      if (part.dataset.fresh) part.dataset.paused = true; // each try would leave a warning for the next page
+      return report(part, `${part.dataset.fresh ? "it was deleted, or " : ""}you were logged out. Load it again.`);
+    }
     if (!answer.ok) return report(part, `Tidegate answered ${answer.status}. Trying again…`);
     const html = await answer.text();
-    if (turns.get(part) === turn && (evenIfInUse || !isInUse(part))) replace(part, html);
+    if (turns.get(part) === turn && (evenIfInUse || !isInUse(part))) (part.dataset.fresh ? takeFresh : replace)(part, html);
     report(part, "");
   } catch {
     report(part, "Tidegate does not answer. Trying again…");
