@@ -15,6 +15,9 @@ def choose_demo_home(arguments: list[str]) -> None:
     parser.add_argument("--demo", action="store_true")
     command = arguments[:1]
     is_demo = command == ["demo"] or (command == ["up"] and parser.parse_known_args(arguments)[0].demo)
+    if is_demo:  # its notifications go to itself, and must not go round by a proxy
+        direct = [os.getenv("no_proxy") or os.getenv("NO_PROXY"), "localhost", "127.0.0.1", "::1"]
+        os.environ["no_proxy"] = "*" if direct[0] == "*" else ",".join(filter(None, direct))
     if is_demo and not (os.getenv("TIDEGATE_HOME") or os.getenv("DATABASE_URL")):
         os.environ["TIDEGATE_HOME"] = str(demo_home())
 
@@ -24,6 +27,7 @@ def refuse_own_data() -> None:
     from django.conf import settings
 
     from data_collection.models import Trigger
+    from data_collection.notifications.models import Notification
     from generators.models import Generator, GeneratorVersion
     from streams.models import Stream
     from telemetry.models import Topic
@@ -31,7 +35,8 @@ def refuse_own_data() -> None:
     if demo_home() == settings.TIDEGATE_HOME or GeneratorVersion.objects.filter(key=GENERATOR).exists():
         return
     topics = Topic.objects.exclude(name__startswith="/tidegate/")
-    if any(rows.exists() for rows in (Trigger.objects, Stream.objects, Generator.objects, topics)):
+    own = Trigger.objects, Stream.objects, Generator.objects, Notification.objects, topics
+    if any(rows.exists() for rows in own):
         raise InputError(
             "This database has rules or messages of your own, and the demo would mix with them. "
             f"Unset TIDEGATE_HOME and DATABASE_URL, and the demo keeps its data in {demo_home()}."

@@ -5,6 +5,7 @@ from typing import Any
 STATUS = "/demo/robot/status"
 MOTORS = "/demo/robot/motor_10s"
 ROBOTS = tuple(f"demo-r{number}" for number in range(1, 6))
+SITES = dict(zip(ROBOTS, ("north", "north", "north", "south", "south"), strict=True))
 YARD_LAT, YARD_LON, YARD_RADIUS = 59.91, 10.75, 0.001
 CYCLE = "3m"
 

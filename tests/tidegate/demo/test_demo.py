@@ -1,11 +1,14 @@
+import pytest
 from django.core.management import call_command
 
 from cacher.engine import Engine
 from cacher.live.storage import load_rules
 from data_collection.models import Trigger
+from data_collection.notifications.models import Notification
 from generators.fault_report import FaultReport
 from generators.models import Run
 from generators.simulation import START, Simulation
+from infrastructure.access.models import Token
 from infrastructure.times import MINUTE, SECOND
 from tests.support.services import wait_until
 from tidegate.demo.fleet import robot_fleet
@@ -52,3 +55,31 @@ def test_up_with_the_demo_makes_simulated_events_and_poses(system):
     )
     assert (first["trigger_key"], first["simulated"]) == ("demo_emergency_stop", True)
     assert len(system.http.get("/api/poses/?simulated=true").json()["results"]) >= 5
+
+
+def test_its_notifications_follow_the_port_unless_a_user_has_changed_them(db, settings):
+    call_command("demo")
+    Notification.objects.filter(name="Demo: crew").update(service_url="json://own.invalid/")
+    settings.LISTEN_PORT = 8123
+    call_command("demo")
+    crew, manager = Notification.objects.values_list("service_url", flat=True)
+    assert crew == "json://own.invalid/" and manager.startswith("json://127.0.0.1:8123/")
+    assert sorted(Token.objects.values_list("topic", flat=True)) == [
+        "/demo/inbox/crew",
+        "/demo/inbox/manager",
+    ]
+
+
+@pytest.mark.long
+def test_it_tells_each_site_and_escalates_without_leaving_the_machine(system, receiver):
+    system.environment |= {"http_proxy": receiver.url, "no_proxy": "", "NO_PROXY": ""}
+    system.up("--demo")
+
+    def titles(whom):
+        answer = system.http.get("/query", params={"q": f'SELECT title FROM "/demo/inbox/{whom}"'}).json()
+        return [title for series in answer["results"][0].get("series", ()) for _, title in series["values"]]
+
+    [first, *_] = wait_until(lambda: titles("manager"), "the escalation", timeout=90)
+    assert first == "Nobody has answered: Demo: emergency stop on demo-r4 (simulated)"
+    wait_until(lambda: {title.split(":")[0] for title in titles("crew")} == {"north", "south"}, "both sites")
+    assert receiver.posts == []

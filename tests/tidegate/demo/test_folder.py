@@ -3,7 +3,7 @@
 import pytest
 from django.core.management import call_command
 
-from data_collection.factories.factories import TopicFactory, TriggerFactory
+from data_collection.factories.factories import NotificationFactory, TopicFactory, TriggerFactory
 from generators.models import Generator
 from infrastructure.errors import InputError
 from tests.support.services import wait_until
@@ -18,7 +18,7 @@ def test_by_default_the_demo_has_a_folder_of_its_own(system, tmp_path):
     assert f"TIDEGATE_HOME={data / 'tidegate-demo'}" in system.output
 
 
-@pytest.mark.parametrize("own", [TriggerFactory, TopicFactory])
+@pytest.mark.parametrize("own", [TriggerFactory, TopicFactory, NotificationFactory])
 def test_it_is_not_added_to_a_database_that_is_in_use(db, own):
     own()
     with pytest.raises(InputError, match="of your own"):
