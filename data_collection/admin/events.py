@@ -1,13 +1,13 @@
+from datetime import datetime
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.contrib.admin.options import IncorrectLookupParameters
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.http import HttpRequest, HttpResponseBase
 from django.template.loader import render_to_string
 from django.urls import path, re_path, reverse
 from django.utils.html import format_html
-from unfold.contrib.filters.admin import TextFilter
 from unfold.decorators import action, display
 
 from data_collection.admin.event_deletions import delete_matching
@@ -20,10 +20,14 @@ from data_collection.models import Event
 from data_collection.models.event_types import Level
 from infrastructure.admin.display import NOTHING, brief, link, moment, moment_of
 from infrastructure.admin.links import device_url
-from infrastructure.admin.validated import LongListAdmin, ValidatedAdmin, ValidatedForm, exact_filter
+from infrastructure.admin.lists import LongListAdmin, TypedFilter, exact_filter
+from infrastructure.admin.validated import ValidatedAdmin, ValidatedForm
 from infrastructure.errors import InputError
+from infrastructure.storable import storable_text
 from infrastructure.times import SECOND, format_duration, parse_time, to_datetime
-from infrastructure.user_zone import TYPED, as_typed
+from infrastructure.user_zone import TYPED, as_typed, local_time, parse_moment
+from telemetry.models.devices import filter_where
+from telemetry.where import Where
 
 # Two people may have one event's page open. Neither's note is lost when the other saves.
 
@@ -71,7 +75,42 @@ class AcknowledgedFilter(admin.SimpleListFilter):
         return events.filter(acknowledged_at__isnull=self.value() == "false") if self.value() else events
 
 
-class SinceFilter(TextFilter):
+class TriggerFilter(TypedFilter):
+    title = "trigger key"
+    parameter_name = "trigger_key"
+
+    def choose(self, events: Any, text: str) -> Any:
+        return events.of_trigger(storable_text(text.strip()))
+
+
+class WhereFilter(TypedFilter):
+    title = "where (as site:north)"
+    parameter_name = "where"
+
+    def choose(self, events: Any, text: str) -> Any:
+        return filter_where(events, Where.parse(text))
+
+
+class DuringFilter(admin.SimpleListFilter):
+    """Set by the link under a timeline, to its start and end."""
+
+    title = "time: going on"
+    parameter_name = "during"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        return [(self.value(), " to ".join(map(local_time, self._ends())))] if self.value() else []
+
+    def queryset(self, request: HttpRequest, events: Any) -> Any:
+        return events.during(*self._ends())
+
+    def _ends(self) -> list[datetime]:
+        try:
+            return [to_datetime(parse_time(text)) for text in (self.value() or "").partition("/")[::2]]
+        except InputError:
+            raise IncorrectLookupParameters from None
+
+
+class SinceFilter(TypedFilter):
     title = "time: from (as 2026-01-05 10:00)"
     parameter_name = "since"
     method = "fired_since"
@@ -80,13 +119,8 @@ class SinceFilter(TextFilter):
         name = TYPED + self.parameter_name
         yield {"form": self.form_class(name, f"By {self.title}", data={name: as_typed(self.value() or "")})}
 
-    def queryset(self, request: HttpRequest, events: Any) -> Any:
-        try:
-            text = self.value()
-            return getattr(events, self.method)(to_datetime(parse_time(text))) if text else events
-        except InputError as mistake:
-            messages.error(request, mistake.message)
-            return events.none()
+    def choose(self, events: Any, text: str) -> Any:
+        return getattr(events, self.method)(to_datetime(parse_moment(text)))
 
 
 class UntilFilter(SinceFilter):
@@ -123,8 +157,10 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
     list_display = [_fired, "what", "level", "its_device", "state", "some_values", "remarks"]
     list_display_links = None
     list_filter = [
-        exact_filter("trigger_key", "trigger key"),
+        TriggerFilter,
         exact_filter("device", "device"),
+        WhereFilter,
+        DuringFilter,
         SinceFilter,
         UntilFilter,
         trial_filter("fired_datetime"),
@@ -137,7 +173,7 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
     ]
     list_select_related = ["event_type"]
     list_before_template = "data_collection/event_list_tools.html"
-    search_fields = ["device"]  # any field, to have the box: see get_search_results
+    search_fields = ["device"]  # any field, to have the box: see `search`
     search_help_text = "Device, trigger, type, note, value or #id"
     autocomplete_fields = ["event_type"]
     actions = ["acknowledge"]
@@ -167,12 +203,8 @@ class EventAdmin(LongListAdmin, ValidatedAdmin):
         except IncorrectLookupParameters:
             raise BadRequest("The list of events has no such filter.") from None
 
-    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> tuple[Any, bool]:
-        try:
-            return search(queryset, search_term), False
-        except InputError as mistake:
-            messages.error(request, mistake.message)
-            return queryset.none(), False
+    def search(self, rows: Any, text: str) -> Any:
+        return search(rows, text)
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         return [
