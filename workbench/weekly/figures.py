@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 from django.db.models import FloatField, Func, Min, Q, QuerySet
+from django.db.models.functions import Coalesce
 
 from data_collection.effects import EndReason
 from data_collection.loading import load_triggers
@@ -113,9 +114,8 @@ def _read(stored: QuerySet[Event]) -> pl.DataFrame:
     if stored[MAX_EVENTS:].exists():
         raise InputError(f"That is over {MAX_EVENTS:,} events. Choose a shorter period, or fewer devices.")
     times = map(_Seconds, ("fired_datetime", "end_datetime", "received_datetime", "acknowledged_at"))
-    rows = stored.values_list("id", "trigger_key", "device", "is_open", "end_reason", *times).iterator(
-        _AT_ONCE
-    )
+    key = Coalesce("trigger__key", "trigger_key")  # as it is named now
+    rows = stored.values_list("id", key, "device", "is_open", "end_reason", *times).iterator(_AT_ONCE)
     frames = [pl.DataFrame(schema=_COLUMNS)]
     while some := list(islice(rows, _AT_ONCE)):
         frames.append(pl.DataFrame(dict(zip(_COLUMNS, zip(*some, strict=True), strict=True)), _COLUMNS))
@@ -185,8 +185,8 @@ def _availability(
     silent = {device: length for device, _, length in sums.rows()}
     since = {device: began for device, began, _ in sums.rows()}
 
-    versions = TriggerVersion.objects.filter(trigger_key__in=list(before)).order_by()
-    made = dict(versions.values_list("trigger_key").annotate(first=Min(_Seconds("changed_at"))))
+    versions = TriggerVersion.objects.filter(trigger__key__in=list(before)).order_by()
+    made = dict(versions.values_list("trigger__key").annotate(first=Min(_Seconds("changed_at"))))
     watched: dict[str, float] = {}  # by topic: since when
     for rule in rules:
         for key in rule.topic_keys:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import groupby, islice
+from typing import NamedTuple
 
 import polars as pl
 
@@ -15,7 +16,7 @@ from infrastructure.errors import InputError
 from infrastructure.times import HOUR, MINUTE, SECOND, format_duration, parse_duration
 from telemetry.expressions import Kind
 from telemetry.history.reading import read_records
-from telemetry.messages import Batch
+from telemetry.messages import Batch, Payload, Series
 from telemetry.models import Device
 from workbench.backtest.inputs import input_topics
 from workbench.explain.nearby import Senders, last_words
@@ -66,6 +67,15 @@ class Advice:
     start: int = 0
     end: int = 0
     events: int = 0
+
+
+class _Stored(NamedTuple):
+    received: int
+    sequence: int
+    topic: str
+    payload: Payload
+    time: int
+    series: Series | None
 
 
 def _with_repeats(events: pl.DataFrame) -> pl.DataFrame:
@@ -119,7 +129,7 @@ def advise(flapping: Flapping, end: int, budget: Budget) -> Advice:
 
 def _backtest(rule: TriggerRule, flapping: Flapping, end: int, budget: Budget) -> Advice:
     around = rules_around([rule], rule.key, Device.objects.all(), with_streams=False)
-    devices, batches = _sample(with_triggers(around, rule), rule, flapping, end, budget)
+    devices, span, batches = _sample(with_triggers(around, rule), rule, flapping, end, budget)
     if not batches:
         return Advice("History no longer has its messages.")
 
@@ -140,7 +150,7 @@ def _backtest(rule: TriggerRule, flapping: Flapping, end: int, budget: Budget) -
         )
 
     as_it_is = fired("", 0)
-    advice = Advice("", [], devices, batches[0].received_at(0), batches[-1].received_at(-1), len(as_it_is))
+    advice = Advice("", [], devices, *span, len(as_it_is))
     if (repeats := as_it_is["is_repeat"].sum()) < MIN_REPEATS:
         return replace(advice, note="As it is set now, it does not flap.")
 
@@ -158,7 +168,7 @@ def _backtest(rule: TriggerRule, flapping: Flapping, end: int, budget: Budget) -
 
 def _sample(
     rules: Rules, rule: TriggerRule, flapping: Flapping, end: int, budget: Budget
-) -> tuple[list[str], list[Batch]]:
+) -> tuple[list[str], tuple[int, int], list[Batch]]:
     """The worst devices for the whole time, if their messages are few; else one, from its worst hour."""
     lead = memory_of(rule) + rule.hold + rule.within + MINUTE
     tries = [(MAX_DEVICES, flapping.first), (1, flapping.first), (1, flapping.worst)]
@@ -169,31 +179,32 @@ def _sample(
         messages, is_whole = _messages(rules, senders, start, end, budget)
         if is_whole:
             break
-    batches = last_words(rules, senders, messages[0][0], start, budget) if messages else []
-    for (topic, has_series), some in groupby(messages, lambda one: (one[2], one[5] is not None)):
+    batches = last_words(rules, senders, messages[0].received, start, budget) if messages else []
+    for (topic, has_series), some in groupby(messages, lambda one: (one.topic, one.series is not None)):
         received, _, _, payloads, times, series = map(list, zip(*some, strict=True))
         batches.append(Batch(topic, payloads, received, *((times, series) if has_series else (None, None))))
-    return devices, batches
+    read = [one.time for one in messages] or [start]
+    return devices, (min(read), max(read)), batches
 
 
 def _messages(
     rules: Rules, senders: Senders, start: int, end: int, budget: Budget
-) -> tuple[list[tuple], bool]:
+) -> tuple[list[_Stored], bool]:
     """In order of arrival, and whether that is all of them. If not, every topic is cut off at the same time."""
     devices = None if senders.names is None else {*senders.names, None}
 
-    def read(topic: str) -> Iterator[tuple]:
+    def read(topic: str) -> Iterator[_Stored]:
         for records in read_records(topic, start, end, devices=devices):
             _check(budget)
             for time, sequence, received, payload, series, _ in records:
-                yield received, sequence, topic, payload, time, series
+                yield _Stored(received, sequence, topic, payload, time, series)
 
     topics = input_topics(rules).values()
     most = MAX_MESSAGES // max(1, len(topics))
     found = [list(islice(read(topic), most)) for topic in topics]
-    cut = min((one[-1][4] for one in found if len(one) == most), default=end)
+    cut = min((one[-1].time for one in found if len(one) == most), default=end)
     return sorted(
-        (one for some in found for one in some if one[4] <= cut), key=lambda one: one[:2]
+        (one for some in found for one in some if one.time <= cut), key=lambda one: one[:2]
     ), cut == end
 
 
