@@ -9,4 +9,5 @@ urlpatterns = [
     path("", include("workbench.editor.urls")),
     path("", include("workbench.explain.urls")),
     path("", include("workbench.pages.urls")),
+    path("", include("workbench.weekly.urls")),
 ]

@@ -37,6 +37,7 @@ GROUPS = {
         Item("Topics", "rss_feed", "telemetry.topic", ("topic/",)),
         Item("Charts", "show_chart", Page("charts-page", _READ)),
         Item("Boards", "dashboard", "boards.board", ("board/",)),
+        Item("Weekly look", "date_range", Page("weekly-page", _READ)),
         Item("Why didn't it fire?", "troubleshoot", Page("explain", _READ)),
     ],
     "Field tests": [
