@@ -85,7 +85,7 @@ class Log:
         if target and (target.fields or not self.wanted.all_topics):
             is_whole = self.wanted.all_topics or target.settings.each
             self.topics[topic] = ALL_FIELDS if is_whole else target.fields
-        elif self.wanted.all_topics and type_name.replace(".", "/").split("/")[-1] in _IMAGES_AND_CLOUDS:
+        elif self.wanted.all_topics and is_image_or_cloud(type_name):
             self.note(f"Left out {topic}, since no rule reads its {type_name}.")
         elif self.wanted.all_topics:
             self.topics[topic] = ALL_FIELDS
@@ -119,6 +119,10 @@ class Log:
             raise
         except Exception as fault:  # on damaged bytes, a library may raise anything
             self.note(f"This log is damaged ({cause_of(fault)}). It gives what comes before that.")
+
+
+def is_image_or_cloud(type_name: str) -> bool:
+    return type_name.replace(".", "/").split("/")[-1] in _IMAGES_AND_CLOUDS
 
 
 def cause_of(fault: Exception) -> str:

@@ -70,10 +70,8 @@ class McapFile(Bag):
         if channel.id not in self.known:
             self.known.add(channel.id)
             schema = self.schemas.get(channel.schema_id)
-            name = schema.name if schema else channel.message_encoding
-            if channel.message_encoding == "ros1":
-                name = name.replace("/", "/msg/") if name.count("/") == 1 else name
-            self.add_channel(channel.id, channel.topic, name, partial(_decoder, channel, schema, name))
+            decoder_for = partial(channel_decoder, encoding := channel.message_encoding, schema)
+            self.add_channel(channel.id, channel.topic, channel_type(encoding, schema), decoder_for)
 
     def records(self) -> Iterator[Record]:
         with self.file.path.open("rb") as content:
@@ -139,13 +137,18 @@ def _stream(record: bytes) -> ReadDataStream:
     return ReadDataStream(io.BytesIO(record))
 
 
-def _decoder(channel: Channel, schema: Schema | None, name: str, fields: frozenset[str]) -> Decoder | None:
-    encoding = channel.message_encoding
+def channel_type(encoding: str, schema: Schema | None) -> str:
+    name = schema.name if schema else encoding
+    return name.replace("/", "/msg/") if encoding == "ros1" and name.count("/") == 1 else name
+
+
+def channel_decoder(encoding: str, schema: Schema | None, fields: frozenset[str]) -> Decoder | None:
+    """None for a type with no definition. Foxglove's WebSocket protocol has the same channels."""
     if encoding == "json":
         return _json_payload
     if encoding in ("ros1", "cdr"):
         definition, language = (schema.data.decode(), schema.encoding) if schema else ("", "")
-        return ros2_decoder(name, definition, language, fields)
+        return ros2_decoder(channel_type(encoding, schema), definition, language, fields)
     if encoding != "protobuf":
         raise ValueError(f"Tidegate reads ROS, Protobuf and JSON, and this is {encoding}")
     from mcap_protobuf.decoder import DecoderFactory
