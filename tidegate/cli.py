@@ -14,7 +14,7 @@ from infrastructure.gc_tuning import expect_batches, loading
 from tidegate.demo.folder import choose_demo_home
 
 # These need no database, so they run without Django's apps, which take longer to load than a small backtest.
-STANDALONE = ("backtest", "generate", "inspect", "test", "tune", "verify")
+STANDALONE = ("backtest", "bridge", "generate", "inspect", "test", "tune", "verify")
 # Django's own commands that are useful on a new data folder.
 MIGRATE_FIRST = ("changepassword", "createsuperuser", "dumpdata", "loaddata", "shell")
 LISTED_FIRST = (

@@ -29,6 +29,10 @@ from telemetry.line_protocol.writing import to_line
 from telemetry.messages import Batch
 from telemetry.payloads import parse_json
 from telemetry.zones import ZoneShape
+from workbench.bridge.notices import Notices
+from workbench.bridge.protocol import read_parts
+from workbench.bridge.selection import Selection
+from workbench.bridge.source import parse_source
 
 SQUARE = {
     "type": "Polygon",
@@ -139,6 +143,31 @@ def create_table(text):
         orjson.dumps(batch.payloads)
 
 
+def bridge_source(text):
+    source = parse_source(text)
+    if source.kind in ("udp", "tcp"):
+        source.place.encode("idna")  # as the socket will
+
+
+def bridge_parts(text):
+    for _, rows in read_parts(text.encode()):
+        orjson.dumps(rows)
+        to_iso(rows[0][0])
+
+
+def foxglove_frame(text):
+    from workbench.bridge.foxglove import Session
+
+    session = Session(Selection(["/"]), Notices())
+    try:
+        session.take(text)
+    except ConnectionError as failure:
+        raise InputError(str(failure)) from None
+    for request in session.requests():
+        for asked in json.loads(request)["subscriptions"]:
+            session.take(bytes([1, asked["id"] % 256, *bytes(11)]) + b"\0\1\0\0" + bytes(40))
+
+
 def _table(columns, plan):
     connectors = json.dumps([{"transport": {"name": "datagen", "config": {"plan": [{"limit": 3} | plan]}}}])
     return f"CREATE TABLE t ({columns}) WITH ('connectors' = '{connectors}');"
@@ -218,6 +247,24 @@ TARGETS = {
         [
             '$EVENT$ {"a": "/m.a", "fixed": "[text]", "at": "$TIME$", "more": [1, null, {"b": "_m.b[0]"}]}',
             'https://example.org:8443/a?b=c {"event": "$EVENT$", "who": "$DEVICE$", "site": "$DEVICE$.site"}',
+        ],
+    ),
+    "bridge_source": Target(
+        bridge_source, ["udp:0.0.0.0:14550", "tcp://[::1]:5760", "/dev/ttyS0,57600", "wss://a.b:8765/c"]
+    ),
+    "bridge_parts": Target(
+        bridge_parts,
+        ['{"key": "k", "device": "d", "topic": "/m", "if_read": false}\n[[1, {"a": [1.5]}], [2, {}]]\n'],
+    ),
+    "foxglove_frame": Target(
+        foxglove_frame,
+        [
+            '{"op": "advertise", "channels": [{"id": 1, "topic": "/m", "encoding": "cdr", "schemaName": "a/msg/B", '
+            '"schema": "int8[] a\\nstring b", "schemaEncoding": "ros2msg"}]}',
+            '{"op": "advertise", "channels": [{"id": 1, "topic": "m", "encoding": "protobuf", "schemaName": "a.B", '
+            '"schema": "CgA="}]}',
+            '{"op": "unadvertise", "channelIds": [1]}',
+            '{"op": "status", "level": 1, "message": "slow"}',
         ],
     ),
     "create_table": Target(

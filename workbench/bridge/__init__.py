@@ -1,0 +1,1 @@
+"""`tidegate bridge`, which runs beside a robot, and the endpoint that it sends to."""

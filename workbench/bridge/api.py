@@ -1,0 +1,159 @@
+"""/api/bridge/: GET says what the rules read, and POST takes the messages of many topics in their order.
+
+The device and the time are put in here, and not on the robot, so that they follow the topic's settings as they are
+when the messages arrive.
+"""
+
+import hashlib
+import time
+from collections import Counter
+from functools import lru_cache
+from typing import Any
+
+import orjson
+from django.db import DatabaseError, InterfaceError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_http_methods
+
+from cacher.engine import Rules
+from cacher.live.storage import load_rules
+from gateways.binding import ForbiddenError, check_messages, check_topic, own_key
+from gateways.limits import clashes, is_crowded, list_refusals, read_body, turned_away
+from infrastructure.access.roles import Scope
+from infrastructure.access.tokens import Binding, binding_of, refusal
+from infrastructure.errors import InputError
+from infrastructure.models import counters
+from infrastructure.models.validated import changing_rules
+from infrastructure.times import YEAR_2000
+from telemetry.bus.contract import BusUnavailableError, Entry
+from telemetry.bus.intake import checked_entry, publish_entries
+from telemetry.devices import MAX_DEVICE_LENGTH, device_name
+from telemetry.files.logs.stamping import stamp_fields, stamper
+from telemetry.messages import Batch
+from telemetry.models import Topic
+from telemetry.storing import record_topics
+from telemetry.topic_names import is_reserved, pulsar_name, topic_name
+from telemetry.topics import TopicSettings
+from workbench.backtest.inputs import topics_read, uses
+from workbench.bridge.protocol import UNREADABLE, Heading, Plan, read_parts
+
+
+@csrf_exempt
+@require_http_methods(["GET", "POST"])
+def bridge(request: HttpRequest) -> HttpResponse:
+    if refused := refusal(request, Scope.PUBLISH):
+        return refused
+    binding = binding_of(request)
+    try:
+        plan = plan_at(counters.Counter.read(counters.RULES_REVISION), binding.topic if binding else "")
+        if request.method == "POST":
+            return JsonResponse({"refused": _Intake(plan, binding).publish(read_body(request))}, status=202)
+        _device(binding, request.GET.get("device", ""))
+    except ForbiddenError as failure:
+        return JsonResponse({"detail": str(failure)}, status=403)
+    except InputError as mistake:
+        return JsonResponse({"detail": mistake.message}, status=UNREADABLE)
+    except (BusUnavailableError, DatabaseError, InterfaceError) as failure:
+        reason = (
+            str(failure) if isinstance(failure, BusUnavailableError) else "The database is not available."
+        )
+        return JsonResponse({"detail": reason}, status=503, headers={"Retry-After": "2"})
+    if request.GET.get("version") == plan.version:
+        return HttpResponse(status=204)
+    return HttpResponse(plan.to_json(), content_type="application/json")
+
+
+@lru_cache(maxsize=256)
+def plan_at(revision: int, top: str) -> Plan:
+    """For the topics at or below `top`."""
+    rules = load_rules()
+    fields: dict[str, set[str]] = {key: set() for key in topics_read(rules)}
+    for use in uses(rules):
+        fields[use.source.topic_key].add(use.source.field)
+    own = (key for key in sorted(fields) if f"{key}_".startswith(f"{pulsar_name(top)}_"))
+    topics = {key: sorted(fields[key]) for key in own if not is_reserved(key)}
+    in_order = sorted(_joined(rules) & topics.keys())
+    return Plan(hashlib.sha256(orjson.dumps([topics, in_order])).hexdigest()[:16], topics, in_order)
+
+
+def _joined(rules: Rules) -> set[str]:
+    """The keys of the topics that a trigger reads with another, be it through streams or events."""
+    each = [{source.topic_key for source in trigger.fields} for trigger in rules.triggers]
+    if any(is_reserved(key) for keys in each for key in keys):
+        return set(topics_read(rules))
+    joined = {key for keys in each if len(keys) > 1 for key in keys}
+    feeds = [(pulsar_name(stream.source), pulsar_name(stream.target)) for stream in rules.streams]
+    while more := {source for source, target in feeds if target in joined} - joined:
+        joined |= more
+    return joined
+
+
+def _device(binding: Binding | None, given: str) -> str:
+    own = binding.device if binding else ""
+    if own and given not in ("", own):
+        raise ForbiddenError(f'This token may publish only as "{own}", not as "{given[:100]}".')
+    if not (own or given):
+        raise ForbiddenError("This token is for any device. Name the robot with --device.")
+    if not device_name(own or given):
+        raise InputError(f"A device's name is 1 to {MAX_DEVICE_LENGTH} printable characters.")
+    return own or given
+
+
+class _Intake:
+    """One request. A topic that is refused must not hold up the others, so the answer only lists it."""
+
+    def __init__(self, plan: Plan, binding: Binding | None) -> None:
+        self._plan, self._binding = plan, binding
+        self._settings: dict[str, TopicSettings] = {}
+
+    def publish(self, body: bytes) -> list[dict[str, Any]]:
+        entries, counts, examples = [], Counter[tuple[str, str]](), {}
+        for heading, rows in read_parts(body):
+            device = _device(self._binding, heading.device)
+            if heading.if_read and pulsar_name(heading.topic) not in self._plan.topics:
+                continue
+            try:
+                entries.append(self._entry(heading, device, rows))
+            except (InputError, ForbiddenError) as failure:
+                counts[heading.topic, str(failure)] += len(rows)
+                if isinstance(failure, InputError):
+                    examples[heading.topic] = heading.topic, orjson.dumps(rows[0][1]), str(failure)
+        if entries:
+            publish_entries(entries)
+        list_refusals(examples.values())
+        return [{"topic": topic, "reason": why, "count": count} for (topic, why), count in counts.items()]
+
+    def _entry(self, heading: Heading, device: str, rows: list[Any]) -> Entry:
+        settings = self._settings.get(heading.topic) or self._settle(heading.topic, device)
+        stamp, key = stamper(settings, device), heading.key
+        for moment, payload in rows:
+            # A clock that was never set would leave the topic to find its time in some other field.
+            stamp(payload, moment if moment >= YEAR_2000 else time.time_ns())
+        payloads = [payload for _, payload in rows]
+        if self._binding:
+            check_messages(self._binding, Batch(settings.name, payloads, 0))
+            key = own_key(self._binding, key) or key
+        return checked_entry(settings.name, orjson.dumps(payloads), key, payloads)
+
+    def _settle(self, given: str, device: str) -> TopicSettings:
+        if self._binding:
+            check_topic(self._binding, given)
+        if is_reserved(name := topic_name(given)):
+            raise InputError(f'Only Tidegate publishes on "{name}".')
+        if clash := clashes([name]):
+            raise InputError(clash[name])
+        row = Topic.objects.filter(name=name).first()
+        stored = row.to_settings() if row else TopicSettings(name)
+        settings = stamp_fields(stored, frozenset(self._plan.topics.get(pulsar_name(name), ())))
+        if is_crowded(name) and (away := turned_away(Batch(name, [{settings.device_field: device}], 0)))[0]:
+            raise InputError(away[1])
+        # The cacher finds `device` and `time` before all other fields, but has to be told of other names. And
+        # until the field is stored, a bound token's check would take a chip's `device_id` for another device.
+        is_bound = bool(self._binding and self._binding.device)
+        unset = {getattr(settings, one) for one in ("device_field", "time_field") if not getattr(stored, one)}
+        if (unset and not (row and row.messages)) if is_bound else unset - {"device", "time"}:
+            with changing_rules():
+                record_topics({name: settings}, {}, [])
+        self._settings[given] = settings
+        return settings
