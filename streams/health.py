@@ -1,6 +1,6 @@
 """Whether a stream does its job, for every page that says so."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
@@ -13,7 +13,7 @@ from streams.forwarding import KIND, address_of
 from streams.language.syntax import Name, walk
 from streams.models import Stream
 from telemetry.history.catalog import fields_seen
-from telemetry.history.field_types import FieldTypes, has_field
+from telemetry.history.field_types import has_field
 from telemetry.models import RejectedMessage
 
 
@@ -23,24 +23,35 @@ class Health:
     problem: str = ""
 
 
-def health_of(stream: Stream, fields_on: Callable[[str], FieldTypes] = fields_seen) -> Health:
+class _Traffic:
+    """Read once, however many streams are judged."""
+
+    def __init__(self) -> None:
+        self.fields_on = cache(fields_seen)
+        self.rejected = RejectedMessage.objects.filter(received__gte=timezone.now() - timedelta(days=1))
+        self.rejecting = set(self.rejected.order_by().values_list("topic", flat=True).distinct())
+
+
+def health_of(stream: Stream, traffic: _Traffic | None = None) -> Health:
     if not stream.is_active:
         return Health("off")
-    return next(_problems(stream, fields_on), Health("running" if stream.points else "no points yet"))
+    return next(
+        _problems(stream, traffic or _Traffic()), Health("running" if stream.points else "no points yet")
+    )
 
 
 def ailing_streams() -> Iterator[tuple[Stream, Health]]:
-    fields_on = cache(fields_seen)
+    traffic = _Traffic()
     for stream in Stream.objects.filter(is_active=True):
-        if (health := health_of(stream, fields_on)).problem:
+        if (health := health_of(stream, traffic)).problem:
             yield stream, health
 
 
-def _problems(stream: Stream, fields_on: Callable[[str], FieldTypes]) -> Iterator[Health]:
+def _problems(stream: Stream, traffic: _Traffic) -> Iterator[Health]:
     if stream.last_error or stream.over_limit:
         yield Health("had errors", stream.last_error or f"Left out by a limit: {stream.over_limit:,}.")
-    lately = RejectedMessage.objects.filter(received__gte=timezone.now() - timedelta(days=1))
-    if reason := lately.filter(topic=stream.target).values_list("reason", flat=True).first():
+    if stream.target in traffic.rejecting:
+        reason = traffic.rejected.filter(topic=stream.target).values_list("reason", flat=True).first()
         yield Health("rows refused", f"{stream.target} rejected a message. {reason}")
     if stream.forward_url:
         lane = Lane.id_for(KIND, address_of(stream))
@@ -49,7 +60,7 @@ def _problems(stream: Stream, fields_on: Callable[[str], FieldTypes]) -> Iterato
         for rows in (failing, failed):
             if (reason := rows.values_list("last_error", flat=True).first()) is not None:
                 yield Health("not forwarded", f"Forwarding failed. {reason}")
-    fields = fields_on(stream.source)
+    fields = traffic.fields_on(stream.source)
     for name in _fields_needed(stream):
         if not has_field(fields, name):
             yield Health(

@@ -12,7 +12,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from unfold.widgets import UnfoldAdminTextareaWidget
 
 from infrastructure.admin.display import CODE_STYLE
-from infrastructure.admin.lists import ListAdmin, LongListAdmin, exact_filter  # noqa: F401
+from infrastructure.admin.lists import ListAdmin
 from infrastructure.admin.safe_form import SafeFormAdmin
 from infrastructure.models.validated import changes_by, read_id
 

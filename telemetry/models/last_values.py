@@ -47,16 +47,16 @@ class LastHeard(models.Model):
     def __str__(self) -> str:
         return f"{self.topic} {self.device}"
 
-    @classmethod
-    def keep(cls, going: models.QuerySet[LastValues], device_fields: Mapping[str, str]) -> None:
+    @staticmethod
+    def keep(going: models.QuerySet[LastValues], device_fields: Mapping[str, str]) -> None:
         """`device_fields` has the topics that are meant, by name."""
         rows = going.filter(topic__in=any_of(device_fields)).exclude(device="")
         kept = [
-            cls(topic_key=pulsar_name(row["topic"]), device_field=device_fields[row["topic"]], **row)
+            LastHeard(topic_key=pulsar_name(row["topic"]), device_field=device_fields[row["topic"]], **row)
             for row in rows.values("topic", "device", "received", "simulated")
         ]
         changing = ["device_field", "received", "simulated"]
-        cls.objects.bulk_create(
+        LastHeard.objects.bulk_create(
             kept, 1000, update_conflicts=True, update_fields=changing, unique_fields=["device", "topic"]
         )
 

@@ -110,7 +110,10 @@ class Replayer:
         began = self._beginning(place, version.rule)
         settings = settings_over(began, place.last_arrival, self._only_device)
         run = Run(settings[0].applied_to(self.around), self.key, trace=steps)
-        own, readings = self._evaluated_at(version.rule), Readings(version.rule, self.around)
+        own, readings = (
+            self._evaluated_at(version.rule),
+            Readings(version.rule, self.around, len(settings) > 1),
+        )
         at_the_moment = [one for one in settings if one.since <= place.arrival][-1]
         trace = Trace(version, self.device, own, place, run, readings, at_the_moment, began)
         coming: deque[Change] = deque(sorted([*versions, *settings[1:]], key=attrgetter("since")))

@@ -9,12 +9,14 @@ from infrastructure.times import from_datetime, to_datetime
 from streams.models import Stream
 from telemetry.cache.latest import latest_of
 from telemetry.fields import read_field
+from telemetry.history.recent import newest_of
 from telemetry.messages import Payload
-from telemetry.models import LastValues, Topic
+from telemetry.models import LastValues
 from telemetry.values import as_number
 from workbench.charts import Marker, Shade
 from workbench.pages.field_chart import MAX_DEVICES
 from workbench.pages.fields import field_rows
+from workbench.pages.fleet import heard_by_device
 from workbench.pages.period import Period
 from workbench.pages.pose_map import Position, Track, map_of, stored_zones
 from workbench.pages.timeline import marks, timeline_of
@@ -88,20 +90,22 @@ def devices_heard() -> Iterable[str]:
 def _reported(names: list[str]) -> tuple[dict[str, Source], dict[str, Position]]:
     """For each device, the first topic on which it gives its place, and where it last said that it was."""
     heard = defaultdict(list)
-    # Naming the topics lets the database use its index on topic and device.
-    rows = LastValues.objects.filter(device__in=names, topic__in=Topic.objects.values("name"))
-    for topic, name in rows.values_list("topic", "device"):
-        heard[topic].append(name)
+    for name, rows in heard_by_device(names).items():
+        for row in rows:
+            heard[row.topic].append(name)
     derived = set(Stream.objects.values_list("target", flat=True))
     sources: dict[str, Source] = {}
     places = {}
     for topic in sorted(heard, key=lambda topic: (topic in derived, topic))[:MAX_TOPICS_SEARCHED]:
-        for last in latest_of(topic, [name for name in heard[topic] if name not in sources]):
-            paths = [row.path for row in field_rows({}, [], last.values)]
-            if last.device and (fields := position_fields(paths)):
-                sources[last.device] = topic, fields
-                if place := place_in(last.values, fields, last.time):
-                    places[last.device] = place
+        wanted = [name for name in heard[topic] if name not in sources]
+        said = {last.device: (last.values, last.time) for last in latest_of(topic, wanted)}
+        said |= {one.device: (one.payload, one.time) for one in newest_of(topic, set(wanted) - said.keys())}
+        for device, (values, time) in said.items():
+            paths = [row.path for row in field_rows({}, [], values)]
+            if device and (fields := position_fields(paths)):
+                sources[device] = topic, fields
+                if place := place_in(values, fields, time):
+                    places[device] = place
     return sources, places
 
 

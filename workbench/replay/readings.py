@@ -58,7 +58,7 @@ def comparisons(expression: Expression | None, chosen: Callable[[ast.expr], bool
 class Readings:
     """Kept whole, because the device to draw is chosen only after the replay."""
 
-    def __init__(self, rule: TriggerRule, around: Rules) -> None:
+    def __init__(self, rule: TriggerRule, around: Rules, attributes_change: bool = False) -> None:
         self.rule = rule
         self.sources = {} if rule.judges_groups else dict(_by_use(rule)[:MAX_CHARTED])
         formulas = {pulsar_name(topic.name): dict(topic.formulas.in_order) for topic in around.topics}
@@ -76,6 +76,9 @@ class Readings:
         self._computed = {
             one.text: one for one in (*(group[0][1].side for group in self.compared.values()), *moving)
         }
+        for name in self.sources if attributes_change else ():
+            limits = (one.other for _, one in self._comparing(name) if one.other.text in rule.variables)
+            self._computed |= {one.text: one for one in limits if rule.variables[one.text].is_attribute}
         self.by_device: dict[str | None, dict[str, tuple[list[int], list[Any]]]] = defaultdict(
             lambda: defaultdict(lambda: ([], []))
         )
@@ -132,15 +135,28 @@ class Readings:
             limits = _thresholds(group, self.rule, {})
             panels.append(Panel([signal(f"={name}", name) for name in names], limits))
         for name in self.sources:
-            group = [
-                (prefix, one)
-                for prefix, expression in (("", self.rule.condition), ("clear: ", self.rule.clear))
-                for one in comparisons(expression, partial(_is_named, name))
+            group, own = self._comparing(name), self.by_device.get(device, {})
+            # An attribute that was changed meanwhile is no level line.
+            others = dict.fromkeys(one.other.text for _, one in group)
+            moved = [
+                text
+                for text in others
+                if text in self.rule.variables and len(set(own.get(f"={text}", ([], []))[1])) > 1
             ]
+            limits = _thresholds(
+                [pair for pair in group if pair[1].other.text not in moved], self.rule, attributes
+            )
             formula = self.formulas.get(name)
             shown = f"{name} = {formula.text}" if formula else name
-            panels.append(Panel([signal(name, shown)], _thresholds(group, self.rule, attributes)))
+            panels.append(Panel([signal(name, shown), *(signal(f"={text}", text) for text in moved)], limits))
         return panels
+
+    def _comparing(self, name: str) -> list[tuple[str, Comparison]]:
+        return [
+            (prefix, one)
+            for prefix, expression in (("", self.rule.condition), ("clear: ", self.rule.clear))
+            for one in comparisons(expression, partial(_is_named, name))
+        ]
 
 
 def height_of(panels: list[Panel]) -> int:

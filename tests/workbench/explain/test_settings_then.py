@@ -6,10 +6,12 @@ from django.urls import reverse
 
 from data_collection.factories import factories
 from data_collection.models import Event
-from infrastructure.times import to_iso
+from infrastructure.times import to_datetime, to_iso
 from telemetry.models import Device, Schedule, Zone
 from tests.workbench.replay.past import at
+from workbench.changes.models import PastSettings
 from workbench.explain.answer import explain
+from workbench.explain.charting import chart_of
 from workbench.explain.findings import Reason
 from workbench.replay.budget import replay_budget
 
@@ -59,6 +61,18 @@ def test_a_later_change_leaves_the_past_as_it_was(past, fired, admin_client, cha
     assert rules["devices"]["r1"] == {"attributes": {"limit": 4}}
     assert rules["zones"]["yard"] != FAR_AWAY
     assert rules["schedules"]["office"]["times"] == ["Mon-Fri 08:00-17:00"]
+
+
+def test_a_chart_draws_the_limit_of_each_time(past, fired):
+    def panel():
+        return chart_of(ask(10).trace, Event.objects.all(), "").panels[0]
+
+    CHANGES["attribute"]()
+    past.rules_changed(7200)
+    assert [limit.value for limit in panel().thresholds] == [4]
+    PastSettings.objects.filter(until=to_datetime(at(7200))).update(until=to_datetime(at(15)))
+    limits = [value for stretch in panel().signals[1].stretches() for _, value in stretch]
+    assert (limits[0], limits[-1], panel().thresholds) == (4, 20, [])
 
 
 def test_an_attribute_that_was_set_later_is_said_to_be_missing(past):

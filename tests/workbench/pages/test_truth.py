@@ -102,11 +102,12 @@ def delete_topic(client):
 
 @pytest.mark.parametrize("change", [retire, retire_by_import, rename_topic, delete_topic])
 def test_a_device_keeps_its_past_when_its_last_values_go(admin_client, send, change):
-    send("/m", reading(0, 1), reading(1, 2), reading(1, 5, "r2"))
+    send("/m", *(reading(n, n + 1) | {"lat": 50 + n, "lon": 9} for n in (0, 1)), reading(1, 5, "r2"))
     change(admin_client)
     send("/elsewhere", {"v": 1})
     assert not LastValues.objects.filter(device="r1").exists()
-    page = admin_client.get("/admin/device/?name=r1")
+    page = admin_client.get("/admin/device/?name=r1&field=v")
+    assert len(page.context["map"]["tracks"][0]["track"].line) == 2
     assert (drawn(page), last_value(page, "v")) == ([1, 2], 2)
     for shown in (page, admin_client.get("/admin/devices/")):
         assert not re.search(r">\s*(never|not on record)", shown.text)
