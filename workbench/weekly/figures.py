@@ -123,7 +123,7 @@ def _read(stored: QuerySet[Event]) -> pl.DataFrame:
     earlier = {
         pk: parse_time(moment) / SECOND
         for pk, rises in stored.filter(rises__isnull=False).values_list("id", "rises")
-        for rise in reversed(rises)
+        for rise in reversed(rises or [])
         if (moment := rise.get("acknowledged_at"))
     }
     first = pl.col("id").replace_strict(earlier, default=pl.col("acknowledged"), return_dtype=pl.Float64)

@@ -124,5 +124,7 @@ def _csv_rows(figures: "Figures", advice: list["Advice"], span: tuple[str, str])
         devices = ", ".join(filter(None, one.devices)) or "all"
         tested = f"Backtested on {devices}, {to_iso(one.start)} to {to_iso(one.end)}."
         note = f"{one.note} {tested * bool(one.devices)}".strip()
-        for remedy, events in [(str(remedy), remedy.events) for remedy in one.remedies] or [("", None)]:
-            yield [*start, one.events if one.devices else None, remedy, events, note]
+        start.append(one.events if one.devices else None)
+        yield from ([*start, str(remedy), remedy.events, note] for remedy in one.remedies)
+        if not one.remedies:
+            yield [*start, None, None, note]

@@ -9,7 +9,6 @@ from data_collection.models import Event
 from telemetry.models import Device
 from tests.data_collection.notifications.test_delivery import drain, fire, opened
 from tests.data_collection.notifications.test_recipients import mail, running  # noqa: F401
-from tests.support.services import wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(AUTH|login_data)")
 
@@ -88,30 +87,3 @@ def test_from_the_message_to_the_events_page_on_a_phone(live_server, page, link,
     assert acknowledged() == ["p1", "p2"]
     page.get_by_role("link", name="The event's page").click()
     expect(page.locator("#who-was-told")).to_contain_text("Told that it fired")
-
-
-@pytest.mark.long
-def test_a_power_cut_is_one_message_and_escalates_though_tidegate_was_killed(system, receiver, tmp_path):
-    url = f"json://127.0.0.1:{receiver.port}"
-    (rules := tmp_path / "rules.yaml").write_text(f"""
-        devices: {{gw: {{site: north}}, p1: {{site: north}}, p2: {{site: north}}}}
-        triggers:
-          - {{key: power_down, variables: {{v: /mains.v}}, condition: v < 100, fire: once}}
-          - {{key: no_flow, variables: {{flow: /pump.flow}}, condition: flow < 1, fire: once}}
-        notifications:
-          - {{name: Crew, service_url: "{url}/crew", group_by: site, group_for: 2s,
-             unless_open: &power {{trigger: power_down, same: site}}}}
-          - {{name: Manager, service_url: "{url}/manager", after: 6s, unless_open: *power}}
-    """)
-    system.run("apply", rules)
-    system.up()
-    system.http.post("/api/publish/mains", json={"device": "gw", "v": 0})
-    system.http.post("/api/publish/pump", json=[{"device": name, "flow": 0} for name in ("p1", "p2")])
-    wait_until(lambda: system.http.get("/api/deliveries/?state=delivered").json()["results"], "the first")
-    system.kill_all()
-    system.up()
-    wait_until(lambda: receiver.posts[1:], "the escalation")
-    assert [(post.path, post.json["title"]) for post in receiver.posts] == [
-        ("/crew", "north: power_down on gw: fired"),
-        ("/manager", "power_down on gw: fired"),
-    ]

@@ -8,7 +8,7 @@ from django.urls import URLResolver, get_resolver
 from django.utils.regex_helper import normalize
 
 PUBLIC = {"/healthz", "/readyz", "/admin/login/"}
-PUBLIC |= {"/ping"}  # InfluxDB's health check, which its clients call with no credentials
+PUBLIC |= {"/ping", "/health"}  # InfluxDB's health checks, which its clients call with no credentials
 METHODS = ["get", "post", "put", "patch", "delete"]
 
 
