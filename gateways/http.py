@@ -5,9 +5,10 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 
+from gateways.binding import ForbiddenError, check_messages, check_topic, own_key
 from gateways.limits import clashes, is_crowded, list_refusals, read_body, turned_away
 from infrastructure.access.roles import Scope
-from infrastructure.access.tokens import refusal
+from infrastructure.access.tokens import binding_of, refusal
 from infrastructure.errors import InputError
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.intake import checked_entry, publish_entries
@@ -24,19 +25,26 @@ def publish_messages(request: HttpRequest, topic: str) -> HttpResponse:
         return refused
     if request.method != "POST":
         return JsonResponse({"detail": "Send messages with POST."}, status=405, headers={"Allow": "POST"})
-    body = b""
+    body, binding, key = b"", binding_of(request), request.META.get("HTTP_IDEMPOTENCY_KEY")
     try:
+        if binding:
+            check_topic(binding, topic)
         body, topic = read_body(request), topic_name(topic)
         if clash := clashes([topic]):
             raise InputError(clash[topic])
         messages, body = _lines(body) if request.content_type in LINES_TYPES else _document(body)
+        if binding:
+            check_messages(binding, Batch(topic, messages, 0))
+            key = own_key(binding, key)
         count = len(messages)
         left_out, reason = turned_away(Batch(topic, messages, 0)) if is_crowded(topic) else ([], "")
         if left_out and len(left_out) == count:
             list_refusals([(topic, body, reason)])
             return JsonResponse({"detail": reason}, status=429, headers={"Retry-After": "60"})
         if count:
-            publish_entries([checked_entry(topic, body, request.META.get("HTTP_IDEMPOTENCY_KEY"), messages)])
+            publish_entries([checked_entry(topic, body, key, messages)])
+    except ForbiddenError as error:
+        return JsonResponse({"detail": str(error)}, status=403)
     except InputError as mistake:
         list_refusals([(topic, body, mistake.message)])
         status = 413 if isinstance(mistake, TooLargeError) else 400
