@@ -43,14 +43,14 @@ def test_without_a_login_only_the_health_checks_answer(client, db):
 def test_a_publish_token_reads_nothing(api_with):
     publisher = api_with("publish")
     # Writers send CREATE DATABASE to /query, so there the statement decides.
-    assert {url for method, url in reached(publisher, ["get"])} <= PUBLIC | {"/query"}
+    assert {url for method, url in reached(publisher, ["get"])} <= PUBLIC | {"/query", "/api/bridge/"}
     for statement in ("SHOW DATABASES", "SELECT * FROM cpu"):
         assert publisher.get("/query", {"db": "a", "q": statement}).status_code == 403
 
 
 def test_a_publish_token_only_publishes(api_with):
     sent_to = {url for method, url in reached(api_with("publish"), METHODS[1:])}
-    assert sent_to - PUBLIC == {"/api/publish/1", "/write", "/api/v2/write", "/query"}
+    assert sent_to - PUBLIC == {"/api/publish/1", "/api/bridge/", "/write", "/api/v2/write", "/query"}
 
 
 @pytest.mark.parametrize("scope", ["publish", "read"])
