@@ -8,11 +8,12 @@ from typing import Any
 
 import orjson
 
-from cacher.sharding.share import HandedEvent, Share
+from cacher.sharding.share import HandedEvent, OwnBatch, Share
 from gateways.mqtt.entries import RETAINED, outage_source, read_heartbeat
 from infrastructure.errors import InputError, NewerFormatError
 from telemetry.bus.contract import CHECKED, Arrival, MessageRun
 from telemetry.bus.heartbeat import FIRST
+from telemetry.bus.parts import all_payloads
 from telemetry.line_protocol.entries import batch_of
 from telemetry.messages import Batch, Origin, OutageMark, Rejection
 from telemetry.payloads import MAX_DEPTH, has_long_number, parse_each, parse_json
@@ -101,20 +102,24 @@ def _decode(arrival: Arrival | MessageRun, share: Share | None) -> Iterator[Inpu
             yield HandedEvent(**event | {"origin": event["origin"] and Origin(**event["origin"])})
         elif share and share.skips(entry.topic):
             yield Batch(entry.topic, [], received)
+        elif entry.kind == "parts":
+            if share and (part := share.own_part(entry)):
+                payloads = orjson.loads(part)
+                # An empty one gets no body, so that it is not joined and its arrival counts.
+                yield OwnBatch(entry.topic, payloads, received, body=part if payloads else None)
+            else:
+                yield Batch(entry.topic, all_payloads(entry), received)
         elif entry.kind == "lines":
             yield batch_of(entry, received)
         else:
             is_checked = CHECKED in entry.options
-            body = share.body_of(entry) if share else entry.body
-            value, body = (orjson.loads(body), body) if is_checked else parse_json(body)
+            value, body = (orjson.loads(entry.body), entry.body) if is_checked else parse_json(entry.body)
             yield Batch(
                 entry.topic,
                 value if type(value) is list else [value],
                 received,
                 origin=entry.origin,
-                body=None
-                if share and value == []
-                else body,  # so that it is not joined, and its arrival counts
+                body=body,
                 retained=RETAINED in entry.options,
             )
     except NewerFormatError:

@@ -22,7 +22,7 @@ class SharedStreams:
 
     def adjust(self, effects: StreamEffects, clock: int, records: Records) -> None:
         """Under the lock of the commit. It adds to `records` what it has to remember."""
-        if self._share.buckets and effects.counts:
+        if self._share.is_by_device and effects.counts:
             self._add_open_windows(effects, records)
         if self._held or (
             effects.corrections and self._share.number == MAIN_SHARD and self._share.plan.copied

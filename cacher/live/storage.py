@@ -74,7 +74,7 @@ def load_state(share: Share) -> SavedState:
     if share.number == MAIN_SHARD:
         rows = rows.exclude(topic__in=[*plan.split, *plan.of_events])
     else:
-        rows = rows.filter(topic__in=plan.split if share.buckets else plan.of_events)
+        rows = rows.filter(topic__in=plan.split if share.is_by_device else plan.of_events)
     return SavedState(
         load_records(share.number), _devices(rows, lambda *key: plan.owner(*key) == share.number)
     )

@@ -10,7 +10,7 @@ from data_collection.trigger_rule import TriggerRule
 from streams.rule import StreamRule
 from streams.windows.grouping import Grouping, groupings
 from telemetry.bus.contract import MAIN_SHARD
-from telemetry.bus.device_index import BUCKETS, bucket_of
+from telemetry.bus.parts import part_of
 from telemetry.expressions import Kind
 from telemetry.reading.reader import SERIES
 from telemetry.topic_names import EVENTS_TOPIC, pulsar_name
@@ -45,10 +45,6 @@ class Plan:
     def shards(self) -> range:
         return range(EVENT_SHARD if self.of_events else MAIN_SHARD, FIRST_DEVICE_SHARD + self.device_shards)
 
-    def buckets(self, shard: int) -> range:
-        start, stop = (-(-BUCKETS * (shard - FIRST_DEVICE_SHARD + n) // self.device_shards) for n in (0, 1))
-        return range(start, stop)
-
     def owner(self, topic: str, device: str | None) -> int:
         """The shard that stores the device's messages on that topic."""
         if topic not in self.split:
@@ -56,7 +52,7 @@ class Plan:
         return self.shard_of(device)
 
     def shard_of(self, device: str | None) -> int:
-        return FIRST_DEVICE_SHARD + bucket_of(device) * self.device_shards // BUCKETS
+        return FIRST_DEVICE_SHARD + part_of(device, self.device_shards)
 
     def fits(self, rules: Rules, followed: Collection[str]) -> bool:
         """Whether each shard can take up these rules by itself."""

@@ -85,7 +85,7 @@ class _Dealer:
         for name, value in merged.items():
             topic, _, device = name.partition("\n")
             for share in self.shares:
-                reads = section != "clock" or share.buckets or not share.skips(topic)
+                reads = section != "clock" or share.is_by_device or not share.skips(topic)
                 if reads and share.knows(topic) and share.has_device(device):
                     self.dealt[share.number][section][name] = value
 

@@ -25,7 +25,7 @@ from data_collection.trigger_rule import TriggerRule
 from infrastructure.errors import InputError
 from infrastructure.times import NEVER
 from telemetry.bus.contract import MAIN_SHARD, Entry
-from telemetry.bus.device_index import body_of_buckets, bucket_of
+from telemetry.bus.parts import one_part
 from telemetry.messages import Batch, Origin, OutageMark, Rejection
 from telemetry.reading.each import split_message
 from telemetry.reading.reader import SERIES, read_devices
@@ -56,12 +56,16 @@ class HandedEvent:
         return self.message
 
 
+class OwnBatch(Batch):
+    """One that is known to hold only the shard's own devices."""
+
+
 class Share:
     def __init__(self, plan: Plan, number: int) -> None:
         self.plan, self.number = plan, number
         self.is_alone = not plan.device_shards
-        self.buckets = plan.buckets(number) if number >= FIRST_DEVICE_SHARD else range(0)
-        self.place = BY_DEVICE if self.buckets else number
+        self.is_by_device = number >= FIRST_DEVICE_SHARD
+        self.place = BY_DEVICE if self.is_by_device else number
 
     def rules(self, rules: Rules, before: Rules | None = None) -> Rules:
         """Of rules that the plan does not fit, what can run until the next plan. The rest stays as `before`."""
@@ -73,7 +77,7 @@ class Share:
             topics[name] = replace(
                 given, device_field=device_field, time_field=time_field, each="", unconfirmed=()
             )
-        local = by_device(rules.triggers, plan.split) - plan.triggers.keys() if self.buckets else set()
+        local = by_device(rules.triggers, plan.split) - plan.triggers.keys() if self.is_by_device else set()
         earlier = {rule.key: rule for rule in before.triggers} if before else {}
         triggers = (
             rule
@@ -97,26 +101,26 @@ class Share:
     def knows(self, topic: str) -> bool:
         """The main shard knows every topic, since it refuses new ones whose names clash."""
         return self.number == MAIN_SHARD or topic in (
-            self.plan.split if self.buckets else self.plan.of_events
+            self.plan.split if self.is_by_device else self.plan.of_events
         )
 
     def has_device(self, device: str | None) -> bool:
-        return not self.buckets or not device or bucket_of(device) in self.buckets
+        return not self.is_by_device or not device or self.plan.shard_of(device) == self.number
 
     def skips(self, topic: str) -> bool:
-        if self.buckets:
+        if self.is_by_device:
             return topic not in self.plan.split or topic == EVENTS_TOPIC
         return topic in self.plan.split and topic not in self.plan.copied and topic != EVENTS_TOPIC
 
-    def body_of(self, entry: Entry) -> bytes:
-        """Without messages that `parts` would leave out, where that is known without parsing them."""
-        if not self.buckets or (way := self.plan.split[entry.topic])[1]:
-            return entry.body
-        return body_of_buckets(entry, way[0], self.buckets)
+    def own_part(self, entry: Entry) -> bytes | None:
+        """Of an entry that is in parts, if one of those is just this shard's."""
+        if not self.is_by_device or (way := self.plan.split[entry.topic])[1]:
+            return None
+        return one_part(entry, way[0], self.number - FIRST_DEVICE_SHARD, self.plan.device_shards)
 
     def parts(self, batch: Batch) -> Iterator[Batch | Rejection]:
         """A message that rightly names no device is for every shard. One that will be rejected is for one."""
-        if batch.topic not in self.plan.split:
+        if batch.topic not in self.plan.split or isinstance(batch, OwnBatch):
             yield batch
             return
         keyed_by, each, _ = self.plan.split[batch.topic]
@@ -130,14 +134,14 @@ class Share:
                     yield Rejection(batch.topic, batch.received_at(place), mistake.message, payload)
                 places += [place] * (len(payloads) - len(places))
             batch = replace(batch.only(places), payloads=payloads)
-        if not self.buckets or keyed_by == NO_FIELD or not batch.payloads:
+        if not self.is_by_device or keyed_by == NO_FIELD or not batch.payloads:
             yield batch
             return
         objects = batch.payloads
         if set(map(type, objects)) != {dict}:
             objects = [payload if type(payload) is dict else {} for payload in objects]
         devices = read_devices(Batch("", objects, 0, series=batch.series), keyed_by)
-        own = {device for device in set(devices) if bucket_of(device) in self.buckets}
+        own = {device for device in set(devices) if self.plan.shard_of(device) == self.number}
         if keyed_by == SERIES:
             own.add(None)
         places = [place for place, device in enumerate(devices) if device in own]
@@ -213,7 +217,7 @@ class ShardEngine(Engine):
                     self._handed_over += [item] if plan.of_events else []
             elif item.topic == EVENTS_TOPIC or (owner := plan.owner(item.topic, None)) == number:
                 effects.accepted.append(item)
-            elif self.share.buckets and owner == FIRST_DEVICE_SHARD and item.devices:
+            elif self.share.is_by_device and owner == FIRST_DEVICE_SHARD and item.devices:
                 named = [place for place, device in enumerate(item.devices) if device is not None]
                 effects.counts[item.topic].messages -= len(item.devices) - len(named)
                 effects.accepted += (

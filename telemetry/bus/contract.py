@@ -11,12 +11,12 @@ from telemetry.topic_names import MAX_TOPIC_LENGTH
 # pulse: proof that Tidegate can receive. outage: an OutageMark as JSON.
 # rejected: a message that could not be read; the options hold its topic and the reason.
 # heartbeat: proof that an MQTT broker answers (gateways/mqtt/entries.py).
+# parts: an array of messages, divided by device (parts.py).
 # event: one that a shard hands to another (cacher/live/handover.py).
-Kind = Literal["json", "lines", "pulse", "outage", "rejected", "heartbeat", "event"]
+Kind = Literal["json", "lines", "pulse", "outage", "rejected", "heartbeat", "parts", "event"]
 
 # An option of a json entry: its body is strict JSON within every limit, as `parse_json` gives it back.
 CHECKED = "checked"
-DEVICE_INDEX = "index"  # another: see device_index.py
 MAX_REFUSAL_LENGTH = 4000  # which is more than the list of rejected messages shows
 
 # Where the cacher stands in each partition. A key names the bus and the partition; the rest is the bus's own.

@@ -13,7 +13,8 @@ from infrastructure.errors import InputError
 from telemetry.bus import pairing
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import CHECKED, Bus, BusUnavailableError, Entry
-from telemetry.bus.shards import field_split_by
+from telemetry.bus.parts import in_parts
+from telemetry.bus.shards import way_to_split
 from telemetry.messages import Origin, OutageMark
 from telemetry.topic_names import is_reserved, topic_name
 
@@ -33,10 +34,8 @@ def json_entry(topic: str, payloads: Any, key: str | None = None, origin: Origin
 def checked_entry(topic: str, body: bytes, key: str | None = None, messages: Sequence[Any] = ()) -> Entry:
     """For a body, and its messages, that `parse_json` gave back. The cacher then need not check it again."""
     entry = Entry(topic_name(topic), body, "json", key, options={CHECKED: "1"})
-    if len(messages) > 1 and settings.PULSAR_URL and (field := field_split_by(entry.topic)):
-        from telemetry.bus.device_index import with_index  # numpy is slow to import
-
-        return with_index(entry, list(messages), field)
+    if settings.PULSAR_URL and (way := way_to_split(entry.topic)):
+        return in_parts(entry, messages, *way)
     return entry
 
 

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from typing import Any
 
 from django.apps import apps
 from django.db import DatabaseError
@@ -9,26 +10,26 @@ from django.db import DatabaseError
 from infrastructure.models.counters import Counter
 from infrastructure.times import NEVER
 from telemetry.bus.contract import MAIN_SHARD
+from telemetry.reading.reader import SERIES
 from telemetry.topics import NO_FIELD
 
 TRUSTED_SECONDS = 2.0
 READ_TO = "pulsar intake read to"  # a counter for each shard: see pulsar/backlog.py
 
-_fields: tuple[float, dict[str, str]] = (0.0, {})  # and until when they stand
+_plan: tuple[float, dict[str, Any]] = (0.0, {})  # and until when it stands
 
 
-def field_split_by(topic: str) -> str | None:
-    """Its device field, if an index by that saves the shards work. An old answer costs only time."""
-    global _fields
-    if time.monotonic() > _fields[0]:
-        _fields = (time.monotonic() + TRUSTED_SECONDS, {})
+def way_to_split(topic: str) -> tuple[str, int] | None:
+    """Its device field and the number of device shards, if parts save them work. An old answer costs only time."""
+    global _plan
+    if time.monotonic() > _plan[0]:
+        _plan = (time.monotonic() + TRUSTED_SECONDS, {})
         with suppress(DatabaseError):
             lease = apps.get_model("cacher", "Lease").objects.filter(pk=MAIN_SHARD)
-            split = lease.values_list("plan__split", flat=True).first() or {}
-            _fields[1].update(
-                (name, way) for name, (way, each, _) in split.items() if way != NO_FIELD and not each
-            )
-    return _fields[1].get(topic)
+            _plan = (_plan[0], lease.values_list("plan", flat=True).first() or {})
+    plan = _plan[1]
+    keyed_by, each, _ = plan.get("split", {}).get(topic, (NO_FIELD, "", ""))
+    return None if each or keyed_by in (NO_FIELD, SERIES) else (keyed_by, plan["device_shards"])
 
 
 def all_committed_to() -> int:

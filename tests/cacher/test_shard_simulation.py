@@ -16,9 +16,9 @@ from infrastructure.lease import LeaseLostError
 from infrastructure.times import MINUTE, from_datetime
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import MAIN_SHARD
-from telemetry.bus.device_index import with_index
 from telemetry.bus.intake import checked_entry
 from telemetry.bus.log import LogReader
+from telemetry.bus.parts import in_parts
 from telemetry.history.replay import replay
 from telemetry.models import Counter as StoredCounter
 from telemetry.models import LastValues, Topic
@@ -170,7 +170,7 @@ def recorded_rows(topics):
 def test_shards_change_no_result(shards, monkeypatch, tmp_path, seed):
     chance = shards.chance = random.Random(seed)
     monkeypatch.setattr(loop, "LARGE_BATCH", 2)
-    monkeypatch.setattr("telemetry.bus.device_index.MIN_INDEXED", 1)
+    monkeypatch.setattr("telemetry.bus.parts.MIN_MESSAGES", 1)
     if seed % 2:
         monkeypatch.setattr(write_behind, "ROWS_AT_ONCE", -1)  # so that every row that may wait does
     apply(rules := random_rules(chance), tmp_path)
@@ -189,7 +189,9 @@ def test_shards_change_no_result(shards, monkeypatch, tmp_path, seed):
         shards.now, (payloads, body) = received, parse_json(json.dumps(payloads).encode())
         entry = checked_entry(topic, body, str(number))
         if chance.random() < 0.5:
-            entry = with_index(entry, payloads, chance.choice(["id", "id", "mode"]))
+            entry = in_parts(
+                entry, payloads, chance.choice(["id", "id", "mode"]), chance.choice([3, 3, 2, 4])
+            )
         get_bus().publish([entry] * chance.choice([1, 1, 2]))
         one.feed([(received, topic, payload) for payload in payloads])
         if chance.random() < 0.04:

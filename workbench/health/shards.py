@@ -3,9 +3,12 @@
 import time
 from dataclasses import replace
 
+from django.conf import settings
+from django.db import connection
+
 from cacher.live.members import FOLDER
 from cacher.live.regrouping import load_plan
-from cacher.models import Heartbeat
+from cacher.models import Heartbeat, Member
 from cacher.sharding.plan import EVENT_SHARD, FIRST_DEVICE_SHARD, Plan
 from infrastructure.lease import has_died
 from infrastructure.times import MINUTE, SECOND
@@ -17,13 +20,17 @@ from workbench.health.finding import Finding, whole_seconds
 CACHER_SILENCE = 15 * SECOND
 MAX_LAG = 5 * MINUTE
 MAX_NAMED = 5
+_NOT_SPLIT = "The other cachers stand by until a topic is split, which needs its device_field and time_field."
 _START = "Start `tidegate message_cacher`, or `tidegate up`. Messages wait on the bus meanwhile."
 
 
 def check_cacher() -> Finding:
     heartbeats, now = list(Heartbeat.objects.order_by("pk")), time.time_ns()
     if len(heartbeats) < 2:
-        return _finding(heartbeats[0] if heartbeats else Heartbeat(), now)
+        alone = _finding(heartbeats[0] if heartbeats else Heartbeat(), now)
+        is_shared = settings.PULSAR_URL and connection.vendor == "postgresql"
+        several = is_shared and Member.objects.filter(beat__gt=now - CACHER_SILENCE).count() > 1
+        return replace(alone, details=(_NOT_SPLIT,)) if several else alone
     plan, is_running = load_plan(), any(map(owner_of, heartbeats))
     found = {one: _shard_finding(one, now) if is_running else _finding(one, now) for one in heartbeats}
     details = tuple(

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 import orjson
 
 from infrastructure.errors import InputError
-from telemetry.bus.contract import DEVICE_INDEX, Entry
+from telemetry.bus.contract import Entry
 from telemetry.messages import Origin
 
 FORMAT = 1
@@ -38,10 +38,6 @@ def parts_of(entry: Entry) -> Iterator[Entry]:
     Pulsar's own chunking would not do: a cumulative acknowledgement can take with it the first chunks of
     another producer's message, which a crash then loses.
     """
-    if len(entry.body) > MAX_BODY_SIZE:  # the index would not fit its halves
-        entry = replace(
-            entry, options={name: one for name, one in entry.options.items() if name != DEVICE_INDEX}
-        )
     for number, body in enumerate(_halved(entry.body, entry.kind)):
         key = f"{entry.key}\x1fpart {number}" if number and entry.key else entry.key
         yield replace(entry, body=body, key=key)

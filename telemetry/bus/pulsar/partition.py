@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 BATCH_BYTES = 2 << 20
 BATCHES_AHEAD = 4
+ENTRIES_AT_ONCE = 4  # of the intake topic, where a small one may unpack to megabytes
 _STAMPED_AT_ONCE = 64
 # The broker may name a last message that it will never send: one that expired, or was acknowledged before.
 SECONDS_UNTIL_GONE = 10
@@ -170,7 +171,9 @@ class Partition:
         return max(self._latest_stamp, self._end.at if self._end and end_is_taken else self.read_to or 0)
 
     def hand_out(self, until: int) -> Stretch:
-        count = bisect_right(self.stamps, until)
+        count = bisect_right(
+            self.stamps, until, hi=None if self.topic else min(len(self.stamps), ENTRIES_AT_ONCE)
+        )
         messages, stamps = self.messages[:count], self.stamps[:count]
         del self.messages[:count], self.stamps[:count]
         self._to_acknowledge = messages[-1]

@@ -5,8 +5,10 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from telemetry.bus.contract import MAIN_SHARD, Arrival, BusMismatchError, BusRead, MessageRun, Positions
+from telemetry.bus.parts import unpacked_size
 from telemetry.bus.pulsar.broker import Broker, failures_as_unavailable
 from telemetry.bus.pulsar.entries import entry_from
 from telemetry.bus.pulsar.partition import Partition, Stretch
@@ -36,6 +38,9 @@ class PulsarReader:
     ) -> None:
         self._broker, self._shard = broker, shard
         self._other_shards = [other for other in range(MAIN_SHARD, last_shard + 1) if other != shard]
+        self._size_of_entry = partial(
+            unpacked_size, readers=1 if shard == MAIN_SHARD else last_shard - MAIN_SHARD
+        )
         self._until = None if until is None else subscribed(until)
         self._on_acknowledged = on_acknowledged
         self._prefix = f"pulsar/{broker.subscription}/"
@@ -125,13 +130,16 @@ class PulsarReader:
             subscriptions.arrived.clear()
             for partition in partitions:
                 partition.take()
-            merged = list(_merged(partitions))
-            stretches += merged
-            size += sum(sum(map(len, stretch.bodies)) for stretch in merged)
+            before = len(stretches)
+            for stretch in _merged(partitions):
+                stretches.append(stretch)
+                size += sum(map(len if stretch.topic else self._size_of_entry, stretch.bodies))
+                if size >= READING_BYTES:
+                    break
             behind = [partition for partition in partitions if not partition.settle()]
             if not behind or size >= READING_BYTES or (left := deadline - time.monotonic()) <= 0:
                 return stretches
-            if not merged:
+            if len(stretches) == before:
                 _ask_again_those_that_hold_up(partitions)
                 subscriptions.arrived.wait(min(left, 0.005))
 
