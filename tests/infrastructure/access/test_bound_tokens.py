@@ -139,6 +139,7 @@ def test_with_no_device_field_a_points_device_is_its_series(post):
     assert devices_heard() == ["host=a"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(EFFORT))
 def test_whatever_it_gets_through_the_engine_reads_as_its_own(post, seed):
     chance, names = random.Random(seed), ["device", "robot", "id", "r", "host", "t1", "t2", "r.device"]
