@@ -67,7 +67,10 @@ def bridge(request: HttpRequest) -> HttpResponse:
 @lru_cache(maxsize=256)
 def plan_at(revision: int, top: str) -> Plan:
     """For the topics at or below `top`."""
-    rules = load_rules()
+    try:
+        rules = load_rules()
+    except InputError as mistake:  # it is not the request's, so the bridge must keep that
+        raise BusUnavailableError(f"The rules cannot be loaded. {mistake}") from None
     fields: dict[str, set[str]] = {key: set() for key in topics_read(rules)}
     for use in uses(rules):
         fields[use.source.topic_key].add(use.source.field)

@@ -72,6 +72,8 @@ class Bridge:
             self._uplink.has_work.set()
             self._notices.say_dropped(at_once=True)
             self._notices.say(f"Stopped, with {counted(self._spool.count, 'message')} left to send.")
+        if isinstance(self._failure, sqlite3.DatabaseError):
+            raise InputError(f"{self._spool.path} is damaged ({self._failure}). Move it away.")
         if self._failure:
             raise self._failure
 

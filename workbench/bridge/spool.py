@@ -26,7 +26,7 @@ COMMIT;
 
 class Request(NamedTuple):
     last: int  # of its rows
-    count: int  # of messages
+    messages: int
     body: bytes  # gzip, in which rows can simply follow each other
 
 
@@ -82,7 +82,8 @@ class Spool:
         return dropped
 
     def oldest(self) -> Request | None:
-        bodies, last, total, messages = [], 0, 0, 0
+        bodies: list[bytes] = []
+        last = total = messages = 0
         with self._lock:
             rows = self._file.execute("SELECT * FROM waiting WHERE id > ? ORDER BY id", [self._sent])
             for number, count, size, body in rows:

@@ -102,7 +102,7 @@ class Uplink:
             for topic, reason, count in self._server.post(request):
                 self._notices.dropped(count, f"on {topic} that Tidegate refused. {reason}")
         except NeverAcceptedError as failure:
-            self._notices.dropped(request.count, f"that would hold up all others. {failure}")
+            self._notices.dropped(request.messages, f"that would hold up all others. {failure}")
         with suppress(sqlite3.OperationalError):  # on a full disk, the next write deletes them
             self._spool.remove(request)
 

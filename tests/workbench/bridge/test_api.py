@@ -4,7 +4,7 @@ from rest_framework.test import APIClient
 
 from gateways import binding, limits
 from infrastructure.access.models import Token
-from infrastructure.times import YEAR_2000, to_iso
+from infrastructure.times import YEAR_2000, parse_duration, to_iso
 from telemetry.models import Topic
 from tests.workbench.trials.conftest import apply
 from workbench.bridge import api as bridge_api
@@ -93,6 +93,11 @@ def test_a_bound_token_publishes_only_as_its_device_and_on_its_topics(published)
     assert (
         post(client, "/truck/all").json()["refused"] and not Topic.objects.get(name="/truck/all").device_field
     )
+
+
+def test_rules_that_cannot_be_loaded_cost_no_message(monkeypatch):
+    monkeypatch.setattr(bridge_api, "load_rules", lambda: parse_duration("soon"))
+    assert post(robot(), "/b").status_code == 503
 
 
 @pytest.mark.parametrize("rows", [[], {}, [[1]], [[1.5, {}]], [[-1, {}]], [[2**63, {}]], [[1, []]]])

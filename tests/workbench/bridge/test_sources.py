@@ -64,7 +64,7 @@ def test_spellings_of_a_source(text, meaning):
 
 
 @pytest.mark.parametrize(
-    "text", ["14550", "udp:14550", "tcp:a:70000", "udpout:a:1", "http://a:8765", "ws://a:0"]
+    "text", ["14550", "udp:14550", "tcp:a:70000", "udpout:a:1", "http://a:8765", "ws://a:0", "tcp:[..1]:5"]
 )
 def test_what_is_no_source_gets_an_example(text):
     with pytest.raises(InputError, match="udp:0.0.0.0:14550"):

@@ -1,5 +1,4 @@
 import os
-import sqlite3
 from argparse import ArgumentParser
 from contextlib import suppress
 from dataclasses import replace
@@ -57,10 +56,7 @@ class Command(TidegateCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         with suppress(KeyboardInterrupt, SystemExit):  # being stopped is how it ends
-            try:
-                bridge_for(options).run()
-            except sqlite3.DatabaseError as failure:
-                raise InputError(f"The spool is damaged ({failure}). Delete it, or use --spool.") from None
+            bridge_for(options).run()
 
 
 def bridge_for(options: dict[str, Any]) -> Bridge:
