@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,10 @@ from telemetry.history.store import Address, InParquet, Order, device_field_at, 
 BLOCK_ROWS = 8_192  # fewer would spare a query of one device little, and cost all the others
 MAX_BLOCK_BYTES = 8_000_000  # as JSON
 BOUND_BYTES = 100  # of a device's name
-MAX_REPLAYED = 2**18  # messages of one topic that a replay holds at once
+MAX_CELLS = 40_000_000  # in a frame. Messages whose keys keep changing would leave most of them null.
+MAX_REPLAYED = 32 * 1024 * 1024  # what a replay holds at once, as JSON
+MAX_PASSES = 32  # over a chunk, to stay within that
+_LEAST_REPLAYED = 128  # for a message
 _PIECE = 2_000
 _BLOCKS_AT_ONCE = 16
 # Times and sequence numbers are stored as the step from the row before, which takes a quarter of the room.
@@ -132,24 +136,40 @@ def fetch_blocks(address: Address, device: str | None = None) -> tuple[list[byte
 
 
 def in_order_of_arrival(
-    chunk: InParquet, sequences: range, received: range, order: Order, device: str | None
+    chunk: InParquet, sequences: range, received: range, order: Order, device: str | None, sharers: int
 ) -> Iterator[Chunk]:
-    stored, names = fetch_blocks(chunk.address, device)
-    if not stored:
-        return
-    first, last = max(sequences.start, chunk.address.first), min(sequences.stop - 1, chunk.address.last)
-    arrived = pl.col("received").is_between(received.start, received.stop, "left")
-    wanted = decoded(stored, ["sequence", "received"]).filter(
-        arrived, pl.col("sequence").is_between(first, last)
-    )
-    keys, backwards = (
-        ["received", "sequence"] if order == "received" else ["sequence"],
-        order == "newest first",
-    )
-    groups = [stored[low : low + _BLOCKS_AT_ONCE] for low in range(0, len(stored), _BLOCKS_AT_ONCE)]
-    for window in wanted.sort(keys, descending=backwards).iter_slices(MAX_REPLAYED):
-        chosen = pl.col("sequence").is_between(window["sequence"].min(), window["sequence"].max()) & arrived
-        frame = pl.concat(decoded(group, names).drop("device").filter(chosen) for group in groups)
-        frame = window.select("sequence").join(frame, on="sequence", maintain_order="left")
-        for piece in frame.iter_slices(_PIECE):
+    """It holds a part of the chunk at a time, which is the smaller the more `sharers` of memory there are."""
+    address, sequence, backwards = chunk.address, pl.col("sequence"), order == "newest first"
+    keys = ["received", "sequence"] if order == "received" else ["sequence"]
+    wanted = sequence.is_between(max(sequences.start, address.first), min(sequences.stop - 1, address.last))
+    wanted &= pl.col("received").is_between(received.start, received.stop, "left")
+    for part in _parts(address, device, wanted, keys, sharers)[:: -1 if backwards else 1]:
+        for piece in _rows(address, device, part).sort(keys, descending=backwards).iter_slices(_PIECE):
             yield chunk_from(piece.sort("sequence"), chunk.summary)
+
+
+def _parts(
+    address: Address, device: str | None, wanted: pl.Expr, keys: list[str], sharers: int
+) -> list[pl.Expr]:
+    """A test for the messages of each, in order."""
+    if not (stored := fetch_blocks(address, device)[0]):
+        return []
+    every = decoded(stored, ["sequence", "received"])
+    fitting = MAX_REPLAYED // sharers // max(address.size // every.height, _LEAST_REPLAYED)
+    firsts = every.filter(wanted).sort(keys).gather_every(max(fitting, every.height // MAX_PASSES + 1))
+    major, minor = pl.col(keys[0]), pl.col(keys[-1])
+    reached = [
+        (major > row[0]) | ((major == row[0]) & (minor >= row[-1])) for row in firsts.select(keys).iter_rows()
+    ]
+    return [wanted & own & ~following for own, following in pairwise([*reached, pl.lit(False)])]
+
+
+def _rows(address: Address, device: str | None, chosen: pl.Expr) -> pl.DataFrame:
+    stored, names = fetch_blocks(address, device)
+    groups = (stored[low : low + _BLOCKS_AT_ONCE] for low in range(0, len(stored), _BLOCKS_AT_ONCE))
+    frames = [
+        decoded(group, names).drop("device").filter(chosen)
+        for group in groups
+        if len(stored) <= _BLOCKS_AT_ONCE or decoded(group, ["sequence", "received"]).filter(chosen).height
+    ]
+    return pl.concat(frames) if frames else pl.DataFrame(schema=dict.fromkeys(NUMBERS, pl.Int64))

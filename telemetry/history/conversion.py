@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from telemetry.history.blocks import blocks_of, decoded, fetch_blocks
+from telemetry.history.blocks import MAX_CELLS, blocks_of, decoded, fetch_blocks
 from telemetry.history.chunks import PARQUET, Chunk, ChunkSummary, join_chunks, pack_summary
 from telemetry.history.field_types import merge_field_types
 from telemetry.history.frames import MAX_COLUMNS, frame_of, with_devices
@@ -12,7 +12,6 @@ from telemetry.history.models import Block, StoredChunk
 from telemetry.history.recent import last_steps
 from telemetry.history.store import Address, device_field_at, fetch_chunks, removing
 
-MAX_CELLS = 40_000_000  # in a chunk. Messages whose keys keep changing would leave most of them null.
 _PARSED_AT_ONCE = 1024 * 1024  # bytes
 
 _Part = tuple[list[Address], ChunkSummary, pl.DataFrame]

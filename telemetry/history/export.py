@@ -21,6 +21,7 @@ from telemetry.history.scanning import Scan
 from telemetry.messages import Batch
 
 MAX_COLUMNS = 10_000
+MAX_HEADER_LENGTH = 1_000_000
 _FIRST_ROWS = 1_000
 _CELLS_AT_ONCE = 4_000_000
 _TIMES = "time", "received"
@@ -99,8 +100,6 @@ def _table(topic: str, start: int, end: int) -> Iterator[_Table]:
             frame = frame.drop("device", "series", "origin", strict=False).rechunk()
             while len(order):
                 part, order = _flattened(frame[order[:rows]], table.kinds), order[rows:]
-                if len(table.kinds) > MAX_COLUMNS:
-                    raise InputError(f"{topic} has more than {MAX_COLUMNS} fields. Export it as envelopes.")
                 table.count += part.height
                 table.parts.append(Path(folder, str(len(table.parts))))
                 part.write_ipc(table.parts[-1], compression="lz4")
@@ -130,8 +129,10 @@ def _flattened(frame: pl.DataFrame, kinds: dict[str, set[str]]) -> pl.DataFrame:
     payloads = list(map(_flat, payloads_of(read)))
     for payload in payloads:
         kinds.update((path, set()) for path in payload if path not in kinds)
-    if len(kinds) > MAX_COLUMNS:
-        return frame
+        if len(kinds) > MAX_COLUMNS:
+            raise InputError(f"The topic has more than {MAX_COLUMNS} fields. Export it as envelopes.")
+    if sum(map(len, kinds)) > MAX_HEADER_LENGTH:
+        raise InputError("The names of the topic's fields are too long for a header. Export it as envelopes.")
     fields = {
         name_of(kind, [".".join(path)]): pl.col(name)
         for name in names

@@ -62,13 +62,8 @@ def read_records(
 
     What arrived after `received_by` is left out, before it can replace any value.
     """
-    from telemetry.history.scanning import (  # and with it Polars, which the cacher spares
-        Scan,
-        records_of,
-        whole_times,
-    )
+    from telemetry.history import scanning  # and with it Polars, which the cacher spares
 
-    for frame in Scan(topic, start, end, devices, newest_first, received_by=received_by):
-        yield from map(
-            records_of, whole_times(frame.sort("time", "sequence", descending=newest_first), _FIRST_PAGE)
-        )
+    for frame in scanning.Scan(topic, start, end, devices, newest_first, received_by=received_by):
+        in_order = frame.sort("time", "sequence", descending=newest_first)
+        yield from map(scanning.records_of, scanning.whole_times(in_order, _FIRST_PAGE))

@@ -17,6 +17,8 @@ from telemetry.messages import Batch, OutageMark
 from telemetry.outages import OUTAGE
 from telemetry.topic_names import pulsar_name, topic_name
 
+_LARGE = 1024 * 1024  # bytes of payloads
+
 _Batches = Iterator[tuple[int, Batch]]  # each with its first sequence number
 _Place = tuple[int, int]  # received, and sequence number
 
@@ -33,7 +35,9 @@ def replay(
     sources = [(key, Kind.SENT) for key in sent] + [(key, Kind.DERIVED) for key in _keys(rows_of)]
     yield from _outages_under_way(start, newest)
     every = range(1, newest + 1)
-    chunks = (_chunks(*source, every, "received", start, end) for source in [*sources, ("", Kind.OUTAGE)])
+    sharers = _large_sources(sources, start, end)
+    sources.append(("", Kind.OUTAGE))
+    chunks = (_chunks(*source, every, "received", start, end, sharers) for source in sources)
     for _, batch in _by_arrival(heapq.merge(*chunks, key=itemgetter(0))):
         if batch.series is None:
             batch.times = None  # a JSON message's time is for the replay's own rules to find
@@ -58,6 +62,12 @@ def _keys(topics: Collection[str]) -> list[str]:
     return sorted({pulsar_name(topic_name(topic)) for topic in topics})
 
 
+def _large_sources(sources: list[tuple[str, Kind]], start: int, end: int) -> int:
+    """How many have large chunks, which a replay holds side by side. It is at least 1."""
+    large = StoredChunk.objects.filter(last_received__gte=start, first_received__lt=end, size__gt=_LARGE)
+    return sum(large.filter(topic_key=key, kind=kind).exists() for key, kind in sources) or 1
+
+
 def _outages_under_way(start: int, newest: int) -> list[OutageMark]:
     """An outage that began before `start` and lasts past it is shown as beginning then."""
     earlier = _by_arrival(_chunks("", Kind.OUTAGE, range(1, newest + 1), "received", EARLIEST, start))
@@ -78,7 +88,13 @@ def _batches(key: str, kind: Kind, sequences: range) -> _Batches:
 
 
 def _chunks(
-    key: str, kind: Kind, sequences: range, order: Order, start: int = EARLIEST, end: int = NEVER
+    key: str,
+    kind: Kind,
+    sequences: range,
+    order: Order,
+    start: int = EARLIEST,
+    end: int = NEVER,
+    sharers: int = 1,
 ) -> Iterator[tuple[_Place, _Batches]]:
     """Each chunk's batches, which are read when they are asked for, and a place that none comes before."""
     stored = StoredChunk.objects.filter(
@@ -100,7 +116,7 @@ def _chunks(
         while reached < len(listed) and listed[reached][1] == (rank := rank + 1) and last < chunk.last:
             last, reached = listed[reached][2].last, reached + 1
         own = range(max(sequences.start, address.first), min(sequences.stop, last + 1))
-        pieces = pieces_of(chunk, own, start, end, order)
+        pieces = pieces_of(chunk, own, start, end, order, sharers=sharers)
         yield (received, own.start), _cut_all(pieces, kind, own, start, end, order)
 
 
@@ -111,6 +127,7 @@ def pieces_of(
     end: int = NEVER,
     order: Order = "sequence",
     device: str | None = None,
+    sharers: int = 1,
 ) -> Iterator[Chunk]:
     """Its messages of these numbers, times of arrival and device, perhaps among others.
 
@@ -119,11 +136,9 @@ def pieces_of(
     if isinstance(chunk, Chunk):
         yield chunk
     else:
-        from telemetry.history.blocks import (
-            in_order_of_arrival,  # and with it Polars, which the cacher spares
-        )
+        from telemetry.history import blocks  # and with it Polars, which the cacher spares
 
-        yield from in_order_of_arrival(chunk, sequences, range(start, end), order, device)
+        yield from blocks.in_order_of_arrival(chunk, sequences, range(start, end), order, device, sharers)
 
 
 def _by_arrival(chunks: Iterator[tuple[_Place, _Batches]]) -> _Batches:

@@ -12,9 +12,10 @@ import orjson
 import polars as pl
 from django.db import connection
 from django.db.models import Q
+from django.db.models.functions import Length
 
 from infrastructure.times import EARLIEST, NEVER
-from telemetry.history.blocks import bound_of, decoded, is_among, is_repeat, may_hold, names_in
+from telemetry.history.blocks import MAX_CELLS, bound_of, decoded, is_among, is_repeat, may_hold, names_in
 from telemetry.history.chunks import (
     JSON,
     RECEIVED,
@@ -43,11 +44,12 @@ from telemetry.topic_names import pulsar_name, topic_name
 
 # How much is read in a step, as the size that the payloads have as JSON.
 FIRST_STEP = 256 * 1024
-MAX_STEP = 64 * 1024 * 1024
+MAX_STEP = 16 * 1024 * 1024
 MAX_PARSED = 4 * 1024 * 1024  # as Python's objects, these take ten times as much
 MAX_WAITING = 128 * 1024 * 1024  # bytes of rows that were read before their turn
 MAX_RECORDS = 16_000
 _LEAST_SIZE = 64  # of a message
+_LEAST_NAME = 12  # bytes of a column's name
 _CORRECTION = "correction"
 
 _FETCH = """
@@ -68,6 +70,7 @@ class _Listed(NamedTuple):
     device_field: str | None  # None for JSON
     first_device: Any
     last_device: Any
+    names_size: int | None
 
     @property
     def cost(self) -> int:
@@ -147,6 +150,9 @@ class Scan:
     def _near(self, block: _Listed) -> int:
         return -block.latest if self.newest_first else block.earliest
 
+    def _far(self, block: _Listed) -> int:
+        return -block.earliest if self.newest_first else block.latest
+
     def _reach(self, through: int) -> None:
         if self.newest_first:
             self.end = min(self.end, -through)
@@ -157,7 +163,7 @@ class Scan:
         chosen = Q() if self.devices is None else may_hold(self.devices, self._device_field)
         rows = Block.objects.filter(
             chosen, topic_key=self._key, latest__gte=self.start, earliest__lt=self.end
-        )
+        ).annotate(names_size=Length("columns"))
         columns = ("count" if name == "messages" else name for name in _Listed._fields)
         blocks = list(map(_Listed._make, rows.values_list(*columns)))
         if self.devices is None:
@@ -171,12 +177,21 @@ class Scan:
         ]
 
     def _next_of(self, blocks: list[_Listed]) -> list[_Listed]:
-        """A chunk's blocks cover the same times, so nothing is gained by reading some without the others."""
-        group = [blocks.pop()]
-        cost = group[0].cost
-        while blocks and (cost + blocks[-1].cost <= self._step or blocks[-1].chunk == group[-1].chunk):
-            group.append(blocks.pop())
-            cost += group[-1].cost
+        """Nothing is gained by reading a block without those of its chunk that cover the same times."""
+        group: list[_Listed] = []
+        cost = rows = width = 0
+        while blocks:
+            first = blocks[-1]
+            run = [blocks.pop()]
+            while blocks and blocks[-1].chunk == first.chunk and self._near(blocks[-1]) <= self._far(first):
+                run.append(blocks.pop())
+            cost, rows = cost + sum(b.cost for b in run), rows + sum(b.messages for b in run)
+            if self._fields is None and not (group and group[-1].chunk == first.chunk):
+                width += (first.names_size or 0) // _LEAST_NAME  # each chunk may have other keys
+            if group and (cost > self._step or rows * width > MAX_CELLS):
+                blocks += run[::-1]
+                break
+            group += run
         self._step = min(4 * self._step, MAX_STEP)
         return group
 
