@@ -11,7 +11,7 @@ def device_name(value: object) -> str | None:
     if type(value) is str:
         return value if 0 < len(value) <= MAX_DEVICE_LENGTH and value.isprintable() else None
     if type(value) is int or type(value) is float:
-        return str(value).removesuffix(".0")
+        return str(value or 0).removesuffix(".0")  # -0.0 is 0
     return None
 
 

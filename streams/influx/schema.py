@@ -1,5 +1,6 @@
 """A topic's tags and fields, in InfluxDB's terms."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,7 @@ from telemetry.history.reading import device_field_of
 from telemetry.line_protocol.series import read_series
 from telemetry.messages import Series
 from telemetry.models import LastValues
-from telemetry.values import as_number
+from telemetry.values import as_number, number_in
 
 _TYPES = ("float", "integer", "string", "boolean")  # a field that has had several is shown as the first
 MAX_SAMPLED = 1000
@@ -44,8 +45,19 @@ class Schema:
         """One for each series."""
         if self._catalog.series_texts or not self.device_field:
             return [series.tags for series in self._catalog.series()] or [{}]
-        devices = LastValues.objects.filter(topic=self.topic).values_list("device", flat=True)
-        return [{self.device_field: device} for device in devices]
+        return [{self.device_field: device} for device in self._devices]
+
+    @cached_property
+    def _devices(self) -> list[str]:
+        return list(LastValues.objects.filter(topic=self.topic).values_list("device", flat=True))
+
+    @cached_property
+    def devices_by_number(self) -> dict[object, list[str]]:
+        """The known ones, by the number that their names spell."""
+        found = defaultdict(list)
+        for device in self._devices:
+            found[number_in(device)].append(device)
+        return found
 
     def tag_sets_between(
         self, start: int | None, end: int | None, allowance: Allowance

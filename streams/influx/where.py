@@ -50,6 +50,10 @@ class Where:
                     texts = [other.value]
                 elif sign == "=~" and isinstance(other, Regex):
                     texts = exact_texts(other.pattern)
+                elif sign == "=" and isinstance(other, Constant) and type(other.value) in (int, float):
+                    # "007" is 7 too. If no known device spells the number, only reading can tell how one did.
+                    known = self._schema.devices_by_number.get(other.value)
+                    texts = known and [*known, device_name(other.value) or ""]
         return set(texts) if texts and all(map(device_name, texts)) else None
 
     def _devices_of_series(self, parts: list[Expression]) -> set[str | None] | None:

@@ -5,10 +5,12 @@ from django.core.management import call_command
 
 from infrastructure.errors import InputError
 from infrastructure.times import SECOND
+from streams.influx import points
 from streams.influx.printing import as_csv, as_text
 from streams.influx.results import Allowance
 from streams.influx.running import run_statement
 from streams.language.parser import parse_statements
+from telemetry.history.columns import scan
 from telemetry.history.writing import write_history
 from telemetry.messages import Batch
 from telemetry.models import LastValues, Topic
@@ -225,3 +227,34 @@ def test_printed_text_steers_neither_a_terminal_nor_a_spreadsheet():
         "b       1     \\x1b[2J",
     ]
     assert as_csv(tables).splitlines()[:2] == ["host,time,v", "'=cmd(),1,-1.5"]
+
+
+def test_a_device_that_is_named_by_a_number_is_read_alone(db, ask, monkeypatch):
+    Topic.objects.create(name="/fleet", device_field="robot")
+    for name in ("7", "007", "8"):
+        LastValues.objects.create(topic="/fleet", device=name, received=1, time=1, values="{}")
+    write_history(
+        [Batch("/fleet", [{"robot": name, "v": 1} for name in (7, 7.0, "7", "007", 8, 9, "09")], 1)]
+    )
+    read = []
+    monkeypatch.setattr(points, "scan", lambda *given: read.append(given[4]) or scan(*given))
+
+    def count(condition):
+        return ask(f'SELECT count(v) FROM "/fleet" WHERE {condition}')[0]["values"][0][1]
+
+    assert (count("robot = 7"), count("robot = 7.0 OR robot = 8"), count("robot = 9")) == (4, 5, 2)
+    assert [devices and sorted(devices) for devices in read] == [["007", "7"], ["007", "7", "8"], None]
+
+
+def test_both_zeros_are_one_group(db, ask):
+    write_history([Batch("/m", [{"k": -0.0, "v": 1}, {"k": 0, "v": 1}], 1)])
+
+    assert [table["tags"] for table in ask('SELECT count(v) FROM "/m" GROUP BY k')] == [{"k": "0"}]
+
+
+def test_a_formula_may_pass_64_bits(db, ask):
+    write_history([Batch("/m", [{"v": 2**62}, {"v": 1}], 1)])
+
+    [table] = ask('SELECT min(v * -4), max(v * 8), last(v * 8) FROM "/m"')
+
+    assert table["values"] == [[0, -(2**64), 2**65, 8]]
