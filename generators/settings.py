@@ -9,6 +9,7 @@ from infrastructure.errors import InputError, suggestion
 from infrastructure.storable import storable_json
 from infrastructure.times import parse_duration
 from telemetry.topic_names import is_reserved, topic_name
+from telemetry.values import as_number
 
 
 @contextmanager
@@ -88,7 +89,8 @@ class Settings(dict[str, Any]):
     ) -> float:
         value = self.get(name, default)
         if not is_number(value):
-            raise InputError(f"{shown(value)} is not a number.", name)
+            advice = " Leave out the quotes." * (type(value) is str and is_number(as_number(value)))
+            raise InputError(f"{shown(value)} is not a number.{advice}", name)
         if name in self and not least <= value <= most:
             bound = f"at least {least:,}" if value < least else f"at most {most:,}"
             raise InputError(f"{shown(value)} is out of range. It is {bound}.", name)

@@ -45,6 +45,8 @@ def read_labels(
         if end < start:
             raise InputError(f"This label ends at {to_iso(end)}, before it starts.", place=row.place)
         name = next((row.values[column] for column in device_columns if column in row.values), None)
+        if name and not name.isprintable():  # it would otherwise stand for any device
+            raise InputError(f"{name!r} cannot name a device. Use printable characters.", place=row.place)
         labels.append(Label(start, end, name and device_name(read_name(name))))
     return list(dict.fromkeys(labels))
 

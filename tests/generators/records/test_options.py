@@ -281,6 +281,7 @@ def test_records_may_go_to_other_topics():
         ({"start": "1970-01-01"}, "start: A record's time is in 1974 or later"),
         ({"value": {"kind": "range", "min": 2, "max": 1}}, "value.max: No number"),
         ({"value": {"kind": "increment", "step": "x"}}, 'value.step: "x" is not a number'),
+        ({"value": {"kind": "increment", "step": "2"}}, "Leave out the quotes"),
         ({"value": {"kind": "random", "min": 1}}, 'value.min: "min" is not a setting'),
         ({"value": {"kind": "fixed", "input": "1.5", "data_type": "int"}}, "value.input: "),
         ({"value": {"kind": "fixed", "input": "nan", "data_type": "double"}}, "value.input: "),

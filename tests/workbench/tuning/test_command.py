@@ -268,6 +268,7 @@ def test_progress_shows_on_a_terminal(tune, monkeypatch):
         ([], {"labels_csv": f"start,stop\n{at(1)},{at(2)}\n"}, 'no column "end"'),
         ([], {"labels_csv": f"start,end\n{at(1)},\n"}, "labels.csv:2: This label has no end"),
         ([], {"labels_csv": f"start,end\n{at(9)},{at(2)}\n"}, "before it starts"),
+        ([], {"labels_csv": f'start,end,device\n{at(1)},{at(2)},"r1\nr2"\n'}, "cannot name a device"),
         ([], {"labels_csv": "start,end\n01/02/2026,01/03/2026\n"}, "the day or the month first"),
         ([], {"labels_csv": labels([9000])}, "outside the data, which runs from 2026-01-15 10:00:00"),
         ([], {"labels_csv": f"start,end,device\n{at(1)},{at(2)},R1\n"}, 'never hears. Did you mean "r1"?'),
