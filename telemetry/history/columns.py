@@ -121,7 +121,8 @@ def _peaks(points: pl.DataFrame, bucket: pl.Expr, *more_keys: str) -> pl.DataFra
     orders = [pl.col("time"), pl.col("number")]
     if points["number"].has_nulls():
         orders.append(pl.when(pl.col("number").is_null()).then("string").rank("dense"))
-        orders.append((pl.col("number").is_null() & pl.col("string").is_null()).cast(pl.Int8).alias("null"))
+        is_null = pl.col("number").is_null() & pl.col("string").is_null()
+        orders.append(pl.when(is_null).then("time").alias("null"))
     table = (
         points.lazy().select("device", bucket.alias("bucket"), *more_keys, *orders).with_row_index("place")
     )

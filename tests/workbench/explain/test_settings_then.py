@@ -44,7 +44,10 @@ def ask(seconds):
         return explain("low", "r1", to_iso(at(seconds)), budget)
 
 
-@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize(
+    "change",
+    [pytest.param(one, marks=[] if one in ("attribute", "zone") else pytest.mark.long) for one in CHANGES],
+)
 def test_a_later_change_leaves_the_past_as_it_was(past, fired, admin_client, change):
     CHANGES[change]()
     past.rules_changed(30)

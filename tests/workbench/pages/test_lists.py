@@ -51,6 +51,7 @@ def test_applying_typed_filters_keeps_every_other_choice_and_starts_at_the_first
     assert {"level", "acknowledged", "trial", "is_open__exact"} <= tried
 
 
+@pytest.mark.long
 def test_every_list_has_the_one_search(admin_client):
     for model, its_admin in admin.site._registry.items():
         if its_admin.search_fields:

@@ -26,6 +26,10 @@ T0 = (time.time_ns() - HOUR) // MINUTE * MINUTE
 STREAM = 'CREATE STREAM s INTO "/rows" ON SELECT {} FROM "/m" {} GROUP BY time(1m), {}'
 
 
+def long(*case):
+    return pytest.param(*case, marks=pytest.mark.long)
+
+
 def reading(seconds, v, device="r1"):
     return {"device": device, "time": to_iso(T0 + seconds * SECOND), "v": v}
 
@@ -60,7 +64,7 @@ def test_a_corrected_row_is_the_same_everywhere(admin_client, api, send):
     assert table["rows"] == [(T0, ['"r1"', "53.5"]), (T0, ['"r2"', "3"])]
 
 
-@pytest.mark.parametrize("apart", [True, False])
+@pytest.mark.parametrize("apart", [True, long(False)])
 def test_a_late_reading_is_in_every_tail_and_is_no_last_value(admin_client, send, apart):
     readings = [reading(0, 1), reading(60, 2), reading(30, 99)]
     for some in [[one] for one in readings] if apart else [readings]:
@@ -100,7 +104,7 @@ def delete_topic(client):
     client.post(url, {"post": "yes"})
 
 
-@pytest.mark.parametrize("change", [retire, retire_by_import, rename_topic, delete_topic])
+@pytest.mark.parametrize("change", [retire, rename_topic, *map(long, [retire_by_import, delete_topic])])
 def test_a_device_keeps_its_past_when_its_last_values_go(admin_client, send, change):
     send("/m", *(reading(n, n + 1) | {"lat": 50 + n, "lon": 9} for n in (0, 1)), reading(1, 5, "r2"))
     change(admin_client)
@@ -127,10 +131,10 @@ def fail_forwarding():
     [
         ({}, None, ""),
         ({"column": "mean(v), max(vv)"}, None, "has &quot;vv&quot;"),
-        ({"where": "WHERE vv > 0"}, None, "has &quot;vv&quot;"),
-        ({"key": "devise"}, None, "Did you mean &quot;device&quot;"),
-        ({"column": "mean(device)"}, None, "no number"),
-        ({}, refuse_a_row, "No room."),
+        long({"where": "WHERE vv > 0"}, None, "has &quot;vv&quot;"),
+        long({"key": "devise"}, None, "Did you mean &quot;device&quot;"),
+        long({"column": "mean(device)"}, None, "no number"),
+        long({}, refuse_a_row, "No room."),
         ({"forward_url": "http://localhost/write?db=a"}, fail_forwarding, "HTTP 401"),
         (
             {"forward_url": "http://localhost/write?db=a"},
@@ -171,7 +175,7 @@ def test_attributes_are_all_shown_or_counted(admin_client):
     assert "30 more" in page
 
 
-@pytest.mark.parametrize("field", ["v", "deep.v"])
+@pytest.mark.parametrize("field", ["v", long("deep.v")])
 def test_a_null_breaks_a_line_and_a_missing_field_does_not(admin_client, send, field):
     values = [{"v": 1}, {}, {"v": 2}, {"v": None}, {"v": 3}, *[{}] * 1000]
     send(

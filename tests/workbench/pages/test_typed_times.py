@@ -24,6 +24,7 @@ def client(admin_client):
     return admin_client
 
 
+@pytest.mark.long
 def test_every_box_for_a_time_reads_what_people_type(client):
     factories.TriggerFactory(key="low")
     factories.EventFactory()
