@@ -28,8 +28,9 @@ from telemetry.models.topics import REJECTIONS_KEPT
 from telemetry.topic_names import is_reserved
 from workbench.backtest.text_table import counted
 from workbench.charts.chart import Tone
-from workbench.health.checks import MAX_LAG, examine, parts_in_use
+from workbench.health.checks import examine, parts_in_use
 from workbench.health.reading import Doubt, doubts, impossible_triggers
+from workbench.health.shards import MAX_LAG
 from workbench.pages.variables import variables_in_use
 
 MAX_OF_A_KIND = 5
