@@ -10,6 +10,7 @@ from data_collection.models import Pose, RequestedData
 from data_collection.models.requested_data import is_webhook, shown_destination
 from data_collection.requested_data import MQTT, broker_and_topic, is_mqtt
 from infrastructure.errors import InputError
+from infrastructure.outbox.kind import IN_ORDER
 from infrastructure.outbox.models import Delivery, Lane
 from infrastructure.outbox.queue import enqueue
 from infrastructure.storable import storable_json
@@ -65,13 +66,14 @@ def _webhook(post: PostRequested, requested_data: int | None) -> Delivery:
     delivery = _delivery(WEBHOOK, post, post.payload, options)
     if post.is_paired:  # one queue, or after an outage "start" could overtake "stop"
         delivery.lane = Lane.id_for(WEBHOOK, f"{post.trigger} {urlsplit(post.url).netloc}")
+        delivery.options[IN_ORDER] = True
     return delivery
 
 
 def _mqtt_message(post: PostRequested) -> Delivery:
     """A broker has one queue, so commands keep their order."""
     broker, topic = broker_and_topic(post.url, post.url_texts)
-    delivery = _delivery(MQTT_MESSAGE, post, post.payload, {"broker": broker, "topic": topic})
+    delivery = _delivery(MQTT_MESSAGE, post, post.payload, {"broker": broker, "topic": topic, IN_ORDER: True})
     delivery.destination, delivery.address = f"{MQTT}{broker}/{topic}", MQTT + broker
     return delivery
 

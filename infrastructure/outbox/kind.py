@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 # HTTP statuses below 500 that are worth another attempt.
 BUSY = (408, 425, 429)
 NOT_SET_UP = (401, 403, 404)  # as during a receiver's deploy, or until a key or an address is corrected
+# In a delivery's options: it waits behind an earlier one for its device, even if that one is set back.
+IN_ORDER = "in_order"
 
 
 class NotDelivered(Exception):

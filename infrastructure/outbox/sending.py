@@ -2,16 +2,17 @@
 
 import logging
 import time
+from collections import defaultdict, deque
 from datetime import datetime, timedelta
 from functools import cache
 
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from infrastructure.declarations import declared
 from infrastructure.lease import Lease
-from infrastructure.outbox.kind import Kind, NotDelivered, Refused, TryLater, Unavailable
+from infrastructure.outbox.kind import IN_ORDER, Kind, NotDelivered, Refused, TryLater, Unavailable
 from infrastructure.outbox.models import Delivery, Lane
 from infrastructure.outbox.queue import MAX_ERROR_LENGTH
 from infrastructure.storable import storable_text
@@ -56,7 +57,7 @@ def send_due(lane_id: str) -> bool:
     delivered: list[int] = []
     batch: list[Delivery] = []
     failure = None
-    for batch in kind.batches(rows):
+    for batch in kind.batches(_without_overtaking(rows)):
         if failure := _attempt(kind, batch):
             break
         delivered += [row.id for row in batch]
@@ -72,6 +73,33 @@ def claim_length(kind: Kind) -> timedelta:
 
 def _due(now: datetime) -> QuerySet[Delivery]:
     return Delivery.objects.filter(state=Delivery.State.PENDING, due__lte=now)
+
+
+def _without_overtaking(rows: list[Delivery]) -> list[Delivery]:
+    """One that must keep its order takes the wait and setbacks of the one that it would pass, and so follows it."""
+    if not (devices := {row.device or "" for row in rows if row.options.get(IN_ORDER)}):
+        return rows
+    set_back = Delivery.objects.filter(
+        Q(device__in=devices) | Q(device=None),
+        state=Delivery.State.PENDING,
+        lane=rows[0].lane,
+        setbacks__gt=0,
+    )
+    waiting: dict[str | None, deque[int]] = defaultdict(deque)
+    for device, pk in set_back.order_by("id").values_list("device", "id"):
+        waiting[device].append(pk)
+    going, behind = [], defaultdict(list)
+    for row in rows:
+        earlier = waiting[row.device]
+        if earlier and earlier[0] < row.id and row.options.get(IN_ORDER):
+            behind[earlier[0]].append(row.id)
+            continue
+        going.append(row)
+        if row.id in earlier:
+            earlier.remove(row.id)
+    for pk, setbacks, due in set_back.filter(id__in=behind).values_list("id", "setbacks", "due"):
+        Delivery.objects.filter(id__in=behind[pk]).update(setbacks=setbacks, due=due)
+    return going
 
 
 def _attempt(kind: Kind, batch: list[Delivery]) -> NotDelivered | None:
