@@ -17,7 +17,7 @@ from data_collection.firing.samples import reader_of
 from data_collection.firing.trigger import NO_PREVIOUS, BoundTrigger
 from data_collection.firing.waking import WakingTrigger
 from data_collection.trigger_rule import ONCE
-from infrastructure.times import EARLIEST
+from infrastructure.times import DAY, EARLIEST
 from telemetry.devices import device_name
 from telemetry.expressions import Input, Unknown
 from telemetry.fields import FieldRef
@@ -27,6 +27,7 @@ from telemetry.zones import EARTH_RADIUS
 NO_DEVICE = Unknown("has no device with a value")
 NO_GROUP = Unknown("is for a device that lacks the attribute in `per`")
 AGING = "~aging "  # and a trigger's key, as a timer's owner
+MAX_NULLS_FOR = DAY  # with no `max_age`; a device that reports hourly must outlast a null or two
 _EXACT = 1074  # any float is a whole number of 2 ** -1074
 
 
@@ -210,7 +211,9 @@ class FleetValues:
         for name, (topic, place) in self.reader.sources.items():
             state = topic.state_for(device)
             previous, time = (state.previous or {}).get(place, NO_PREVIOUS)
-            if previous is not None and is_null(as_number(values.get(name, 0))):
+            if previous is None or not is_null(as_number(values.get(name, 0))):
+                continue
+            if self.reader.rule.max_age or (state.stamp(place) or state).time - time <= MAX_NULLS_FOR:
                 values[name] = previous
                 times += [time] * (state.device == device)
         return times

@@ -4,7 +4,7 @@ import pytest
 
 from cacher.engine import Rules
 from data_collection.pitfalls import pitfalls_of
-from infrastructure.times import SECOND
+from infrastructure.times import HOUR, SECOND
 from tests.cacher.test_equivalence import Run
 from tests.data_collection.firing.bench import TOPICS, Bench, trigger
 from tests.data_collection.firing.test_expect import unanswered
@@ -82,6 +82,13 @@ def test_a_null_splits_no_event_of_the_fleet(condition, null):
         run.restart()
     outcome = run.outcome()
     assert (len(outcome["opened"]), [end["end"] for end in outcome["ended"]]) == (1, [5 * SECOND])
+
+
+def test_with_no_max_age_a_value_stands_for_a_day_of_nulls():
+    run = Run(Rules(topics=TOPICS, triggers=(trigger(condition="fleet_count(t > 90) >= 1", fire="once"),)))
+    for hour in range(0, 40, 5):
+        run.feed([(hour * HOUR, "/m", {"id": "a", "t": None if hour else 95})])
+    assert [end["end"] for end in run.outcome()["ended"]] == [25 * HOUR]
 
 
 def test_a_device_that_sends_only_nulls_drops_out_after_max_age():
