@@ -30,10 +30,20 @@ def kept_text(text: str, name: str = NAME) -> str:
     node.content = {key: value for key, value in node.mapping().items() if key not in others}
     check_requirements(read_rules(node))
     root: Any = yaml.compose(text, yaml.CBaseLoader)
-    root.value = [(key, value) for key, value in root.value if key.value not in others]
+    root.value = [(key, value) for key, value in _merged(root).values() if key.value not in others]
     if not (_hide_secrets(root) or others):
         return text
     return yaml.serialize(root, Dumper=yaml.BaseDumper, allow_unicode=True, width=200)
+
+
+def _merged(mapping: Any) -> dict[str, tuple[Any, Any]]:
+    """Its pairs by key, with those that `<<` brings in."""
+    pairs = {key.value: (key, value) for key, value in mapping.value}
+    if "<<" in pairs:
+        _, merge = pairs.pop("<<")
+        for source in merge.value if isinstance(merge, yaml.SequenceNode) else [merge]:
+            pairs = (_merged(source) if isinstance(source, yaml.MappingNode) else {}) | pairs
+    return pairs
 
 
 def _hide_secrets(node: Any, setting: str = "") -> bool:
