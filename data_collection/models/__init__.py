@@ -4,7 +4,7 @@ from data_collection.models.event_types import EventType
 from data_collection.models.events import Event
 from data_collection.models.poses import Pose, PoseSource
 from data_collection.models.requested_data import RequestedData
-from data_collection.models.trials import Campaign, Scenario, Trial
+from data_collection.models.trials import Campaign, LogEvent, Scenario, Trial
 from data_collection.models.trigger_versions import TriggerVersion
 from data_collection.models.triggers import Trigger
 
@@ -15,6 +15,7 @@ __all__ = [
     "Event",
     "EventDeletion",
     "EventType",
+    "LogEvent",
     "Pose",
     "PoseSource",
     "RequestedData",

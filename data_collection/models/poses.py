@@ -7,6 +7,8 @@ from infrastructure.errors import InputError
 from infrastructure.models.validated import ValidatedModel
 from telemetry.devices import MAX_DEVICE_LENGTH
 
+MAX_VELOCITY_PARTS = 6
+
 
 class PoseSource(ValidatedModel):
     """Where positions come from, such as a GPS receiver or odometry."""
@@ -31,6 +33,7 @@ class Pose(ValidatedModel):
     elevation = models.FloatField(null=True, blank=True)
     heading = models.FloatField(null=True, blank=True)
     speed = models.FloatField(null=True, blank=True)
+    velocity = models.JSONField(default=list, blank=True, help_text="Such as [1.5, 0, 0].")
     entity = models.CharField(
         max_length=MAX_DEVICE_LENGTH,
         blank=True,
@@ -53,3 +56,12 @@ class Pose(ValidatedModel):
 
     def __str__(self) -> str:
         return f"{self.entity or 'Pose'} at {self.lat:.5f}, {self.lon:.5f}"
+
+    def validate(self) -> None:
+        parts = self.velocity
+        if (
+            type(parts) is not list
+            or len(parts) > MAX_VELOCITY_PARTS
+            or not {int, float} >= set(map(type, parts))
+        ):
+            raise InputError(f"A velocity is a list of up to {MAX_VELOCITY_PARTS} numbers.", "velocity")

@@ -170,6 +170,25 @@ class Trial(ValidatedModel):
         return [(start, end) for start, end in (*stretches, (start, end)) if start < end]
 
 
+class LogEvent(models.Model):
+    """An event in an uploaded log, by the rules that last judged it. Nothing that watches live events sees it."""
+
+    trial = models.ForeignKey(Trial, models.CASCADE, related_name="log_events")
+    trigger = models.TextField()
+    event_type = models.TextField()
+    level = models.TextField()
+    device = models.TextField()
+    fired = models.BigIntegerField()  # nanoseconds
+    is_open = models.BooleanField()
+    record = models.TextField()  # JSON, as a backtest gives it
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.event_type} in trial {self.trial_id}"
+
+
 class TrialTimes:
     """Finds the trial that covers a moment, for many moments with one query."""
 

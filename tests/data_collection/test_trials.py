@@ -118,3 +118,47 @@ def test_a_scenarios_time_limit_ends_a_trial():
 def test_a_faulty_trial_is_refused(fields):
     with pytest.raises(ValidationError, match=next(iter(fields))):
         factories.TrialFactory(start_datetime=at(0), **fields)
+
+
+@pytest.mark.parametrize(
+    "point",
+    [
+        "POINT (10.7 59.9)",
+        "SRID=4326;point(10.7 59.9)",
+        {"type": "Point", "coordinates": [10.7, 59.9]},
+        '{"type": "Point", "coordinates": [10.7, 59.9]}',
+    ],
+)
+def test_moles_point_and_velocity_are_taken(api, point):
+    pose = api.post(
+        "/api/poses/", {"point": point, "lat": None, "velocity": [1, 2.5], "timestamp": None}
+    ).data
+    assert (pose["lat"], pose["lon"], pose["velocity"]) == (59.9, 10.7, [1, 2.5]) and pose["timestamp"]
+    assert api.put(pose["url"], pose | {"lat": 60}).data["point"]["coordinates"] == [10.7, 60]
+
+
+@pytest.mark.parametrize(
+    ("given", "field"),
+    [
+        ({"point": "POINT (59.9 100)"}, "point"),
+        ({"point": "SRID=3857;POINT (1 2)"}, "point"),
+        ({"point": "POINT (nan 2)"}, "point"),
+        ({"point": {"type": "Point", "coordinates": [True, 10**400]}}, "point"),
+        ({"point": None, "lat": 1}, "lon"),
+        ({"lat": 1, "lon": 2, "velocity": ["fast"]}, "velocity"),
+    ],
+)
+def test_a_wrong_pose_is_refused_by_its_field(api, given, field):
+    answer = api.post("/api/poses/", given)
+    assert (answer.status_code, list(answer.data)) == (400, [field])
+
+
+def test_a_list_of_poses_is_stored_whole_or_not_at_all(api):
+    poses = [{"lat": 1, "lon": 2}, {"point": "POINT Z (3 4 5)"}]
+    for refused in ([*poses, {"lat": 1}], [*poses, poses[0] | {"heading": "NaN"}], poses * 501):
+        assert api.post("/api/poses/", refused).status_code == 400
+    assert [(one["lat"], one["elevation"]) for one in api.post("/api/poses/", poses).data] == [
+        (1, None),
+        (4, 5),
+    ]
+    assert Pose.objects.count() == 2
