@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, Self
+from typing import Any
 
 import orjson
 
@@ -50,13 +50,10 @@ class FinalRows:
         self._targets = {stream.target for stream in self._streams}
         self._sources |= {stream.source for stream in self._streams} & self._targets
         self._topics = {topic.name: topic for topic in topics}
-        self._spool = sqlite3.connect("")  # SQLite makes a file only once its cache is full, and unlinks it
+        self._spool = sqlite3.connect("", check_same_thread=False)  # in memory until it is large
         self._spool.executescript(_TABLES)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *failure: object) -> None:
+    def close(self) -> None:
         self._spool.close()
 
     def keep(

@@ -4,12 +4,13 @@ from django.http import HttpResponseBase
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
-from rest_framework.exceptions import PermissionDenied
+from rest_framework.exceptions import PermissionDenied, ValidationError
 from rest_framework.filters import OrderingFilter
 from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from data_collection.api.log_events import as_event, log_events, log_trial
 from data_collection.api.trial_field import TrialField
 from data_collection.event_feeds.filters import EventFilter
 from data_collection.event_feeds.live import follow
@@ -102,6 +103,14 @@ class EventViewSet(ValidatedViewSet):
     ordering_fields = ["id"]
     ordering = "-id"
 
+    def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        if not (trial := log_trial(request.query_params)):
+            return super().list(request, *args, **kwargs)
+        naming_it = self.filter_queryset(self.get_queryset())  # which also checks the query
+        page: Any = self.paginate_queryset(log_events(trial, request.query_params))
+        events = [*(() if request.query_params.get("cursor") else naming_it), *map(as_event, page)]
+        return self.get_paginated_response(self.get_serializer(events, many=True).data)
+
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def acknowledge(self, request: Request, pk: Any) -> Response:
@@ -127,4 +136,8 @@ class EventViewSet(ValidatedViewSet):
         return follow(request, self._selected, None if after is None else max(int(after), 0))
 
     def _selected(self) -> Any:
+        if trial := log_trial(self.request.query_params):
+            raise ValidationError(
+                {"trial": [f"An uploaded log's events are at /api/events/?trial={trial.pk}."]}
+            )
         return self.filter_queryset(self.get_queryset())

@@ -1,7 +1,8 @@
 """What rules would have done with some messages. It sends and stores nothing."""
 
+import weakref
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping
+from collections.abc import Callable, Iterable, KeysView, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -50,56 +51,87 @@ def run_backtest(
     With `measures`, the summary has the engine's, and `watch` must clear their samples.
     To `split` is faster on a log, but `watch` then sees only the messages of joined topics in order.
     """
-    make = partial(Engine, base_url=base_url or settings.TIDEGATE_URL, keeps_values=False, measures=measures)
-    groups = topic_groups(rules) if split else []
-    engine: Engine | SplitEngine = SplitEngine(rules, groups, make) if len(groups) > 1 else make(rules)
-    records = Records()
-    summary = Summary({trigger.key: TriggerSummary() for trigger in rules.triggers})
-    with FinalRows(rules.streams, rules.topics) as final:
-        for effects in _run(engine, items, until, summary, input_ends):
-            records.apply(effects.triggers)
-            final.keep(effects.accepted, effects.streams, effects.learned)
-            summary.add(effects)
-            summary.measures = engine.measures
-            if watch:
-                watch(effects, summary)
-        records.add_rows(RowRecord(row.stream, row.time, row.tags, row.fields) for row in final.rows())
-    for event in records.events():
-        summary.add_event(event)
-    for stream in rules.streams:
-        summary.streams.setdefault(stream.name, StreamSummary()).rows = records.count_rows(stream.name)
-    return Backtest(records, summary)
+    backtester = Backtester(rules, watch, base_url, measures, split)
+    backtester.take(items, until)
+    return backtester.finish(input_ends() if until is None else until)
 
 
-def _run(
-    engine: Engine | SplitEngine,
-    items: Iterable[Batch | OutageMark],
-    until: int | None,
-    summary: Summary,
-    input_ends: Callable[[], int],
-) -> Iterator[Effects]:
-    engines = engine.engines if isinstance(engine, SplitEngine) else [engine]
-    waiting, step = 0, MESSAGES_PER_STEP * len(engines)
-    for item in items:
-        if isinstance(item, OutageMark):
-            if until is None or item.at <= until:
-                engine.feed(item)
-            continue
-        batch = item if until is None else _up_to(until, item)
-        if summary.first is None and batch.payloads:
-            summary.first = batch.received_each()[0]
-        engine.feed(batch)
-        waiting += len(batch.payloads)
-        if waiting >= step:
-            yield engine.take_effects()
-            waiting = 0
-    engine.advance(input_ends() if until is None else until)
-    summary.last = engine.clock
-    engine.finish()
-    yield engine.take_effects()
-    for one in engines:
-        describe_fields(one, summary)
-        _find_impossible(one, summary)
+class Backtester:
+    """The steps of `run_backtest`, for input that comes in parts."""
+
+    def __init__(
+        self,
+        rules: Rules,
+        watch: Callable[[Effects, Summary], None] | None,
+        base_url: str,
+        measures: bool,
+        split: bool,
+    ) -> None:
+        make = partial(
+            Engine, base_url=base_url or settings.TIDEGATE_URL, keeps_values=False, measures=measures
+        )
+        groups = topic_groups(rules) if split else []
+        engine: Engine | SplitEngine = SplitEngine(rules, groups, make) if len(groups) > 1 else make(rules)
+        self._engine, self._engines = engine, engine.engines if isinstance(engine, SplitEngine) else [engine]
+        self._rules, self._watch, self._records = rules, watch, Records()
+        self._summary = Summary({trigger.key: TriggerSummary() for trigger in rules.triggers})
+        self._final = FinalRows(rules.streams, rules.topics)
+        self._close = weakref.finalize(self, self._final.close)
+
+    def take(self, items: Iterable[Batch | OutageMark], until: int | None = None) -> None:
+        engine, summary = self._engine, self._summary
+        waiting, step = 0, MESSAGES_PER_STEP * len(self._engines)
+        for item in items:
+            if isinstance(item, OutageMark):
+                if until is None or item.at <= until:
+                    engine.feed(item)
+                continue
+            batch = item if until is None else _up_to(until, item)
+            if summary.first is None and batch.payloads:
+                summary.first = batch.received_each()[0]
+            engine.feed(batch)
+            waiting += len(batch.payloads)
+            if waiting >= step:
+                self._take_effects()
+                waiting = 0
+
+    def so_far(self, now: int) -> Backtest:
+        """More may follow, so open windows stay open. It has no rows yet, and no counts of events."""
+        if self._summary.first is not None:  # the first message starts the clock
+            self._engine.advance(now)
+        self._summary.last = max(now, self._engine.clock)
+        return self._outcome()
+
+    def finish(self, end: int) -> Backtest:
+        records, summary = self._records, self._summary
+        self._engine.advance(end)
+        summary.last = self._engine.clock
+        self._engine.finish()
+        backtest = self._outcome()
+        records.add_rows(RowRecord(row.stream, row.time, row.tags, row.fields) for row in self._final.rows())
+        self._close()
+        for event in records.events():
+            summary.add_event(event)
+        for stream in self._rules.streams:
+            summary.streams.setdefault(stream.name, StreamSummary()).rows = records.count_rows(stream.name)
+        return backtest
+
+    def _outcome(self) -> Backtest:
+        self._take_effects()
+        self._summary.impossible.clear()
+        for engine in self._engines:
+            describe_fields(engine, self._summary)
+            _find_impossible(engine, self._summary)
+        return Backtest(self._records, self._summary)
+
+    def _take_effects(self) -> None:
+        effects = self._engine.take_effects()
+        self._records.apply(effects.triggers)
+        self._final.keep(effects.accepted, effects.streams, effects.learned)
+        self._summary.add(effects)
+        self._summary.measures = self._engine.measures
+        if self._watch:
+            self._watch(effects, self._summary)
 
 
 def describe_fields(engine: Engine, summary: Summary) -> None:

@@ -13,18 +13,16 @@ from infrastructure.errors import InputError
 from infrastructure.lease import Lease
 from infrastructure.times import NEVER, SECOND, YEAR_2000, from_datetime, to_datetime
 from workbench.backtest.inputs import input_topics
+from workbench.trials.live import IN_TRANSIT, LiveRuns
 from workbench.trials.models import Evaluation, note_change
 from workbench.trials.planning import due
-from workbench.trials.results import columns_for
+from workbench.trials.results import columns_for, log_event_rows, replace_log_events
 from workbench.trials.rules import RuleSets, TrialRules
-from workbench.trials.runs import plan_for, run_live, run_log
+from workbench.trials.runs import plan_for, run_log
 from workbench.verify.results import Run
 
 LEASE = 30 * SECOND
 MAX_ATTEMPTS = 3
-IN_TRANSIT = (
-    2 * SECOND
-)  # a running trial is judged up to this long ago, or its latest messages would be a silence
 MIN_REST = 2 * SECOND
 REST_FACTOR = 3  # a live trial rests this many times as long as it took
 QUIET_EVERY = 10 * SECOND  # a running trial is judged again even with no message, since time passes
@@ -57,7 +55,8 @@ class Claim:
     def give_back(self) -> None:
         self._write(is_last=True, due_at=0, claimed_until=0, attempts=F("attempts") - 1)
 
-    def evaluate(self) -> None:
+    def evaluate(self, live: LiveRuns | None = None) -> None:
+        """With the `live` of its last evaluation, a running trial goes on from where that stopped."""
         began, sets = time.time_ns(), RuleSets()
         trial = Trial.objects.select_related("upload").filter(pk=self._pk).first()
         before = Evaluation.objects.filter(pk=self._pk).values("inputs", "attempts").first()
@@ -67,27 +66,26 @@ class Claim:
             rules, inputs = sets.of(trial), sets.inputs(trial)
         except InputError as mistake:  # another version may have taken them
             run = Run(str(trial), trial.log, "", [], str(mistake))
-            self._write(is_last=True, claimed_until=0, attempts=0, **columns_for(run))
+            self._store(trial, run, claimed_until=0, **columns_for(run))
             return
         self._write(inputs=inputs, topics=list(input_topics(rules.file.rules)))
         if inputs != before["inputs"]:
             note_change()  # the rules may change back before anyone has planned for these
-        until = min(trial.span[1], began - IN_TRANSIT)
         if before["attempts"] > MAX_ATTEMPTS:
             cause = f"The process that read it ended {MAX_ATTEMPTS} times. It may have lacked memory."
             run = plan_for(trial, rules.file).unreadable(cause)
         else:
-            run = self._run(trial, rules, until)
+            run = self._run(trial, sets, rules, live or LiveRuns())
         columns, now = columns_for(run), time.time_ns()
         rest = 0 if trial.log else max(MIN_REST, REST_FACTOR * (now - began))
-        if not trial.log and until < trial.span[1] and not run.error:
+        if not trial.log and began - IN_TRANSIT < trial.span[1] and not run.error:
             again = min(max(now + QUIET_EVERY, trial.span[0]), trial.span[1] + IN_TRANSIT)
             columns["due_at"] = Least(F("due_at"), again)
         if trial.log and not trial.end_datetime and run.end > run.start:
             _date_by_log(trial, run)
-        self._write(is_last=True, claimed_until=now + rest, attempts=0, progress=1, **columns)
+        self._store(trial, run, claimed_until=now + rest, progress=1, **columns)
 
-    def _run(self, trial: Trial, rules: TrialRules, until: int) -> Run:
+    def _run(self, trial: Trial, sets: RuleSets, rules: TrialRules, live: LiveRuns) -> Run:
         def on_share(share: float) -> None:
             self._share = max(self._share, share)
 
@@ -96,9 +94,16 @@ class Claim:
         elif trial.log:
             run = run_log(trial, rules.file, on_share)
         else:
-            run = run_live(trial, rules.file, until, on_share)
+            run = live.run(trial, plan_for(trial, rules.file), sets.digest(trial), on_share)
         run.verdicts += rules.unjudged
         return run
+
+    def _store(self, trial: Trial, run: Run, **changes: Any) -> None:
+        rows = log_event_rows(trial, run)
+        with self._lock, transaction.atomic():
+            if not self._is_over and self._lease.write(attempts=0, **changes):
+                replace_log_events(trial, rows)
+            self._is_over = True
 
     def _write(self, is_last: bool = False, **changes: Any) -> None:
         with self._lock:

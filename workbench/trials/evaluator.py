@@ -17,6 +17,7 @@ from infrastructure.gc_tuning import expect_batches
 from infrastructure.home import use_home
 from infrastructure.lease import Holder, LeaseLostError, has_died
 from workbench.trials.evaluating import Claim
+from workbench.trials.live import LiveRuns
 
 FOLDER = "evaluators"  # in TIDEGATE_HOME, since /tmp is often in memory
 IDLE_SECONDS = 20.0
@@ -43,14 +44,14 @@ class Evaluator:
                 self._work()
 
     def _work(self) -> None:
-        busy_at = time.monotonic()
+        busy_at, live = time.monotonic(), LiveRuns()
         while time.monotonic() < busy_at + IDLE_SECONDS:
             self.claim = Claim.next()
             if not self.claim:
                 time.sleep(LOOK_EVERY)
                 continue
             try:
-                self.claim.evaluate()
+                self.claim.evaluate(live)
             except SystemExit:
                 self.claim.give_back()
                 raise

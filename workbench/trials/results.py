@@ -7,8 +7,9 @@ from typing import Any
 import zstandard
 from django.utils import timezone
 
-from data_collection.models import Trial
-from infrastructure.storable import storable_json
+from data_collection.models import LogEvent, Trial
+from infrastructure.bulk import insert_rows
+from infrastructure.storable import storable_json, storable_text
 from workbench.trials.models import FORMAT, evaluation_of
 from workbench.verify.output import first_events
 from workbench.verify.report import report_html, timeline_html
@@ -16,6 +17,7 @@ from workbench.verify.requirement import RequirementRule
 from workbench.verify.results import Peak, Run, Verdict
 
 MAX_EVENTS_KEPT = 100  # of each trigger. Counts and verdicts include all.
+MAX_LOG_EVENTS = 10_000  # of each trigger, for the list of events
 _PLAIN = ("name", "log", "rules", "error", "start", "end", "notes")
 
 
@@ -34,6 +36,20 @@ def columns_for(run: Run) -> dict[str, Any]:
         "events": storable_json([event.as_json() for event in first_events(run, MAX_EVENTS_KEPT)[0]]),
         "report": zstandard.compress(page.encode()),
     }
+
+
+def log_event_rows(trial: Trial, run: Run) -> list[tuple[Any, ...]]:
+    return [
+        (trial.pk, one.trigger, storable_text(one.event_type), one.level, one.device or "", one.fired)
+        + (one.stays_open and one.end is None, storable_json(one.as_json()))
+        for one in (first_events(run, MAX_LOG_EVENTS)[0] if trial.log else ())
+    ]
+
+
+def replace_log_events(trial: Trial, rows: list[tuple[Any, ...]]) -> None:
+    trial.log_events.all().delete()
+    columns = ("trial_id", "trigger", "event_type", "level", "device", "fired", "is_open", "record")
+    insert_rows(LogEvent, columns, rows)
 
 
 def stored_run(trial: Trial) -> Run | None:

@@ -65,7 +65,11 @@ class RuleSets:
     def inputs(self, trial: Trial) -> str:
         """A digest of all that its results depend on, but for its messages."""
         own = trial.upload.options if hasattr(trial, "upload") else (trial.number, trial.span)
-        return _digest(FORMAT, own, self._text(trial) or self._stored[1])
+        return _digest(FORMAT, own, self.digest(trial))
+
+    def digest(self, trial: Trial) -> str:
+        """Of its rules alone."""
+        return _digest(text) if (text := self._text(trial)) else self._stored[1]
 
     def _text(self, trial: Trial) -> str:
         if trial.campaign_id not in self._texts:

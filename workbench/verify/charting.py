@@ -1,6 +1,7 @@
 """The lines and the track of a run's report. Samples wait in files until the events are known."""
 
 import math
+import os
 import tempfile
 import weakref
 from array import array
@@ -15,6 +16,7 @@ from cacher.engine import Effects, Rules
 from infrastructure.errors import InputError
 from infrastructure.times import SECOND
 from telemetry.fields import ABSENT, FieldRef, read_column
+from telemetry.files.logs.track import Track as LogTrack
 from telemetry.files.options import ReadOptions, Target
 from telemetry.files.recording import Recording
 from telemetry.messages import Batch
@@ -47,6 +49,7 @@ class _Series:
     def add(self, samples: Iterable[float]) -> None:
         flat = array("d", samples)
         self.count += len(flat) * flat.itemsize // _SAMPLE.itemsize
+        self._file.seek(0, os.SEEK_END)  # a live trial's charts are drawn in between
         self._file.write(flat)
 
     def value(self, raw: Any) -> float:
@@ -196,20 +199,24 @@ class Charting:
         with suppress(InputError), Recording(options, {}) as recording:
             recording.add(run.log, lambda: Target(TopicSettings("")))
             found = recording.track()
-        if not found or len(found.points) < 2:
-            return None
-        step = math.ceil(len(found.points) / MAX_TRACK_POINTS)
-        times, east, north = zip(*found.points[:-1:step], found.points[-1], strict=True)
-        across, up, origin = np.array(east), np.array(north), None
-        if found.is_geographic:
-            origin = north[0], east[0]
-            across = (
-                ((across - east[0] + 180) % 360 - 180) * METRES_IN_A_DEGREE * math.cos(math.radians(north[0]))
-            )
-            up = (up - north[0]) * METRES_IN_A_DEGREE
-        axes = ("x", "y") if found.fields.east.endswith(".x") else ("east", "north")
-        seconds = [round(run.seconds(time), 3) for time in times]
-        return Track(found.topic, seconds, across.round(3).tolist(), up.round(3).tolist(), axes, origin)
+        return found and drawn_track(found, run)
+
+
+def drawn_track(found: LogTrack, run: Run) -> Track | None:
+    if len(found.points) < 2:
+        return None
+    step = math.ceil(len(found.points) / MAX_TRACK_POINTS)
+    times, east, north = zip(*found.points[:-1:step], found.points[-1], strict=True)
+    across, up, origin = np.array(east), np.array(north), None
+    if found.is_geographic:
+        origin = north[0], east[0]
+        across = (
+            ((across - east[0] + 180) % 360 - 180) * METRES_IN_A_DEGREE * math.cos(math.radians(north[0]))
+        )
+        up = (up - north[0]) * METRES_IN_A_DEGREE
+    axes = ("x", "y") if found.fields.east.endswith(".x") else ("east", "north")
+    seconds = [round(run.seconds(time), 3) for time in times]
+    return Track(found.topic, seconds, across.round(3).tolist(), up.round(3).tolist(), axes, origin)
 
 
 def _thinned(samples: Any, width: float) -> Any:

@@ -16,7 +16,7 @@ from telemetry.files.options import ReadOptions
 from telemetry.files.recording import Items
 from workbench.backtest.field_check import FieldCheck
 from workbench.backtest.inputs import input_topics
-from workbench.backtest.running import DEFAULT_URL, run_backtest
+from workbench.backtest.running import DEFAULT_URL, Backtester
 from workbench.backtest.sources import Findings, on_files
 from workbench.backtest.summary import Summary
 from workbench.backtest.summary_text import trouble_lines
@@ -202,26 +202,37 @@ def _judge(plan: Plan, topic: str, options: ReadOptions, watcher: _Watcher) -> R
     return run
 
 
-def verify_messages(
-    plan: Plan, rules: Rules, items: Items, start: int, end: int, on_share: Callable[[float], None]
-) -> Run:
-    """As `verify_run` with charts, for messages in order of time that make a log from `start` to `end`."""
-    watcher, check = _Watcher(True, on_share), FieldCheck(rules)
+class GrowingRun:
+    """As `verify_run` with charts, for a log from `start` that is judged while it is still being written."""
 
-    def watch(effects: Effects, summary: Summary) -> None:
-        reached = max((counts.last_received for counts in effects.counts.values()), default=end)
-        watcher.step(effects, summary, max(0, reached - start) / max(1, end - start))
+    def __init__(self, rules: Rules, start: int) -> None:
+        self.start = self._end = self._from = start
+        self._watcher, self._check = _Watcher(True, lambda share: None), FieldCheck(rules)
+        self._watcher.begin(rules, iter(()))
+        self._backtester = Backtester(rules, self._watch, **_ENGINE)
 
-    backtest = run_backtest(
-        rules, check.watch(watcher.begin(rules, items)), None, watch, lambda: end, **_ENGINE
-    )
-    run = _judged(plan, Findings(backtest, zero=start, check=check), watcher)
-    if not run.messages:  # or a silence of an expected device would pass, with no clock to run on
-        reason = "No topic that the rules read had a message."
-        run.verdicts = [
-            Verdict(one.requirement, NO_DATA, reason=one.reason or reason) for one in run.verdicts
-        ]
-    return run
+    @property
+    def devices(self) -> list[str | None]:
+        return list(self._watcher.charting.devices) if self._watcher.charting else []
+
+    def take(self, items: Items, end: int, on_share: Callable[[float], None]) -> None:
+        """The messages from the last `end` to this one, in order of time."""
+        self._from, self._end, self._watcher.on_share = self._end, end, on_share
+        self._backtester.take(self._check.watch(items))
+
+    def judged(self, plan: Plan, is_over: bool) -> Run:
+        backtest = (self._backtester.finish if is_over else self._backtester.so_far)(self._end)
+        run = _judged(plan, Findings(backtest, zero=self.start, check=self._check), self._watcher)
+        if not run.messages:  # or a silence of an expected device would pass, with no clock to run on
+            reason = "No topic that the rules read had a message."
+            run.verdicts = [
+                Verdict(one.requirement, NO_DATA, reason=one.reason or reason) for one in run.verdicts
+            ]
+        return run
+
+    def _watch(self, effects: Effects, summary: Summary) -> None:
+        reached = max((counts.last_received for counts in effects.counts.values()), default=self._end)
+        self._watcher.step(effects, summary, max(0, reached - self._from) / max(1, self._end - self._from))
 
 
 def _judged(plan: Plan, found: Findings, watcher: _Watcher) -> Run:

@@ -1,6 +1,7 @@
 """Drives the windows as the engine does. Times are in seconds."""
 
 from collections import Counter
+from contextlib import closing
 from itertools import groupby
 
 import orjson
@@ -78,7 +79,7 @@ class Driver:
 
     def final_rows(self):
         self.finish()
-        with FinalRows(self.streams, self.topics.values()) as final:
+        with closing(FinalRows(self.streams, self.topics.values())) as final:
             for messages, effects in self._history:
                 final.keep(batches(*messages), effects, {})
             return list(final.rows())

@@ -34,13 +34,13 @@ def apply(text):
     apply_rules(read_rules(parse_yaml(text, "rules.yaml")))
 
 
-def work():
+def work(live=None):
     """As the worker and its evaluator would, with no rest. Returns how many trials were evaluated."""
     plan()
     Evaluation.objects.filter(attempts=0).update(claimed_until=0)
     count = 0
     while claim := Claim.next():
-        claim.evaluate()
+        claim.evaluate(live)
         count += 1
     return count
 

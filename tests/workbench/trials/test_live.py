@@ -1,10 +1,15 @@
 """Live trials, judged from the history of their time."""
 
+import json
+import random
+import re
 import time
 from itertools import groupby
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import zstandard
 
 from data_collection.factories import factories
 from data_collection.models import Event, Trial
@@ -12,9 +17,11 @@ from infrastructure.times import DAY, SECOND, to_datetime
 from telemetry.files.options import ReadOptions
 from telemetry.history.jobs import expire_history
 from telemetry.history.reading import read_messages
+from tests.support.effort import EFFORT
 from tests.workbench.trials.conftest import apply, verdicts, work
 from workbench.backtest.sources import open_files
 from workbench.rules.reader import read_rules_file
+from workbench.trials import live
 from workbench.trials.models import Evaluation
 from workbench.verify.running import plan_runs, verify_run
 
@@ -70,6 +77,85 @@ def test_messages_that_come_after_the_end_take_their_place(api, status, start):
     assert work() == 2 and verdicts(api, first) == ["pass", "fail"]
     status([10, 15, 20, 25])
     assert work() == 1 and verdicts(api, first) == verdicts(api, second) == ["pass", "pass"]
+
+
+@pytest.fixture
+def clock(monkeypatch, start):
+    """Sets the seconds since `start`, for a live trial's evaluation alone."""
+    return lambda seconds: monkeypatch.setattr(
+        live, "time", SimpleNamespace(time_ns=lambda: start + round(seconds * SECOND))
+    )
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """The messages that evaluations have read."""
+    read, batches = [], live._batches
+    monkeypatch.setattr(
+        live, "_batches", lambda messages: batches(read.append(one) or one for one in messages)
+    )
+    return read
+
+
+def results(runs=None):
+    Evaluation.objects.update(due_at=0)
+    assert work(runs) == 1
+    row = Evaluation.objects.get()
+    page = zstandard.decompress(bytes(row.report)).decode()
+    plots = re.search(r'\[\{"kind":.*', page)
+    return row.result, json.loads(row.events), plots and plots[0]
+
+
+@pytest.mark.parametrize("seed", range(EFFORT))
+def test_a_run_that_is_kept_gives_what_reading_it_all_gives(api, status, start, clock, seed):
+    pick, runs = random.Random(seed), live.LiveRuns()
+    begin(api, start, 50)
+    for now in range(4, 60, 7):
+        delays = [0, 1, *[20] * (pick.random() < 0.25)]
+        status([now - delay for delay in delays], pick.choice([9, 10, 12]), pick.choice(["r1", "r1", "r2"]))
+        clock(now)
+        assert results(runs) == results()
+
+
+def test_a_running_trial_reads_only_what_is_new_and_learns_to_wait_for_a_lag(
+    api, status, start, clock, read, monkeypatch
+):
+    trial, runs, counts = begin(api, start), live.LiveRuns(), []
+    monkeypatch.setattr(live, "SLOW", -1)
+    for now, seconds in [(10, range(8)), (20, range(8, 15)), (30, range(15, 25)), (40, range(25, 35))]:
+        status(seconds)
+        clock(now)
+        results(runs)
+        counts.append(len(read))
+        read.clear()
+    assert counts == [8, 7, 20, 10] and verdicts(api, trial) == ["pass", "pass"]
+    api.patch(trial, {"end_datetime": start + 35 * SECOND})
+    results(runs)
+    assert len(read) == 5
+
+
+@pytest.mark.parametrize(
+    ("topic", "place"),
+    [
+        ("/GLOBAL_POSITION_INT", lambda lat: {"lat": round(lat * 1e7), "lon": 107_000_000 * bool(lat)}),
+        ("/fix", lambda lat: {"latitude": lat, "longitude": 10.7 * bool(lat)}),
+        ("/gps", lambda lat: {"at": {"lat": lat, "lng": 10.7 * bool(lat)}}),
+        ("poses", None),
+    ],
+)
+def test_the_report_has_the_track_of_a_device_that_the_rules_heard(api, send, status, start, topic, place):
+    status(range(5))
+    for device, lats in {"r1": [0, 59.9, 59.901], "a0": [1, 2, 3]}.items():
+        for second, lat in enumerate(lats):
+            if place:
+                send(topic, {"device": device, "time": start + second * SECOND} | place(lat))
+            elif lat > 9:
+                factories.PoseFactory(
+                    entity=device, lat=lat, lon=10.7, timestamp=to_datetime(start + second * SECOND)
+                )
+    begin(api, start, 30)
+    plots = results()[2]
+    assert f'{topic} of r1","seconds":[1.0,2.0],"across":[0.0,0.0],"up":[0.0,111.195]' in plots
 
 
 @pytest.mark.long

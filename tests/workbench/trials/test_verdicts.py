@@ -113,6 +113,39 @@ def test_a_campaigns_rules_keep_no_secret(api, campaign, gusty):
     assert work() == 1 and verdicts(api, gusty) == ["fail", "pass"]
 
 
+def test_a_section_that_is_merged_in_is_left_out_too(api, campaign):
+    merged = (
+        "<<: [{notifications: [{name: n, service_url: 'json://s3cr3t@example.com'}], devices: {d: {}}}]\n"
+    )
+    kept = api.patch(f"/api/campaigns/{campaign.pk}/", {"rules": RULES + merged}).data["rules"]
+    assert "s3cr3t" not in kept and "devices" in kept
+
+
+def test_a_logs_events_are_listed_by_its_trial_and_follow_the_rules(api, gusty):
+    apply(RULES.replace("fire: once", "fire: every", 1))
+    work()
+    listed = f"/api/events/?trial={api.get(gusty).data['id']}"
+    by_hand = factories.EventFactory(trial=Trial.objects.get())
+    page, events = {"next": f"{listed}&page_size=3&ordering=id"}, []
+    while page["next"]:
+        events += (page := api.get(page["next"]).data)["results"]
+    assert len(events) == api.get(f"{gusty}event_count/").data["total_events"] > 4
+    assert events[0]["id"] == by_hand.pk and events[0].keys() == events[1].keys()
+    first = api.get(f"{gusty}verdicts/").data["events"][0]
+    assert (events[1]["values"], events[1]["device"]) == (first["values"], "gusty")
+    assert events[1]["trial"] == gusty
+    assert (
+        api.get(f"{listed}&trigger=sagging").data["results"]
+        == api.get("/api/events/?trigger=tilted").data["results"]
+        == []
+    )
+    for unfit in (f"{listed}&acknowledged=true", listed.replace("?", "csv/?")):
+        assert api.get(unfit).status_code == 400
+    apply(RULES.replace("> 30", "> 300"))
+    work()
+    assert len(api.get(listed).data["results"]) == 1
+
+
 def test_rules_that_no_longer_load_are_the_trials_error(api, campaign, gusty):
     CampaignRules.objects.create(campaign=campaign, text=RULES.replace("fire:", "fired:"))
     assert work() == 1 and '"fired"' in api.get(f"{gusty}verdicts/").data["error"]
