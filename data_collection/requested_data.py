@@ -1,7 +1,7 @@
 """Requested data: a payload to fill in when a trigger fires, and where it goes."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
@@ -101,6 +101,16 @@ def is_mqtt(url: str) -> bool:
 def broker_and_topic(url: str, texts: dict[str, str] | None = None) -> tuple[str, str]:
     broker, _, topic = url.removeprefix(MQTT).partition("/")
     return unquote(broker), fill_url(topic, texts or {})
+
+
+def refuse_to_lose_broker(broker: str, destinations: Iterable[tuple[str, str]]) -> None:
+    """`destinations` are the names and URLs of requested data, whose commands would wait in vain."""
+    for name, url in destinations:
+        if is_mqtt(url) and broker_and_topic(url)[0] == broker:
+            raise InputError(
+                f'The requested data "{name}" sends through the broker "{broker}", by that name. '
+                "Change or delete it first."
+            )
 
 
 def _mistake_in(placeholder: str) -> str:

@@ -9,11 +9,13 @@ from data_collection.requested_data import (
     EVENT,
     FIRE,
     METHODS,
+    MQTT,
     POSES_PATH,
     WHEN,
     RequestedDataRule,
     broker_and_topic,
     is_mqtt,
+    refuse_to_lose_broker,
 )
 from infrastructure.declarations import declared
 from infrastructure.errors import InputError, suggestion
@@ -147,3 +149,8 @@ class RequestedData(TriggerPart):
                     "The secret headers were given for another URL. Enter them again, or remove them.",
                     "secret_headers",
                 )
+
+
+def check_broker_is_unused(broker: str) -> None:
+    rows = RequestedData.objects.filter(destination_url__startswith=MQTT)
+    refuse_to_lose_broker(broker, rows.values_list("name", "destination_url"))

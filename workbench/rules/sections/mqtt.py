@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from data_collection.requested_data import refuse_to_lose_broker
 from gateways.mqtt.access import PROTOCOLS, SECRETS
 from gateways.mqtt.address import parse_address
 from gateways.mqtt.subscription import SubscriptionRule, check_beside
@@ -97,6 +98,10 @@ class Brokers(Section[BrokerEntry]):
     def prune(self, names: list[str], file: RulesFile) -> None:
         from gateways.mqtt.models import Broker
 
+        # By the file's triggers, since the stored ones are still as they were.
+        requested = [one.rule for trigger in file.items("triggers") for one in trigger.requested_data]
+        for name in names:
+            refuse_to_lose_broker(name, ((one.name, one.destination_url) for one in requested))
         Broker.objects.filter(name__in=names).delete()
 
 
