@@ -8,7 +8,6 @@ from data_collection.notifications.queueing import load_routing
 from data_collection.notifications.replay import Changes, replay
 from data_collection.notifications.routing import Route
 from data_collection.trigger_rule import TriggerRule
-from telemetry.models.devices import attributes_of
 
 MAX_MESSAGES = 10_000
 MAX_NOTICES = 100_000  # events in all messages together
@@ -31,7 +30,6 @@ def count_messages(
         return [], False
     routing = load_routing(list(Notification.objects.filter(is_active=True)), own[0].at)
     routing.routes = [Route(one.id, one.name, one.rule, bool(one.pages)) for one in routing.routes]  # at rest
-    routing.attributes = attributes_of({change.alarm.device for change in own})
     counts, notices = Counter[str](), 0
     for number, message in enumerate(replay(routing, own, until), 1):
         counts[message.route.name] += 1

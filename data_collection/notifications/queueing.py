@@ -63,7 +63,7 @@ def queue_notifications(effects: TriggerEffects, **signal: Any) -> None:
     raised = _alarms(rise.id for rise in effects.raised if rise.id not in stale)
     ended = _alarms(end.id for end in effects.ended if end.id not in stale)
     StoredCounter.lock(_LOCK)
-    with _router([*fired, *raised, *ended], _progress_of([*raised, *ended])) as router:
+    with _router(_progress_of([*raised, *ended])) as router:
         router.take(fired, raised, ended)
 
 
@@ -71,7 +71,7 @@ def resolve_ended_by_hand(instance: Event, update_fields: Any, **signal: Any) ->
     if "is_open" in (update_fields or ()) and not instance.is_open and instance.trigger_key:
         ended = _alarms([instance.id])
         StoredCounter.lock(_LOCK)
-        with _router(ended, _progress_of(ended)) as router:
+        with _router(_progress_of(ended)) as router:
             router.resolve(ended)
 
 
@@ -93,7 +93,7 @@ def send_waiting() -> bool:
                 by_route[route].append(alarms[event])
         if deleted := events - alarms.keys():
             EventProgress.objects.filter(event_id__in=any_of(deleted)).delete()
-        with _router(list(alarms.values()), progress) as router:
+        with _router(progress) as router:
             for route, woken in by_route.items():
                 router.wake(route, woken)
     return has_more
@@ -103,7 +103,7 @@ def release_held() -> bool:
     """Makes due what a mute, a schedule or an open event no longer holds back, and sends it."""
     rows = EventProgress.objects.filter(held__isnull=False)
     if holds := list(rows.values_list("notification_id", "held").distinct()):
-        router = _load([], {}, _active())
+        router = _load({}, _active())
         if lapsed := [(route, held) for route, held in holds if not router.holds(route, held or "")]:
             with transaction.atomic():
                 _lock_as_a_cacher_does()
@@ -120,11 +120,12 @@ def forget_deleted_events() -> bool:
 
 
 def load_routing(notifications: Sequence[Notification], since: int) -> Routing:
-    """With the mutes that had not run out at `since`, and no device's attributes yet."""
+    """With the mutes that had not run out at `since`."""
     mutes = list(Mute.objects.exclude(until__lte=to_datetime(since)).select_related("trigger", "schedule"))
     rows: list[Any] = [*notifications, *mutes]
     schedules = {row.schedule.name: row.schedule.to_times() for row in rows if row.schedule}
-    return Routing([row.to_route() for row in notifications], [mute.to_rule() for mute in mutes], schedules)
+    routes, rules = [row.to_route() for row in notifications], [mute.to_rule() for mute in mutes]
+    return Routing(routes, rules, schedules, read_attributes=attributes_of)
 
 
 def _now() -> int:
@@ -166,20 +167,19 @@ def _drop_last_group(progress: dict[Key, Progress]) -> None:
         del progress[key]
 
 
-def _load(alarms: Sequence[Alarm], progress: dict[Key, Progress], rows: Sequence[Notification]) -> Router:
+def _load(progress: dict[Key, Progress], rows: Sequence[Notification]) -> Router:
     now = _now()
     routing = load_routing(rows, now)
     blockers = open_on(unless.trigger for unless in routing.blocking)
-    if routing.names_used or any(route.pages is not False for route in routing.routes):
-        routing.attributes = attributes_of({one.device for one in alarms} | {one for _, one in blockers})
+    routing.likes(device for _, device in blockers)
     return Router(routing, now, progress, {hold for blocker in blockers for hold in routing.blocks(*blocker)})
 
 
 @contextmanager
-def _router(alarms: Sequence[Alarm], progress: dict[Key, Progress]) -> Iterator[Router]:
+def _router(progress: dict[Key, Progress]) -> Iterator[Router]:
     """It saves what the router did. The caller has the lock, since before it read `progress`."""
     rows = _active()
-    router = _load(alarms, progress, rows)
+    router = _load(progress, rows)
     yield router
     messages = router.messages()
     changed = [key + router.changed[key] for key in sorted(router.changed)]  # as they lie in the table

@@ -34,6 +34,7 @@ MUTED = "muted"  # a mute to end, or the schedule to begin
 BLOCKED, RECOVERING = "blocked", "recovering"  # the event of `unless_open` to end, and then `group_for`
 REPEAT = "repeat"
 _DUE = "due"
+_TEXT = {str}
 
 
 class Alarm(NamedTuple):
@@ -126,12 +127,13 @@ class Message:
 
 @dataclass
 class Routing:
-    """The rules. `attributes` is by device, and need only hold those whose events are routed."""
+    """The rules. `attributes` is by device, and `read_attributes` gives those that it lacks."""
 
     routes: Sequence[Route]
     mutes: Sequence[MuteRule] = ()
     schedules: Mapping[str, ScheduleTimes] = field(default_factory=dict)
     attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    read_attributes: Callable[[set[str]], dict[str, dict[str, Any]]] = lambda devices: {}
 
     def __post_init__(self) -> None:
         rules = [route.rule for route in self.routes]
@@ -146,17 +148,19 @@ class Routing:
         self._first_with: dict[object, str] = {}
 
     def likes(self, devices: Iterable[str]) -> Mapping[str, str]:
-        """For each, the first device that no rule tells apart from it, so that a storm is decided once a site."""
-        likes, names = self._likes, self.names_used
-        for device in devices:
-            if device not in likes:
-                own = self.attributes.get(device, {})
-                values = tuple(map(own.get, names))
-                if not {str}.issuperset(map(type, values)):  # text, as is usual, needs no reading
-                    values = tuple(tuple(attribute_values(own, name)) for name in names)
-                likes[device] = (
-                    device if device in self._named else self._first_with.setdefault(values, device)
-                )
+        """For each, a device that no rule tells apart from it, so that a storm is decided once a site.
+
+        It reads their attributes, so it comes before any other question about them.
+        """
+        likes, names, new = self._likes, self.names_used, set(devices).difference(self._likes)
+        if new and (names or any(route.pages is not False for route in self.routes)):
+            self.attributes |= self.read_attributes(new)
+        for device in new:
+            own = self.attributes.get(device, {})
+            values = tuple(map(own.get, names))
+            if not _TEXT.issuperset(map(type, values)):  # text, as is usual, needs no reading
+                values = tuple(tuple(attribute_values(own, name)) for name in names)
+            likes[device] = device if device in self._named else self._first_with.setdefault(values, device)
         return likes
 
     def why_not_for(self, route: Route, alarm: Alarm) -> str:
@@ -227,7 +231,7 @@ class Router:
     def wake(self, route_id: int, alarms: Sequence[Alarm]) -> None:
         """For events whose wait is over, or whose hold may be."""
         if route := next((route for route in self.routing.routes if route.id == route_id), None):
-            self._move(route, _DUE, alarms)
+            self._move(route, _DUE, self._tell_gathered(route, alarms))
             return
         for alarm in alarms:
             key = alarm.id, route_id
@@ -252,6 +256,41 @@ class Router:
             elif len(message.notices) > MAX_LISTED:
                 message.room = 1
         return list(self._messages.values())
+
+    def _tell_gathered(self, route: Route, alarms: Sequence[Alarm]) -> list[Alarm]:
+        """Moves each group on as one, and returns the events that need a look at their own device.
+
+        They joined it a moment ago. Unless a hold may tell them apart, one device can speak for the rest.
+        """
+        may_differ = self.blocked or any(
+            one.device or one.where for some in self._mutes.values() for one in some
+        )
+        if may_differ or not route.group_by or route.pages is not False:
+            return list(alarms)
+        alike: dict[tuple[Progress, object], list[Alarm]] = defaultdict(list)
+        for alarm in alarms:
+            alike[self.progress[alarm.id, route.id], alarm[2:]].append(alarm)
+        self.routing.likes(first.device for first, *_ in alike.values())
+        others = []
+        for (was, _), events in alike.items():
+            first = events[0]
+            has_stayed = self.routing.group_of(route, first.device).casefold() == was.group
+            if (
+                was.waits not in (GATHERING, ENDING)
+                or not has_stayed
+                or self.routing.why_not_for(route, first)
+            ):
+                others += events
+                continue
+            new, states = self._due(route, first, was)
+            moved = dict.fromkeys([(alarm.id, route.id) for alarm in events], new or was)
+            self.progress |= moved
+            self.changed |= moved
+            if states:
+                self._message(route, first).notices += [
+                    (state, alarm) for alarm in events for state in states
+                ]
+        return others
 
     def _move(self, route: Route, cause: str, alarms: Sequence[Alarm]) -> None:
         decide = {FIRED: self._fired, _DUE: self._due}.get(cause)

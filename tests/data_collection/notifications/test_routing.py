@@ -20,7 +20,6 @@ from data_collection.storing import record
 from infrastructure.outbox.models import Delivery
 from infrastructure.times import DAY, HOUR, MINUTE, SECOND, from_datetime, parse_time, to_datetime
 from telemetry.models import Device
-from telemetry.models.devices import attributes_of
 
 pytestmark = pytest.mark.django_db
 
@@ -78,7 +77,6 @@ class Site:
     def routing(self):
         rules = queueing.load_routing(list(Notification.objects.filter(is_active=True)), self.start)
         rules.routes = [replace(route, pace=Pace(), groups={}) for route in rules.routes]
-        rules.attributes = attributes_of(Device.objects.values_list("name", flat=True))
         return rules
 
     def go_to(self, minute):
@@ -139,6 +137,19 @@ def test_each_group_gets_one_message_after_group_for_and_one_for_its_ends(site):
         (1.5, "All", "south: silent on s1: fired"),
         (6, "All", "north: 3 devices silent: ended"),
     ]
+
+
+@pytest.mark.parametrize("change", ["moves", "leaves", "is muted"])
+def test_what_befalls_a_groups_first_device_while_it_gathers_spares_the_rest(site, change):
+    site.notify("All", group_by=["site"], where={"site": ["north", "south"]})
+    site.fire("p1", "p2", "p3")
+    if change == "is muted":
+        factories.MuteFactory(device="p1", trigger=None, until=to_datetime(site.now + HOUR))
+    else:
+        Device.objects.filter(name="p1").update(attributes={"site": "south" if change == "moves" else "east"})
+    site.go_to(2)
+    moved = ["south: silent on p1: fired"] * (change == "moves")
+    assert sorted(title.lower() for *_, title in site.sent) == ["north: 2 devices silent", *moved]
 
 
 def test_an_event_that_is_over_before_its_groups_message_is_still_told(site):
