@@ -1,11 +1,13 @@
 """What triggers ask the world to do. The live cacher commits these, and a backtest prints them."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
 from infrastructure.times import to_iso
+from telemetry.devices import DeviceSettings
 from telemetry.messages import Origin
 
 LEVELS = ("info", "warning", "error", "critical")
@@ -133,3 +135,5 @@ class TriggerEffects:
     metadata: list[MetadataAdded] = field(default_factory=list)
     posts: list[PostRequested] = field(default_factory=list)
     health: dict[str, TriggerHealth] = field(default_factory=dict)  # by trigger key
+    # No effect: the listed devices as the engine had them, which spares reading a storm's back.
+    devices: Mapping[str, DeviceSettings] = field(default_factory=dict, compare=False, repr=False)

@@ -147,6 +147,7 @@ class Engine:
         firings = self.actions.take_effects()
         if not (opened := firings.opened):
             return firings, []
+        firings.devices = self._context.devices
         payloads, devices = [event.as_message() for event in opened], [event.device for event in opened]
         received, times = [event.received for event in opened], [event.fired for event in opened]
         return firings, [Batch(EVENTS_TOPIC, payloads, received, times, derived=True, devices=devices)]

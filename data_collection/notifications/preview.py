@@ -30,6 +30,7 @@ def count_messages(
         return [], False
     routing = load_routing(list(Notification.objects.filter(is_active=True)), own[0].at)
     routing.routes = [Route(one.id, one.name, one.rule, bool(one.pages)) for one in routing.routes]  # at rest
+    routing.likes(change.alarm.device for change in own)  # in one query
     counts, notices = Counter[str](), 0
     for number, message in enumerate(replay(routing, own, until), 1):
         counts[message.route.name] += 1

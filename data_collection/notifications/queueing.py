@@ -4,10 +4,10 @@ Progress and the outbox's rows commit together, so a crash neither loses a messa
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from itertools import takewhile
 from typing import Any
 
@@ -42,6 +42,7 @@ from infrastructure.outbox.models import Delivery
 from infrastructure.outbox.queue import enqueue
 from infrastructure.storable import storable_json
 from infrastructure.times import from_datetime, to_datetime
+from telemetry.devices import DeviceSettings
 from telemetry.models.devices import attributes_of
 
 ROWS_AT_ONCE = 25_000
@@ -64,6 +65,7 @@ def queue_notifications(effects: TriggerEffects, **signal: Any) -> None:
     ended = _alarms(end.id for end in effects.ended if end.id not in stale)
     StoredCounter.lock(_LOCK)
     with _router(_progress_of([*raised, *ended])) as router:
+        router.routing.read_attributes = partial(_attributes, effects.devices)
         router.take(fired, raised, ended)
 
 
@@ -143,6 +145,11 @@ def _active() -> list[Notification]:
 
 def _alarms(ids: Iterable[int]) -> list[Alarm]:
     return read_alarms(Event.objects.filter(id__in=any_of(listed))) if (listed := list(ids)) else []
+
+
+def _attributes(known: Mapping[str, DeviceSettings], names: list[str]) -> dict[str, dict[str, Any]]:
+    found = {name: known[name].attributes for name in names if name in known}
+    return found if len(found) == len(names) else found | attributes_of(set(names) - found.keys())
 
 
 def _progress_of(alarms: Sequence[Alarm]) -> dict[Key, Progress]:

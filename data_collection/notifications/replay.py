@@ -113,6 +113,7 @@ class _Replay:
 
     def take(self, now: int, changes: list[Change]) -> Iterator[Message]:
         router, may_release = self._router(now), False
+        self.routing.likes(change.alarm.device for change in changes)
         for change in changes:
             may_release |= self._update(change.alarm)
             if change.has_no_end:

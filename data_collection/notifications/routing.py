@@ -133,7 +133,7 @@ class Routing:
     mutes: Sequence[MuteRule] = ()
     schedules: Mapping[str, ScheduleTimes] = field(default_factory=dict)
     attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
-    read_attributes: Callable[[set[str]], dict[str, dict[str, Any]]] = lambda devices: {}
+    read_attributes: Callable[[list[str]], dict[str, dict[str, Any]]] = lambda devices: {}
 
     def __post_init__(self) -> None:
         rules = [route.rule for route in self.routes]
@@ -152,7 +152,8 @@ class Routing:
 
         It reads their attributes, so it comes before any other question about them.
         """
-        likes, names, new = self._likes, self.names_used, set(devices).difference(self._likes)
+        likes, names = self._likes, self.names_used
+        new = [device for device in dict.fromkeys(devices) if device not in likes]
         if new and (names or any(route.pages is not False for route in self.routes)):
             self.attributes |= self.read_attributes(new)
         for device in new:

@@ -91,4 +91,6 @@ def _plain(value: Any) -> str:
 def _one_line(text: str) -> str:
     """A title may become a mail or HTTP header, and a line break could pass for another event."""
     short = text if len(text) <= MAX_VALUE_LENGTH else f"{text[:MAX_VALUE_LENGTH]}..."
-    return "".join(letter if letter.isprintable() else " " for letter in short)
+    return (
+        short if short.isprintable() else "".join(letter if letter.isprintable() else " " for letter in short)
+    )
