@@ -56,13 +56,16 @@ def scan(
                 columns[name] = mapped(frame[source], lambda text: read_origin(text).generator)
             else:
                 columns[name] = frame[name]
-        for field in fields:
-            found = field_in(frame, field)
-            found |= _numbers(found)
-            columns |= {f"{kind}:{field}": found.get(kind, pl.lit(None, to)) for kind, to in KINDS.items()}
-            if with_nulls:
-                columns[f"sent:{field}"] = has_key(frame, field)
-        yield pl.select(values.alias(name) for name, values in columns.items())
+        if with_nulls:
+            columns |= {f"sent:{field}": has_key(frame, field) for field in fields}
+        own = (values.alias(name) for name, values in columns.items())
+        yield pl.select(*own, *(each for field in fields for each in as_field(field, field_in(frame, field))))
+
+
+def as_field(field: str, found: dict[str, pl.Series]) -> list[pl.Series | pl.Expr]:
+    """A `column` of each of KINDS, from those that have values."""
+    found = found | _numbers(found)
+    return [found.get(kind, pl.lit(None, to)).alias(f"{kind}:{field}") for kind, to in KINDS.items()]
 
 
 def _numbers(found: dict[str, pl.Series]) -> dict[str, pl.Series]:

@@ -6,12 +6,12 @@ Beside `sequence`, `received`, `time`, `series` and `origin`, a column is named 
     float, integer, boolean, string
     json   a list, or an integer past 63 bits, as text
     keys   an object's keys in their order, as JSON, with a null for each that is in `rest`
-    rest   an object's entries that are too rare for a column, as JSON
+    rest   an object's entries that are too rare or too long in name for a column, as JSON
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import lru_cache, reduce
 from itertools import chain, repeat
 from types import NoneType
 from typing import Any
@@ -37,8 +37,10 @@ from telemetry.line_protocol.series import read_series
 from telemetry.messages import Origin, Payload
 
 Path = tuple[str, ...]
+_Children = dict[Path, dict[str, list[str]]]  # for each object, the columns of each key
 
 MAX_COLUMNS = 1_000
+MAX_PATH_LENGTH = 200  # each column's name repeats the keys above it
 RARE = 32  # a key gets no column if fewer than one in so many messages have it
 NUMBERS = {"sequence": SEQUENCE, "received": RECEIVED, "time": TIME}
 TYPES: dict[str, pl.DataType] = {
@@ -115,20 +117,19 @@ def _split(
     objects: list[Payload], path: Path, columns: dict[str, pl.Series], only: set[Any] | None = None
 ) -> None:
     first = tuple(objects[0])
-    is_uniform = list(chain.from_iterable(objects)) == list(first) * len(
-        objects
-    )  # as most are, and twice as fast
+    # Most are, which makes this twice as fast.
+    is_uniform = list(chain.from_iterable(objects)) == list(first) * len(objects)
     shapes = [first] * len(objects) if is_uniform else list(map(tuple, objects))
     every_value = list(chain.from_iterable(map(dict.values, objects))) if is_uniform else []
     counts = {first: len(objects)} if is_uniform else Counter(shapes)
     carrying: Counter[str] = Counter()
     for shape, count in counts.items():
         carrying.update(dict.fromkeys(shape, count))
-    rare = set()
+    rare, room = set(), MAX_PATH_LENGTH - sum(map(len, path))
     for place, (key, count) in enumerate(carrying.items()):
         if only is not None and key not in only:
             continue
-        if only is None and (count * RARE < len(objects) or len(columns) >= MAX_COLUMNS):
+        if only is None and (count * RARE < len(objects) or len(columns) >= MAX_COLUMNS or len(key) > room):
             rare.add(key)
             continue
         values = every_value[place :: len(first)] if is_uniform else list(map(dict.get, objects, repeat(key)))
@@ -138,7 +139,7 @@ def _split(
             _split(inner, (*path, key), columns)  # type: ignore[arg-type]
         # A field that is only ever null still has a column, which shows that it is there.
         types = {float} if types == {NoneType} else types - {NoneType}
-        columns |= {name_of(kind, (*path, key)): each for kind, each in by_kind(values, types, dict).items()}
+        columns |= {name_of(kind, (*path, key)): each for kind, each in _by_kind(values, types, dict).items()}
     texts = {
         shape: _json([None if key in rare else key for key in shape if only is None or key in only])
         for shape in counts
@@ -159,8 +160,12 @@ def _split(
         columns[name_of("rest", path)] = pl.Series(rests, dtype=pl.String)
 
 
-def by_kind(values: list[Any], types: set[type], left_out: type | None = None) -> dict[str, pl.Series]:
-    """The values in a column for each kind. `types` are those among them, but for None."""
+def by_kind(values: list[Any]) -> dict[str, pl.Series]:
+    """The values in a column for each kind that they have."""
+    return _by_kind(values, set(map(type, values)) - {NoneType})
+
+
+def _by_kind(values: list[Any], types: set[type], left_out: type | None = None) -> dict[str, pl.Series]:
     columns: dict[str, pl.Series] = {}
     for own_type, kind in _KINDS.items():
         if own_type not in types or own_type is left_out:
@@ -180,31 +185,25 @@ def by_kind(values: list[Any], types: set[type], left_out: type | None = None) -
 
 
 def payloads_of(frame: pl.DataFrame) -> list[Payload]:
-    children: dict[Path, list[str]] = defaultdict(list)
+    children: _Children = defaultdict(lambda: defaultdict(list))
     for name in frame.columns:
         kind, path = parts_of(name)
         if path and kind != "rest" and frame[name].null_count() < frame.height:
-            children[path[:-1]].append(name)
+            children[path[:-1]][path[-1]].append(name)
     return _joined(frame, (), children) if frame.height else []
 
 
-def _joined(frame: pl.DataFrame, path: Path, children: dict[Path, list[str]]) -> list[Any]:
+def _joined(frame: pl.DataFrame, path: Path, children: _Children) -> list[Any]:
     """The object at `path` in each row, or None."""
     nulls: list[Any] = [None] * frame.height
-    values: dict[str, list[Any]] = {}
-    for name in children[path]:
-        kind, inner = parts_of(name)
-        own = _joined(frame, inner, children) if kind == "keys" else _listed(frame[name], kind == "json")
-        if others := values.get(inner[-1]):
-            own = [other if value is None else value for value, other in zip(own, others, strict=True)]
-        values[inner[-1]] = own
+    values = {key: _merged(frame, names, children) for key, names in children[path].items()}
     texts = frame[name_of("keys", path)].to_list()
     shapes = {text: orjson.loads(text) for text in set(texts) if text}
     if len(shapes) == 1 and None not in texts and (keys := shapes[texts[0]]) and None not in keys:
         rows = zip(*(values.get(key, nulls) for key in keys), strict=True)
         return list(map(dict, map(zip, repeat(keys), rows)))
     sources = {text: [(key, values.get(key, nulls)) for key in keys] for text, keys in shapes.items()}
-    rests = _listed(frame[name], True) if (name := name_of("rest", path)) in frame else nulls
+    rests = listed(frame[name]) if (name := name_of("rest", path)) in frame else nulls
     objects: list[Any] = []
     for place, (text, rest) in enumerate(zip(texts, rests, strict=True)):
         if rest is None:
@@ -217,8 +216,25 @@ def _joined(frame: pl.DataFrame, path: Path, children: dict[Path, list[str]]) ->
     return objects
 
 
-def _listed(column: pl.Series, is_json: bool) -> list[Any]:
-    return orjson.loads(f"[{column.fill_null('null').str.join(',').item()}]") if is_json else column.to_list()
+def _merged(frame: pl.DataFrame, names: list[str], children: _Children) -> list[Any]:
+    return coalesced(
+        _joined(frame, parts_of(name)[1], children) if name.startswith("keys:") else listed(frame[name])
+        for name in names
+    )
+
+
+def coalesced(columns: Iterable[list[Any]]) -> list[Any]:
+    """In each row, the value of whichever has one."""
+    return reduce(
+        lambda one, other: [a if b is None else b for a, b in zip(one, other, strict=True)], columns
+    )
+
+
+def listed(column: pl.Series) -> list[Any]:
+    """Its values as they came."""
+    if column.name.startswith(("json:", "rest:")):
+        return orjson.loads(f"[{column.fill_null('null').str.join(',').item()}]")
+    return column.to_list()
 
 
 def columns_for(field: str, names: Collection[str]) -> list[str]:
@@ -241,7 +257,7 @@ def field_in(frame: pl.DataFrame, field: str) -> dict[str, pl.Series]:
         return found
     payloads = payloads_of(frame[places].select(name for name in names if _is_around(field, name)))
     values = [None if (value := read_field(payload, field)) is ABSENT else value for payload in payloads]
-    parsed = by_kind(values, set(map(type, values)) - {NoneType})
+    parsed = by_kind(values)
     indexes = pl.repeat(None, frame.height, dtype=pl.UInt32, eager=True).scatter(places, range(len(places)))
     for kind in found.keys() | parsed.keys():
         nulls = pl.repeat(None, frame.height, dtype=TYPES[kind], eager=True)

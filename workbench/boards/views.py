@@ -19,6 +19,7 @@ from workbench.admin_pages import admin_page
 from workbench.boards.address import layout_in, query_of, without_device, without_field
 from workbench.boards.board import BoardLayout
 from workbench.boards.models import Board
+from workbench.charts import Chart
 from workbench.pages.chart_choice import MAX_CHARTS, MAX_FIELDS, ChartChoice, DeviceChoice
 from workbench.pages.field_chart import FieldCharts, names_of
 from workbench.pages.open_events import open_events
@@ -104,7 +105,9 @@ def _shown(request: HttpRequest, layout: BoardLayout, period: Period) -> Context
     titled = [replace(chart, title=chart.title or _title(chart)) for chart in layout.charts]
     half = len(titled) if len(titled) <= MAX_IN_ONE_COLUMN else -(-len(titled) // 2)
     height = 280 if half == 1 else 200 if half == 2 else 140
-    charts = [fields.chart(column, height) for column in (titled[:half], titled[half:]) if column]
+    panels = fields.panels(titled)
+    columns = filter(None, (panels[:half], panels[half:]))
+    charts = [Chart(column, period.start, period.end, height=height) for column in columns]
     context: Context = {"period": period, "charts": charts, "has_events": layout.events}
     context["no_device_matches"] = devices == []
     if layout.events:

@@ -16,6 +16,14 @@ from workbench.pages.timeline import marks, timeline_of
 MAX_DEVICES = 8  # for each topic of a chart
 
 Points = dict[tuple[FieldRef, str | None], list[tuple[int, float | str | None]]]
+_Fields = tuple[FieldRef, ...]  # those that a panel has of one topic
+_Devices = tuple[str, ...] | None  # None for all
+_Reading = tuple[Points, set[str]]  # with the devices that were left out
+
+
+def _by_topic(choice: ChartChoice) -> list[_Fields]:
+    topics = dict.fromkeys(ref.topic for ref in choice.fields)
+    return [tuple(ref for ref in choice.fields if ref.topic == topic) for topic in topics]
 
 
 def names_of(devices: DeviceChoice) -> list[str] | None:
@@ -37,16 +45,28 @@ class FieldCharts:
     _events_of: dict[tuple[str, ...], list[Event]] = field(default_factory=dict)
 
     def chart(self, choices: Sequence[ChartChoice], height: int = 200) -> Chart:
-        return Chart(list(map(self._panel, choices)), self.period.start, self.period.end, height=height)
+        return Chart(self.panels(choices), self.period.start, self.period.end, height=height)
 
-    def _panel(self, choice: ChartChoice) -> Panel:
-        chosen = names_of(choice.devices) if choice.devices else self.devices
-        points: Points = {}
-        left_out: set[str] = set()
-        for topic in dict.fromkeys(ref.topic for ref in choice.fields):
-            found, others = self._read([ref for ref in choice.fields if ref.topic == topic], chosen)
-            points |= found
-            left_out |= others
+    def panels(self, choices: Sequence[ChartChoice]) -> list[Panel]:
+        """Those of the same topic and devices share one reading of history."""
+        plan = [(choice, self._chosen(choice)) for choice in choices]
+        wanted: dict[tuple[str, _Devices], set[_Fields]] = defaultdict(set)
+        for choice, chosen in plan:
+            for refs in _by_topic(choice):
+                wanted[refs[0].topic, chosen].add(refs)
+        read = {source: self._read(*source, sets) for source, sets in wanted.items()}
+        return [
+            self._panel(choice, chosen, [read[refs[0].topic, chosen][refs] for refs in _by_topic(choice)])
+            for choice, chosen in plan
+        ]
+
+    def _chosen(self, choice: ChartChoice) -> _Devices:
+        names = names_of(choice.devices) if choice.devices else self.devices
+        return None if names is None else tuple(names)
+
+    def _panel(self, choice: ChartChoice, chosen: _Devices, readings: list[_Reading]) -> Panel:
+        points = {key: own for found, _ in readings for key, own in found.items()}
+        left_out = {device for _, others in readings for device in others}
         devices = sorted({device for _, device in points if device})
         for device in devices:
             self.colours.setdefault(device, len(self.colours))
@@ -72,46 +92,57 @@ class FieldCharts:
             return name, place, 0
         return name, self.colours.get(device or "", 0 if is_alone else -1), place
 
-    def _events(self, devices: list[str]) -> list[Event]:
+    def _events(self, devices: Sequence[str]) -> list[Event]:
         if self.shades_events and tuple(devices) not in self._events_of:
             own = Event.objects.filter(device__in=devices or [""])
             self._events_of[tuple(devices)] = timeline_of(own, self.period).events
         return self._events_of.get(tuple(devices), [])
 
-    def _read(self, refs: list[FieldRef], chosen: list[str] | None) -> tuple[Points, set[str]]:
-        """One topic's points, and devices that were left out. What names no device is shared by all."""
-        from telemetry.history.columns import extremes  # Polars is loaded only where it is used
-
-        topic, by_path = refs[0].topic, {ref.field: ref for ref in refs}
+    def _read(self, topic: str, chosen: _Devices, sets: set[_Fields]) -> dict[_Fields, _Reading]:
+        """What names no device is shared by all."""
         heard = LastValues.objects.filter(topic=topic)
         count = heard[: MAX_DEVICES + 1].count() if chosen is None else len(chosen)
-        names = self._senders(topic, list(by_path), chosen) if count > MAX_DEVICES else chosen
-        asked: list[str | None] | None = None if names is None else [*names[:MAX_DEVICES]]
-        if asked is not None and (chosen is None or not heard.exclude(device="").exists()):
-            asked.append(None)
-        start, end = self.period.start, self.period.end + 1
-        rows = extremes(topic, list(by_path), start, end, self.buckets, asked, self.generator)
+        senders = self._senders(topic, sets, chosen) if count > MAX_DEVICES else dict.fromkeys(sets, chosen)
+        nameless = [None] * (chosen is None or not heard.exclude(device="").exists())
+        drawn: dict[_Devices, list[_Fields]] = defaultdict(list)
+        for refs, names in senders.items():
+            drawn[names and names[:MAX_DEVICES]].append(refs)
+        readings = {}
+        for names, alike in drawn.items():
+            points = self._points(topic, set().union(*alike), None if names is None else [*names, *nameless])
+            for refs in alike:
+                own = {key: line for key, line in points.items() if key[0] in refs}
+                # History may hold more devices than have last values, such as retired ones.
+                left_out = set((senders[refs] or sorted({name for _, name in own if name}))[MAX_DEVICES:])
+                readings[refs] = {key: line for key, line in own.items() if key[1] not in left_out}, left_out
+        return readings
+
+    def _points(self, topic: str, refs: set[FieldRef], devices: list[str | None] | None) -> Points:
+        from telemetry.history.columns import extremes  # Polars is loaded only where it is used
+
+        by_path, start, end = {ref.field: ref for ref in refs}, self.period.start, self.period.end + 1
+        rows = extremes(topic, list(by_path), start, end, self.buckets, devices, self.generator)
         points: Points = defaultdict(list)
         for path, device, time, number, text in rows.iter_rows():
             points[by_path[path], device].append((time, text if number is None else number))
-        # History may hold more devices than have last values, such as retired ones.
-        left_out = set((names or sorted({device for _, device in points if device}))[MAX_DEVICES:])
-        return {key: own for key, own in points.items() if key[1] not in left_out}, left_out
+        return points
 
-    def _senders(self, topic: str, paths: list[str], chosen: list[str] | None) -> list[str]:
+    def _senders(self, topic: str, sets: set[_Fields], chosen: _Devices) -> dict[_Fields, _Devices]:
         """Devices that sent these fields, read back from the period's end until there are too many to draw."""
         import polars as pl
 
         from telemetry.history.columns import column, scan
 
-        kinds = ("number", "string", "boolean")
-        wanted = pl.any_horizontal(column(path, kind).is_not_null() for path in paths for kind in kinds)
-        if self.generator:
-            wanted &= pl.col("generator") == self.generator
-        found: set[str] = set()
+        found: dict[_Fields, set[str]] = {refs: set() for refs in sets}
+        paths, kinds = {ref.field for refs in sets for ref in refs}, ("number", "string", "boolean")
         start, end = self.period.start, self.period.end + 1
         for frame in scan(topic, paths, start, end, chosen, ["device", "generator"], newest_first=True):
-            found.update(frame.filter(wanted)["device"].drop_nulls().unique())
-            if len(found) > MAX_DEVICES:
+            sent = frame.filter(generator=self.generator) if self.generator else frame
+            for refs in sets:
+                has = pl.any_horizontal(
+                    column(ref.field, kind).is_not_null() for ref in refs for kind in kinds
+                )
+                found[refs].update(sent.select(pl.col("device").filter(has).drop_nulls().unique())["device"])
+            if not (sets := {refs for refs in sets if len(found[refs]) <= MAX_DEVICES}):
                 break
-        return sorted(found)
+        return {refs: tuple(sorted(names)) for refs, names in found.items()}
