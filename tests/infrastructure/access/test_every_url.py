@@ -84,6 +84,7 @@ def test_an_operator_handles_events_and_deliveries_but_no_rules(client, user_wit
             "deliveries",
             "poses",
             "publish",
+            "bridge",
             "v2",
             "rejected_messages",
             "mutes",
