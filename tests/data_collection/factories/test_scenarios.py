@@ -60,13 +60,13 @@ def test_a_scenario_that_is_refused_leaves_nothing():
 def test_every_factory_makes_a_valid_row_with_no_arguments():
     made = {
         type(each()).__name__
-        for each in factories.ValidatedFactory.__subclasses__()
-        if each.__module__ == factories.__name__
+        for each in vars(factories).values()
+        if isinstance(each, type) and issubclass(each, factories.ValidatedFactory) and not each._meta.abstract
     }
     assert made == {
         *("ConditionVariable", "RequestedData", "Trigger", "EventType", "Event"),
         *("PoseSource", "Pose", "Topic", "Device", "Zone", "Notification", "Mute"),
-        *("Broker", "Subscription"),
+        *("Broker", "Subscription", "Schedule", "Campaign", "Scenario", "Trial", "Requirement"),
     }
 
 
