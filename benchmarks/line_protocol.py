@@ -43,9 +43,9 @@ def measure(body: bytes) -> None:
         report(
             "line-protocol-parser, once, parsing only", lambda: [*map(parse_line, body.decode().splitlines())]
         )
-    print(
-        f"  {len(body) / LINES:.0f} bytes a line, {len(pack(chunk := chunk_of(batch, 1)) + pack_summary(chunk.summary)) / LINES:.0f} in history"
-    )
+    chunk = chunk_of(batch, 1)
+    stored = len(pack(chunk) + pack_summary(chunk.summary))
+    print(f"  {len(body) / LINES:.0f} bytes a line, {stored / LINES:.0f} in history")
 
 
 def main() -> None:
