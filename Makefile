@@ -23,8 +23,9 @@ test: .venv/dev-installed ## Run the tests that need no cluster, on SQLite (ARGS
 test-long: .venv/dev-installed ## Run the random tests with more seeds and examples, and the longest tests (TEST_EFFORT=20)
 	TEST_EFFORT=$(TEST_EFFORT) $(PYTEST) -m "(random or long) and not cluster" $(ARGS)
 
+# What a browser shows, and how InfluxDB answers, is the same on either database.
 test-cluster: .venv/dev-installed ## Run the tests that use a database on PostgreSQL, and those that need Pulsar or Redis
-	$(BIN)/python -m tests.servers postgres -- $(PYTEST) -m "cluster or (database and not faults)" $(ARGS)
+	$(BIN)/python -m tests.servers postgres -- $(PYTEST) -m "cluster or (database and not (faults or browser or influxd))" $(ARGS)
 
 test-install: .venv/dev-installed ## Install the last commit in an empty virtualenv, and run its demo
 	$(BIN)/python -m pytest -m install tests/tidegate/test_install.py

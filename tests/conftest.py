@@ -9,12 +9,13 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from tests.support.effort import EFFORT
+from tests.support.effort import EFFORT, names_that_scale
 from tests.support.receiver import Receiver
 from tests.support.system import System, migrated
 
 pytest_plugins = ["tests.servers.fixtures", "tests.support.browser"]
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or numpy's idle threads spin in each new process
 gc.set_threshold(50_000, 20, 100)  # at the usual threshold, the search for cycles is a tenth of the work
 
 hypothesis.settings.register_profile(
@@ -26,6 +27,7 @@ hypothesis.settings.load_profile(os.getenv("HYPOTHESIS_PROFILE", "seeded"))
 def pytest_configure(config):
     config.addinivalue_line("markers", "long: left to `make test-long`; a quicker test is of the same kind")
     config.addinivalue_line("markers", "random: tries more with a higher TEST_EFFORT; set by itself")
+    config.addinivalue_line("markers", "influxd: uses a real InfluxDB; set by itself")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -36,7 +38,9 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("database")  # only these can tell PostgreSQL from SQLite
         if "browser" in fixtures:
             item.add_marker("browser")
-        if hasattr(item.module, "EFFORT") or hypothesis.is_hypothesis_test(item.obj):
+        if "influxd" in fixtures:
+            item.add_marker("influxd")
+        if is_random(item):
             item.add_marker("random")
     yield
     if hasattr(config, "workerinput"):  # xdist hands out whole files in this order: no slow one may come last
@@ -45,6 +49,13 @@ def pytest_collection_modifyitems(config, items):
             seconds[item.path] += usual_seconds(item)
         items.sort(key=lambda item: (-seconds[item.path], item.path))
     gc.freeze()  # all that collecting has imported
+
+
+def is_random(item):
+    if hypothesis.is_hypothesis_test(item.obj):
+        return True
+    imports_effort = vars(item.module).keys() & {"EFFORT", "scaled"}
+    return imports_effort and item.obj.__qualname__.partition(".")[0] in names_that_scale(item.path)
 
 
 def usual_seconds(item):

@@ -104,7 +104,7 @@ class System:
         return process
 
     def _copy_home(self):
-        is_usual = self.program == PROGRAM and "DATABASE_URL" not in self.environment
+        is_usual = self.program[-len(PROGRAM) :] == PROGRAM and "DATABASE_URL" not in self.environment
         if is_usual and not (self.migrates or self.home.exists()):
             shutil.copytree(migrated() / "home", self.home)
             self._copied_token = (migrated() / "token").read_text()
