@@ -14,9 +14,9 @@ from data_collection.firing.conditions import ConditionTrigger
 from infrastructure.times import MINUTE
 from telemetry.messages import Batch
 from tests.cacher.random_fleet import random_fleet, random_rules
-from tests.support.effort import EFFORT
+from tests.support.effort import scaled
 
-SEEDS = range(60 * EFFORT)
+SEEDS = range(scaled(60, quick=16))
 
 
 class Run:
@@ -106,6 +106,7 @@ def test_the_fast_engine_equals_the_plain_one(seed, monkeypatch):
         assert found[name] == expected[name], name
 
 
+@pytest.mark.long
 def test_the_random_fleets_fire_and_the_fast_path_spares_most_evaluations(monkeypatch):
     evaluations, evaluate = Counter(), ConditionTrigger.evaluate
     events = []

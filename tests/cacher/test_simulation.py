@@ -20,11 +20,11 @@ from telemetry.history.replay import replay
 from telemetry.messages import Batch, OutageMark
 from telemetry.payloads import parse_json
 from tests.cacher.random_fleet import random_messages, random_rules_file
-from tests.support.effort import EFFORT
+from tests.support.effort import scaled
 from workbench.backtest.running import run_backtest
 from workbench.rules.applying import apply_rules
 
-SEEDS = range(4 * EFFORT)
+SEEDS = range(scaled(4, quick=2))
 # Before anything is written, in the middle of the transaction, at its end, and between it and the acknowledgement.
 CRASH_POINTS = [(loop, "decode"), (loop, "save_firings"), (loop, "save_state"), (LogReader, "acknowledge")]
 

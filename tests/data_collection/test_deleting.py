@@ -196,6 +196,7 @@ def test_markup_in_a_filter_stays_text(admin_client):
     assert "&lt;img src=x&gt;" in admin_client.get(f"{EVENTS}delete/?device=<img src=x>").text
 
 
+@pytest.mark.long
 def test_deleting_from_the_list_in_a_browser(admin_page, live_server):
     storm()
     other = EventFactory()

@@ -6,7 +6,7 @@ import pytest
 
 from tests.fuzz.mutation import mutated, tokens_of
 from tests.fuzz.targets import TARGETS
-from tests.support.effort import EFFORT
+from tests.support.effort import scaled
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -15,5 +15,5 @@ def test_any_text_works_or_is_refused_with_a_message(name):
     for seed in target.seeds:
         target.read(seed)
     vocabulary = tokens_of(target.seeds)
-    texts = [mutated(random.choice(target.seeds), vocabulary, random) for _ in range(150 * EFFORT)]
+    texts = [mutated(random.choice(target.seeds), vocabulary, random) for _ in range(scaled(150, quick=60))]
     assert {target.accepts(text) for text in texts} == {True, False}

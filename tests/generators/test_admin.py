@@ -66,6 +66,7 @@ def test_a_fleet_with_a_fault_is_made_previewed_and_started_in_the_form(admin_pa
     assert generator.config["faults"] == [{"kind": "spike", "field": "temp", "size": 500}]
 
 
+@pytest.mark.long
 def test_the_form_keeps_a_config_and_removes_only_the_row_that_is_removed(admin_page, live_server):
     page, generator = admin_page, GeneratorFactory(config=INVOLVED)
     expected = rows(generator.definition())
@@ -95,6 +96,7 @@ def test_a_plan_with_nothing_filled_in_can_be_removed(admin_client):
     assert Generator.objects.get().config["plan"] == [{"limit": 5}]
 
 
+@pytest.mark.long
 def test_a_file_is_uploaded_to_be_replayed(admin_page, live_server, tmp_path):
     page = admin_page
     (tmp_path / "day.csv").write_text("time,temp\n2020-01-01T00:00:00Z,4.25\n")

@@ -98,6 +98,7 @@ def test_this_release_has_left_its_data():
     assert __version__ in RELEASES, "Run: python -m tests.releases.make"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("release", RELEASES)
 def test_its_backup_is_restored(system, release):
     system.run("restore", HERE / release / "backup.zip")

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from infrastructure.times import SECOND
@@ -5,6 +6,7 @@ from streams.factories import StreamFactory
 from streams.models import OwedCorrection, Stream
 
 
+@pytest.mark.long
 def test_a_stream_is_typed_corrected_and_watched_in_a_browser(admin_page, live_server):
     page = admin_page
     statement = 'CREATE STREAM "<b>volts" INTO "/volts"\nON SELECT {}(volts) FROM "/power"\nGROUP BY time(1m)'

@@ -68,9 +68,10 @@ def seconds(text):
 @pytest.mark.parametrize(
     ("names", "group_by"),
     [
-        (["ambient_temperature"], "time(1d)"),
-        (["machine_temperature"], "time(6h, 20m)"),  # an hour of it is there twice, with other values
-        (["speed_6005", "speed_7578", "speed_t4013"], "time(2h), sensor"),
+        pytest.param(["ambient_temperature"], "time(1d)", marks=pytest.mark.long),
+        # An hour of it is there twice, with other values.
+        pytest.param(["machine_temperature"], "time(6h, 20m)", marks=pytest.mark.long),
+        pytest.param(["speed_6005", "speed_7578", "speed_t4013"], "time(2h), sensor", marks=pytest.mark.long),
         (["speed_6005", "speed_7578", "speed_t4013"], "time(1d)"),  # each but the first comes late
     ],
 )

@@ -176,7 +176,8 @@ def test_importing_loads_nothing_slow(tmp_path):
     assert python(code, tmp_path) == "set()\n"
 
 
-@pytest.mark.parametrize("first", ["import config", pytest.param("", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("first", ["import config", ""])
 def test_a_script_beside_its_own_config_needs_no_set_up_and_runs_once(system, first):
     folder = system.folder
     for name, text in {

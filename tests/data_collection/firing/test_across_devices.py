@@ -12,7 +12,7 @@ from telemetry.expressions import Unknown
 from telemetry.messages import Batch
 from telemetry.zones import EARTH_RADIUS
 from tests.data_collection.firing.bench import TOPICS, Bench, trigger
-from tests.support.effort import EFFORT
+from tests.support.effort import scaled
 
 PLACE = {"x": "/m.x", "y": "/m.y"}
 
@@ -34,7 +34,7 @@ BY_HAND = {
 
 
 @pytest.mark.parametrize("call", BY_HAND)
-@pytest.mark.parametrize("seed", range(2 * EFFORT))
+@pytest.mark.parametrize("seed", range(scaled(2, quick=1)))
 def test_a_function_equals_a_look_at_every_fresh_device(call, seed):
     chance, trace, last = random.Random(seed), [], {}
     rule = trigger(condition=f"{call} > x + y", variables=PLACE, max_age="40s")

@@ -17,6 +17,7 @@ def test_no_page_gives_the_url_away(client, user_with, notify, role):
     assert client.get(LIST, {"service_url__contains": "hunter"}).status_code == 400
 
 
+@pytest.mark.long
 def test_a_notification_is_made_and_tested_and_a_device_muted_in_the_browser(
     admin_page, live_server, receiver
 ):

@@ -129,6 +129,7 @@ def test_no_page_shows_a_secret(admin_client, client, user_with, tmp_path):
     assert client.get("/admin/mqtt/broker/?password__startswith=h").status_code == 400
 
 
+@pytest.mark.long
 def test_a_broker_is_added_and_changed_in_the_admin(admin_page, live_server):
     def press(button):
         with page.expect_navigation():

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.django_db
 TEMP, FILTER = "fleet/r7/temp", "fleet/{device}/temp"
 
 
-@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+@pytest.mark.parametrize("protocol", ["5", pytest.param("3.1.1", marks=pytest.mark.long)])
 def test_connections_share_the_messages_and_lose_none_as_their_number_changes(intake, mosquitto, protocol):
     def send():
         sent.extend(more := range(len(sent), len(sent) + 30))

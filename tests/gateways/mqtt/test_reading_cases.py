@@ -67,7 +67,13 @@ def test_over_http(case, api, monkeypatch):
     assert played.as_expected, list(Event.objects.values())
 
 
-@each_case
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, id=case["name"], marks=[pytest.mark.long] if n % 4 else [])
+        for n, case in enumerate(CASES)
+    ],
+)
 def test_over_mqtt(case, intake, mosquitto, monkeypatch):
     def taken():
         return sum(topic.messages + topic.rejected for topic in Topic.objects.filter(name__in=topics))

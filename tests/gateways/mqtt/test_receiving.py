@@ -88,7 +88,7 @@ def test_a_bus_that_comes_back_gets_each_message_once(intake, mosquitto, monkeyp
 
 
 @either_protocol
-@pytest.mark.parametrize("qos", [0, 1])
+@pytest.mark.parametrize("qos", [pytest.param(0, marks=pytest.mark.long), 1])
 def test_a_retained_message_is_news_once(intake, mosquitto, protocol, qos):
     def settle(marker):
         intake.until_state(broker, "connected")

@@ -64,7 +64,7 @@ def test_no_silence_fires_while_a_frozen_broker_is_not_noticed_yet(pipeline, mos
     assert replayed(replay(None), time.time_ns()) == recorded()
 
 
-@pytest.mark.parametrize("cacher_is", ["live", "restarting", "behind"])
+@pytest.mark.parametrize("cacher_is", ["live", "restarting", pytest.param("behind", marks=pytest.mark.long)])
 @pytest.mark.parametrize(
     ("seconds", "fired_at", "noticed_by"),
     [

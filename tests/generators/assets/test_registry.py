@@ -107,6 +107,7 @@ def test_on_the_simulated_clock_a_file_must_hold_all_that_it_names():
         simulate({}, more="  shed: {assets: [t9]}")
 
 
+@pytest.mark.long
 @pytest.mark.django_db(transaction=True)
 def test_the_admin_adds_a_model_and_assets_by_hand_and_from_a_file(admin_page, live_server, tmp_path):
     page = admin_page

@@ -24,6 +24,7 @@ def either_system(request, tmp_path):
         yield system
 
 
+@pytest.mark.long
 def test_killed_workers_leave_a_sequence_with_no_gap_and_no_repeat(either_system):
     system = either_system
     system.web()

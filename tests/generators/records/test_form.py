@@ -7,6 +7,7 @@ from tests.generators.records.support import HISTORY, LAST_VALUE, ON_TEMP, store
 from tests.generators.test_admin import PAGES, save
 
 
+@pytest.mark.long
 def test_the_form_shows_what_applies_and_puts_a_mistake_on_its_field(admin_page, live_server):
     store()
     page = admin_page
@@ -36,6 +37,7 @@ def test_the_form_shows_what_applies_and_puts_a_mistake_on_its_field(admin_page,
     }
 
 
+@pytest.mark.long
 def test_a_script_is_written_previewed_and_refused_with_its_line(admin_page, live_server):
     page = admin_page
     page.goto(f"{live_server.url}{PAGES}add/?kind=script")

@@ -37,6 +37,7 @@ def stopped(live):
     return run
 
 
+@pytest.mark.long
 def test_a_script_that_loops_for_ever_is_stopped(stopped):
     misdeed = "while True:\n    try:\n        while True: pass\n    except BaseException: pass"
     assert "The script ran too long" in stopped(misdeed)

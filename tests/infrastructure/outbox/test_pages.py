@@ -42,6 +42,7 @@ def test_sending_again_in_the_admin_takes_an_operator(client, user_with, failed,
     assert pending() == expected
 
 
+@pytest.mark.long
 def test_a_deliverys_page_shows_markup_as_text_and_sends_it_again(admin_page, live_server, failed):
     admin_page.goto(f"{live_server.url}/admin/outbox/delivery/?state__exact=failed")
     assert admin_page.inner_text("#result_list").count(MARKUP) == 6

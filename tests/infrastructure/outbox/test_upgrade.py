@@ -3,11 +3,14 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from infrastructure.outbox.models import Lane
 
 RELEASE = Path(__file__).parents[2] / "releases" / "0.1.0" / "home"
 
 
+@pytest.mark.long
 def test_what_the_first_release_owed_is_hidden_and_in_the_lanes_that_new_deliveries_join(system):
     shutil.copytree(RELEASE, system.home)
     system.run("migrate")

@@ -131,6 +131,7 @@ def test_a_write_as_telegraf_sends_it_is_rolled_up_once_though_retried(tidegate)
     assert token not in tidegate.output
 
 
+@pytest.mark.long
 def test_the_query_command_and_an_export_that_a_backtest_reads(tidegate):
     tidegate.http.post("/api/publish/robot/status", json={"robot": "r2", "ts": 1767607200, "volts": 11.1})
     wait_until(lambda: values(tidegate, 'SELECT volts FROM "/robot/status"'), "the message")

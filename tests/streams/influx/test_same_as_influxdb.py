@@ -10,6 +10,7 @@ from streams.influx.transforms import TRANSFORMS
 from telemetry.history.jobs import compact_history
 from tests.support.effort import EFFORT
 
+QUERIES = 60 if EFFORT > 1 else 20  # for each seed
 CALLS = ["count", "sum", "mean", "min", "max", "first", "last", "spread", "stddev", "median"]
 SMALL = [
     'm,h=a,r=x v=1,i=1i,s="q",b=t 10',
@@ -205,7 +206,7 @@ def test_random_queries_of_random_points_some_sent_again(both, seed, request):
         compact_history()
         request.getfixturevalue("small_frames")
 
-    assert sum(both.agree_on(random_select(chance)) for _ in range(60)) > 300
+    assert sum(both.agree_on(random_select(chance)) for _ in range(QUERIES)) > 5 * QUERIES
     assert both.agree_on("SELECT * FROM m GROUP BY *") > 600
 
 
@@ -263,7 +264,7 @@ def test_random_transforms_and_rankings_of_counters(both, seed, small_frames):
     chance = random.Random(seed)
     both.write(list(counter_lines(chance)))
 
-    assert sum(both.agree_on(random_new_select(chance)) for _ in range(60)) > 200
+    assert sum(both.agree_on(random_new_select(chance)) for _ in range(QUERIES)) > 3 * QUERIES
 
 
 def test_a_limit_reads_on_until_a_transform_has_met_it(both):
@@ -275,9 +276,9 @@ def test_a_limit_reads_on_until_a_transform_has_met_it(both):
 @pytest.mark.parametrize(
     ("pattern", "interval"),
     [
-        ("machine_temperature.csv", "6h"),
-        ("ambient_temperature.csv", "1w"),
-        ("speed_*.csv", "3h"),
+        pytest.param("machine_temperature.csv", "6h", marks=pytest.mark.long),
+        pytest.param("ambient_temperature.csv", "1w", marks=pytest.mark.long),
+        pytest.param("speed_*.csv", "3h", marks=pytest.mark.long),
         ("occupancy.txt", "1h"),
     ],
 )

@@ -46,7 +46,7 @@ def test_every_call_on_values_of_every_type(ask, small_frames, seed, as_points):
     Topic.objects.create(name="/m", device_field=device_field)
     write_history(list(batches(*sent)))
     rows = 0
-    for condition in CONDITIONS:
+    for condition in CONDITIONS if EFFORT > 1 else CONDITIONS[as_points::2]:
         argument = chance.choice(["v", "v", "v + w", "w > 0"])
         columns = ", ".join(
             f"{call}({argument}{', 70' * (call == 'percentile')}) AS {call}" for call in CALLS
@@ -66,4 +66,4 @@ def test_every_call_on_values_of_every_type(ask, small_frames, seed, as_points):
         }
         assert of_query == of_stream, select
         rows += len(of_query)
-    assert rows > 30
+    assert rows > (30 if EFFORT > 1 else 15)

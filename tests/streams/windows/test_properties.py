@@ -13,7 +13,7 @@ from streams.windows import checkpoint, open_groups
 from telemetry.line_protocol.series import series_of
 from telemetry.messages import Origin, OutageMark
 from tests.streams.windows.driver import Driver, message, point, stream
-from tests.support.effort import EFFORT
+from tests.support.effort import EFFORT, scaled
 
 CALLS = "sum(v) AS v, count(v), min(w), median(v)"
 SEEDS = range(3 * EFFORT)
@@ -142,7 +142,7 @@ def mixed_batches(chance):
         yield batch
 
 
-@pytest.mark.parametrize("seed", range(12 * EFFORT))
+@pytest.mark.parametrize("seed", range(scaled(12, quick=4)))
 def test_the_fast_path_equals_taking_each_message_by_itself(seed, monkeypatch):
     chance = random.Random(seed)
     monkeypatch.setattr(open_groups, "MAX_SERIES", chance.choice([5, 1000, 1000]))

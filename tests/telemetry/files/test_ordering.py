@@ -36,7 +36,10 @@ def test_points_keep_their_series_through_the_temporary_file():
     assert labels == [Label("/db/cpu", series, time) for time in range(1, 201)]
 
 
-def test_sorting_ten_times_the_rows_takes_little_more_memory():
+def test_sorting_ten_times_the_rows_takes_little_more_memory(monkeypatch):
+    monkeypatch.setattr(ordering, "BLOCKS_PER_RUN", 16)
+    monkeypatch.setattr(ordering, "PARTS_PER_RUN", 64)
+
     def peak(blocks):
         spans = (range(start, 100 * blocks, blocks) for start in range(blocks))
         tracemalloc.start()
@@ -46,4 +49,4 @@ def test_sorting_ten_times_the_rows_takes_little_more_memory():
         tracemalloc.stop()
         return highest
 
-    assert peak(640) < 2 * peak(64)
+    assert peak(160) < 2 * peak(16)

@@ -131,6 +131,7 @@ def test_behind_a_tls_proxy_plain_requests_are_redirected_and_cookies_are_secure
     assert "Secure" in login.headers["Set-Cookie"] and "Strict-Transport-Security" in login.headers
 
 
+@pytest.mark.long
 @pytest.mark.faults
 def test_a_receiver_that_was_down_gets_every_webhook_though_the_worker_was_killed(running, receiver):
     trigger = {"key": "hook", "variables": {"n": "/hook.n"}, "condition": "n >= 0"}

@@ -6,7 +6,7 @@ import pytest
 
 from telemetry.messages import Batch, OutageMark
 from tests.cacher.random_fleet import random_messages, random_rules
-from tests.support.effort import EFFORT
+from tests.support.effort import scaled
 from workbench.backtest import running
 from workbench.backtest.split_engine import topic_groups
 
@@ -22,7 +22,7 @@ def separable_rules(chance):
             return rules
 
 
-@pytest.mark.parametrize("seed", range(6 * EFFORT))
+@pytest.mark.parametrize("seed", range(scaled(6, quick=2)))
 def test_split_engines_find_what_one_finds(seed, monkeypatch):
     chance = random.Random(seed)
     monkeypatch.setattr(running, "MESSAGES_PER_STEP", chance.choice([3, 300]))

@@ -4,6 +4,7 @@ import html
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from telemetry.models import Device, Topic
@@ -57,6 +58,7 @@ def test_a_computed_field_and_a_moving_limit(past, preview):
     assert field["signals"][0]["values"][-2] == 4
 
 
+@pytest.mark.long
 def test_the_computed_signal_in_a_browser(past, admin_page, live_server):
     expect.set_options(timeout=30_000)
     past.volts({when: 12 - 3 * (200 < when < 300) + (when * 7 % 11 - 5) / 4 for when in range(0, 600, 2)})

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.workbench.editor.forms import ADD
@@ -5,6 +6,7 @@ from tests.workbench.editor.test_in_a_browser import PATIENCE
 from tests.workbench.editor.test_preview import trucks
 
 
+@pytest.mark.long
 def test_the_boxes_settle_how_a_file_is_read(admin_page, live_server):
     expect.set_options(timeout=PATIENCE)
     page, outcome = admin_page, admin_page.locator("#preview-outcome")

@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from data_collection.factories.factories import RequestedDataFactory
@@ -11,6 +12,7 @@ MARKUP = "<img src=x>"
 PATIENCE = 30_000
 
 
+@pytest.mark.long
 def test_from_an_empty_system_to_why_another_moment_did_not_fire(system, page, shared):
     expect.set_options(timeout=PATIENCE)
     header, *rows = (shared / "data" / "occupancy.txt").read_text().splitlines(keepends=True)

@@ -85,6 +85,7 @@ def test_the_preview_names_the_series_of_line_protocol(admin_client):
     )
 
 
+@pytest.mark.long
 def test_drag_over_two_sags_and_take_a_suggestion(admin_page, live_server):
     expect.set_options(timeout=PATIENCE)
     page, outcome = admin_page, admin_page.locator("#preview-outcome")

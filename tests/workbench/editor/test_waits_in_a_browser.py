@@ -1,9 +1,11 @@
+import pytest
 from playwright.sync_api import expect
 
 from data_collection.models import Trigger
 from tests.workbench.editor.forms import ADD
 
 
+@pytest.mark.long
 def test_a_wait_is_written_without_touching_fire(admin_page, live_server):
     page = admin_page
     page.goto(live_server.url + ADD)

@@ -78,6 +78,7 @@ def crawl(client):
     return pages
 
 
+@pytest.mark.long
 def test_markup_stays_text_on_every_page(admin_client, markup_everywhere):
     pages = crawl(admin_client)
     assert {url: page.status_code for url, page in pages.items() if page.status_code != 200} == {}

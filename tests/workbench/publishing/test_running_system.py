@@ -51,6 +51,7 @@ def events_after(system, count, topic, trigger):
     return system.http.get("/api/events/", params={"trigger": trigger}).json()["results"]
 
 
+@pytest.mark.long
 def test_a_real_sensor_file_gives_the_same_events_live(running, shared):
     path = shared / "data/machine_temperature.csv"
     assert "Sent 22,695 rows to /machine." in running.run("publish", "/machine", path).stderr

@@ -227,6 +227,7 @@ def test_the_examples_in_the_manual_apply(page):
         assert apply(example)
 
 
+@pytest.mark.long
 def test_the_commands_print_data_on_stdout_and_a_mistake_as_one_line(tmp_path):
     with System(tmp_path) as system:
         (tmp_path / "rules.yaml").write_text(HOT)

@@ -11,7 +11,7 @@ from data_collection.trigger_rule import build_trigger
 from infrastructure.times import EARLIEST, NEVER, SECOND, parse_time
 from telemetry.messages import Batch
 from telemetry.topics import TopicSettings
-from tests.support.effort import EFFORT
+from tests.support.effort import EFFORT, scaled
 from workbench.tuning.evaluations import Evaluations, is_traceable
 from workbench.tuning.scoring import Firings, Label, Score, Scorer
 from workbench.tuning.space import Space, Variations
@@ -78,7 +78,7 @@ def pairs(firings, devices):
     return sorted((devices[device] or "", time) for device, time in zip(*firings, strict=True))
 
 
-@pytest.mark.parametrize("seed", range(3 * EFFORT))
+@pytest.mark.parametrize("seed", range(scaled(3, quick=1)))
 def test_the_quick_firings_are_the_engines(seed):
     choose, fired = random.Random(seed), 0
     for _ in range(12):

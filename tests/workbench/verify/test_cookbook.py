@@ -210,6 +210,7 @@ def job(shared, tmp_path_factory):
     return folder, [one for one in map(json.loads, done.stdout.splitlines()) if one["kind"] == "verdict"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", LOGS)
 def test_the_verdicts_and_peaks_are_true(job, shared, name):
     expected = LOGS[name](shared / "data/logs" / name)
@@ -222,6 +223,7 @@ def test_the_verdicts_and_peaks_are_true(job, shared, name):
     )
 
 
+@pytest.mark.long
 def test_the_job_leaves_a_report_and_test_cases(job):
     folder, verdicts = job
     assert (folder / "results/report.html").read_text().count('id="run-') == len(LOGS)

@@ -56,6 +56,7 @@ def test_only_the_topics_and_fields_that_are_read_are_given(logs):
     }
 
 
+@pytest.mark.long
 def test_the_folder_of_ulog2csv_gives_the_messages_of_its_log(logs, tmp_path):
     _, native = read(logs / "hop.ulg")
     del native["/log"]
