@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from streams.influx.columns import as_field, has_field, mapped, runs_of, tag_sets, values
+from streams.influx.columns import has_field, mapped, runs_of, tag_sets, values
 from streams.influx.plan import Term
 from streams.influx.results import Allowance
 from streams.influx.schema import Schema
@@ -15,7 +15,8 @@ from streams.influx.where import Where
 from streams.language.formulas import evaluate
 from streams.language.syntax import Expression
 from streams.windows.grouping import key_text
-from telemetry.history.columns import scan
+from telemetry.history.columns import as_field, scan
+from telemetry.history.frames import by_kind
 from telemetry.messages import Payload
 
 Group = tuple[str, ...]  # the value of each key
@@ -50,7 +51,7 @@ class Points:
                 continue
             for source, formula in formulas.items():
                 results, _ = evaluate(formula, [values(frame, name) for name in formula.inputs])
-                frame = frame.with_columns(as_field(source, results))
+                frame = frame.with_columns(as_field(source, by_kind(results)))
             group = mapped(frame, self.keys, self._group) if self.keys else pl.lit(0, pl.Int64)
             self.allowance.check(len(self.groups), 1)
             yield frame.with_columns(group=group)
