@@ -1,4 +1,4 @@
-"""Events as CSV, by column. The database gives their times and JSON as text, so Python makes nothing of them."""
+"""Events as CSV, by column. The database gives a page's column as one text, so Python makes no object for a cell."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -8,6 +8,7 @@ import polars as pl
 from django.core.exceptions import EmptyResultSet
 from django.db import connection
 from django.db.models import BooleanField, DateTimeField, Field, Func, IntegerField, JSONField, TextField
+from django.db.models.functions import Cast
 
 from data_collection.models.events import EventQuerySet
 from infrastructure.spreadsheet import csv_rows, safe_cell, safe_text
@@ -30,41 +31,44 @@ def csv_pages(events: EventQuerySet, columns: Mapping[str, Any]) -> Iterator[byt
     }
     raw = events.order_by("id").values_list(*(_as_stored(sources[name], fields[name]) for name in sources))
     after = -1
-    while rows := _rows(raw.filter(id__gt=after)[:PAGE]):
-        page = dict(zip(sources, zip(*rows, strict=True), strict=True))
-        frame = pl.DataFrame({name: _column(page[name], field) for name, field in fields.items()})
+    while page := _arrays(raw.filter(id__gt=after)[:PAGE], len(sources)):
+        texts = dict(zip(sources, page, strict=True))
+        frame = pl.DataFrame({name: _column(texts[name], field) for name, field in fields.items()}).sort("id")
         yield csv_rows(
             frame.lazy().select(_cells(name, fields[name]) for name in columns).collect(), quoted=True
         )
-        after = page["id"][-1]
+        after = frame["id"][-1]
 
 
-def _rows(page: Any) -> list[tuple[Any, ...]]:
+def _arrays(page: Any, width: int) -> tuple[str, ...]:
+    """Each of its columns as a JSON array. Empty if it has no rows."""
     try:
-        statement = page.query.sql_with_params()
+        statement, parameters = page.query.sql_with_params()
     except EmptyResultSet:
-        return []
+        return ()
+    names = [f"c{place}" for place in range(width)]
+    array = "json_group_array({})" if connection.vendor == "sqlite" else "CAST(json_agg({}) AS text)"
+    arrays = ", ".join(map(array.format, names))
     with connection.cursor() as cursor:
-        cursor.execute(*statement)
-        return cursor.fetchall()
+        cursor.execute(
+            f"WITH page ({', '.join(names)}) AS ({statement}) SELECT {arrays} FROM page", parameters
+        )
+        row = cursor.fetchone()
+    return () if row[0] in (None, "[]") else row
 
 
 def _as_stored(source: Any, field: "Field[Any, Any]") -> Any:
-    if (
-        connection.vendor == "sqlite"
-    ):  # a plus hides the column's type from the driver, which would convert it
-        template = "+%(expressions)s"
-    elif isinstance(field, DateTimeField):
-        template = _UTC_TEXT
-    else:
-        template = "CAST(%(expressions)s AS text)" if isinstance(field, JSONField) else "%(expressions)s"
-    return Func(source, template=template, output_field=TextField())
+    """An integer, or else text as SQLite stores it."""
+    if isinstance(field, DateTimeField) and connection.vendor != "sqlite":
+        return Func(source, template=_UTC_TEXT, output_field=TextField())
+    if isinstance(field, BooleanField):
+        return Cast(source, IntegerField())
+    return Cast(source, TextField()) if isinstance(field, JSONField) else source
 
 
-def _column(values: tuple[Any, ...], field: "Field[Any, Any]") -> pl.Series:
-    if isinstance(field, BooleanField | IntegerField):
-        return pl.Series(values, dtype=pl.Int64, strict=False)
-    texts = pl.Series(values, dtype=pl.String, strict=False)
+def _column(array: str, field: "Field[Any, Any]") -> pl.Series:
+    to = pl.Int64 if isinstance(field, BooleanField | IntegerField) else pl.String
+    texts = pl.Series([array]).str.json_decode(pl.List(to))[0]
     if isinstance(field, JSONField) and len(loose := texts.filter(texts.str.contains(_NOT_COMPACT)).unique()):
         return texts.replace(loose, pl.Series([safe_cell(json.loads(text)) for text in loose]))
     return texts
