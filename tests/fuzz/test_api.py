@@ -38,6 +38,7 @@ ROWS = {
     "generators": {"key": "g", "kind": "datagen", "config": {"topic": "/g", "columns": {"n": "INT"}}},
     "mqtt_brokers": {"name": "b", "address": f"mqtt://{UNREACHED}"},
     "mqtt_subscriptions": {"broker": "@mqtt_brokers", "filter": "a/b"},
+    "boards": {"name": "b", "charts": ["/m.a"]},
     "asset_models": {"name": "pump"},
     "asset_trees": {"name": "site"},
     "assets": {"name": "p1", "model": "pump"},
