@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import islice, repeat
 from pathlib import Path
+from statistics import mean
 from subprocess import Popen
 from typing import Any, NamedTuple
 
@@ -40,6 +41,8 @@ MESSAGES = TURNS * fleet.DEVICES * len(fleet.TOPICS)
 _COUNTED = "SELECT coalesce(sum(messages), 0) FROM telemetry_topic WHERE name LIKE '/fleet/%'"
 _ALL_HAVE_READ = """SELECT min(convert_from(value, 'UTF8')::bigint) >= (SELECT max(last_received) FROM telemetry_topic
     WHERE name LIKE '/fleet/%') FROM cacher_staterecord WHERE section = 'engine' AND key = 'clock' AND shard > 0"""
+_UNWRITTEN = "SELECT count(*) FROM cacher_staterecord WHERE section = 'cacher' AND key = 'behind'"
+_IS_HELD = "SELECT NOT EXISTS (SELECT FROM telemetry_counter WHERE name = 'rules' FOR SHARE SKIP LOCKED)"
 _WAITING = """SELECT count(*) FILTER (WHERE wait_event_type = 'Lock') FROM pg_stat_activity
     WHERE datname = current_database() AND application_name LIKE 'tidegate cacher%'"""
 
@@ -49,6 +52,7 @@ class Drained(NamedTuple):
     cpu: Counter[str]  # µs a message, by part
     busiest: float  # the same, of one cacher
     waiting: float  # for locks, as a share of the cachers' time
+    held: float  # µs a message, of the lock that all commits share
 
 
 def rules(is_across: bool) -> str:
@@ -131,16 +135,20 @@ class Load:
 
         messages = self.make(TURNS)
         with self.paused():
-            before, own = used(), each()
+            before = used()
             self.send(messages)
-        started, waiting = time.perf_counter(), []
+            own = each()  # only from here on do the cachers work
+        started, waiting, held = time.perf_counter(), [], []
         while self.ask(_COUNTED) < self.sent or not self.ask(_ALL_HAVE_READ):
-            waiting.append(self.ask(_WAITING))
+            waiting.append(self.ask(_WAITING) / len(self.cachers))
+            held.append(self.ask(_IS_HELD))
             time.sleep(0.02)
         seconds, scale = time.perf_counter() - started, 1e6 / MESSAGES
+        wait_until(lambda: not self.ask(_UNWRITTEN), "the last values to be written")
+        cachers = [(now - then) * scale for now, then in zip(each(), own, strict=True)]
         cpu = Counter({part: cpu * scale for part, cpu in (used() - before).items()})
-        busiest = max(now - then for now, then in zip(each(), own, strict=True)) * scale
-        return Drained(seconds, cpu, busiest, sum(waiting) / len(waiting) / len(self.cachers))
+        cpu["message_cacher"] = sum(cachers)  # type: ignore[assignment]
+        return Drained(seconds, cpu, max(cachers), mean(waiting), mean(held) * seconds * scale)
 
 
 def measure(name: str, environment: dict[str, str]) -> None:
@@ -178,8 +186,13 @@ def project(best: dict[int, Drained]) -> None:
     repeated = max(0, four - two) / 2
     divided = four - 4 * repeated
     print(f"  of a message, {divided:.1f} µs divide, and each cacher repeats {repeated:.2f}")
+    main = max(0, best[4].busiest - four / 4) * 4 / 3
+    print(
+        f"  the main shard adds {main:.1f} µs to one cacher, and the shared lock is held for {best[4].held:.1f}"
+    )
     for cachers in (8, 16, 32, 64):
-        print(f"  {cachers} cachers: at most {1e6 / (divided / cachers + repeated):,.0f} messages/s")
+        slowest = max((divided - main) / cachers + repeated + main, best[4].held)
+        print(f"  {cachers} cachers: at most {1e6 / slowest:,.0f} messages/s")
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from django.conf import settings
 
 from infrastructure.times import SECOND
+from telemetry.bus.shards import all_committed_to
 from telemetry.history.replay import newest_received
 
 MAX_WAIT = 2 * SECOND  # from the write, so that a cacher that is down does not slow every query
@@ -27,7 +28,9 @@ def wait_for_writes() -> None:
         written = min(_marker().stat().st_mtime_ns, time.time_ns())
     except OSError:
         return
-    while time.time_ns() < written + MAX_WAIT and newest_received() < written:
+    while time.time_ns() < written + MAX_WAIT and (
+        newest_received() < written or all_committed_to() < written
+    ):
         time.sleep(_PAUSE)
 
 

@@ -21,7 +21,6 @@ from telemetry.models import Counter
 from workbench.health.capacity import check_devices, check_disk, check_events
 from workbench.health.finding import Finding, whole_seconds
 from workbench.health.reading import check_reading
-from workbench.health.shards import MAX_LAG as MAX_LAG
 from workbench.health.shards import check_cacher
 from workbench.health.worker_heartbeat import SIGN_EVERY, WORKER_SEEN
 
