@@ -78,6 +78,7 @@ def score_of_a_backtest(run, trigger, candidate, path, spans):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "start", [{"condition": "t < 60", "hold": "30m", "clear": "t > 70"}, {"condition": "t < 50"}]
 )
@@ -204,7 +205,7 @@ def test_only_the_number_changes_in_the_text(tune, condition, vary, expected):
         {"condition": "t > prev(t) * 3 or t == 70"},
         {"condition": "any(one > 90 for one in [t, 0])"},
         {"condition": 'min_over(t, "20s") > 90'},
-        {"condition": 'time_true(t > 60, "1m") > 59'},
+        pytest.param({"condition": 'time_true(t > 60, "1m") > 59'}, marks=pytest.mark.long),
         {"condition": "t > 200", "levels": {"critical": "t > 300"}},
         {"condition": "fleet_max(t) > 90"},
         {"condition": "t > 90", "count": 3, "within": "30s"},
