@@ -100,6 +100,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
+@pytest.mark.long
 def test_kill_9_between_storing_and_acknowledging_repeats_no_press(system, mosquitto):
     rules = {
         "mqtt": [{"name": "Depot", "address": mosquitto.address, "subscriptions": ["button/{device}"]}],

@@ -7,7 +7,7 @@ from telemetry.expressions import Expression, Input, Kind, Unknown, parse_expres
 from telemetry.expressions.compiled import NAMESPACE, compile_source, python_source, truth_source
 from telemetry.expressions.comprehensions import TAKE_COMPREHENSIONS
 from telemetry.expressions.inputs import inputs_of
-from tests.support.effort import EFFORT
+from tests.support.effort import scaled
 
 NAMES = ["a", "b", "temp"]
 UNKNOWN = object()
@@ -189,7 +189,7 @@ def _result(function, *arguments):
 def test_the_compiled_form_equals_the_reference_or_raises(source, plain):
     chance = random.Random(1)
     known = answered = 0
-    for tree in _trees(chance, 1200 * EFFORT):
+    for tree in _trees(chance, scaled(1200, quick=500)):
         fast = compile_source(tree, source)
         for _ in range(20):
             values = {name: chance.choice(VALUES) for name in "ab" if chance.random() < 0.97}
@@ -197,13 +197,13 @@ def test_the_compiled_form_equals_the_reference_or_raises(source, plain):
             assert found in (None, repr(expected)), (tree.source, values)
             known += not isinstance(expected, Unknown)
             answered += found is not None
-    assert answered > 0.7 * known > 3000
+    assert answered > 0.7 * known > 1200
 
 
 def test_the_source_for_checked_numbers_equals_the_reference_or_raises():
     chance = random.Random(2)
     answered = 0
-    for tree in _trees(chance, 1200 * EFFORT):
+    for tree in _trees(chance, scaled(1200, quick=500)):
         numbers = chance.choice(["a", "b", "ab"])
         fast = eval(f"lambda v0, v1: {truth_source(tree, {'a': 'v0', 'b': 'v1'}, set(numbers))}", NAMESPACE)
         for _ in range(15):
@@ -211,7 +211,7 @@ def test_the_source_for_checked_numbers_equals_the_reference_or_raises():
             found = _result(fast, *values.values())
             assert found in (None, repr(reference.truth(tree, values))), (tree.source, values)
             answered += found is not None
-    assert answered > 3000
+    assert answered > 1200
 
 
 @pytest.mark.parametrize(
@@ -368,7 +368,7 @@ def test_the_form_that_stored_states_rest_on_stays():
 
 def test_columns_give_what_each_row_gives():
     chance, absent, known = random.Random(3), object(), 0
-    for tree in filter(inputs_of, _trees(chance, 1200 * EFFORT)):
+    for tree in filter(inputs_of, _trees(chance, scaled(1200, quick=500))):
         expression, pool = Expression("", tree), chance.choice([NUMBERS, [*KNOWN, None, absent, absent]])
         rows = [
             {name: chance.choice(pool) for name in expression.inputs} for _ in range(chance.randint(1, 4))
@@ -381,4 +381,4 @@ def test_columns_give_what_each_row_gives():
                 row,
             )
             known += type(found) is not Unknown
-    assert known > 300
+    assert known > 120

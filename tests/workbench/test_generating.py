@@ -104,6 +104,7 @@ def test_a_failure_leaves_the_older_file_as_it_was(run, tmp_path, monkeypatch):
     assert list(output.parent.iterdir()) == [output] and pl.read_parquet(output)["n"].to_list() == [0, 1, 2]
 
 
+@pytest.mark.long
 def test_the_command_needs_no_database_and_ends_quietly_when_its_reader_does(tmp_path, home):
     (tmp_path / "t.sql").write_text("CREATE TABLE t (n BIGINT);")
     command = [*PROGRAM, "generate", tmp_path / "t.sql", "--limit", "100000000"]

@@ -42,7 +42,14 @@ def stalled(folder, *before):
     return process
 
 
-@pytest.mark.parametrize("signals", [[signal.SIGTERM], [signal.SIGHUP], [signal.SIGHUP, signal.SIGTERM]])
+@pytest.mark.parametrize(
+    "signals",
+    [
+        [signal.SIGTERM],
+        pytest.param([signal.SIGHUP], marks=pytest.mark.long),
+        pytest.param([signal.SIGHUP, signal.SIGTERM], marks=pytest.mark.long),
+    ],
+)
 def test_drafts_parts_and_scratch_folders_go(tmp_path, signals):
     with stalled(tmp_path) as process:
         for number in signals:

@@ -63,6 +63,7 @@ def test_a_mistake_is_refused_before_the_stream_begins(api):
     assert api.get("/api/events/live/?level=dire", HTTP_ACCEPT="text/event-stream").status_code == 400
 
 
+@pytest.mark.long
 def test_streams_leave_threads_for_others_and_a_client_that_leaves_frees_its_own(system):
     system.web("--threads", "4")
     with system.http.stream("GET", "/api/events/live/") as first:

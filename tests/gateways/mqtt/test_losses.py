@@ -44,6 +44,7 @@ def test_what_a_full_queue_dropped_is_counted(intake, mosquitto, default_queue, 
     assert check_mqtt().ok
 
 
+@pytest.mark.long
 @either_protocol
 def test_a_long_queue_that_drops_nothing_is_no_loss(intake, mosquitto, default_queue, protocol):
     mosquitto.settings.append("log_type unsubscribe")

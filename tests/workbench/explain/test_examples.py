@@ -17,7 +17,13 @@ from workbench.rules.yaml_reader import parse_yaml
 EXAMPLES = sorted((Path(__file__).parents[3] / "examples").glob("*/test.yaml"))
 
 
-@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.parent.name)
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(path, id=path.parent.name, marks=[pytest.mark.long] if n % 3 else [])
+        for n, path in enumerate(EXAMPLES)
+    ],
+)
 def test_every_event_is_explained_and_found_again_by_its_saved_test(past, admin_client, path):
     call_command("apply", path.with_name("rules.yaml"))
     past.rules_changed(-3600)

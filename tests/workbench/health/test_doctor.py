@@ -27,6 +27,7 @@ def test_it_makes_no_data_folder(system):
     assert not system.home.exists()
 
 
+@pytest.mark.long
 def test_each_service_that_is_away_gets_a_fix_and_no_password_is_shown(tmp_path):
     system = System(
         tmp_path,

@@ -5,6 +5,8 @@ import pty
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.system import PROGRAM
 from tests.workbench.verify.samples import ROOT, rules, table
 
@@ -14,6 +16,7 @@ def python(code, *arguments, **options):
     return subprocess.run([sys.executable, "-c", code, *arguments], env=environment, timeout=60, **options)
 
 
+@pytest.mark.long
 def test_the_exit_statuses_in_a_folder_with_a_config_of_its_own(tmp_path, home):
     files = {"r.yaml": rules(), "a.csv": table(20), "b.csv": table(95), "config.py": "raise SystemExit(9)"}
     for name, text in files.items():
