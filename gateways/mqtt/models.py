@@ -8,6 +8,7 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
+from data_collection.models.requested_data import check_broker_is_unused
 from gateways.mqtt.access import PROTOCOLS, SECRETS, Access
 from gateways.mqtt.address import parse_address
 from gateways.mqtt.inbox import shared_topic
@@ -101,11 +102,16 @@ class Broker(ValidatedModel):
                 f'"{twin}" has this address and client ID, so each would cut the other off.', "client_id"
             )
         self._refuse_to_redirect_secrets()
+        if renamed := Broker.objects.filter(pk=self.pk).exclude(name=self.name).first():
+            check_broker_is_unused(renamed.name)
         if self.pk:
             try:
                 self.check_against_twins(self.to_rules())
             except InputError as mistake:
                 raise InputError(mistake.message) from None
+
+    def validate_delete(self) -> None:
+        check_broker_is_unused(self.name)
 
     def check_against_twins(self, rules: Sequence[SubscriptionRule]) -> None:
         """A twin is another entry for the same server."""
