@@ -94,6 +94,22 @@ def test_a_note_outlives_a_login_and_its_event(admin_page, live_server):
     page.problems[:] = [one for one in page.problems if not one.startswith("Failed to load")]
 
 
+def test_the_page_works_during_a_slow_check_and_a_form_that_is_replaced_still_goes(admin_page, live_server):
+    page, event, checks = admin_page, factories.EventFactory(), []
+    page.goto(url := f"{live_server.url}/admin/events/{event.pk}/")
+    page.route(
+        url, lambda route: checks.append(route) if route.request.method == "HEAD" else route.fallback()
+    )
+    page.fill("#note", "Fuse.")
+    with page.expect_request(url):
+        page.get_by_role("button", name="Save note").dblclick()
+    page.evaluate("const { form } = document.getElementById('note'); form.replaceWith(form.cloneNode(true))")
+    (check,) = checks
+    check.fallback()
+    expect(page.get_by_text("The note is saved.")).to_be_visible()
+    assert Event.objects.get().note == "Fuse."
+
+
 def test_a_double_click_and_a_reload_make_one_token(admin_page, live_server):
     page = admin_page
     page.goto(f"{live_server.url}/admin/access/token/add/")
@@ -124,9 +140,11 @@ def test_a_generator_asks_before_its_run_is_ended(admin_page, live_server):
     run = generator.start()
     page.on("dialog", lambda dialog: asked.append(dialog.message) or dialog.dismiss())
     page.goto(live_server.url + url_of(generator))
-    page.get_by_role("button", name="Start afresh").click()
+    with page.expect_event("dialog"):
+        page.get_by_role("button", name="Start afresh").click()
     page.check("#id_deliver")
-    page.click(SAVE)
+    with page.expect_event("dialog"):
+        page.click(SAVE)
     assert ["ends the current run" in question for question in asked] == [True, True]
     expect(page.get_by_text("With no seed")).to_be_visible()
     page.uncheck("#id_deliver")

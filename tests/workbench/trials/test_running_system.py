@@ -104,6 +104,7 @@ def test_from_nothing_to_changed_verdicts(system, page, tmp_path):
 
     page.goto(f"{system.url}/admin/")
     page.click("text=Start a trial")
+    expect(page.locator("#trials >> text=Stop")).to_be_visible()
     system.http.post("/api/publish/battery_status", json={"device": "quad", "voltage_v": 14.1})
     expect(page.locator("#trials")).to_contain_text("Battery holds: fail", timeout=PATIENCE)
     look("running")
