@@ -17,6 +17,12 @@ from config import __version__
 HERE = Path(__file__).parent
 START = 1_736_157_600  # 2025-01-06T10:00:00Z
 SECRET_KEY = "only-for-tests"
+BOUND_TOKEN = "tg_only-for-tests"  # publishes as w2, on /well
+LOG = b"time,volts\n2025-01-05T09:00:00Z,16\n2025-01-05T09:00:10Z,14\n2025-01-05T09:00:20Z,15\n"
+CAMPAIGN_RULES = """\
+triggers: [{key: sagging, variables: {volts: /battery.volts}, condition: volts < 14.8, fire: once}]
+requirements: [{name: Battery holds, trigger: sagging, max_time: 5s}]
+"""
 
 
 class Clock:
@@ -37,14 +43,18 @@ def fill(clock):
     from data_collection.firing import limits
     from generators import jobs
     from generators.models import Generator
+    from infrastructure.access.models import Token, digest_of
+    from infrastructure.outbox.models import Delivery
     from telemetry.bus.connection import get_bus
     from telemetry.bus.contract import BusUnavailableError, Entry
     from telemetry.bus.heartbeat import FIRST
     from telemetry.bus.intake import publish, publish_entries
     from telemetry.history.catalog import WORTH_SAVING
     from telemetry.history.jobs import compact_history, expire_history
+    from telemetry.history.models import StoredChunk
     from telemetry.line_protocol.entries import entries_of
     from telemetry.line_protocol.parsing import parse_lines
+    from telemetry.models import Device
 
     def step_generators():
         clock.seconds += 1
@@ -57,6 +67,9 @@ def fill(clock):
     User.objects.create_user("operator", is_staff=True).groups.add(
         Group.objects.get(name="operator")
     )  # no password
+    Token.objects.create(
+        name="well", scope="publish", digest=digest_of(BOUND_TOKEN), device="w2", topic="/well"
+    )
     call_command("apply", HERE / "rules.yaml")
     if (only_here := HERE / f"only-{__version__}.yaml").exists():
         call_command("apply", only_here)
@@ -69,9 +82,12 @@ def fill(clock):
             clock.seconds += 1
             publish("/tank", {"device": "k1", "litres": litres})
             publish("/freezer", {"device": "f0", "temp": -20, "note": "Kühlraum"})
+            publish("/fan", {"device": "v1", "rpm": 1})  # fills two sliding windows
             cacher.step()
         expire_history()  # saves the catalog
-        compact_history()
+        with mock.patch("telemetry.history.compaction.PARQUET_COUNT", 5):
+            compact_history()  # the last ten seconds stay in JSON
+        assert StoredChunk.objects.filter(topic_key="_tank").values("format").distinct().count() == 2
         publish("/freezer", [{"device": "f0", "temp": -5}, {"device": "f0", "temp": -20}])  # has ended
         publish("/freezer", {"device": "f1", "temp": -12})  # stays open
         publish("/freezer", {"device": "f2", "temp": 3})  # its hold is pending
@@ -86,6 +102,9 @@ def fill(clock):
         publish("/beacon", {"device": "b2", "volts": 3})  # its silence is pending
         readings = [(START - 3600, 9), (START, 1), (START + 1, 2)]  # a closed window, and an open one
         publish("/meter", [{"device": "m1", "ts": ts, "kwh": kwh} for ts, kwh in readings])
+        publish("/gate", {"device": "g1", "open": True})  # fires when the office closes
+        publish("/command", [{"device": "c1", "number": number} for number in (1, 2)])  # two waits
+        publish("/well", [{"device": device, "depth": 2} for device in ("w1", "w2")])
         write_point(1)
         for generator in Generator.objects.all():
             generator.start()
@@ -94,7 +113,9 @@ def fill(clock):
 
         cacher.engine.actions.quotas.used["runaway"][2] = limits.MAX_IN_A_DAY - 2
         publish("/door", {"device": "d5", "bell": 2})  # leaves room for one more firing today
+        publish("/well", {"device": "w1", "depth": 6})  # its level rises
         cacher.step()
+        Delivery.objects.filter(device="w1").delete()  # the crew was told; a repeat and an escalation wait
 
         with mock.patch("cacher.live.write_behind.ROWS_AT_ONCE", 0):  # as under load
             publish("/tank", {"device": "k1", "litres": 500})  # is in history, and not in the last values
@@ -110,10 +131,31 @@ def fill(clock):
     publish("/meter", {"device": "m1", "ts": START + 2, "kwh": 6})
     publish("/door", [{"device": device, "knock": True} for device in ("d2", "d6")])
     publish("/door", [{"device": "d5", "bell": bell} for bell in (3, 4)])
+    publish("/fan", {"device": "v1", "rpm": 100})
+    publish("/ack", {"device": "c1", "number": 1})
     with mock.patch("telemetry.bus.log.LogBus.publish", side_effect=BusUnavailableError("It is away.")):
         step_generators()  # its messages are saved, and not sent
     clock.seconds += 5
     publish("/trucks", {"truck": "t2", "load": 150})
+    well = Device.objects.get(name="w2")
+    well.attributes["max_depth"] = 9  # the earlier value is kept
+    well.save()
+
+
+def add_trial():
+    from data_collection.models import Campaign
+    from workbench.trials import uploads
+    from workbench.trials.evaluating import Claim
+    from workbench.trials.planning import plan
+    from workbench.trials.rules import set_rules
+
+    campaign = Campaign.objects.create(name="Winter")
+    set_rules(campaign, CAMPAIGN_RULES)
+    upload = uploads.begin("hover.csv", len(LOG), campaign=campaign)
+    uploads.add_part(upload, 0, LOG)
+    uploads.finish(upload)
+    plan()
+    Claim.next().evaluate()
 
 
 def keep(home, release):
@@ -146,6 +188,7 @@ def main():
 
             prepare_database()
             fill(clock)
+            add_trial()
             keep(Path(home), HERE / __version__)
 
 

@@ -4,13 +4,23 @@ topics:
   /meter: {device_field: device, time_field: ts, retention: forever}
   /beacon: {device_field: device, time_field: none, retention: forever}
   /tank: {device_field: device, time_field: none, retention: forever}
+  /well: {device_field: device, time_field: none, retention: forever}
+  /fan: {device_field: device, time_field: none, retention: forever}
+  /gate: {device_field: device, time_field: none, retention: forever}
+  /command: {device_field: device, time_field: none, retention: forever}
+  /ack: {device_field: device, time_field: none, retention: forever}
   /plant/pump: {retention: forever}
   /counter: {retention: forever}
   /tally: {retention: forever}
 event_types:
   - {name: Door open, level: warning}
+  - {name: Flood, level: warning}
 devices:
   f1: {max_temp: -15}
+  w1: {site: north, max_depth: 1}
+  w2: {site: south, max_depth: 3}
+schedules:
+  office: {timezone: Europe/Oslo, times: ["Mon-Fri 08:00-17:00"]}
 zones:
   yard: {type: Polygon, coordinates: [[[10.70, 59.90], [10.72, 59.90], [10.72, 59.91], [10.70, 59.91]]]}
 triggers:
@@ -33,8 +43,37 @@ triggers:
     event_type: Door open
     requested_data:
       - {destination_url: "http://receiver.invalid/hook", payload: {device: /door.device}}
+  - key: flood
+    variables: {depth: /well.depth, limit: $DEVICE$.max_depth}
+    condition: depth > limit
+    levels: {critical: depth > 5}
+    event_type: Flood
+  - key: surge
+    variables: {rpm: /fan.rpm}
+    condition: sum_over(rpm, "10s") == 108 and median_over(rpm, "10s") == 1
+    fire: every
+  - key: after_hours
+    variables: {open: /gate.open}
+    condition: open and not during("office")
+    clear: not open
+  - key: unanswered
+    variables: {sent: /command.number, answered: /ack.number}
+    condition: sent is not None
+    expect: answered is not None
+    within: 1m
+    match: [sent, answered]
 notifications:
   - {name: Night shift, service_url: "json://receiver.invalid/notice", event_types: [Door open], group_for: 0s}
+  - name: Crew
+    service_url: json://receiver.invalid/crew
+    event_types: [Flood]
+    where: {site: north}
+    group_by: [site]
+    group_for: 0s
+    repeat: 1h
+  - {name: Manager, service_url: "json://receiver.invalid/manager", event_types: [Flood], after: 15m, group_for: 0s}
+boards:
+  - {name: Wells, period: 8h, where: {site: north}, charts: [/well.depth]}
 streams:
   - CREATE STREAM usage INTO "/meter/hourly" ON SELECT sum(kwh), median(kwh) FROM "/meter" GROUP BY time(1h), device
 generators:

@@ -10,16 +10,18 @@ from contextlib import closing
 from uuid import UUID
 
 import pytest
+from packaging.version import Version
 
 from config import __version__
 from infrastructure.times import SECOND, parse_time
 from tests.faults.traffic import events_of, messages_counted, wait_for_count
-from tests.releases.make import HERE, START
+from tests.releases.make import BOUND_TOKEN, HERE, LOG, START
 from tests.support.receiver import Receiver
 from tests.support.services import wait_until
 from tests.support.system import System
 
 RELEASES = sorted(path.parent.name for path in HERE.glob("*/home"))
+NEWEST = max(RELEASES, key=Version)
 OPEN = "open"
 
 
@@ -81,7 +83,19 @@ def point_deliveries_at(receiver, home):
     return UUID(key)
 
 
-@pytest.fixture(scope="module", params=RELEASES)
+def posts_to(system, *paths):
+    return sorted((post for post in system.receiver.posts if post.path in paths), key=lambda post: post.path)
+
+
+def waiting_deliveries(system):
+    wait_until(lambda: len(posts_to(system, "/hook", "/notice")) >= 2, "the waiting deliveries")
+    return posts_to(system, "/hook", "/notice")
+
+
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(one, marks=() if one == NEWEST else pytest.mark.long) for one in RELEASES],
+)
 def upgraded(request, tmp_path_factory):
     """Today's Tidegate, running on a release's folder. `events` are those it has once it has caught up."""
     with System(tmp_path_factory.mktemp("upgraded")) as system, Receiver() as receiver:
@@ -92,6 +106,13 @@ def upgraded(request, tmp_path_factory):
         publish(system, "/caught/up", device="x")  # behind all that was unread, and past every timer
         system.events = events_of(system)
         yield system
+
+
+@pytest.fixture
+def since_0_2(upgraded):
+    if upgraded.release == "0.1.0":
+        pytest.skip("0.1.0 stored none of this")
+    return upgraded
 
 
 def test_this_release_has_left_its_data():
@@ -173,9 +194,8 @@ def test_generators_go_on_with_no_gap_and_no_repeat(upgraded):
 
 
 def test_the_waiting_webhook_and_notification_go_out(upgraded):
-    wait_until(lambda: len(upgraded.receiver.posts) >= 2, "the waiting deliveries")
+    hook, notice = waiting_deliveries(upgraded)
 
-    hook, notice = sorted(upgraded.receiver.posts, key=lambda post: post.path)
     assert (hook.path, hook.json) == ("/hook", {"device": "d1"})
     assert UUID(hook.headers["Idempotency-Key"]) == upgraded.webhook_key
     assert (notice.path, notice.json["title"]) == ("/notice", "Door open on d1: fired")
@@ -183,6 +203,7 @@ def test_the_waiting_webhook_and_notification_go_out(upgraded):
 
 def test_history_and_every_row_can_be_read(upgraded):
     assert [note for _, note in query(upgraded, 'SELECT note FROM "/freezer"')] == ["Kühlraum"] * 20
+    assert [litres for _, litres in query(upgraded, 'SELECT litres FROM "/tank"')] == [*range(20), 500]
     assert ["note", "string"] in query(upgraded, 'SHOW FIELD KEYS FROM "/freezer"')
     models = {row["model"] for row in json.loads(upgraded.run("dumpdata").stdout)}
     assert {"auth.user", "mqtt.broker", "telemetry.zone", "telemetry.rejectedmessage"} <= models
@@ -201,12 +222,89 @@ def test_a_stored_none_and_a_stored_condition_with_a_bare_ampersand_keep_working
     assert newest["fired_datetime"] == newest["received_datetime"]
 
 
+UNDER_WAY_SINCE_0_2 = {
+    "sliding windows meet an unread sample": ("surge", [("v1", 22, 22, None)]),
+    "one wait meets its unread answer, and one runs out": ("unanswered", [("c1", 20, 80, None)]),
+    "a schedule's border fires": ("after_hours", [("g1", 6 * 3600, 6 * 3600, OPEN)]),
+}
+
+
+@pytest.mark.parametrize(("trigger", "expected"), UNDER_WAY_SINCE_0_2.values(), ids=UNDER_WAY_SINCE_0_2)
+def test_windows_waits_and_schedules_carry_on(since_0_2, trigger, expected):
+    assert story(since_0_2.events, trigger) == expected
+
+
+def test_a_risen_level_stays_and_does_not_rise_again(since_0_2):
+    publish(since_0_2, "/well", device="w1", depth=7)
+
+    [event] = events_of(since_0_2, trigger="flood")
+    assert event["is_open"] and event["level"] == "critical"
+    assert [(rise["level"], rise["values"]["depth"]) for rise in event["rises"]] == [("critical", 6)]
+
+
+def test_the_escalation_goes_out_and_the_missed_repeats_go_as_one(since_0_2):
+    wait_until(lambda: len(posts_to(since_0_2, "/crew", "/manager")) >= 2, "the repeat and the escalation")
+
+    assert [(post.path, post.json["title"]) for post in posts_to(since_0_2, "/crew", "/manager")] == [
+        ("/crew", "north: Flood on w1: still open"),
+        ("/manager", "Flood on w1: fired"),
+    ]
+
+
+def test_an_explanation_uses_the_attributes_of_its_time(since_0_2):
+    asked = {"trigger": "flood", "device": "w2", "at": "2025-01-06T10:00:21Z"}
+
+    assert "limit = 3" in since_0_2.http.get("/api/explain/", params=asked).json()["text"]
+    [device] = since_0_2.http.get("/api/devices/", params={"name": "w2"}).json()["results"]
+    assert device["attributes"]["max_depth"] == 9
+
+
+def test_a_bound_token_still_publishes_only_as_its_device(since_0_2):
+    def status(topic, device):
+        headers, message = {"Authorization": f"Token {BOUND_TOKEN}"}, {"device": device, "depth": 0}
+        return since_0_2.http.post(f"/api/publish{topic}", json=message, headers=headers).status_code
+
+    assert [status("/well", "w2"), status("/well", "w1"), status("/fan", "w2")] == [202, 403, 403]
+
+
+def test_a_board_is_kept(since_0_2):
+    [board] = since_0_2.http.get("/api/boards/").json()["results"]
+    assert (board["name"], board["period"], board["where"]) == ("Wells", "8h", "site:north")
+    assert "/well.depth" in json.dumps(board["charts"])
+
+
+def verdicts_of(system, trial):
+    def done():
+        found = system.http.get(f"{trial['url']}verdicts/").json()
+        return found["state"] == "done" and found
+
+    found = wait_until(done, "the trial's verdicts")
+    return [(one["requirement"], one["verdict"], one["time_open"]) for one in found["verdicts"]]
+
+
+def test_a_trial_keeps_its_log_and_its_verdict(since_0_2):
+    [trial] = since_0_2.http.get("/api/trials/").json()["results"]
+
+    assert since_0_2.http.get(f"{trial['url']}log/").content == LOG
+    assert verdicts_of(since_0_2, trial) == [("Battery holds", "fail", 10)]
+
+
+@pytest.mark.long
+def test_a_trial_is_judged_again_from_its_log(since_0_2):
+    [trial] = since_0_2.http.get("/api/trials/").json()["results"]
+    rules = since_0_2.http.get(trial["campaign"]).json()["rules"]
+
+    since_0_2.http.patch(trial["campaign"], json={"rules": rules.replace("5s", "15s")}).raise_for_status()
+
+    wait_until(lambda: verdicts_of(since_0_2, trial) == [("Battery holds", "pass", 10)], "the new verdict")
+
+
 def test_nothing_is_repeated_when_the_cacher_starts_again_from_what_it_has_saved(upgraded):
     def seen():
         events = events_of(upgraded, until="2025-02-01T00:00:00Z")
         return events, query(upgraded, f'SELECT * FROM "/meter/hourly" WHERE time <= {START}s')
 
-    wait_until(lambda: len(upgraded.receiver.posts) >= 2, "the waiting deliveries")
+    waiting_deliveries(upgraded)
     before = seen()
 
     upgraded.kill("message_cacher")
@@ -216,7 +314,7 @@ def test_nothing_is_repeated_when_the_cacher_starts_again_from_what_it_has_saved
     assert seen() == before and len(before[0]) == len(upgraded.events)
     assert len(events_of(upgraded, device="f2")) == 2
     assert len(events_of(upgraded, trigger="jump")) == 2
-    assert len(upgraded.receiver.posts) == 2
+    assert len(waiting_deliveries(upgraded)) == 2
 
 
 def test_the_upgrade_logs_no_error_and_leaves_the_files_private(upgraded):
