@@ -7,6 +7,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 from django.core.exceptions import ValidationError
+from django.utils import timezone
 from paho.mqtt import client as paho
 
 from cacher.engine import Engine
@@ -18,7 +19,7 @@ from data_collection.storing import record
 from gateways.mqtt import deliveries
 from infrastructure.errors import InputError
 from infrastructure.outbox.addresses import fill_url
-from infrastructure.outbox.models import Delivery
+from infrastructure.outbox.models import Delivery, Lane
 from infrastructure.outbox.queue import send_again
 from infrastructure.outbox.sending import due_lanes, send_due
 from infrastructure.times import SECOND
@@ -273,3 +274,31 @@ def test_a_schedule_must_exist_and_stays_while_it_is_used(api):
     ):
         assert (answer.status_code, "is used by trigger" in answer.text) == (400, True)
     assert Schedule.objects.get().times == ["Mon"]
+
+
+@pytest.mark.parametrize("status", [500, 404])
+def test_no_command_overtakes_one_for_its_device_that_is_set_back(receiver, status):
+    live = Live(stop_and_start(receiver.url + "/{device}/ACTION"))
+    receiver.answer = lambda post: status if post.path == "/p1/stop" else 200
+    for device, flow in [("p1", 2), ("p2", 2), ("p1", 9), ("p2", 9), ("p1", 2), ("p1", 9)]:
+        live.send(device, flow=flow)
+        deliver()
+    assert [post.path for post in receiver.posts if post.path != "/p1/stop"] == ["/p2/stop", "/p2/start"]
+    receiver.posts.clear()
+    receiver.answer = lambda post: 200
+    Delivery.objects.update(due=timezone.now())
+    Lane.objects.update(paused_until=timezone.now())
+    deliver()
+    assert [post.path for post in receiver.posts] == ["/p1/stop", "/p1/start"] * 2
+
+
+def test_a_broker_stays_while_requested_data_names_it(api):
+    broker = "mqtt: [{name: Depot north, address: 'mqtt://127.0.0.1:9'}]"
+    live = Live([{"destination_url": "mqtt://Depot%20north/cmd"}], broker)
+    url = api.get("/api/mqtt_brokers/").data["results"][0]["url"]
+    for answer in (api.delete(url), api.patch(url, {"name": "Yard"})):
+        assert (answer.status_code, "dry 1" in answer.text) == (400, True)
+    with pytest.raises(InputError, match="dry 1"):
+        apply(live.source.removesuffix(broker), prune=True)
+    apply(live.source.replace("Depot%20north", "Yard").replace("Depot north", "Yard"), prune=True)
+    assert [one["name"] for one in api.get("/api/mqtt_brokers/").data["results"]] == ["Yard"]
