@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from random import Random
 from urllib.parse import urlencode, urlsplit
 
 import pytest
@@ -15,10 +14,9 @@ from infrastructure.outbox.addresses import fill_url
 from infrastructure.times import DAY, NEVER, parse_time
 from telemetry.schedules import ScheduleTimes
 from telemetry.where import Where
-from tests.fuzz.mutation import mutated, tokens_of
 from tests.fuzz.targets import VALUES, Target, requested_data
 from tests.fuzz.test_api import ODD_TEXTS, ODD_VALUES, check_none_crashes
-from tests.support.effort import EFFORT
+from tests.fuzz.test_parsers import check_mutations
 from workbench.trials.rules_text import SECTIONS, kept_text, read_text
 
 CLOCK_CHANGES = [parse_time(f"2026-{day}T00:00:00Z") for day in ("03-28", "10-24")]
@@ -98,12 +96,7 @@ TARGETS = {
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_any_text_works_or_is_refused_with_a_message(name):
-    target, random = TARGETS[name], Random(1)
-    for seed in target.seeds:
-        target.read(seed)
-    vocabulary = tokens_of(target.seeds)
-    texts = [mutated(random.choice(target.seeds), vocabulary, random) for _ in range(100 * EFFORT)]
-    assert {target.accepts(text) for text in texts} == {True, False}
+    check_mutations(TARGETS[name])
 
 
 @pytest.mark.long

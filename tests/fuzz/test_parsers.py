@@ -11,7 +11,11 @@ from tests.support.effort import scaled
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_any_text_works_or_is_refused_with_a_message(name):
-    target, random = TARGETS[name], Random(1)
+    check_mutations(TARGETS[name])
+
+
+def check_mutations(target):
+    random = Random(1)
     for seed in target.seeds:
         target.read(seed)
     vocabulary = tokens_of(target.seeds)

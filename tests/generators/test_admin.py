@@ -33,8 +33,8 @@ INVOLVED = {
 
 
 def save(page):
-    page.get_by_role("button", name="Save and continue editing").click()
-    page.wait_for_load_state()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Save and continue editing").click()
 
 
 def test_a_fleet_with_a_fault_is_made_previewed_and_started_in_the_form(admin_page, live_server):

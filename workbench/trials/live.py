@@ -69,7 +69,8 @@ class LiveRuns:
         if kept and (missed := kept.earliest_missed(topics)) < NEVER:
             lag = kept.in_transit + kept.reached - missed
             is_steady = kept.took > SLOW and lag < MAX_IN_TRANSIT
-            kept, in_transit = None, min(2 * lag, MAX_IN_TRANSIT) if is_steady else kept.in_transit
+            in_transit = min(2 * lag, MAX_IN_TRANSIT) if is_steady else kept.in_transit
+            kept = None
         if not kept or kept.key != key or kept.reached > end:
             kept = _Kept(
                 GrowingRun(replace(rules, topics=(*rules.topics, *unlisted)), start), key, in_transit

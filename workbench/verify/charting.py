@@ -199,7 +199,7 @@ class Charting:
         with suppress(InputError), Recording(options, {}) as recording:
             recording.add(run.log, lambda: Target(TopicSettings("")))
             found = recording.track()
-        return found and drawn_track(found, run)
+        return drawn_track(found, run) if found else None
 
 
 def drawn_track(found: LogTrack, run: Run) -> Track | None:

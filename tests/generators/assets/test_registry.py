@@ -113,8 +113,8 @@ def test_the_admin_adds_a_model_and_assets_by_hand_and_from_a_file(admin_page, l
     page = admin_page
 
     def save():
-        page.get_by_role("button", name="Save and continue editing").click()
-        page.wait_for_load_state()
+        with page.expect_navigation():
+            page.get_by_role("button", name="Save and continue editing").click()
 
     page.goto(f"{live_server.url}/admin/assets/assetmodel/add/")
     page.fill("#id_name", "Turbine")
