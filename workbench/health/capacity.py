@@ -48,7 +48,7 @@ def check_devices() -> Finding:
     ]
     count, most, what, fix = max(shares, key=lambda share: share[0] / share[1])
     if count < NEARLY_FULL * most:
-        return Finding(True, str(census))
+        return Finding(True, f"{census}{', in the fullest shard' * (Census.objects.count() > 1)}")
     outcome = "Messages of new ones are refused." if count >= most else f"The limit is {most:,}."
     return Finding(False, f"There are {count:,} {what}. {outcome}", fix, is_warning=True)
 
