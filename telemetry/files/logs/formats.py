@@ -14,7 +14,7 @@ from infrastructure.errors import InputError
 from telemetry.files.input_file import InputFile
 from telemetry.files.logs.log import Log, Wanted, cause_of
 
-INSTALL = "pip install 'tidegate[logs]'"
+INSTALL = "pip install '.[logs]', in a clone of Tidegate"
 MAX_ZIPPED_FILES = 10_000
 MAX_UNZIPPED_SIZE = 4 * 2**30
 

@@ -83,7 +83,7 @@ def test_what_is_no_log_is_refused_with_the_cause(tmp_path, name, content, messa
 def test_without_the_extra_the_refusal_gives_the_command(logs, monkeypatch):
     monkeypatch.delitem(sys.modules, "telemetry.files.logs.dataflash", raising=False)
     monkeypatch.setitem(sys.modules, "pymavlink.DFReader", None)
-    with pytest.raises(InputError, match=r"pip install 'tidegate\[logs\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[logs\]'"):
         read(logs / "sub.BIN")
 
 
