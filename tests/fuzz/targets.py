@@ -22,13 +22,17 @@ from streams.language.time_range import split_time
 from streams.rule import stream_rule
 from telemetry.expressions import reference
 from telemetry.fields import parse_field_ref, read_field
+from telemetry.history.blocks import blocks_of, decoded, names_in
 from telemetry.history.chunks import chunk_of
+from telemetry.history.frames import frame_of, payloads_of, with_devices
+from telemetry.history.store import Address
 from telemetry.line_protocol.entries import batch_of, entries_of
 from telemetry.line_protocol.parsing import parse_lines
 from telemetry.line_protocol.writing import to_line
 from telemetry.messages import Batch
 from telemetry.payloads import parse_json
 from telemetry.zones import ZoneShape
+from workbench.boards.board import BoardLayout
 from workbench.bridge.notices import Notices
 from workbench.bridge.protocol import read_parts
 from workbench.bridge.selection import Selection
@@ -101,6 +105,22 @@ def statement(text):
         elif isinstance(parsed, syntax.Select) and parsed.condition:
             split_time(parsed.condition, YEAR_2000)
             spell(parsed.condition)
+
+
+def history(text):
+    payloads = from_json(text)
+    if not (type(payloads) is list and set(map(type, payloads)) == {dict}):
+        raise InputError("These are no messages.")
+    chunk = chunk_of(Batch("/m", payloads, YEAR_2000), 1)
+    address = Address(len(payloads), 1, "_m", 0, len(chunk.body))
+    [block, *others] = blocks_of(with_devices(frame_of(chunk), "device"), address, "device")
+    rows = decoded([each.parquet for each in (block, *others)], names_in(block.columns)).sort("sequence")
+    assert repr(payloads_of(rows)) == repr(payloads)
+
+
+def board(text):
+    layout = BoardLayout.parse(from_json(text))
+    assert BoardLayout.parse(json.loads(storable_json(layout.as_settings()))) == layout
 
 
 def moment(text):
@@ -212,6 +232,23 @@ TARGETS = {
             "AND a::field = $p GROUP BY time(1m) fill(0) ORDER BY time DESC LIMIT 5 OFFSET 1 SLIMIT 2 -- why",
             'SHOW TAG VALUES ON db FROM m WITH KEY IN (a, "b") WHERE a <> 1; SHOW STREAMS; DROP STREAM s',
             "SHOW MEASUREMENTS WITH MEASUREMENT =~ /m/ LIMIT 1; /* and */ CREATE DATABASE d; SHOW FIELD KEYS",
+            "SELECT moving_average(derivative(mean(a), 1s), 2), integral(b) FROM /db/m/x WHERE time > now() - 1m "
+            "GROUP BY time(10s) tz('Europe/Oslo'); SELECT top(a, device, 2) FROM m WHERE device =~ /^(d|e)$/",
+            'SELECT count(distinct(a)), mode(b) FROM rp."/db/m"; SHOW SERIES ON "" FROM m WHERE device = 7 LIMIT 1',
+        ],
+    ),
+    "history": Target(
+        history,
+        [
+            json.dumps(PAYLOADS[::3]),
+            '[{"a": {"b": -0.0, "": {}}, "a.b": [null]}, {"device": 7, "a": null}, {}]',
+        ],
+    ),
+    "board": Target(
+        board,
+        [
+            '{"name": "b", "period": "8h", "where": {"site": "north"}, "map": false, "charts": ["/m.a", '
+            '{"title": "t", "fields": ["/m.b[0]", "/a.b/.c"], "devices": [7, "d"], "where": "a:1", "min": 0.5}]}'
         ],
     ),
     "time": Target(
