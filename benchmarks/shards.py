@@ -160,7 +160,7 @@ def measure(name: str, environment: dict[str, str]) -> None:
         system.web()
         load, best = stack.enter_context(closing(Load(system, name == "producers"))), {}
         load.grow_to(1)
-        load.send(load.make(7))  # until each stream has made rows
+        load.send(load.make(12))  # until each stream has made rows
         load.wait()
         for count in CACHERS:
             load.grow_to(count)

@@ -185,3 +185,15 @@ def test_each_shards_owner_and_lag_are_shown(split, api):
         cacher.lease.beat(cachers.now, "")
     finding = examine(["cacher"])["cacher"]
     assert not finding.works and finding.text.startswith("Shard 2")
+
+
+def test_a_plan_that_cannot_be_bettered_stays(split):
+    alarms = 'CREATE STREAM n INTO "/n" ON SELECT count(depth) FROM "/tidegate/events" GROUP BY time(1m)'
+    across = 'CREATE STREAM s INTO "/s" ON SELECT sum(t) FROM "/m" GROUP BY time(1m)'
+    cachers = split(triggers=[HOT, CROWD], streams=[alarms, across])
+    fence = cachers.cachers[1].lease.fence
+    for _ in range(3):
+        send(cachers, ON_2, ON_3)
+        cachers.now += 5 * MINUTE
+        cachers.settle(device_shards=2)
+    assert Topic.objects.get(name="/n").messages and cachers.cachers[1].lease.fence == fence
