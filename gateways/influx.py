@@ -48,7 +48,7 @@ def write(request: HttpRequest, second_version: bool = False) -> HttpResponse:
             for number in parsed.points.pop(topic).numbers:
                 parsed.refuse(number, topic.encode(), reason)
         _refuse_new_devices(parsed)
-        if entries := entries_of(parsed):
+        if entries := entries_of(parsed, binding.device if binding else ""):
             began = time.time_ns()
             publish_entries(entries)
             note_write(began)

@@ -43,6 +43,7 @@ class Batch:
     retained: bool = False  # a broker's copies of old messages: they set values, but are no occurrences
     devices: list[str | None] | None = None  # once it has been read; None on a shared topic
     new_clock: bool = False  # its device's times are read in a new way from here on
+    sender: str = ""  # the device of a bound token: a message that is read as another's is rejected
 
     def received_each(self) -> list[int]:
         return self.received if isinstance(self.received, list) else [self.received] * len(self.payloads)
@@ -56,7 +57,7 @@ class Batch:
         """A tenth of the cost of `replace`, which counts where topics alternate."""
         columns = self.payloads, received or self.received, times or self.times, self.series
         flags = self.origin, self.body, self.derived, self.retained
-        return Batch(self.topic, *columns, *flags, devices or self.devices, self.new_clock)
+        return Batch(self.topic, *columns, *flags, devices or self.devices, self.new_clock, self.sender)
 
     def part(self, start: int, stop: int) -> "Batch":
         whole = stop - start == len(self.payloads)
@@ -77,6 +78,7 @@ class Batch:
             derived=self.derived,
             retained=self.retained,
             devices=self.devices and pick(self.devices),
+            sender=self.sender,
         )
 
     def messages(self) -> list["Message"]:

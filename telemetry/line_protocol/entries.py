@@ -18,12 +18,16 @@ from telemetry.messages import Batch
 
 FORMAT = 1
 MAX_ENTRY_SIZE = 3 * 1024 * 1024  # Pulsar takes five megabytes
+SENDER = "sender"  # an option: see Batch.sender
 _HEADER = struct.Struct("<BII")  # format, points, bytes in the table
 
 
-def entries_of(parsed: Parsed) -> list[Entry]:
+def entries_of(parsed: Parsed, sender: str = "") -> list[Entry]:
+    options = {SENDER: sender} if sender else {}
     return [
-        Entry(topic, body, "lines") for topic, points in parsed.points.items() for body in _bodies(points)
+        Entry(topic, body, "lines", options=options)
+        for topic, points in parsed.points.items()
+        for body in _bodies(points)
     ]
 
 
@@ -61,4 +65,13 @@ def batch_of(entry: Entry, received: int) -> Batch:
             raise IndexError(count)
     except (struct.error, IndexError, TypeError):
         raise ValueError("The points are damaged.") from None
-    return Batch(entry.topic, payloads, received, list(times), series, entry.origin, array)
+    return Batch(
+        entry.topic,
+        payloads,
+        received,
+        list(times),
+        series,
+        entry.origin,
+        array,
+        sender=entry.options.get(SENDER, ""),
+    )

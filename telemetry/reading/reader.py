@@ -91,7 +91,14 @@ class TopicReader:
             return
         batch = batch.with_columns(devices=(devices := read_devices(batch, self.keyed_by)))
         needs_device = self.keyed_by not in (NO_FIELD, SERIES) and self.settings is not EVENTS_SETTINGS
-        if needs_device and None in devices:
+        if batch.sender and set(devices) != {batch.sender}:
+            reason = f'Its token may publish only as "{batch.sender}", which "{self.keyed_by}" does not name.'
+            for place in (place for place, device in enumerate(devices) if device != batch.sender):
+                yield Rejection(
+                    batch.topic, batch.received_at(place), reason, batch.payloads[place], devices[place]
+                )
+            batch = batch.only([place for place, device in enumerate(devices) if device == batch.sender])
+        elif needs_device and None in devices:
             for place in (place for place, device in enumerate(devices) if device is None):
                 payload = batch.payloads[place]
                 yield Rejection(batch.topic, batch.received_at(place), self._why_no_device(payload), payload)

@@ -15,7 +15,7 @@ from cacher.live.decoding import decode
 from cacher.live.storage import load_rules
 from config.publish_fast_path import ShortWayHandler
 from data_collection.factories.factories import TopicFactory
-from gateways import binding
+from gateways import binding, limits
 from infrastructure.access.models import Token
 from infrastructure.errors import InputError
 from streams.influx.models import Database
@@ -129,6 +129,28 @@ def test_a_topic_whose_messages_count_for_every_device_is_closed_to_it(post):
     assert b"is shared" in post("/api/publish/truck/weather", {"device": "t1"}).content
     assert b"Set the device_field" in post(STATUS, {"device": "t1"}).content
     assert on_the_bus() == []
+
+
+def test_what_waits_on_the_bus_for_a_new_topic_cannot_make_it_speak_for_all(post):
+    post(STATUS, [{"v": 1}] * 3, token("--scope", "publish"))
+    assert post(STATUS, [{"robot": "t1"}, {"robot": "t2"}]).status_code == 403 and not Topic.objects.exists()
+    assert post(STATUS, {"robot": "t1", "v": 2}).status_code == 202
+    assert devices_heard() == ["t1"]
+
+
+def test_a_point_stays_its_own_if_the_topic_gets_a_device_field_while_it_waits(post):
+    secret = token("--device", "host=a")
+    assert post(V1, 'status,host=a robot="t2"', secret).status_code == 204
+    assert post(STATUS, {"robot": "host=a"}, secret).status_code == 202
+    Topic.objects.update_or_create(name="/truck/status", defaults={"device_field": "robot"})
+    assert devices_heard() == ["host=a"]
+
+
+def test_it_makes_no_topic_that_is_refused(post, monkeypatch):
+    secret = token("--device", "t1")
+    assert post("/api/publish/tidegate/own", {"device": "t1"}, secret).status_code == 400
+    monkeypatch.setattr(limits, "_reasons", lambda topic: ("No room.", None))
+    assert post(STATUS, {"device": "t1"}).status_code == 429 and not Topic.objects.exists()
 
 
 def test_with_no_device_field_a_points_device_is_its_series(post):
