@@ -5,7 +5,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 
-from gateways.binding import ForbiddenError, check_messages, check_topic, own_key
+from gateways.binding import ForbiddenError, NoRoomError, check_messages, check_topic, own_key
 from gateways.limits import clashes, is_crowded, list_refusals, read_body, turned_away
 from infrastructure.access.roles import Scope
 from infrastructure.access.tokens import binding_of, refusal
@@ -39,14 +39,15 @@ def publish_messages(request: HttpRequest, topic: str) -> HttpResponse:
         count = len(messages)
         left_out, reason = turned_away(Batch(topic, messages, 0)) if is_crowded(topic) else ([], "")
         if left_out and len(left_out) == count:
-            list_refusals([(topic, body, reason)])
-            return JsonResponse({"detail": reason}, status=429, headers={"Retry-After": "60"})
+            raise NoRoomError(reason)
         if count:
             publish_entries([checked_entry(topic, body, key, messages)])
     except ForbiddenError as error:
         return JsonResponse({"detail": str(error)}, status=403)
     except InputError as mistake:
         list_refusals([(topic, body, mistake.message)])
+        if isinstance(mistake, NoRoomError):
+            return JsonResponse({"detail": mistake.message}, status=429, headers={"Retry-After": "60"})
         status = 413 if isinstance(mistake, TooLargeError) else 400
         return JsonResponse({"detail": mistake.message}, status=status)
     except BusUnavailableError as error:
