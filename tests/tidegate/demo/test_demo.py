@@ -48,13 +48,17 @@ def test_seeding_again_adds_nothing_and_keeps_a_users_changes(db):
     assert (list(Trigger.objects.values()), list(Run.objects.values())) == before
 
 
-def test_up_with_the_demo_makes_simulated_events_and_poses(system):
+def test_up_with_the_demo_makes_simulated_events_and_poses_in_a_folder_of_its_own(system, tmp_path):
+    del system.environment["TIDEGATE_HOME"]
+    system.environment["XDG_DATA_HOME"] = str(data := tmp_path / "data")
+    system.home = data / "tidegate-demo"  # the only one that knows the token
     system.up("--demo")
     [*_, first] = wait_until(
         lambda: system.http.get("/api/events/").json()["results"], "an event", timeout=90
     )
     assert (first["trigger_key"], first["simulated"]) == ("demo_emergency_stop", True)
     assert len(system.http.get("/api/poses/?simulated=true").json()["results"]) >= 5
+    assert list(data.iterdir()) == [system.home] and f"TIDEGATE_HOME={system.home}" in system.output
 
 
 def test_its_notifications_follow_the_port_unless_a_user_has_changed_them(db, settings):

@@ -1,11 +1,13 @@
 import re
 import subprocess
 
+import pytest
 from playwright.sync_api import expect
 
 PASSWORD = "only for this test"
 
 
+@pytest.mark.long
 def test_from_an_empty_system_to_an_acknowledged_event(page, system):
     system.environment["TIDEGATE_ADMIN_PASSWORD"] = PASSWORD
     system.up()
