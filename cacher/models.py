@@ -75,7 +75,7 @@ class SeenKey(models.Model):
 
     digest = models.CharField(max_length=32, primary_key=True)
     received = models.BigIntegerField(db_index=True)
-    run = models.CharField(max_length=255, blank=True)  # of a generator's key: all before its number
+    run = models.CharField(max_length=255, blank=True)  # of a generator's or a bridge's key: its sender
     place = models.CharField(
         max_length=80, blank=True, db_default=""
     )  # on the bus, where other shards will meet it

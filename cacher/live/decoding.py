@@ -50,7 +50,9 @@ def decode(arrivals: list[Arrival | MessageRun], share: Share | None = None) -> 
 
 
 def topics_of(arrivals: list[Arrival | MessageRun]) -> set[str]:
-    return {one.topic if isinstance(one, MessageRun) else one.entry.topic for one in arrivals}
+    entries = [one.entry for one in arrivals if isinstance(one, Arrival)]
+    within = {topic for entry in entries if entry.kind == "topics" for topic, _ in orjson.loads(entry.body)}
+    return within | {one.topic if isinstance(one, MessageRun) else one.entry.topic for one in arrivals}
 
 
 def _joins(item: Input) -> Any:
@@ -100,6 +102,9 @@ def _decode(arrival: Arrival | MessageRun, share: Share | None) -> Iterator[Inpu
         elif entry.kind == "event":
             event = orjson.loads(entry.body)
             yield HandedEvent(**event | {"origin": event["origin"] and Origin(**event["origin"])})
+        elif entry.kind == "topics":
+            for topic, payloads in orjson.loads(entry.body):
+                yield Batch(topic, [] if share and share.skips(topic) else payloads, received)
         elif share and share.skips(entry.topic):
             yield Batch(entry.topic, [], received)
         elif entry.kind == "parts":

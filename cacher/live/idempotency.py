@@ -5,13 +5,13 @@ import time
 from itertools import islice
 from typing import NamedTuple
 
-from django.db.models import Max
+from django.db.models import Count, Max
 
 from cacher.models import Heartbeat, SeenKey
 from gateways.mqtt.receipts import Receipts, forget_deleted_brokers
 from infrastructure.bulk import insert_rows
 from infrastructure.times import DAY, MINUTE
-from telemetry.bus.contract import Arrival, MessageRun
+from telemetry.bus.contract import NEWEST_KEYS_KEPT, Arrival, MessageRun
 
 KEYS_KEPT_FOR = DAY
 _AT_ONCE = 900
@@ -52,7 +52,8 @@ def _without_seen_keys(
         if place in digests and isinstance(arrival, Arrival):
             if (digest := digests[place]) not in seen:
                 seen[digest] = arrival.place
-                run = str(arrival.entry.key).rpartition(":")[0] if arrival.entry.origin else ""
+                resumes = arrival.entry.origin or arrival.entry.kind == "topics"
+                run = str(arrival.entry.key).rpartition(":")[0] if resumes else ""
                 keys.append((digest, arrival.received, run, arrival.place))
             elif seen[digest] != arrival.place:
                 continue
@@ -70,7 +71,10 @@ def forget_old_keys() -> bool:
     forget_deleted_brokers()
     read_up_to = Heartbeat.objects.order_by("read_up_to").values_list("read_up_to", flat=True).first() or 0
     old = SeenKey.objects.filter(received__lt=min(read_up_to, time.time_ns()) - KEYS_KEPT_FOR)
-    # A generator sends its last step again when it resumes, however long it has been stopped.
-    for run, newest in old.exclude(run="").values_list("run").annotate(Max("received")):
-        old.filter(run=run, received__lt=newest - MINUTE).delete()
+    # However long it was away, a generator sends its last step again, and a bridge its last request.
+    runs = old.exclude(run="").values_list("run").annotate(Max("received"), count=Count("*"))
+    for run, newest, _ in runs.filter(count__gt=NEWEST_KEYS_KEPT):
+        keys = old.filter(run=run)
+        last_kept = keys.order_by("-received").values_list("received", flat=True)[NEWEST_KEYS_KEPT - 1]
+        keys.filter(received__lt=min(last_kept, newest - MINUTE)).delete()
     return bool(SeenKey.objects.filter(pk__in=old.filter(run="").values("pk")[:20_000]).delete()[0])

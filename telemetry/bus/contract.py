@@ -12,11 +12,14 @@ from telemetry.topic_names import MAX_TOPIC_LENGTH
 # rejected: a message that could not be read; the options hold its topic and the reason.
 # heartbeat: proof that an MQTT broker answers (gateways/mqtt/entries.py).
 # parts: an array of messages, divided by device (parts.py).
+# topics: an array of [topic, messages], in their order. It is a bridge's, and has no topic of its own.
 # event: one that a shard hands to another (cacher/live/handover.py).
-Kind = Literal["json", "lines", "pulse", "outage", "rejected", "heartbeat", "parts", "event"]
+Kind = Literal["json", "lines", "pulse", "outage", "rejected", "heartbeat", "parts", "topics", "event"]
 
 # An option of a json entry: its body is strict JSON within every limit, as `parse_json` gives it back.
 CHECKED = "checked"
+# A generator's or a bridge's key is `sender:anything`. So many of a sender's newest keys never expire.
+NEWEST_KEYS_KEPT = 100
 MAX_REFUSAL_LENGTH = 4000  # which is more than the list of rejected messages shows
 
 # Where the cacher stands in each partition. A key names the bus and the partition; the rest is the bus's own.

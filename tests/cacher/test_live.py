@@ -156,7 +156,8 @@ def test_time_when_only_the_cacher_was_down_is(wait, cacher):
     ] == [20, 30]
 
 
-def test_keys_expire_but_for_a_generators_last(wait, cacher):
+def test_keys_expire_but_for_a_generators_last(wait, cacher, monkeypatch):
+    monkeypatch.setattr("cacher.live.idempotency.NEWEST_KEYS_KEPT", 1)
     origin = Origin("fleet", 1, 1)
     publish("/m", {}, key="old")
     publish("/m", {}, key="run:1", origin=origin)

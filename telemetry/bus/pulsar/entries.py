@@ -47,7 +47,8 @@ def _halved(body: bytes, kind: str) -> Iterator[bytes]:
     if len(body) <= MAX_BODY_SIZE:
         yield body
         return
-    halves = _halves_of_array(body) if kind == "json" else []  # points come in entries that fit, if any can
+    # Points come in entries that fit, if any can.
+    halves = _halves_of_array(body) if kind in ("json", "topics") else []
     if not halves:
         raise InputError(f"On Pulsar, one message holds at most {MAX_BODY_SIZE >> 20} MiB.")
     for half in halves:
