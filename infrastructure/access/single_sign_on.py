@@ -4,6 +4,7 @@ import hashlib
 import logging
 import re
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from functools import wraps
 from typing import Any
 
@@ -80,7 +81,8 @@ def finish(request: HttpRequest, provider: Provider) -> HttpResponse:
         claims = dict(client.userinfo(token=token)) | claims  # some providers keep ID tokens small
     wanted = request.session.get(_NEXT)
     auth.login(request, _admit(provider, claims), settings.AUTHENTICATION_BACKENDS[0])
-    request.session.set_expiry(MAX_SESSION_SECONDS)
+    # Plain seconds would start anew at each write to the session.
+    request.session.set_expiry(timedelta(seconds=MAX_SESSION_SECONDS))
     return redirect(wanted or settings.LOGIN_REDIRECT_URL)
 
 

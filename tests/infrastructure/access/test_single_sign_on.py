@@ -1,10 +1,13 @@
 """Against a real provider."""
 
+from datetime import timedelta
+
 import httpx
 import pytest
 from django.contrib.auth import get_user
 from django.contrib.auth.models import User
 from django.test import Client
+from django.utils import timezone
 from playwright.sync_api import expect
 
 from config.environment import oidc_provider
@@ -52,11 +55,22 @@ def roles(user):
     return sorted(user.groups.values_list("name", flat=True)) + ["administrator"] * user.is_superuser
 
 
+def test_only_the_provider_can_lengthen_a_login(provider, client, monkeypatch):
+    provider.know("ann", groups=["tidegate-editor"])
+    sign_in(client, "ann")
+    now = timezone.now()
+    monkeypatch.setattr(timezone, "now", lambda: now + timedelta(hours=11))
+    client.get("/admin/sso/")  # which writes to the session
+    assert get_user(client).is_authenticated
+    monkeypatch.setattr(timezone, "now", lambda: now + timedelta(hours=12, seconds=1))
+    assert not get_user(client).is_authenticated
+
+
 def test_the_claim_gives_the_roles_anew_at_each_login(provider, client):
     provider.know("ann", preferred_username="ann", groups=["tidegate-administrator", "tidegate-editor"])
     assert sign_in(client, "ann", "/admin/devices/?q=a").redirect_chain == [("/admin/devices/?q=a", 302)]
     assert roles(get_user(client)) == ["editor", "administrator"]
-    assert client.session.get_expiry_age() == 12 * 3600 and not get_user(client).has_usable_password()
+    assert not get_user(client).has_usable_password()
 
     provider.know("ann", in_id_token=False, preferred_username="renamed", groups="tidegate-viewer")
     assert sign_in(Client(), "ann", "//elsewhere.invalid/").redirect_chain == [("/admin/", 302)]
