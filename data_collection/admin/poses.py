@@ -22,4 +22,15 @@ class PoseAdmin(LongListAdmin, ValidatedAdmin):
     list_display = [moment_of("timestamp", "time"), "entity", "lat", "lon", "heading", "speed", "pose_source"]
     list_filter = [exact_filter("entity", "entity"), "pose_source", "simulated", trial_filter("timestamp")]
     list_select_related = ["pose_source"]
-    fields = ["entity", "timestamp", "lat", "lon", "elevation", "heading", "speed", "pose_source", "trial"]
+    fields = [
+        "entity",
+        "timestamp",
+        "lat",
+        "lon",
+        "elevation",
+        "heading",
+        "speed",
+        "velocity",
+        "pose_source",
+        "trial",
+    ]

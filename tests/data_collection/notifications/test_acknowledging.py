@@ -87,3 +87,12 @@ def test_from_the_message_to_the_events_page_on_a_phone(live_server, page, link,
     assert acknowledged() == ["p1", "p2"]
     page.get_by_role("link", name="The event's page").click()
     expect(page.locator("#who-was-told")).to_contain_text("Told that it fired")
+
+
+@pytest.mark.long
+def test_who_was_told_appears_with_no_reload(live_server, admin_page, notify):
+    fire(opened("p1"))
+    admin_page.goto(f"{live_server.url}/admin/events/{Event.objects.get().pk}/")
+    expect(heading := admin_page.get_by_role("heading", name="Who was told")).to_have_count(0)
+    notify()
+    expect(heading).to_be_visible(timeout=30_000)

@@ -5,8 +5,9 @@ from django.utils import timezone
 from playwright.sync_api import expect
 
 from data_collection.factories import factories
-from data_collection.models import Event
+from data_collection.models import Event, Trigger
 from gateways.mqtt.models import Broker
+from tests.cacher.test_live import make_trigger
 
 pytestmark = pytest.mark.long
 expect.set_options(timeout=30_000)
@@ -22,6 +23,15 @@ def test_an_events_page_follows_it_and_keeps_what_is_typed(admin_page, live_serv
     expect(admin_page.locator("#acknowledged")).to_contain_text("by ann")
     expect(admin_page.get_by_role("button", name="Acknowledge")).to_have_count(0)
     expect(admin_page.locator("#note")).to_have_value("half a thought")
+
+
+def test_the_editor_follows_its_triggers_count_and_errors(admin_page, live_server):
+    admin_page.goto(f"{live_server.url}/admin/data_collection/trigger/{make_trigger().pk}/change/")
+    admin_page.fill("[name=condition]", "t > 9")
+    Trigger.objects.update(fired_count=2, error_count=1, last_error="Too hot to count.")
+    expect(admin_page.locator(".editor-status")).to_contain_text("Fired 2 times")
+    expect(admin_page.get_by_text("Too hot to count.")).to_be_visible()
+    expect(admin_page.locator("[name=condition]")).to_have_value("t > 9")
 
 
 def test_a_form_and_a_list_follow_their_states(admin_page, live_server):
