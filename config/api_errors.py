@@ -13,7 +13,7 @@ from rest_framework.response import Response
 from rest_framework.serializers import as_serializer_error
 from rest_framework.views import exception_handler
 
-from infrastructure.errors import InputError
+from infrastructure.errors import DATABASE_AWAY, InputError
 
 TOO_LARGE = f"A request's body may have at most {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes."
 
@@ -42,7 +42,7 @@ def as_response(error: Exception, context: dict[str, Any]) -> Response | None:
         case RecursionError():
             return _detail(400, "The request's body is nested too deeply.")
         case OperationalError() | InterfaceError():
-            return _detail(503, "The database is not available. Try again shortly.", {"Retry-After": "5"})
+            return _detail(503, DATABASE_AWAY, {"Retry-After": "5"})
     return exception_handler(error, context)
 
 

@@ -10,7 +10,7 @@ from django.db import InterfaceError, OperationalError
 
 from gateways.limits import is_crowded, turned_away
 from infrastructure.access.tokens import TRUSTED_SECONDS, Binding
-from infrastructure.errors import InputError
+from infrastructure.errors import DATABASE_AWAY, InputError
 from infrastructure.models.validated import changing_rules
 from telemetry.bus.contract import BusUnavailableError
 from telemetry.bus.intake import MAX_KEY_LENGTH
@@ -66,7 +66,7 @@ def check_messages(binding: Binding, batch: Batch) -> None:
                     record_topics({batch.topic: TopicSettings(batch.topic, found)}, {}, [])
             _stored.cache_clear()
     except (OperationalError, InterfaceError):
-        raise BusUnavailableError("The database is not available. Try again shortly.") from None
+        raise BusUnavailableError(DATABASE_AWAY) from None
 
 
 def own_key(binding: Binding, key: str | None) -> str | None:

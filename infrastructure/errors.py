@@ -7,6 +7,8 @@ from difflib import SequenceMatcher
 _KEY = re.compile(r"\w[\w.-]{0,99}")
 _SYNONYMS = {"avg": "mean", "average": "mean"}
 
+DATABASE_AWAY = "The database is not available. Try again shortly."
+
 
 class InputError(Exception):
     """Shown to the user as one message, never as a traceback.

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from infrastructure.access.models import TOKEN_PREFIX, Token, digest_of
 from infrastructure.access.roles import PERMISSIONS, Scope
+from infrastructure.errors import DATABASE_AWAY
 
 TRUSTED_SECONDS = 1.0  # and so the longest that a deleted token goes on working
 LAST_USED_PRECISION = timedelta(minutes=10)
@@ -119,7 +120,7 @@ def refusal(request: HttpRequest, scope: Scope, *, influx: bool = False) -> Json
     try:
         refused = _check(request, scope, influx)
     except (OperationalError, InterfaceError):
-        refused = 503, "The database is not available. Try again shortly."
+        refused = 503, DATABASE_AWAY
     if refused is None:
         return None
     status, reason = refused

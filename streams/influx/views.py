@@ -12,7 +12,7 @@ from django.views.decorators.csrf import csrf_exempt
 
 from infrastructure.access.roles import Scope
 from infrastructure.access.tokens import binding_of, refusal
-from infrastructure.errors import InputError
+from infrastructure.errors import DATABASE_AWAY, InputError
 from streams.influx.answers import (
     VERSION,
     Result,
@@ -72,7 +72,7 @@ def query(request: HttpRequest) -> HttpResponse:
     try:
         results = _results(statements, asked.get("db", ""), asked.get("rp", ""), unit)
     except (OperationalError, InterfaceError):
-        return error_answer(503, "The database is not available. Try again shortly.")
+        return error_answer(503, DATABASE_AWAY)
     return answer(200, results_body(results, _chunk_size(asked), asked.get("pretty") == "true"))
 
 
