@@ -34,7 +34,7 @@ from telemetry.payloads import parse_json
 from telemetry.zones import ZoneShape
 from workbench.boards.board import BoardLayout
 from workbench.bridge.notices import Notices
-from workbench.bridge.protocol import read_parts
+from workbench.bridge.protocol import read_blocks
 from workbench.bridge.selection import Selection
 from workbench.bridge.source import parse_source
 
@@ -170,7 +170,7 @@ def bridge_source(text):
 
 
 def bridge_parts(text):
-    for _, rows in read_parts(text.encode()):
+    for _, rows in read_blocks(text.encode()):
         orjson.dumps(rows)
         to_iso(rows[0][0])
 
@@ -291,7 +291,9 @@ TARGETS = {
     ),
     "bridge_parts": Target(
         bridge_parts,
-        ['{"key": "k", "device": "d", "topic": "/m", "if_read": false}\n[[1, {"a": [1.5]}], [2, {}]]\n'],
+        [
+            '{"key": "k", "device": "d", "topics": [["/m", 2]], "if_read": false}\n[[1, {"a": [1.5]}], [2, {}]]\n'
+        ],
     ),
     "foxglove_frame": Target(
         foxglove_frame,

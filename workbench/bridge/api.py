@@ -6,8 +6,9 @@ when the messages arrive.
 
 import hashlib
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -18,16 +19,16 @@ from django.views.decorators.http import require_http_methods
 
 from cacher.engine import Rules
 from cacher.live.storage import load_rules
-from gateways.binding import ForbiddenError, check_messages, check_topic, own_key
+from gateways.binding import ForbiddenError, check_messages, check_topic
 from gateways.limits import clashes, is_crowded, list_refusals, read_body, turned_away
 from infrastructure.access.roles import Scope
 from infrastructure.access.tokens import Binding, binding_of, refusal
-from infrastructure.errors import InputError
+from infrastructure.errors import DATABASE_AWAY, InputError
 from infrastructure.models import counters
 from infrastructure.models.validated import changing_rules
 from infrastructure.times import YEAR_2000
 from telemetry.bus.contract import BusUnavailableError, Entry
-from telemetry.bus.intake import checked_entry, publish_entries
+from telemetry.bus.intake import publish_entries
 from telemetry.devices import MAX_DEVICE_LENGTH, device_name
 from telemetry.files.logs.stamping import stamp_fields, stamper
 from telemetry.messages import Batch
@@ -36,7 +37,7 @@ from telemetry.storing import record_topics
 from telemetry.topic_names import is_reserved, pulsar_name, topic_name
 from telemetry.topics import TopicSettings
 from workbench.backtest.inputs import topics_read, uses
-from workbench.bridge.protocol import UNREADABLE, Heading, Plan, read_parts
+from workbench.bridge.protocol import UNREADABLE, Heading, Plan, read_blocks
 
 
 @csrf_exempt
@@ -44,20 +45,20 @@ from workbench.bridge.protocol import UNREADABLE, Heading, Plan, read_parts
 def bridge(request: HttpRequest) -> HttpResponse:
     if refused := refusal(request, Scope.PUBLISH):
         return refused
-    binding = binding_of(request)
+    binding, device = binding_of(request), request.GET.get("device", "")
     try:
         plan = plan_at(counters.Counter.read(counters.RULES_REVISION), binding.topic if binding else "")
         if request.method == "POST":
-            return JsonResponse({"refused": _Intake(plan, binding).publish(read_body(request))}, status=202)
-        _device(binding, request.GET.get("device", ""))
+            return JsonResponse(
+                {"refused": _Intake(plan, binding, device).publish(read_body(request))}, status=202
+            )
+        _device(binding, device)
     except ForbiddenError as failure:
         return JsonResponse({"detail": str(failure)}, status=403)
     except InputError as mistake:
         return JsonResponse({"detail": mistake.message}, status=UNREADABLE)
     except (BusUnavailableError, DatabaseError, InterfaceError) as failure:
-        reason = (
-            str(failure) if isinstance(failure, BusUnavailableError) else "The database is not available."
-        )
+        reason = str(failure) if isinstance(failure, BusUnavailableError) else DATABASE_AWAY
         return JsonResponse({"detail": reason}, status=503, headers={"Retry-After": "2"})
     if request.GET.get("version") == plan.version:
         return HttpResponse(status=204)
@@ -106,38 +107,49 @@ def _device(binding: Binding | None, given: str) -> str:
 class _Intake:
     """One request. A topic that is refused must not hold up the others, so the answer only lists it."""
 
-    def __init__(self, plan: Plan, binding: Binding | None) -> None:
-        self._plan, self._binding = plan, binding
+    def __init__(self, plan: Plan, binding: Binding | None, device: str) -> None:
+        self._plan, self._binding, self._device = plan, binding, device
         self._settings: dict[str, TopicSettings] = {}
+        self._refused = Counter[tuple[str, str]]()
+        self._examples: dict[str, tuple[str, bytes, str]] = {}
 
     def publish(self, body: bytes) -> list[dict[str, Any]]:
-        entries, counts, examples = [], Counter[tuple[str, str]](), {}
-        for heading, rows in read_parts(body):
-            device = _device(self._binding, heading.device)
-            if heading.if_read and pulsar_name(heading.topic) not in self._plan.topics:
-                continue
-            try:
-                entries.append(self._entry(heading, device, rows))
-            except (InputError, ForbiddenError) as failure:
-                counts[heading.topic, str(failure)] += len(rows)
-                if isinstance(failure, InputError):
-                    examples[heading.topic] = heading.topic, orjson.dumps(rows[0][1]), str(failure)
-        if entries:
+        blocks = (self._entry(heading, rows) for heading, rows in read_blocks(body))
+        if entries := list(filter(None, blocks)):
             publish_entries(entries)
-        list_refusals(examples.values())
-        return [{"topic": topic, "reason": why, "count": count} for (topic, why), count in counts.items()]
+        list_refusals(self._examples.values())
+        return [
+            {"topic": topic, "reason": why, "count": count} for (topic, why), count in self._refused.items()
+        ]
 
-    def _entry(self, heading: Heading, device: str, rows: list[Any]) -> Entry:
-        settings = self._settings.get(heading.topic) or self._settle(heading.topic, device)
-        stamp, key = stamper(settings, device), heading.key
+    def _entry(self, heading: Heading, rows: list[Any]) -> Entry | None:
+        device, left = _device(self._binding, heading.device or self._device), iter(rows)
+        turns = [(topic, list(islice(left, count))) for topic, count in heading.topics]
+        by_topic, names = defaultdict[str, list[Any]](list), {}
+        for topic, some in turns:
+            by_topic[topic] += some
+        for topic, some in by_topic.items():
+            try:
+                if not heading.if_read or pulsar_name(topic) in self._plan.topics:
+                    names[topic] = self._stamp(topic, device, some)
+            except (InputError, ForbiddenError) as failure:
+                self._refused[topic, str(failure)] += len(some)
+                if isinstance(failure, InputError):
+                    self._examples[topic] = topic, orjson.dumps(some[0][1]), str(failure)
+        kept = [(names[topic], [payload for _, payload in some]) for topic, some in turns if topic in names]
+        key = hashlib.sha256(device.encode()).hexdigest()[:16] + heading.key  # no robot can use up another's
+        return Entry("", orjson.dumps(kept), "topics", key) if kept else None
+
+    def _stamp(self, topic: str, device: str, rows: list[Any]) -> str:
+        """Returns the topic's name, unless it refuses them."""
+        settings = self._settings.get(topic) or self._settle(topic, device)
+        stamp = stamper(settings, device)
         for moment, payload in rows:
             # A clock that was never set would leave the topic to find its time in some other field.
             stamp(payload, moment if moment >= YEAR_2000 else time.time_ns())
-        payloads = [payload for _, payload in rows]
         if self._binding:
-            check_messages(self._binding, Batch(settings.name, payloads, 0))
-            key = own_key(self._binding, key) or key
-        return checked_entry(settings.name, orjson.dumps(payloads), key, payloads)
+            check_messages(self._binding, Batch(settings.name, [payload for _, payload in rows], 0))
+        return settings.name
 
     def _settle(self, given: str, device: str) -> TopicSettings:
         if self._binding:

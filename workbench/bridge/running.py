@@ -1,6 +1,5 @@
 """A bridge at work. One thread listens, one writes the spool and one sends, so no disk or link holds up a source."""
 
-import secrets
 import sqlite3
 import threading
 import time
@@ -14,12 +13,12 @@ from telemetry.files.logs.log import Message, cause_of
 from telemetry.messages import Batch
 from workbench.backtest.text_table import counted
 from workbench.bridge.notices import Notices
-from workbench.bridge.protocol import Heading, part_lines
+from workbench.bridge.protocol import block_lines
 from workbench.bridge.selection import Selection, Thinning
 from workbench.bridge.source import TICK, Source
 from workbench.bridge.spool import MAX_REQUEST_SIZE, Spool
 from workbench.bridge.uplink import Server, Uplink
-from workbench.publishing.parts import LeftOut, parts_of
+from workbench.publishing.parts import LeftOut, Part, parts_of
 
 WRITE_EVERY = 0.25  # seconds, and so what a kill can lose
 RECONNECT_AFTER = 1.0
@@ -121,29 +120,32 @@ class Bridge:
         self._write()
 
     def _write(self) -> None:
-        """A part gets its key here, so that it has the same one in every try and after any restart."""
         messages = self._waiting[:]
         del self._waiting[: len(messages)]
-        key, left_out, is_guessing = secrets.token_hex(10), LeftOut(), self._selection.is_guessing
+        left_out, is_guessing = LeftOut(), self._selection.is_guessing
         batches = (Batch(topic, [(moment, payload)], moment) for moment, topic, payload in messages)
         free = self._selection.in_any_order({topic for _, topic, _ in messages})
-        lines, count = bytearray(), 0
-        for number, part in enumerate(parts_of(batches, "", left_out, free)):
+        parts: list[Part] = []
+        size = 0
+        for part in parts_of(batches, "", left_out, free):
             topic = part.address.topic
             if len(part.body) > MAX_MESSAGE_SIZE:
                 self._notices.dropped(part.count, f"on {topic} of more than {MAX_MESSAGE_SIZE >> 20} MB.")
                 continue
-            if count and len(lines) + len(part.body) > MAX_REQUEST_SIZE:
-                self._store(bytes(lines), count)
-                lines, count = bytearray(), 0
-            lines += part_lines(Heading(f"{key}-{number}", self._device, topic, is_guessing), part)
-            count += part.count
-        if count:
-            self._store(bytes(lines), count)
+            if parts and size + len(topic) + len(part.body) > MAX_REQUEST_SIZE:
+                self._store(parts, is_guessing)
+                parts, size = [], 0
+            parts.append(part)
+            size += len(topic) + len(part.body)
+        if parts:
+            self._store(parts, is_guessing)
         if left_out.not_json:
             self._notices.dropped(left_out.not_json, "nested too deep, or with a broken character.")
 
-    def _store(self, lines: bytes, count: int) -> None:
+    def _store(self, parts: list[Part], is_guessing: bool) -> None:
+        """A block gets its key here, so that it has the same one in every try and after any restart."""
+        lines = block_lines(self._spool.new_key(), self._device, is_guessing, parts)
+        count = sum(part.count for part in parts)
         try:
             if oldest := self._spool.add(lines, count):
                 self._notices.dropped(oldest, f"from the start of {self._spool.path}, which is full.")

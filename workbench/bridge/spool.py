@@ -1,6 +1,9 @@
 """The messages that Tidegate has yet to accept, in one SQLite file. Every message passes through it."""
 
 import gzip
+import hashlib
+import secrets
+import socket
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -9,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from infrastructure.errors import InputError
-from workbench.bridge.protocol import Plan
+from workbench.bridge.protocol import MAX_BLOCKS, Plan
 
 APPLICATION_ID = 0x54474252
 FORMAT = 1
@@ -33,6 +36,7 @@ class Request(NamedTuple):
 class Spool:
     def __init__(self, path: Path, limit: int) -> None:
         self.path, self.limit = path, limit
+        self._name = hashlib.sha256(repr((socket.gethostname(), path.absolute())).encode()).hexdigest()[:16]
         self._lock = threading.Lock()
         self._sent = 0  # the last row that needs no sending, even if a full disk kept it from being deleted
         try:
@@ -60,6 +64,10 @@ class Spool:
             raise sqlite3.DatabaseError("a newer Tidegate wrote it")
         self._file.executescript("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 4194304")
 
+    def new_key(self) -> str:
+        """Not a count, which a spool that was copied or restored would give out again."""
+        return f"{self._name}:{secrets.token_hex(10)}"
+
     def add(self, lines: bytes, count: int) -> int:
         """Returns how many of the oldest messages made way. Raises sqlite3.Error if it cannot be written."""
         body, dropped = gzip.compress(lines, 3), 0
@@ -85,7 +93,8 @@ class Spool:
         bodies: list[bytes] = []
         last = total = messages = 0
         with self._lock:
-            rows = self._file.execute("SELECT * FROM waiting WHERE id > ? ORDER BY id", [self._sent])
+            query = "SELECT * FROM waiting WHERE id > ? ORDER BY id LIMIT ?"
+            rows = self._file.execute(query, [self._sent, MAX_BLOCKS])
             for number, count, size, body in rows:
                 if (total := total + size) > MAX_REQUEST_SIZE and bodies:
                     break

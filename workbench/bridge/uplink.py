@@ -41,7 +41,9 @@ class Server(RemoteReceiver):
 
     def post(self, request: Request) -> list[tuple[str, str, int]]:
         """What it refused: topics, each with the reason and the number of messages."""
-        answer = self._request("POST", PATH, content=request.body, headers=_HEADERS)
+        answer = self._request(
+            "POST", PATH, params={"device": self.device}, content=request.body, headers=_HEADERS
+        )
         with suppress(ValueError, KeyError, TypeError):  # a network's login page answers 200 to anything
             return [(one["topic"], one["reason"], int(one["count"])) for one in answer.json()["refused"]]
         raise self._stranger()

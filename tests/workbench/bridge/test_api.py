@@ -36,9 +36,16 @@ def robot(**bound):
     return client
 
 
-def post(client, *topics, device="r1", if_read=False, rows=((YEAR_2000, {"v": 2, "device": "chip"}),)):
-    lines = (one for topic in topics for one in (Heading("k", device, topic, if_read)._asdict(), rows))
-    return client.post(PATH, b"\n".join(map(orjson.dumps, lines)), content_type="application/x-ndjson")
+def post(
+    client, *topics, device="r1", path=PATH, if_read=False, rows=((YEAR_2000, {"v": 2, "device": "chip"}),)
+):
+    heading = Heading("k", device, [(topic, max(len(rows), 1)) for topic in topics], if_read)
+    lines = heading._asdict(), rows * len(topics) if rows else rows
+    return client.post(path, b"\n".join(map(orjson.dumps, lines)), content_type="application/x-ndjson")
+
+
+def turns(published):
+    return [turn for entry in published for turn in orjson.loads(entry.body)]
 
 
 def test_the_plan_has_what_rules_read_and_which_topics_they_join():
@@ -53,7 +60,7 @@ def test_the_plan_has_what_rules_read_and_which_topics_they_join():
 
 def test_the_device_and_the_time_go_where_each_topic_looks_for_them(published):
     assert post(robot(), "/truck/a", "/b", "/shared").json() == {"refused": []}
-    assert [orjson.loads(entry.body)[0] for entry in published] == [
+    assert [payloads[0] for _, payloads in turns(published)] == [
         {"v": 2, "device": "r1", "own_device": "chip", "time": YEAR_2000},
         {"v": 2, "device": "chip", "robot": "r1", "t_ms": to_iso(YEAR_2000)},
         {"v": 2, "device": "chip", "time": YEAR_2000},
@@ -62,12 +69,17 @@ def test_the_device_and_the_time_go_where_each_topic_looks_for_them(published):
 
 def test_a_clock_that_was_never_set_gives_way_to_the_arrival(published):
     post(robot(), "/truck/a", rows=[[5, {}]])
-    assert orjson.loads(published[0].body)[0]["time"] > YEAR_2000
+    assert turns(published)[0][1][0]["time"] > YEAR_2000
 
 
 def test_what_was_kept_with_no_plan_counts_only_if_it_is_read(published):
     post(robot(), "/other", "/b", if_read=True)
-    assert [entry.topic for entry in published] == ["/b"]
+    assert [topic for topic, _ in turns(published)] == ["/b"]
+
+
+def test_what_was_kept_before_the_robot_was_named_holds_up_nothing(published):
+    assert post(robot(), "/b", device="", path=f"{PATH}?device=r7").json() == {"refused": []}
+    assert turns(published)[0][1][0]["robot"] == "r7"
 
 
 def test_a_refused_topic_holds_up_no_other(published):
@@ -76,7 +88,7 @@ def test_a_refused_topic_holds_up_no_other(published):
         ("/tidegate/events", 1),
         ("/", 1),
     ]
-    assert [entry.topic for entry in published] == ["/b"]
+    assert [topic for topic, _ in turns(published)] == ["/b"]
 
 
 def test_a_bound_token_publishes_only_as_its_device_and_on_its_topics(published):
@@ -84,9 +96,7 @@ def test_a_bound_token_publishes_only_as_its_device_and_on_its_topics(published)
     assert post(client, "/truck/a", device="r2").status_code == 403 and not published
     answer = post(client, "/new", "/truck/a", device="", rows=[[YEAR_2000, {"device_id": 7}]])
     assert [one["topic"] for one in answer.json()["refused"]] == ["/new"]
-    assert [orjson.loads(entry.body)[0]["device"] for entry in published] == ["r1"] and published[
-        0
-    ].key != "k"
+    assert [payloads[0]["device"] for _, payloads in turns(published)] == ["r1"] and published[0].key != "k"
     assert not Topic.objects.filter(name="/new")
     Topic.objects.create(name="/truck/all")
     Topic.objects.filter(name="/truck/all").update(messages=5)

@@ -17,7 +17,7 @@ from tests.support.services import wait_until
 from tests.workbench.bridge.support import attitude, bridging, heartbeat
 from workbench.bridge import running, uplink
 from workbench.bridge.notices import Notices
-from workbench.bridge.protocol import Plan, read_parts
+from workbench.bridge.protocol import MAX_BLOCKS, Plan, read_blocks
 from workbench.bridge.selection import Selection
 from workbench.bridge.spool import Spool
 
@@ -47,6 +47,14 @@ def test_the_oldest_make_way_and_are_counted(tmp_path, is_disk_full):
         assert spool.count == 120 - dropped
         assert numbers_in(spool) == list(range(dropped // 2, 60)) and spool.count == 0
     assert (tmp_path / "spool").stat().st_size < 50_000
+
+
+def test_a_request_has_no_more_blocks_than_the_server_remembers(tmp_path):
+    with closing(Spool(tmp_path / "spool", 2**20)) as spool:
+        spool._file.execute("PRAGMA synchronous = OFF")
+        for _ in range(MAX_BLOCKS + 1):
+            spool.add(b"a", 1)
+        assert spool.oldest().messages == MAX_BLOCKS
 
 
 def test_a_file_that_is_in_use_or_no_spool_is_left_alone(tmp_path):
@@ -115,7 +123,12 @@ def test_it_reconnects_and_keeps_the_order_of_joined_topics(tmp_path, answers, i
     answers.plan = httpx.Response(200, content=orjson.dumps(Plan("1", topics, in_order)._asdict()))
 
     def posted():
-        return [(heading.topic, len(rows)) for body in answers.bodies for heading, rows in read_parts(body)]
+        return [
+            tuple(turn)
+            for body in answers.bodies
+            for heading, _ in read_blocks(body)
+            for turn in heading.topics
+        ]
 
     with socket.create_server(("127.0.0.1", 0)) as server:
         source = f"tcp:127.0.0.1:{server.getsockname()[1]}"
