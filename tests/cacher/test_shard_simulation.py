@@ -25,7 +25,7 @@ from telemetry.models import LastValues, Topic
 from telemetry.payloads import parse_json
 from tests.cacher.random_fleet import START, random_messages, random_rules_text
 from tests.cacher.test_equivalence import Run
-from tests.support.effort import EFFORT
+from tests.support.effort import scaled
 from workbench.rules.applying import apply_rules
 from workbench.rules.reader import read_rules_file
 
@@ -166,7 +166,7 @@ def recorded_rows(topics):
     return Counter(json.dumps(row, sort_keys=True) for row in rows)
 
 
-@pytest.mark.parametrize("seed", range(1, 1 + 2 * EFFORT))
+@pytest.mark.parametrize("seed", range(1, 1 + scaled(2, quick=1)))
 def test_shards_change_no_result(shards, monkeypatch, tmp_path, seed):
     chance = shards.chance = random.Random(seed)
     monkeypatch.setattr(loop, "LARGE_BATCH", 2)
