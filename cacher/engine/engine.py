@@ -243,11 +243,16 @@ class Engine:
             self.clock = now
             if any(device.expected_on for device in self.rules.devices):
                 self.configure(self.rules)  # they are expected from now
-        while (due := self.windows.next_due) <= now:
-            yield from self._run_timers(due - 1)
-            self.clock = max(due, self.clock)
-            yield from self._take_rows(self.windows.run_due(self.clock, until=now))
-        yield from self._run_timers(now)
+        timers, windows = self._context.timers, self.windows
+        while self.next_due <= now:
+            if (due := windows.next_due) <= timers.next_due:
+                self.clock = max(due, self.clock)
+                yield from self._take_rows(windows.run_due(self.clock, until=now))
+            elif windows.watches(EVENTS_TOPIC):  # a timer's event may open a window that closes sooner
+                yield from self._run_timers(timers.next_due)
+            else:
+                yield from self._run_timers(min(due - 1, now))
+        self.clock = max(self.clock, now)
 
     def _run_timers(self, until: int) -> Steps:
         timers, actions = self._context.timers, self.actions

@@ -7,13 +7,16 @@ from itertools import groupby
 import orjson
 import pytest
 
-from cacher.engine import Engine
+from cacher.engine import Engine, Rules
 from cacher.engine.contract import SavedDevice, SavedState
 from data_collection.firing import fast_inputs, fast_path, samples, triggers
 from data_collection.firing.conditions import ConditionTrigger
-from infrastructure.times import MINUTE
+from data_collection.trigger_rule import build_trigger
+from infrastructure.times import MINUTE, SECOND
+from streams.rule import parse_stream
 from telemetry.messages import Batch
-from tests.cacher.random_fleet import random_fleet, random_rules
+from telemetry.topics import TopicSettings
+from tests.cacher.random_fleet import START, random_fleet, random_rules
 from tests.support.effort import scaled
 
 SEEDS = range(scaled(60, quick=16))
@@ -121,3 +124,23 @@ def test_the_random_fleets_fire_and_the_fast_path_spares_most_evaluations(monkey
     assert len(events) > 200
     assert any(event["late"] for event in events)
     assert 0.05 < evaluations[True] / evaluations[False] < 0.6
+
+
+def test_a_window_that_a_timers_event_opens_closes_on_time_however_the_clock_moves():
+    rules = Rules(
+        topics=(TopicSettings("/m", "id", "none"),),
+        triggers=(build_trigger("quiet", {"t": "/m.t"}, silence="5s"),),
+        streams=(
+            parse_stream(
+                'CREATE STREAM n INTO "/n" ON SELECT count(depth) FROM "/tidegate/events" GROUP BY time(10s)'
+            ),
+        ),
+    )
+    rows = []
+    for step in (SECOND, 10 * MINUTE):
+        run = Run(rules)
+        run.feed([(START, "/m", {"id": "a", "t": 1})])
+        for now in range(START + step, START + 10 * MINUTE + 1, step):
+            run.engine.advance(now)
+        rows.append([received for _, _, received in run.outcome()["rows"]])
+    assert rows == [[START + 40 * SECOND + 1]] * 2  # a silence fires once it is exceeded
