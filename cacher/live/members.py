@@ -83,7 +83,8 @@ def end_transactions_of(name: str) -> None:
         with connection.cursor() as cursor:
             cursor.execute(
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
-                "WHERE application_name = %s AND pid <> pg_backend_pid()",
+                # A restored backup lists the cachers of its original, which may be at work on this server.
+                "WHERE application_name = %s AND datname = current_database() AND pid <> pg_backend_pid()",
                 [_session_name(name)],
             )
 
