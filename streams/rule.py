@@ -1,7 +1,7 @@
 """A stream as the engine runs it. All that a statement may and may not say is decided here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from infrastructure.errors import InputError
@@ -60,6 +60,7 @@ class StreamRule:
     # By device, the time of its last row from before that. Windows up to there have closed once already.
     earlier_rows: Mapping[str, int] = field(default_factory=dict, compare=False)
     timezone: str | None = None
+    statement: str = field(default="", compare=False, repr=False)  # if it was parsed by itself
     grid: Grid = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -83,7 +84,7 @@ class StreamRule:
 
 @lru_cache(maxsize=1024)  # the cacher loads every stream again whenever any rule changes
 def parse_stream(text: str) -> StreamRule:
-    return stream_rule(_create_stream(text))
+    return replace(stream_rule(_create_stream(text)), statement=text)
 
 
 def _create_stream(text: str) -> CreateStream:

@@ -9,9 +9,10 @@ from django.conf import settings
 
 from cacher.live.decoding import Input
 from cacher.models import Heartbeat
+from cacher.sharding.share import SetAside
 from infrastructure.errors import InputError
 from telemetry.files.envelopes import envelope_lines
-from telemetry.messages import Batch, Rejection
+from telemetry.messages import Batch
 from telemetry.models import Counter
 
 ASKED = "set aside"
@@ -43,7 +44,7 @@ def without_failing(inputs: list[Input], fails: Callable[[list[Input]], bool]) -
         reason = (
             f"It could not be committed, and was set aside. {path.name} in the data folder has all of it."
         )
-        singles[place] = Rejection(culprit.topic, culprit.received_at(0), reason, culprit.payloads[0])
+        singles[place] = SetAside(culprit.topic, culprit.received_at(0), reason, culprit.payloads[0])
     with open(path, "ab", opener=_private_and_durable) as file:
         file.write(b"".join(map(envelope_lines, culprits)))
     logger.warning("Messages set aside in %s: %d", path, len(culprits))

@@ -49,7 +49,7 @@ def decode(arrivals: list[Arrival | MessageRun], share: Share | None = None) -> 
     return inputs
 
 
-def topics_of(arrivals: list[Arrival | MessageRun]) -> set[str]:
+def topics_in(arrivals: list[Arrival | MessageRun]) -> set[str]:
     entries = [one.entry for one in arrivals if isinstance(one, Arrival)]
     within = {topic for entry in entries if entry.kind == "topics" for topic, _ in orjson.loads(entry.body)}
     return within | {one.topic if isinstance(one, MessageRun) else one.entry.topic for one in arrivals}

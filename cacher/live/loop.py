@@ -5,14 +5,14 @@ import time
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, transaction
 
-from cacher.engine import Engine
+from cacher.engine import Engine, Rules
 from cacher.engine.contract import Records
-from cacher.live import regrouping
-from cacher.live.dead_letters import ASKED, without_failing
-from cacher.live.decoding import Input, decode, topics_of
+from cacher.live import dead_letters, regrouping
+from cacher.live.decoding import Input, decode, topics_in
 from cacher.live.event_ids import EventIds
 from cacher.live.handover import HandoverReader, hand_over
 from cacher.live.idempotency import Taken, remember, without_repeats
+from cacher.live.kept_rules import REVISION, kept_rules, rules_in_force
 from cacher.live.lease import LeaseHolder
 from cacher.live.members import Members
 from cacher.live.outage_detector import OutageDetector
@@ -29,7 +29,7 @@ from cacher.live.storage import (
 )
 from cacher.live.wall_clock import WallClock
 from cacher.live.write_behind import WriteBehind
-from cacher.sharding.plan import EVENT_SHARD
+from cacher.sharding.plan import EVENT_SHARD, Plan
 from cacher.sharding.share import ShardEngine, Share
 from infrastructure.checkpoints import checkpoint
 from infrastructure.lease import LeaseLostError
@@ -73,28 +73,33 @@ class Cacher:
         if lease is None:
             return False
         self._positions, self._wall, self.read_up_to = lease.positions, WallClock(), 0
-        self._sets_aside = bool(Counter.read(ASKED))
+        self._sets_aside = bool(Counter.read(dead_letters.ASKED))
         self.share = Share(regrouping.load_plan(), self._shard)
         self._is_regrouping = bool(Counter.read(regrouping.ASKED))
         self._device_shards, self._may_improve = self.share.plan.device_shards, True
+        self._read_rules(None)
         self._load()
         self._cache = CacheWriter() if self.share.is_alone else None
         now = time.monotonic()
         self._undisturbed_until = now + max(MIN_UNDISTURBED, UNDISTURBED_STARTS * (now - began))
         return True
 
-    def _load(self) -> None:
+    def _load(self, before: Rules | None = None) -> None:
+        """The engine starts with the rules of its last commit, if those are known, and so sees what a change ends."""
         self._behind = WriteBehind(saved := load_state(self.share))
         own, self._ids = saved.records.get("cacher", {}), EventIds(self.lease)
         self._streams = SharedStreams(self.share, own)
-        self._read_rules()
+        if own.get(REVISION, self._rules.revision) != self._rules.revision:
+            before = kept_rules(own[REVISION], self._rules)
         with transaction.atomic():
             self.lease.hold(self._positions)
-            rules, url = self.share.rules(self._rules.rules), settings.TIDEGATE_URL
+            rules, url = self.share.rules(before or self._rules.rules), settings.TIDEGATE_URL
             if self.share.is_alone:
                 self.engine = Engine(rules, url, self._ids.lock(), saved)
             else:
                 self.engine = ShardEngine(self.share, rules, url, self._ids.new, saved)
+            if before:
+                self.engine.configure(self.share.rules(self._rules.rules))
             self._outages = OutageDetector(self.engine, own.get("last_proof"), self._shard != EVENT_SHARD)
             self._record(saves_all=True)
             save_records(self._shard, {"cacher": {regrouping.UNLOADED: None}})
@@ -108,7 +113,8 @@ class Cacher:
             wait = min(wait, (self._outages.next_due() - self._wall.now(self.engine.clock)) / SECOND)
         reading = self._read(0 if self._behind.is_behind else max(0.0, wait))
         # Rules are read after the bus, so a message sent after a change always meets that change.
-        self._check_rules()
+        if not (self.share.is_alone and reading.arrivals):  # which checks them in its commit
+            self._check_rules()
         if not self.share.is_alone and self._must_regroup(reading):
             self.stop()  # what was read belongs to the next plan
             return True
@@ -170,7 +176,7 @@ class Cacher:
             if has_new_rules := self._has_new_rules:
                 if not inputs and reading.caught_up_at:
                     self._outages.follow_wall_clock(reading.caught_up_at)
-                self.engine.configure(self.share.rules(self._rules.rules, self.engine.rules))
+                self.engine.configure(self.share.rules(self._rules.rules))
                 self._has_new_rules, self._may_improve = False, True
             # 4. Run the engine.
             for item in inputs:
@@ -195,6 +201,8 @@ class Cacher:
         # First what is this shard's alone, and what takes long.
         effects, changes = self.engine.take_effects(), self.engine.take_changes()
         changes.records["cacher"] = {"last_proof": self._outages.last_proof}
+        if saves_all and not self.share.is_alone:
+            changes.records["cacher"][REVISION] = self._rules.revision
         self._may_improve |= bool(effects.learned or changes.records["topic"])
         history = prepare_history(effects.accepted)
         self._behind.choose(changes, saves_all, adds_history=bool(history))
@@ -236,13 +244,27 @@ class Cacher:
         return reading if self._shard == EVENT_SHARD else self._wall.corrected(reading, self.engine.clock)
 
     def _check_rules(self) -> None:
-        if Counter.read(RULES_REVISION) != self._rules.revision:
-            self._read_rules()
+        if Counter.read(RULES_REVISION) != self._seen_revision:
+            self._read_rules(self._rules)
 
-    def _read_rules(self) -> None:
-        self._rules, self._has_new_rules = load_rules_now(self.lease.members), True
-        if not self.share.plan.fits(self._rules.rules, self._rules.followed):
-            self._ask_to_regroup()
+    def _read_rules(self, own: RulesNow | None) -> None:
+        if self.share.is_alone:
+            rules = now = load_rules_now(self.lease.members)
+        else:
+            with transaction.atomic():
+                self.lease.hold(self._positions)
+                plan, now = self.share.plan, load_rules_now(self.lease.members)
+                rules = rules_in_force(plan, now, own, is_regrouping=bool(Counter.read(regrouping.ASKED)))
+                if rules is not now or not plan.fits(now.rules, now.followed):
+                    self._ask_to_regroup()
+        self._seen_revision = now.revision
+        if not own or own.revision != rules.revision:
+            self._rules, self._has_new_rules = rules, True
+
+    def _change_rules_for_all(self, before: Rules, now: RulesNow) -> None:
+        """In the transaction that makes a new plan, as one plain engine."""
+        self.share, self._rules = Share(Plan(), MAIN_SHARD), now
+        self._load(before)
 
     def _ask_to_regroup(self) -> None:
         with transaction.atomic():
@@ -251,9 +273,8 @@ class Cacher:
         self._is_regrouping = True
 
     def _must_regroup(self, reading: BusRead) -> bool:
-        if self.share.plan.rows_only and (
-            mixed := topics_of(reading.arrivals) & {*self.share.plan.rows_only}
-        ):
+        rows_only = self.share.plan.rows_only
+        if rows_only and (mixed := topics_in(reading.arrivals).intersection(rows_only)):
             regrouping.note_mixed(self.lease, mixed)
         self._is_regrouping |= bool(Counter.read(regrouping.ASKED))
         return self._is_regrouping
@@ -278,7 +299,10 @@ class Cacher:
         ):
             self._commit(BusRead([], self._positions, None), standing.clock)
         elif self._shard == MAIN_SHARD and standing.are_ready:
-            if regrouping.regroup_shards(self.lease, self._positions, standing.cut, self._device_shards):
+            place = self.lease, self._positions, standing.cut
+            if regrouping.regroup_shards(
+                *place, self._device_shards, self._rules, self._change_rules_for_all
+            ):
                 self.lease.check()
         else:
             time.sleep(min(wait, LOOK_FOR_CUT_EVERY))
@@ -289,8 +313,8 @@ class Cacher:
         has_failed = self._fails(inputs)
         if has_failed or is_last:
             self._sets_aside = False
-            Counter.store({ASKED: 0})
-        return without_failing(inputs, self._fails) if has_failed else inputs
+            Counter.store({dead_letters.ASKED: 0})
+        return dead_letters.without_failing(inputs, self._fails) if has_failed else inputs
 
     def _fails(self, inputs: list[Input]) -> bool:
         """Tries a commit, and undoes it."""
@@ -308,6 +332,7 @@ class Cacher:
             failed = True
         else:
             failed = False
+        self._read_rules(None)  # with the topics that were found since the start
         self._load()
         return failed
 

@@ -1,9 +1,11 @@
 """Changing the plan. It is asked for with a flag, and from then on no shard reads past the furthest one.
 
-Once all stand at that cut, the stored state is that of one engine, and the main shard deals it out anew.
+Once all stand at that cut, the stored state is that of one engine. The main shard gives that engine the rules that
+have waited, and deals its state out anew.
 """
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
 
@@ -11,8 +13,9 @@ import orjson
 from django.db import connection, transaction
 from django.db.models import Max
 
-from cacher.engine.contract import FORMAT
+from cacher.engine.contract import FORMAT, Rules
 from cacher.live.handover import unread
+from cacher.live.kept_rules import REVISION, committed_revisions, keep, with_learned
 from cacher.live.lease import LeaseHolder
 from cacher.live.storage import (
     RulesNow,
@@ -53,6 +56,7 @@ class Standing:
             self.are_at_cut
             and min(self.clocks.values()) == self.clock
             and not StateRecord.objects.filter(section="cacher", key__in=["behind", UNLOADED]).exists()
+            and len(committed_revisions()) <= 1
             and not Handover.objects.filter(unread(handed)).exists()
         )
 
@@ -92,8 +96,18 @@ def note_mixed(lease: LeaseHolder, topics: set[str]) -> None:
         ask_to_regroup()
 
 
-def regroup_shards(lease: LeaseHolder, positions: Positions, cut: Positions, device_shards: int) -> bool:
-    """For the main shard, once all are ready. It fences all off, unless one has moved on meanwhile."""
+def regroup_shards(
+    lease: LeaseHolder,
+    positions: Positions,
+    cut: Positions,
+    device_shards: int,
+    own: RulesNow,
+    change_rules: Callable[[Rules, RulesNow], None],
+) -> bool:
+    """For the main shard, once all are ready. It fences all off, unless one has moved on meanwhile.
+
+    If its `own` rules are not the newest, `change_rules` is called while the main shard has all the state.
+    """
     old, now = load_plan(), load_rules_now(lease.members)
     new = next_plan(now, device_shards, old.mixed)
     if added := range(old.shards.stop, new.shards.stop):
@@ -104,18 +118,25 @@ def regroup_shards(lease: LeaseHolder, positions: Positions, cut: Positions, dev
         holders = dict(Lease.objects.select_for_update().order_by("pk").values_list("pk", "holder"))
         if not (standing := Standing()).are_ready or get_bus().is_behind(cut, standing.cut):
             return False
-        _deal_state(old, new, now)
+        if own.revision != now.revision:
+            before, whole = with_learned(own.rules, now.rules), Plan()
+            _deal_state(old, whole, before, own.revision)
+            change_rules(before, now)
+            old = whole
+        _deal_state(old, new, now.rules, now.revision)
+        if new.device_shards:
+            keep(now)
         copy_receipts(new.shards)
         keep_read_to(new.shards[-1])
         fence = Lease.objects.aggregate(highest=Max("fence"))["highest"] + 1
         for model in (Lease, Heartbeat, Census):
             model.objects.exclude(pk__in=new.shards).delete()
         for shard in new.shards:
-            own = {
+            rest = {
                 "positions": {} if shard == EVENT_SHARD else cut,
                 "plan": asdict(new) if shard == MAIN_SHARD else {},
             }
-            Lease(pk=shard, holder=holders.get(shard, ""), fence=fence, state_format=FORMAT, **own).save()
+            Lease(pk=shard, holder=holders.get(shard, ""), fence=fence, state_format=FORMAT, **rest).save()
             Heartbeat.objects.get_or_create(pk=shard, defaults={"beat": time.time_ns()})
         Handover.objects.all().delete()
         Counter.objects.filter(name__startswith=FIRST_UNCOMMITTED_ID).delete()
@@ -133,7 +154,7 @@ def unsubscribe_removed(plan: Plan, positions: Positions) -> None:
             Counter.store({LAST_SUBSCRIBED: plan.shards[-1]})
 
 
-def _deal_state(old: Plan, new: Plan, now: RulesNow) -> None:
+def _deal_state(old: Plan, new: Plan, rules: Rules, revision: int) -> None:
     stored = {shard: load_records(shard) for shard in old.shards}
     copies = stored[MAIN_SHARD].get(COPIES, {})
     readings = [
@@ -143,9 +164,10 @@ def _deal_state(old: Plan, new: Plan, now: RulesNow) -> None:
     ]
     with connection.cursor() as cursor:
         cursor.executemany(_SET_READINGS, readings)
-    dealt = regroup(stored, old, new, now.rules)
+    dealt = regroup(stored, old, new, rules)
     for shard, records in copies_for(new, load_devices_on(topics_with_copies(new))).items():
         dealt[shard][COPIES] = records
     StateRecord.objects.all().delete()
+    marks = {UNLOADED: True, REVISION: revision if new.device_shards else None}
     for shard, own in dealt.items():
-        save_records(shard, own | {"cacher": own.get("cacher", {}) | {UNLOADED: True}})
+        save_records(shard, own | {"cacher": own.get("cacher", {}) | marks})

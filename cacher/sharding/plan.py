@@ -28,15 +28,12 @@ class Plan:
 
     device_shards: int = 0
     split: dict[str, list[str]] = field(default_factory=dict)  # by topic: `keyed_by`, `each` and `time_field`
-    copied: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # of those, the fields that the main shard keeps
+    # Of those topics, the fields that the main shard keeps.
+    copied: dict[str, list[str]] = field(default_factory=dict)
     triggers: dict[str, list[Any]] = field(default_factory=dict)  # not by device: the shard, and `topics_of`
     streams: dict[str, list[Any]] = field(default_factory=dict)  # the shard, and `shape_of`
     of_events: list[str] = field(default_factory=list)  # the event shard's topics, if there is one
-    rows_only: list[str] = field(
-        default_factory=list
-    )  # targets that this plan allows nobody else to publish on
+    rows_only: list[str] = field(default_factory=list)  # targets on which nobody else may publish
     mixed: list[str] = field(default_factory=list)  # targets on which somebody has
     followed: list[str] = field(default_factory=list)  # see `Reader.follow`
     if_used: list[str] = field(default_factory=list)
@@ -55,12 +52,29 @@ class Plan:
         return FIRST_DEVICE_SHARD + part_of(device, self.device_shards)
 
     def fits(self, rules: Rules, followed: Collection[str]) -> bool:
-        """Whether each shard can take up these rules by itself."""
+        """Whether it has a place for each of these rules."""
         if not self.device_shards:
             return True
         keyed_by = {name: way[0] for name, way in self.split.items()}
         same = make_plan(rules, self.device_shards, keyed_by, self.mixed, among=self.split)
         return replace(same, followed=sorted(followed), if_used=self.if_used) == self
+
+    def needs_cut(self, before: Rules, after: Rules, followed: Collection[str]) -> bool:
+        """Whether all shards must take up a change at one place on the bus.
+
+        Not if each device meets it on just one shard. The event shard's events may have been made before it.
+        """
+        if not self.fits(after, followed):
+            return True
+        triggers = _differing(*({one.key: one for one in rules.triggers} for rules in (before, after)))
+        streams = _differing(*({one.name: one for one in rules.streams} for rules in (before, after)))
+        places = {self.triggers.get(key, [BY_DEVICE])[0] for key in triggers}
+        places |= {self.streams.get(name, [BY_DEVICE])[0] for name in streams}
+        return len(places) > 1 or EVENT_SHARD in places
+
+
+def _differing(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
+    return [name for name in {*before, *after} if before.get(name) != after.get(name)]
 
 
 def make_plan(

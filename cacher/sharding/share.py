@@ -60,6 +60,10 @@ class OwnBatch(Batch):
     """One that is known to hold only the shard's own devices."""
 
 
+class SetAside(Rejection):
+    """The shard that could not commit the message lists it, whoever owns its device."""
+
+
 class Share:
     def __init__(self, plan: Plan, number: int) -> None:
         self.plan, self.number = plan, number
@@ -67,8 +71,7 @@ class Share:
         self.is_by_device = number >= FIRST_DEVICE_SHARD
         self.place = BY_DEVICE if self.is_by_device else number
 
-    def rules(self, rules: Rules, before: Rules | None = None) -> Rules:
-        """Of rules that the plan does not fit, what can run until the next plan. The rest stays as `before`."""
+    def rules(self, rules: Rules) -> Rules:
         if self.is_alone:
             return rules
         plan, topics = self.plan, {topic.name: topic for topic in rules.topics}
@@ -78,19 +81,17 @@ class Share:
                 given, device_field=device_field, time_field=time_field, each="", unconfirmed=()
             )
         local = by_device(rules.triggers, plan.split) - plan.triggers.keys() if self.is_by_device else set()
-        earlier = {rule.key: rule for rule in before.triggers} if before else {}
         triggers = (
             rule
-            if rule.key in local or plan.triggers.get(rule.key) == [self.place, topics_of(rule)]
-            else earlier.get(rule.key)
             for rule in rules.triggers
+            if rule.key in local or plan.triggers.get(rule.key) == [self.place, topics_of(rule)]
         )
         return replace(
             rules,
             topics=tuple(
                 topic for name, topic in topics.items() if name != EVENTS_TOPIC and self.knows(name)
             ),
-            triggers=tuple(filter(None, triggers)),
+            triggers=tuple(triggers),
             event_types=rules.event_levels,
             streams=tuple(
                 one for one in rules.streams if plan.streams.get(one.name) == [self.place, shape_of(one)]
@@ -151,11 +152,8 @@ class Share:
 class _ShardActions(Actions):
     def __init__(self, base_url: str, share: Share, new_event_id: Callable[[], int]) -> None:
         super().__init__(base_url, 0)
-        self._has_shadows, self._is_shadow, self._new_id = (
-            share.number > FIRST_DEVICE_SHARD,
-            False,
-            new_event_id,
-        )
+        self._has_shadows, self._is_shadow = share.number > FIRST_DEVICE_SHARD, False
+        self._new_id = new_event_id
 
     def fire(self, rule: TriggerRule, device: str | None, *rest: Any, **named: Any) -> EventOpened | None:
         self._is_shadow = self._has_shadows and device is None
@@ -261,16 +259,15 @@ class ShardEngine(Engine):
         super()._restore(saved, rules)
 
     def _evaluate(self, topic: TopicState, batch: Batch, start: int, stop: int, depth: int = 0) -> Steps:
-        if (
-            topic.places or topic.keeps_values
-        ):  # or else it is copied for streams alone, which need no last values
+        # Or else it is copied for streams alone, which need no last values.
+        if topic.places or topic.keeps_values:
             yield from super()._evaluate(topic, batch, start, stop, depth)
 
     def _reject(self, rejection: Rejection) -> None:
-        is_split = rejection.topic in self.share.plan.split and rejection.topic != EVENTS_TOPIC
-        if self.share.number == (self.share.plan.shard_of(rejection.device) if is_split else MAIN_SHARD) or (
-            self.share.number == EVENT_SHARD
-        ):
+        plan, number = self.share.plan, self.share.number
+        is_split = rejection.topic in plan.split and rejection.topic != EVENTS_TOPIC
+        owner = plan.shard_of(rejection.device) if is_split else MAIN_SHARD
+        if number in (owner, EVENT_SHARD) or isinstance(rejection, SetAside):
             super()._reject(rejection)
 
 

@@ -7,7 +7,7 @@ from cacher.models import Heartbeat
 from data_collection.models import Event
 from infrastructure.errors import InputError
 from telemetry.bus.intake import publish
-from telemetry.models import RejectedMessage, Topic
+from telemetry.models import Counter, LastValues, RejectedMessage, Topic
 from tests.cacher.test_live import make_trigger, restart
 
 
@@ -65,3 +65,14 @@ def test_a_fault_that_many_messages_meet_sets_none_aside(stuck, home, monkeypatc
 def test_it_is_refused_while_the_cacher_works(cacher):
     with pytest.raises(InputError, match="not stuck"):
         call_command("message_cacher", "--set-aside")
+
+
+def test_a_topic_that_is_found_on_the_way_to_the_failing_message_keeps_its_last_values(cacher, monkeypatch):
+    monkeypatch.setattr("telemetry.bus.log.READ_ENTRIES", 1)
+    publish("/new", {"a": 1})
+    publish("/new", {"b": 2})
+    Counter.store({dead_letters.ASKED: 1})
+    restart(cacher)
+    while cacher.step():
+        pass
+    assert orjson.loads(LastValues.objects.get().values) == {"a": 1, "b": 2}

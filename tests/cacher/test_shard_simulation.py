@@ -13,6 +13,8 @@ from cacher.live.storage import load_rules
 from cacher.models import Lease
 from data_collection.models import Event, Trigger
 from infrastructure.lease import LeaseLostError
+from infrastructure.models.validated import changing_rules
+from infrastructure.outbox.models import Delivery
 from infrastructure.times import MINUTE, from_datetime
 from telemetry.bus.connection import get_bus
 from telemetry.bus.contract import MAIN_SHARD
@@ -91,6 +93,16 @@ class Shards:
                 return
         raise AssertionError("The shards never came to rest.")
 
+    def run_ahead(self):
+        """Any one shard reads all that there is."""
+        while StoredCounter.read(regrouping.ASKED):
+            for number in self.numbers():
+                if number in self.numbers():
+                    self.step(number)
+        number = self.chance.choice([number for number in self.numbers() if number >= MAIN_SHARD])
+        for _ in range(3):  # the first may find that its lease is of an older plan
+            self.step(number)
+
     def close(self):
         for cacher in self.cachers.values():
             cacher.close()
@@ -115,6 +127,24 @@ def random_rules(chance):
     return rules
 
 
+def change_rules(chance, number, moves, folder):
+    """Adds, edits or deletes a trigger, and may change or retire a device."""
+    keys = list(Trigger.objects.exclude(key__startswith="crowd").values_list("key", flat=True))
+    keys = chance.sample(sorted(keys), len(keys))
+    with changing_rules():
+        if len(keys) > 1 and chance.random() < 0.3:
+            Trigger.objects.get(key=keys.pop()).delete()
+        extra = json.loads(random_rules_text(chance))["triggers"][0]
+        extra["key"] = chance.choice([*(key for key in keys if key != "t1"), f"added{number}"])
+        triggers = [extra] if {"twice", "cells", "mean"}.isdisjoint(extra["variables"]) else []
+        if moves and not Trigger.objects.filter(key__startswith="crowd").delete()[0]:
+            triggers += [
+                {"key": f"crowd{number}", "variables": {"x": "/a.x"}, "condition": "fleet_min(x) > 4"}
+            ]
+        device = {"limit": chance.randint(3, 8), "retired": chance.random() < 0.3}
+        apply({"triggers": triggers, "devices": {chance.choice(["r1", "r1b", "2c"]): device}}, folder)
+
+
 def fleet_messages(chance):
     """Of six devices, with an arrival for each batch that no other shares."""
     messages = []
@@ -133,6 +163,11 @@ def fleet_messages(chance):
     ]
 
 
+def reason(ended_for):
+    """Only the database tells a trigger that was deleted from one that was changed."""
+    return (ended_for or "").replace("trigger_deleted", "trigger_changed")
+
+
 def recorded_events():
     def moment(value):
         return value and from_datetime(value)
@@ -140,6 +175,7 @@ def recorded_events():
     return Counter(
         (event.trigger_key, event.device or None, moment(event.start_datetime), moment(event.fired_datetime))
         + (moment(event.end_datetime), json.dumps([event.metadata, event.values], sort_keys=True))
+        + (reason(event.end_reason), event.min_level or "", event.late)
         for event in Event.objects.all()
     )
 
@@ -149,9 +185,12 @@ def expected_events(outcome):
         return value and value // 1000 * 1000
 
     ends = {end["id"]: end["end"] for end in outcome["ended"]}
+    reasons = {end["id"]: end["reason"] for end in outcome["ended"]}
+    levels = {rise["id"]: rise["level"] for rise in outcome["raised"]}
     return Counter(
         (event["trigger"], event["device"], moment(event["start"]), moment(event["fired"]))
         + (moment(ends.get(event["id"])), json.dumps([event["metadata"], event["values"]], sort_keys=True))
+        + (reason(reasons.get(event["id"])), levels.get(event["id"], event["level"]), event["late"])
         for event in outcome["opened"]
     )
 
@@ -179,13 +218,19 @@ def test_shards_change_no_result(shards, monkeypatch, tmp_path, seed):
     shards.settle()
     shards.settle(device_shards=3)
     for number, (received, topic, payloads) in enumerate(fleet_messages(chance)):
-        if chance.random() < 0.01:  # a rule is added, which may move others
-            shards.settle()
-            extra = json.loads(random_rules_text(chance))["triggers"][0] | {"key": f"added{number}"}
-            rules["triggers"] += [extra] if {"twice", "cells", "mean"}.isdisjoint(extra["variables"]) else []
-            apply({"triggers": rules["triggers"]}, tmp_path)
+        if chance.random() < 0.03:
+            # One that moves a rule takes effect where the furthest shard stands, whatever the others do.
+            moves = chance.random() < 0.7
+            if moves:
+                shards.run_ahead()
+            else:
+                shards.settle()
+            change_rules(chance, number, moves, tmp_path)
             one.configure(load_rules())
-            shards.settle()
+            if moves:
+                shards.step(MAIN_SHARD)
+            else:
+                shards.settle()
         shards.now, (payloads, body) = received, parse_json(json.dumps(payloads).encode())
         entry = checked_entry(topic, body, str(number))
         if chance.random() < 0.5:
@@ -215,6 +260,10 @@ def test_shards_change_no_result(shards, monkeypatch, tmp_path, seed):
     print(json.dumps(rules), regrouping.load_plan(), sep="\n")  # shown if it fails
     assert was_split
     assert recorded_events() == expected_events(expected)
+    # Their payloads make no poses, so each is a failed delivery.
+    assert Counter(Delivery.objects.values_list("source", "device")) == Counter(
+        (post["trigger"], post["device"]) for post in expected["posts"]
+    )
     targets = [stream.target for stream in one.rules.streams]
     assert recorded_rows(targets) == Counter(json.dumps(row, sort_keys=True) for row in expected["rows"])
     assert {
@@ -226,6 +275,5 @@ def test_shards_change_no_result(shards, monkeypatch, tmp_path, seed):
         suffix = "" if column == "messages" else f" {column}"
         assert counted == {name: expected["counts"][name + suffix] for name in counted}, column
     fired = Counter(event["trigger"] for event in expected["opened"])
-    assert (
-        +Counter(dict(Trigger.objects.filter(creates_event=True).values_list("key", "fired_count"))) == fired
-    )
+    counted = dict(Trigger.objects.values_list("key", "fired_count"))
+    assert counted == {key: fired[key] for key in counted}

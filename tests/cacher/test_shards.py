@@ -1,21 +1,30 @@
 """What the plan does with each kind of rule, and the cases that random rules seldom reach."""
 
 import json
+import random
 
 import pytest
+from django.db import connection
 
-from cacher.live import loop
+from cacher.live import dead_letters, loop
+from cacher.live.kept_rules import dump_rules, read_rules
+from cacher.live.members import end_transactions_of
 from cacher.live.regrouping import load_plan
-from data_collection.models import Event
+from cacher.live.storage import load_rules
+from cacher.models import StateRecord
+from data_collection.models import Event, Trigger
+from infrastructure.models.validated import changing_rules
 from infrastructure.times import MINUTE, SECOND
+from streams.correcting import correct
 from streams.models import OwedCorrection, Stream
 from telemetry.bus.connection import get_bus
 from telemetry.bus.intake import publish
 from telemetry.bus.parts import part_of
+from telemetry.history.reading import read_batches
 from telemetry.line_protocol.entries import entries_of
 from telemetry.line_protocol.parsing import parse_lines
-from telemetry.models import RejectedMessage, Topic
-from tests.cacher.test_shard_simulation import apply, shards  # noqa: F401
+from telemetry.models import Counter, RejectedMessage, Topic
+from tests.cacher.test_shard_simulation import apply, random_rules, shards  # noqa: F401
 from workbench.health.checks import examine
 
 TOPICS = {"/m": {"device_field": "id", "time_field": "ts"}}
@@ -72,6 +81,103 @@ def test_a_message_sent_after_a_change_of_plan_meets_it_on_a_shard_that_was_behi
     send(cachers, ON_2, ON_3)
     cachers.settle()
     assert sorted(Event.objects.values_list("trigger_key", flat=True)) == ["crowd", "hot", "hot"]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_unread_message_meets_the_old_version_of_a_trigger_that_moves(split, tmp_path, restarts):
+    cachers = split(triggers=[HOT | {"variables": {"t": "/m.t", "w": "/unsettled.w"}}])
+    send(cachers, ON_2, ON_3)
+    cachers.step(2)
+    if restarts:
+        cachers.cachers.pop(1).close()
+    apply({"triggers": [HOT]}, tmp_path)
+    send(cachers, ON_2)
+    cachers.settle()
+    assert not load_plan().triggers
+    assert sorted(Event.objects.values_list("rule_version", "device")) == [(1, ON_3), (1, ON_2), (2, ON_2)]
+
+
+def test_an_event_meets_the_version_of_its_own_time_on_the_event_shard(split, tmp_path):
+    cachers = split(triggers=[HOT, CROWD, ECHO])
+    send(cachers, ON_2)
+    cachers.step(2)
+    with changing_rules():
+        Trigger.objects.get(key="hot").delete()
+        apply({"triggers": [HOT | {"key": "warm"}, ECHO | {"condition": "source == 'warm'"}]}, tmp_path)
+    send(cachers, ON_2)
+    cachers.settle()
+    cachers.now += SECOND
+    send(cachers, ON_2, t=1)
+    cachers.settle()
+    assert sorted(Event.objects.values_list("trigger_key", flat=True)) == ["echo", "echo", "hot", "warm"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "sums"),
+    [(", id", "", [95, 190]), ("GROUP", "WHERE t > 0 GROUP", [95, 95, 95])],
+    ids=["the stream moves", "a shard moves"],
+)
+def test_the_open_windows_of_an_edited_stream_get_their_rows(split, old, new, sums):
+    statement = 'CREATE STREAM s INTO "/s" ON SELECT sum(t) AS n FROM "/m" GROUP BY time(1m), id'
+    cachers = split(streams=[statement])
+    send(cachers, ON_2)
+    cachers.now += 10 * MINUTE
+    cachers.settle(device_shards=2)
+    assert not load_plan().copied
+    send(cachers, ON_2, ON_3)
+    cachers.settle()
+    cachers.cachers.pop(3).close()
+    stream = Stream.objects.get()
+    stream.statement = statement.replace(old, new)
+    stream.save()
+    cachers.settle()
+    cachers.now += 10 * MINUTE
+    cachers.settle()
+    send(cachers, ON_2)
+    cachers.settle()
+    correct(str(stream.pk))
+    assert [row["n"] for batch in read_batches("/s", 0, cachers.now) for row in batch.payloads] == sums
+
+
+def test_a_change_on_the_device_shards_alone_needs_no_pause(split, tmp_path):
+    cachers = split(triggers=[HOT, CROWD])
+    fence = cachers.cachers[1].lease.fence
+    for limit in (80, 70, 60):
+        apply({"triggers": [HOT | {"condition": f"t > {limit}"}], "devices": {ON_3: {"a": limit}}}, tmp_path)
+        send(cachers, ON_2, ON_3, t=limit + 1)
+        cachers.settle()
+    assert (Event.objects.count(), cachers.cachers[1].lease.fence) == (6, fence)
+    assert StateRecord.objects.filter(section="rules").count() == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rules_are_kept_whole(db, tmp_path, seed):
+    apply(random_rules(random.Random(seed)), tmp_path)
+    assert read_rules(dump_rules(rules := load_rules())) == rules
+
+
+def test_a_message_that_a_later_shard_sets_aside_is_listed(split, monkeypatch):
+    def prepare_history(accepted, write=loop.prepare_history):
+        assert not any("odd" in payload for batch in accepted for payload in batch.payloads)
+        return write(accepted)
+
+    cachers = split(triggers=[HOT])
+    monkeypatch.setattr(loop, "prepare_history", prepare_history)
+    send(cachers, ON_3, odd=1)
+    send(cachers, ON_2, ON_3)
+    cachers.cachers.pop(3).close()
+    Counter.store({dead_letters.ASKED: 1})
+    cachers.settle()
+    assert (Event.objects.count(), RejectedMessage.objects.count()) == (2, 1)
+
+
+def test_a_restored_copy_ends_no_transaction_of_the_originals_cachers(db):
+    if connection.vendor != "postgresql":
+        pytest.skip("Only PostgreSQL has a server to share.")
+    elsewhere = {"dbname": "postgres", "application_name": "tidegate cacher original"}
+    with connection.Database.connect(**connection.get_connection_params() | elsewhere) as original:
+        end_transactions_of("original")
+        assert original.execute("SELECT 1 FROM pg_sleep(0.1)").fetchone() == (1,)
 
 
 def test_a_new_device_field_loses_and_repeats_no_message(split, tmp_path):

@@ -140,6 +140,9 @@ def test_three_cachers_lose_and_repeat_nothing(cluster, own_postgres, own_pulsar
             beater.send(orjson.dumps({"device": "gone", "n": 1}))
 
             cachers.owners()[3].kill()
+            # A new rule for the main shard, while one shard is down and has yet to reach the cut.
+            never = across_devices(topic)[0] | {"key": "never", "condition": "fleet_count(temp > 90) < 0"}
+            traffic.apply(cluster, {"triggers": [never]})
             wait_until_resumed("a kill")
             cachers.add()
             cachers.wait_for_sharing(3)
@@ -179,6 +182,7 @@ def test_three_cachers_lose_and_repeat_nothing(cluster, own_postgres, own_pulsar
         direct,
         beats,
     }
+    assert "never" in cachers.ask("SELECT plan FROM cacher_lease WHERE id = 1")[0][0]["triggers"]
     shown = re.findall(
         r'tidegate_shard_lag_seconds\{owner="(.+?)",shard="(\d)"', cluster.http.get("/metrics").text
     )
