@@ -58,7 +58,7 @@ def keep(now: RulesNow) -> None:
 
 def kept_rules(revision: int | None, now: RulesNow) -> Rules | None:
     row = StateRecord.objects.filter(section=_SECTION, key=str(revision)).first()
-    return row and with_learned(read_rules(bytes(row.value)), now.rules)
+    return with_learned(read_rules(bytes(row.value)), now.rules) if row else None
 
 
 def committed_revisions() -> set[int]:
