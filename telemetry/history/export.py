@@ -73,9 +73,9 @@ class _Table:
     def read(self, parts: list[Path]) -> pl.LazyFrame:
         schema: dict[str, Any] = dict.fromkeys(_TIMES, pl.Int64)
         schema |= {name_of(kind, [path]): TYPES[kind] for path, kinds in self.kinds.items() for kind in kinds}
-        return pl.concat(
-            [pl.LazyFrame(schema=schema), *(pl.scan_ipc(part, glob=False) for part in parts)], how="diagonal"
-        )
+        if not parts:
+            return pl.LazyFrame(schema=schema)
+        return pl.scan_parquet(parts, schema=schema, missing_columns="insert", glob=False)
 
     def cells(self, path: str, safe: bool = False) -> pl.Expr:
         """Text holds what no one type does. For a spreadsheet, each value stays as it is, but is no formula."""
@@ -97,12 +97,13 @@ def _table(topic: str, start: int, end: int) -> Iterator[_Table]:
         for frame in Scan(topic, start, end):
             order = np.argsort(frame["sequence"].to_numpy())  # which leaves the times nearly in order
             order = order[np.argsort(frame["time"].to_numpy()[order], kind="stable")]
-            frame = frame.drop("device", "series", "origin", strict=False).rechunk()
+            frame = frame.drop("sequence", "device", "series", "origin", strict=False).rechunk()
             while len(order):
                 part, order = _flattened(frame[order[:rows]], table.kinds), order[rows:]
                 table.count += part.height
                 table.parts.append(Path(folder, str(len(table.parts))))
-                part.write_ipc(table.parts[-1], compression="lz4")
+                # Far quicker to write and read back than compressed Arrow, and half the size of plain Arrow.
+                part.write_parquet(table.parts[-1], compression="uncompressed", statistics=False)
                 rows = min(4 * rows, _CELLS_AT_ONCE // (len(table.kinds) + len(_TIMES)))
         yield table
 

@@ -95,7 +95,7 @@ class Scan:
     devices: Collection[str | None] | None = None
     newest_first: bool = False
     fields: Collection[str] | None = None  # None for all columns
-    also: Collection[str] = ()  # other columns than `time`, if `fields` are given
+    also: Collection[str] = ()  # `device`; and if `fields` are given, other columns than `time`
     received_by: int = NEVER  # later messages are left out, before they can replace any value
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
@@ -247,6 +247,8 @@ class Scan:
                 *(n for field in fields for n in columns_for(field, names)),
             }
             names = {name: None for name in names if name in wanted}
+        elif "device" not in self.also:
+            names.pop("device", None)
         frame = decoded(stored, names, self.devices if has_devices else None)
         if cut:
             frame = frame.filter(pl.col("time").is_between(self.start, self.end, "left"))
