@@ -12,6 +12,7 @@ from telemetry.values import number_in
 KINDS = {**TYPES, "number": pl.Float64()}
 _MAY_BE_A_NUMBER = r"^\W*[0-9][-+.\w]*\W*$"  # spares asking Python about each word and date
 _PLACE = pl.col("place")
+_ROWS_AT_ONCE = 50_000  # on fewer, setting up a search for peaks costs more than running it
 _EXTREMES = {
     "field": pl.String,
     "device": pl.String,
@@ -105,7 +106,7 @@ def extremes(
     bucket = time // width - (time % width < start % width).cast(pl.Int64)  # from `start`, with no overflow
     parts = []
     also = ["device", "generator"] if generator else ["device"]
-    for frame in scan(topic, fields, start, end, devices, also, with_nulls=True):
+    for frame in _joined(scan(topic, fields, start, end, devices, also, with_nulls=True)):
         sent = frame.lazy().filter(pl.col("generator") == generator) if generator else frame.lazy()
         for field in dict.fromkeys(fields):
             string = pl.coalesce(
@@ -118,6 +119,13 @@ def extremes(
     if len(parts) > len(fields):  # a bucket may have had a part in each of several frames
         found = _peaks(found, bucket, "field")
     return found.sort("field", "device", "time")
+
+
+def _joined(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    for frame in frames:
+        while frame.height < _ROWS_AT_ONCE and (following := next(frames, None)) is not None:
+            frame = frame.vstack(following)
+        yield frame
 
 
 def _peaks(points: pl.DataFrame, bucket: pl.Expr, *more_keys: str) -> pl.DataFrame:

@@ -273,6 +273,9 @@ def key_columns(field: str) -> list[str]:
 
 def has_key(frame: pl.DataFrame, field: str) -> pl.Expr:
     """Whether a message names the field, which tells a null from a field that is missing."""
+    own = (name for kind in TYPES for name in _own_columns(field, kind))
+    if any(name in frame and not frame[name].has_nulls() for name in own):
+        return pl.lit(True)
     tests = [pl.repeat(False, frame.height, eager=True)]
     for *outer, key in _plain_paths(field):
         for name in {name_of("keys", outer), name_of("rest", outer)}.intersection(frame.columns):

@@ -190,6 +190,8 @@ def _states(stretches: Stretches, span: _Span, styles: dict[str, str]) -> list[_
     """`styles` gathers the states' colours, so that a state has the same one in each strip."""
     boxes: list[_Box] = []
     for stretch in stretches:
+        if str not in {type(value) for _, value in stretch}:
+            continue
         changes = [next(run) for _, run in groupby(stretch, lambda point: point[1])]
         for (start, state), (end, _) in zip(changes, [*changes[1:], stretch[-1]], strict=True):
             if isinstance(state, str):

@@ -252,7 +252,9 @@ def test_a_query_reads_only_the_blocks_of_its_devices_and_times(small, monkeypat
     assert Block.objects.count() == 63
 
 
-def test_a_chart_keeps_its_peaks(small):
+@pytest.mark.parametrize("rows_at_once", [1, 400, 50_000])
+def test_a_chart_keeps_its_peaks(small, monkeypatch, rows_at_once):
+    monkeypatch.setattr("telemetry.history.columns._ROWS_AT_ONCE", rows_at_once)
     write_fleet()
     states = [{"id": 7, "v": state} for state in ("ok", "jammed", "ok", True, "ok")]
     write_history([Batch("/fleet", states, [T0 + 5 * DAY + at for at in range(5)], origin=Origin("g", 1, 1))])
