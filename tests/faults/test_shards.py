@@ -97,6 +97,8 @@ def test_three_cachers_lose_and_repeat_nothing(cluster, own_postgres, own_pulsar
     silence = {"key": "lost", "variables": {"n": f"{beats}.n"}, "silence": "7s"}  # shorter than a move
     triggers = traffic.triggers_on(topic) + across_devices(topic)
     rules = {"topics": {beats: {"device_field": "device", "time_field": "none"}}}
+    # A time that is years old is found for good only when a look meets a device again, which is left to chance.
+    rules["topics"] |= {name: {"time_field": "ts"} for name in (topic, direct)}
     traffic.apply(cluster, rules | {"triggers": [*triggers, *traffic.triggers_on(direct), silence]})
     cluster.web()
     cachers, starts, done, followed = Cachers(cluster), iter(range(0, len(sent), BATCH)), [0], []
