@@ -49,9 +49,9 @@ class TriggerChanges:
 
     def requested_data(self, edited: RequestedData | None, **columns: Any) -> RequestedData:
         """Editing in place is better, since deliveries that are waiting find their headers by its id."""
-        return self._part(
-            set_values(edited or RequestedData(), coming_brokers=self._coming.get("broker", ()), **columns)
-        )
+        row = edited or RequestedData()
+        row.coming_brokers, row.is_checked_with_trigger = self._coming.get("broker", ()), True
+        return self._part(set_values(row, **columns))
 
     def add(self, trigger: Trigger, columns: dict[str, Any], event_type: str, **parts: list[Any]) -> None:
         """`parts` are the trigger's two lists. A trigger that is as stored will not be written."""

@@ -62,6 +62,7 @@ class RequestedData(TriggerPart):
     )
     _stored_headers: object = None
     coming_brokers: Collection[str] = ()  # that will be saved with it
+    is_checked_with_trigger = False  # as that will be saved, and so not against the stored one
 
     class Meta:
         ordering = ["name", "id"]
@@ -85,7 +86,8 @@ class RequestedData(TriggerPart):
         self.to_rule().refuse_pitfalls()
         self._check_address()
         self._check_headers()
-        self.check_triggers("requested_dataset")
+        if not self.is_checked_with_trigger:
+            self.check_triggers("requested_dataset")
 
     def to_rule(self) -> RequestedDataRule:
         return RequestedDataRule(self.name, self.destination_url, self.payload, self.when, self.method)

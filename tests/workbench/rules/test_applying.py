@@ -322,3 +322,19 @@ def test_what_someone_changes_while_a_file_is_checked_is_not_missed(monkeypatch)
         "t1": "https://example.org/1",
         "t2": "https://example.org/2",
     }
+
+
+def test_requested_data_is_checked_against_its_trigger_as_that_is_applied():
+    def rules(fire, when):
+        return (
+            f"triggers:\n  - {{key: low, variables: {{v: /m.v}}, condition: v < 1, fire: {fire},\n"
+            f"     requested_data: [{{destination_url: 'https://example.org/hook', when: {when}}}]}}\n"
+        )
+
+    apply(rules("every", "fire"))
+    with pytest.raises(InputError):
+        apply(rules("every", "end"))
+
+    apply(rules("once", "end"))
+
+    assert (Trigger.objects.get().fire, RequestedData.objects.get().when) == ("once", "end")
