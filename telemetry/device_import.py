@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import IO, Any
 
 from django.core.exceptions import ValidationError
@@ -24,10 +24,14 @@ class Imported:
     added: int
     changed: int
     unchanged: int
-    before: dict[str, dict[str, Any] | None] = field(default_factory=dict, compare=False)  # of those two
 
 
-def import_devices(file: IO[bytes], name: str) -> Imported:
+@dataclass(frozen=True, slots=True)
+class ImportedDevices(Imported):
+    before: dict[str, dict[str, Any] | None]  # the settings of each that was changed, and None for one added
+
+
+def import_devices(file: IO[bytes], name: str) -> ImportedDevices:
     """All or nothing. Any column but name, expected_on and retired is an attribute.
 
     A cell that is empty or "n/a" changes nothing, and neither does leaving a device out.
@@ -60,7 +64,7 @@ def import_devices(file: IO[bytes], name: str) -> Imported:
         )
     before = {one.name: asdict(stored[one.name].to_settings()) for one in changed}
     new = dict.fromkeys(one.name for one in added)
-    return Imported(len(added), len(changed), len(rows) - len(added) - len(changed), new | before)
+    return ImportedDevices(len(added), len(changed), len(rows) - len(added) - len(changed), new | before)
 
 
 def _check_names(rows: list[TableRow]) -> None:

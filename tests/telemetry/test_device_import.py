@@ -16,7 +16,8 @@ PAGE = "/admin/telemetry/device/import/"
 
 
 def load(text):
-    return import_devices(io.BytesIO(text.encode()), "devices.csv")
+    done = import_devices(io.BytesIO(text.encode()), "devices.csv")
+    return Imported(done.added, done.changed, done.unchanged)
 
 
 def stored():

@@ -19,7 +19,10 @@ def test_help_lists_our_commands_first_and_creates_nothing(system):
 @pytest.mark.parametrize("command", STANDALONE)
 def test_a_standalone_command_loads_no_models_and_creates_nothing(system, command):
     system.environment["PYTHONPROFILEIMPORTTIME"] = "1"
-    needed = {"tune": ["log.csv", "--trigger", "hot", "--labels", "labels.csv"]}.get(command, [])
+    needed = {
+        "tune": ["log.csv", "--trigger", "hot", "--labels", "labels.csv"],
+        "bridge": ["--url", system.url, "--token", "unused"],
+    }.get(command, [])
     done = system.run(command, "missing.yaml", *needed, check=False)
     assert done.returncode == 2 and "missing.yaml" in done.stderr and "Traceback" not in done.stderr
     assert "django.contrib.auth" not in done.stderr

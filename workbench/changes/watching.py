@@ -16,7 +16,7 @@ from data_collection.models import Trigger, TriggerVersion
 from data_collection.models.triggers import versions_kept
 from infrastructure.bulk import insert_rows
 from infrastructure.models.validated import current_author
-from telemetry.device_import import Imported
+from telemetry.device_import import ImportedDevices
 from telemetry.models import Device
 from workbench.changes.models import RuleChange
 from workbench.changes.past import KEPT, keep_past
@@ -148,7 +148,7 @@ def _versions_kept(versions: list[TriggerVersion], earlier: dict[int, dict[str, 
     _record(changes)
 
 
-def record_import(file_name: str, imported: Imported, **_: Any) -> None:
+def record_import(file_name: str, imported: ImportedDevices, **_: Any) -> None:
     keep_past(Device, imported.before)
     RuleChange.objects.create(
         author=current_author.get(),
