@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 
 from infrastructure.times import EARLIEST, NEVER
 from streams.influx.columns import values
@@ -114,7 +113,10 @@ class Schema:
 
     def _sampled(self, names: list[str]) -> Iterator[tuple[str, set[type]]]:
         """The types in the newest messages, with text read as numbers."""
-        frames = scan(self.topic, names, also=("sequence",), newest_first=True)
-        newest = [frame.top_k(MAX_SAMPLED, by=["time", "sequence"]) for frame in islice(frames, 1)]
+        newest, wanted = [], MAX_SAMPLED
+        for frame in scan(self.topic, names, also=("sequence",), newest_first=True):
+            newest.append(frame.top_k(wanted, by=["time", "sequence"]))
+            if not (wanted := wanted - newest[-1].height):
+                break
         for name in names:
             yield name, {type(as_number(value)) for frame in newest for value in values(frame, name)}
