@@ -380,13 +380,13 @@ class Triggers:
         device, states = state.device, self.context.states
         jump = time - (state.time + now - state.anchor)
         since = state.behind[0] if state.behind and not state.trusts_next else EARLIEST
-        if state.late:  # those were not late, then
-            self.end_late_run(topic, state, now, keep=False)
         found = (self.by_key[key] for key in states.by_device.get(device, IDLE).states)
         clocks = [(one, one.clock(device, now)) for one in found if isinstance(one, ConditionTrigger)]
         for other in self.context.topics.values() if device and since > EARLIEST else [topic]:
             moved = other.states.get(device)
             if moved and (moved is state or (other.timed_by and moved.anchor < since)):
+                if moved.late:  # those were not late, then
+                    self.end_late_run(other, moved, now, keep=False)
                 moved.shift(jump)
                 self.samples.shift(other, device, jump, was_set_back=since > EARLIEST)
                 other.must_save(moved)

@@ -56,7 +56,7 @@ class Recording:
         self.while_reading: Callable[[], None] = lambda: None  # for each block of rows, on every pass
         self._wanted = Wanted(targets or {}, all_topics or targets is None)
         self._to_sort: list[tuple[InputFile, Source]] = []
-        self._envelopes: list[InputFile] = []
+        self.envelopes: list[InputFile] = []
         self._closing = ExitStack()
 
     def __enter__(self) -> Self:
@@ -83,7 +83,7 @@ class Recording:
 
             self._to_sort.append((file, partial(point_rows, file, self.options)))
         elif kind == "json" and any(map(is_envelope, next(json_blocks(file), ((), []))[1])):
-            self._envelopes.append(file)
+            self.envelopes.append(file)
         else:
             chosen = target()
             payloads = open_payloads(file, kind, chosen, self.options)
@@ -187,7 +187,7 @@ class Recording:
                 yield rows
 
     def _merged(self, sources: list[Iterator[Rows]]) -> Items:
-        for rows in ordering.merge([*sources, *map(envelope_rows, self._envelopes)]):
+        for rows in ordering.merge([*sources, *map(envelope_rows, self.envelopes)]):
             yield from rows.batches()
 
     def kind_of(self, file: InputFile) -> str:

@@ -92,6 +92,8 @@ def on_files(
             opened = open_files(file.rules, inputs, topic, options, on_progress)
             recording, rules = stack.enter_context(opened)
         progress = stack.enter_context(Progress(is_quiet=bool(watch)))
+        if recording.envelopes:  # their devices have clocks, and one topic shows when all are set back
+            engine["split"] = False
 
         def show(changes: Changes | None, effects: Effects, summary: Summary) -> None:
             if changes:

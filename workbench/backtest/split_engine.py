@@ -2,6 +2,7 @@
 
 A log's topics take turns, so one engine gets its messages one or two at a time, which costs more than decoding them.
 Topics that no trigger joins need no common order, and so can be taken in long batches.
+That holds only for messages that come in the order of their own times.
 """
 
 from collections.abc import Callable
