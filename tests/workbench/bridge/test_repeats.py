@@ -5,7 +5,7 @@ from contextlib import closing
 import orjson
 import pytest
 
-from cacher.live.decoding import decode, topics_of
+from cacher.live.decoding import decode, topics_in
 from cacher.live.idempotency import forget_old_keys
 from cacher.models import Heartbeat, SeenKey
 from data_collection.models import Event
@@ -76,5 +76,5 @@ def test_a_block_that_is_too_large_for_pulsar_goes_in_halves(monkeypatch):
     arrivals = [
         Arrival(part, 1) for part in entries.parts_of(Entry("", orjson.dumps(turns), "topics", "s:1"))
     ]
-    assert len({one.entry.key for one in arrivals}) == 4 and topics_of(arrivals) >= {"/a", "/b"}
+    assert len({one.entry.key for one in arrivals}) == 4 and topics_in(arrivals) >= {"/a", "/b"}
     assert [[batch.topic, batch.payloads] for batch in decode(arrivals)] == turns
