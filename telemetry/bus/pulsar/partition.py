@@ -13,6 +13,7 @@ import pulsar
 
 from infrastructure.times import MILLISECOND, NEVER
 from telemetry.bus.contract import BusMismatchError
+from telemetry.bus.pulsar.broker import TIMEOUT_SECONDS
 from telemetry.bus.pulsar.position import NOWHERE, Place, Position, RawMessage, place_of, place_of_id
 
 log = logging.getLogger(__name__)
@@ -76,6 +77,8 @@ class Partition:
         self._room = threading.Semaphore(BATCHES_AHEAD)
         self._idle_seconds = 0
         self._stopped = False
+        self._between_batches = threading.Event()
+        self._between_batches.set()
         self._thread = threading.Thread(target=self._fetch, name="pulsar-fetch", daemon=True)
         self._thread.start()
 
@@ -85,6 +88,9 @@ class Partition:
             try:
                 first = raw.receive(1000)
                 self._idle_seconds = 0
+                self._between_batches.clear()
+                if self._stopped:
+                    return
                 # Kept apart, as a reconnection in between would make the second go back over the first.
                 self._fetched.append([first])
                 self._fetched.append(raw.batch_receive())
@@ -94,6 +100,8 @@ class Partition:
                 self._room.release()
             except pulsar.PulsarException:
                 return
+            finally:
+                self._between_batches.set()
 
     def is_connected(self) -> bool:
         return self._thread.is_alive() and self.consumer.is_connected()
@@ -193,11 +201,15 @@ class Partition:
             with suppress(pulsar.PulsarException):  # it comes again, and is then dropped as a repeat
                 self.consumer.acknowledge_cumulative(message)
 
-    def join(self) -> None:
-        """Ends the thread. The consumer must be closed first."""
+    def stop(self) -> None:
+        """Before the consumer is closed: a `batch_receive` that begins while it closes never returns."""
         self._stopped = True
         self._room.release()
-        self._thread.join()
+        self._between_batches.wait(TIMEOUT_SECONDS)
+
+    def join(self) -> None:
+        """After the consumer is closed. A thread that the client never lets go must not hold up the cacher."""
+        self._thread.join(TIMEOUT_SECONDS)
 
     def _mismatch(self) -> BusMismatchError:
         return BusMismatchError(

@@ -104,7 +104,8 @@ class Subscriptions:
 
     def drop(self, name: str) -> None:
         """Ends the subscription, or else the broker would keep the partition's messages for ever."""
-        partition = self.partitions.get(name)
+        if partition := self.partitions.get(name):
+            partition.stop()
         try:
             consumer = partition.consumer if partition else subscribe(self._client, name, self._name, 1)
             try:
@@ -118,6 +119,8 @@ class Subscriptions:
             self.partitions.pop(name).join()
 
     def close(self) -> None:
+        for partition in self.partitions.values():
+            partition.stop()
         disconnect(self._client)
         for partition in self.partitions.values():
             partition.join()

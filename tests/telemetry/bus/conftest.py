@@ -11,6 +11,7 @@ def pulsar_bus(pulsar_url, db):
     from telemetry.bus.pulsar.broker import Broker
 
     bus = PulsarBus(Broker.from_environment(pulsar_url))
+    bus._readers = set()  # so that those which a test lets go of are closed too
     yield bus
     bus.close()
 

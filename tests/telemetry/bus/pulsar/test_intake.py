@@ -1,5 +1,6 @@
 """Tidegate's own entries, and getting in to the broker."""
 
+import threading
 from dataclasses import replace
 
 import orjson
@@ -107,6 +108,17 @@ def test_other_messages_in_the_places_already_read_are_not_skipped(pulsar_bus, e
             assert not reader.read(0.1).arrivals
             reader.acknowledge()
     assert bodies_from(pulsar_bus.reader({})) == [b"0", b"1", b"2"]
+
+
+@cluster
+def test_a_reader_that_is_closed_just_as_messages_come_leaves_no_thread(pulsar_bus):
+    pulsar_bus.publish([Entry("/t", b"%d" % number) for number in range(3)])
+    before = set(threading.enumerate())
+
+    for _ in range(800):
+        pulsar_bus.reader({}).close()
+
+        assert not [one for one in set(threading.enumerate()) - before if one.name == "pulsar-fetch"]
 
 
 @cluster
