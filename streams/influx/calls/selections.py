@@ -51,7 +51,7 @@ class Selection:
         self._close(self._open[0])
         term, windows = self._term, self._windows
         ties = {"distinct": typed([term.source]), "top": ["value"], "bottom": ["value"]}
-        rows = windows.ordered(self._closed, "time", *ties.get(term.function, ()))
+        rows = windows.ordered(self._closed, "time", *ties.get(term.function, ()), *_arrival(self._closed[0]))
         found = {term: listed(rows["value"]) if "value" in rows else values(rows, term.source)}
         found |= {each: windows.points.shown(rows, each) for each in self._beside}
         return {each: windows.by_group(rows, its, self._own_times) for each, its in found.items()}
@@ -62,6 +62,11 @@ Step = Callable[[pl.DataFrame, Term, Windows], pl.DataFrame]
 
 def _all(rows: pl.DataFrame, term: Term, windows: Windows) -> pl.DataFrame:
     return rows
+
+
+def _arrival(rows: pl.DataFrame) -> list[str]:
+    """The last key of a sort, which Polars does not keep stable. Rows that lack it are alike if they tie."""
+    return ["sequence"] * ("sequence" in rows)
 
 
 def _leading(rows: pl.DataFrame, by: list[str], count: int = 1) -> pl.DataFrame:
@@ -93,7 +98,7 @@ def _extremes(rows: pl.DataFrame, term: Term, windows: Windows) -> pl.DataFrame:
         elif count < rows.height:
             limit = (VALUE.top_k(count).min() if is_top else VALUE.bottom_k(count).max()).over(by)
             rows = rows.filter(VALUE.ge(limit) if is_top else VALUE.le(limit))
-        order = ["value", "time", *["sequence"] * ("sequence" in rows)]
+        order = ["value", "time", *_arrival(rows)]
         return _leading(
             rows.sort(order, descending=[is_top and name == "value" for name in order]), by, count
         )
@@ -134,7 +139,7 @@ def _percentile(rows: pl.DataFrame, term: Term, windows: Windows) -> pl.DataFram
     """The earliest point that has the value of the nearest rank."""
     rank = (pl.len().cast(pl.Float64) * term.argument / 100 + 0.5).floor().cast(pl.Int64)
     chosen = VALUE.sort().filter(pl.int_range(1, pl.len() + 1) == rank).first()
-    return _leading(rows.filter(VALUE.eq(chosen.over(windows.by))).sort("time"), windows.by)
+    return _leading(rows.filter(VALUE.eq(chosen.over(windows.by))).sort("time", *_arrival(rows)), windows.by)
 
 
 # Each call: what it keeps of an open window, and what it gives for a closed one.

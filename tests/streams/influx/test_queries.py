@@ -66,6 +66,18 @@ def test_json_topics_are_queried_like_measurements(robots, ask, statement, rows)
     assert [row for table in ask(statement) for row in table["values"]] == rows
 
 
+@pytest.mark.parametrize(
+    ("call", "count"), [("top(v, n, 60)", 60), ("bottom(v, n, 60)", 60), ("percentile(v, 50), n", 1)]
+)
+def test_points_that_tie_in_value_and_time_go_by_arrival(db, ask, call, count):
+    payloads = [{"v": 1, "n": n, "site": site} for n in range(60) for site in "abc"]
+    write_history([Batch("/ties", payloads, 9, [5] * len(payloads))])
+
+    tables = ask(f'SELECT {call} FROM "/ties" GROUP BY site')
+
+    assert [table["values"] for table in tables] == [[[5, 1, n] for n in range(count)]] * 3
+
+
 def test_a_wildcard_gives_nested_fields_and_one_time(robots, ask):
     [table] = ask(f"SELECT * FROM {STATUS} LIMIT 1")
 
