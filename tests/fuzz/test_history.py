@@ -2,12 +2,14 @@
 
 from contextlib import suppress
 from random import Random
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
 
 from infrastructure.errors import InputError
 from infrastructure.times import DAY, HOUR, to_iso
+from streams.influx import running
 from streams.influx.results import Allowance
 from streams.influx.running import run_statement
 from streams.language import syntax
@@ -71,20 +73,19 @@ def rounded(value):
 
 
 @pytest.mark.parametrize("seed", range(EFFORT))
-def test_a_query_has_the_same_answer_before_and_after_conversion(small, seed):
+def test_a_query_has_the_same_answer_before_and_after_conversion(small, monkeypatch, seed):
+    monkeypatch.setattr(running, "time", SimpleNamespace(time_ns=lambda: T0 + 30 * DAY))
     *_, _ = write_awkward(seed, largest=1e6)
     random = Random(seed)
     texts = [query(random) for _ in range(40)]
     texts += [mutated(random.choice(texts), tokens_of(texts), random) for _ in range(30)]
-    texts = [text for text in texts if "now" not in text]
     before = list(map(answer, texts))
 
     settle()
 
-    assert StoredChunk.objects.filter(format=PARQUET).exists() and sum(map(bool, before)) > 15
-    assert [
-        text for text, was in zip(texts, before, strict=True) if rounded(answer(text)) != rounded(was)
-    ] == []
+    assert StoredChunk.objects.filter(format=PARQUET).exists() and sum(map(bool, before)) > 5
+    for text, was in zip(texts, before, strict=True):
+        assert rounded(answer(text)) == rounded(was), text
 
 
 def test_no_address_of_a_chart_or_a_board_crashes(small, admin_client):

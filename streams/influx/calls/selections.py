@@ -107,11 +107,11 @@ def _extremes(rows: pl.DataFrame, term: Term, windows: Windows) -> pl.DataFrame:
 
 
 def _counted(rows: pl.DataFrame, term: Term, windows: Windows) -> pl.DataFrame:
-    """Each value once, with its count and the time at which it is first met. 7 and 7.0 are one value."""
+    """Each value once, with its count and the time at which it is first met. 7.0 beside 7 counts as 7."""
     number, whole, *others = map(pl.col, typed([term.source]))
     identity = [pl.coalesce(number, whole).alias("a"), pl.when(whole.abs() > 2**53).then(whole).alias("b")]
     met = TIME.max() if windows.descending and term.function == "distinct" else TIME.min()
-    kept = [met, COUNT.sum(), number.first(), whole.first(), pl.first("series", "sequence")]
+    kept = [met, COUNT.sum(), number.max(), whole.max(), pl.first("series", "sequence")]
     return rows.group_by(*windows.by, *identity, *others).agg(kept).select(rows.columns)
 
 

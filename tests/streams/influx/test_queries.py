@@ -78,6 +78,14 @@ def test_points_that_tie_in_value_and_time_go_by_arrival(db, ask, call, count):
     assert [table["values"] for table in tables] == [[[5, 1, n] for n in range(count)]] * 3
 
 
+@pytest.mark.parametrize("spellings", [[7, 7.0], [7.0, 7]])
+def test_a_number_in_two_spellings_is_one_value_whichever_is_stored_first(db, ask, spellings):
+    write_history([Batch("/m", [{"v": value} for value in spellings], 9, [1, 2])])
+
+    for call in ("mode", "distinct"):
+        assert repr(ask(f'SELECT {call}(v) FROM "/m"')[0]["values"]) == "[[0, 7]]"
+
+
 def test_a_wildcard_gives_nested_fields_and_one_time(robots, ask):
     [table] = ask(f"SELECT * FROM {STATUS} LIMIT 1")
 
