@@ -43,7 +43,7 @@ def _rebuild_one(name: str, start: int, end: int) -> Rebuilt:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline and (stream := Stream.objects.filter(name=name).first()):
         rewriter = Rewriter(stream)
-        open_from = rewriter.rule.window_start(time.time_ns() - rewriter.wait)
+        open_from = rewriter.rule.window_start(min(time.time_ns(), rewriter.complete_before) - rewriter.wait)
         try:
             with rewriter.lease:
                 outcome = rewriter.rewrite(start, min(end, open_from))

@@ -19,6 +19,7 @@ from streams.models import EVERY_FIELD, Stream
 from streams.windows.grouping import groupings
 from streams.windows.recomputing import messages_in, recompute
 from streams.windows.windowed import DEFAULT_WAIT
+from telemetry.history.completeness import history_complete_before
 from telemetry.history.reading import read_batches, read_records
 from telemetry.history.writing import correct_rows
 from telemetry.messages import Batch, Message, Payload
@@ -60,6 +61,7 @@ class Rewriter:
         self.wait += settings[rule.source].max_delay if source and rule.interval else 0
         never_expires = is_reserved(rule.source) or any(other.target == rule.source for other in streams)
         kept_for = source.kept_for if source and not never_expires else None
+        self.complete_before = history_complete_before()
         self._expired_before = EARLIEST if kept_for is None else time.time_ns() - kept_for
 
     def rewrite(
@@ -97,6 +99,9 @@ class Rewriter:
                 # A row of an earlier, shorter interval goes with the window that it lies in.
                 window = moment if self._shares_target else rule.window_start(moment)
                 if not chosen(window, key) or _values(rows) == _values(old):
+                    continue
+                # Another shard may have yet to store its messages. The cacher holds a correction until then.
+                if not wanted and any(row.received >= self.complete_before for row in old):
                     continue
                 if any(map(self._may_have_expired, old)):
                     outcome.expired += 1

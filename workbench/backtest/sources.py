@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ from cacher.engine import Effects, Rules
 from data_collection.notifications.replay import Changes
 from data_collection.trigger_rule import TriggerRule
 from infrastructure.errors import InputError, suggestion
-from infrastructure.times import EARLIEST
+from infrastructure.times import EARLIEST, MINUTE
 from telemetry.fields import FieldRef
 from telemetry.files.input_file import STANDARD_INPUT
 from telemetry.files.names import list_columns
@@ -170,12 +171,14 @@ def _is_slip(one: str, other: str) -> bool:
 
 def on_history(file: RulesFile, start: int, end: int, until: int | None) -> Findings:
     """Needs the database. A topic's stored settings serve where the rules file has none."""
+    from telemetry.history.completeness import history_complete_before
     from telemetry.history.replay import replay
     from telemetry.models import Topic
 
     listed = {pulsar_name(topic.name) for topic in file.rules.topics}
     stored = (topic.to_settings() for topic in Topic.objects.exclude(pulsar_name__in=listed))
     rules = _with_topics(file.rules, stored)
+    end = min(end, complete := history_complete_before())
     items = replay(topics_read(rules).values(), start, end, rows_of=input_topics(rules).values())
     items = _without_results(items, dict(Topic.objects.values_list("pulsar_name", "fields")))
     check, changes = FieldCheck(rules), _changes_for(file)
@@ -183,7 +186,10 @@ def on_history(file: RulesFile, start: int, end: int, until: int | None) -> Find
         backtest = run_backtest(rules, check.watch(items), until, partial(_show, progress, changes))
     if not check.topics:
         raise InputError(f"History has no messages on {', '.join(check.absent_topics())} in that time.")
-    return Findings(backtest, _notes(check), name="history", changes=changes)
+    notes = _notes(check)
+    if end == complete < time.time_ns() - MINUTE:
+        notes.append(f"It stopped at {shown_time(end)} UTC, as a shard has yet to store what came after.")
+    return Findings(backtest, notes, name="history", changes=changes)
 
 
 def on_generators(file: RulesFile, duration: int | None, seed: int | None, until: int | None) -> Findings:

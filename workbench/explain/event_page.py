@@ -30,7 +30,7 @@ def trace_of(event: Event, version: Version, budget: Budget) -> Trace:
     arrived = from_datetime(event.received_datetime)
     replayer = Replayer(event.trigger_key, [always], event.device or None, arrived, now, budget)
     place = replayer.place_of(fired, version.rule)
-    place = replace(place, last_arrival=max(place.last_arrival, min(arrived, now)))
+    place = replace(place, last_arrival=max(place.last_arrival, min(arrived, replayer.now)))
     if event.end_datetime:
         ended = from_datetime(event.end_datetime)
         if ended - fired < MAX_SHOWN_LENGTH * (place.end - place.start):

@@ -19,6 +19,7 @@ from infrastructure.times import EARLIEST, HOUR, NEVER, from_datetime, to_dateti
 from telemetry.devices import device_name
 from telemetry.expressions import Kind
 from telemetry.fields import ABSENT, read_field
+from telemetry.history.completeness import history_complete_before
 from telemetry.messages import Batch, Message, OutageMark
 from telemetry.models import LastValues
 from telemetry.outages import Outage
@@ -88,11 +89,11 @@ class Replayer:
         """Who is in a device's group is taken from the time `then`."""
         self.key = key
         self.device = device
-        self.now = now
         self.budget = budget
         rules = [version.rule for version in versions]
         around = rules_around(rules, key, (), with_streams=False)
         is_fleet = any(rule.uses(Kind.FLEET) for rule in (*rules, *around.triggers))
+        self.now = min(now, history_complete_before()) if is_fleet else now  # or a part of it is missing
         self._only_device = None if is_fleet else device or ""
         self.around = settings_at(then, self._only_device).applied_to(around)
         self.rules = with_triggers(self.around, *rules)

@@ -13,7 +13,7 @@ from infrastructure.errors import InputError
 from infrastructure.lease import Lease
 from infrastructure.times import NEVER, SECOND, YEAR_2000, from_datetime, to_datetime
 from workbench.backtest.inputs import input_topics
-from workbench.trials.live import IN_TRANSIT, LiveRuns
+from workbench.trials.live import IN_TRANSIT, LiveRuns, judged_now
 from workbench.trials.models import Evaluation, note_change
 from workbench.trials.planning import due
 from workbench.trials.results import columns_for, log_event_rows, replace_log_events
@@ -57,7 +57,7 @@ class Claim:
 
     def evaluate(self, live: LiveRuns | None = None) -> None:
         """With the `live` of its last evaluation, a running trial goes on from where that stopped."""
-        began, sets = time.time_ns(), RuleSets()
+        began, judged, sets = time.time_ns(), judged_now(), RuleSets()
         trial = Trial.objects.select_related("upload").filter(pk=self._pk).first()
         before = Evaluation.objects.filter(pk=self._pk).values("inputs", "attempts").first()
         if not trial or not before:
@@ -78,7 +78,7 @@ class Claim:
             run = self._run(trial, sets, rules, live or LiveRuns())
         columns, now = columns_for(run), time.time_ns()
         rest = 0 if trial.log else max(MIN_REST, REST_FACTOR * (now - began))
-        if not trial.log and began - IN_TRANSIT < trial.span[1] and not run.error:
+        if not trial.log and judged - IN_TRANSIT < trial.span[1] and not run.error:
             again = min(max(now + QUIET_EVERY, trial.span[0]), trial.span[1] + IN_TRANSIT)
             columns["due_at"] = Least(F("due_at"), again)
         if trial.log and not trial.end_datetime and run.end > run.start:

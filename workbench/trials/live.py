@@ -14,6 +14,7 @@ from typing import Any
 
 from data_collection.models import Trial
 from infrastructure.times import NEVER, SECOND
+from telemetry.history.completeness import history_complete_before
 from telemetry.history.models import Kind, StoredChunk
 from telemetry.history.reading import read_records
 from telemetry.history.replay import batches_after
@@ -33,6 +34,11 @@ MAX_IN_TRANSIT = 30 * SECOND
 SLOW = 2 * SECOND
 MAX_KEPT = 8
 MAX_BATCH = 300
+
+
+def judged_now() -> int:
+    """For live trials, time passes only as the slowest shard stores its messages."""
+    return min(time.time_ns(), history_complete_before())
 
 
 class _Kept:
@@ -60,7 +66,8 @@ class LiveRuns:
 
     def run(self, trial: Trial, plan: Plan, digest: str, on_share: Callable[[float], None]) -> Run:
         """`digest` is that of the plan's rules."""
-        (start, end), now, position, rules = trial.span, time.time_ns(), newest_position(), plan.file.rules
+        began, now = time.time_ns(), judged_now()
+        (start, end), position, rules = trial.span, newest_position(), plan.file.rules
         topics = list(Topic.objects.filter(pulsar_name__in=input_topics(rules)).order_by("pk"))
         listed = {pulsar_name(topic.name) for topic in rules.topics}
         unlisted = [topic.to_settings() for topic in topics if topic.pulsar_name not in listed]
@@ -79,7 +86,7 @@ class LiveRuns:
         until = max(kept.reached, end if is_over else now - kept.in_transit)
         messages = heapq.merge(*(_messages(topic, kept.reached, until) for topic in topics))
         kept.run.take(_batches(messages), until, on_share)
-        kept.reached, kept.position, kept.took = until, position, kept.took + time.time_ns() - now
+        kept.reached, kept.position, kept.took = until, position, kept.took + time.time_ns() - began
         run = kept.run.judged(plan, is_over)
         run.track = live_track(trial, run, kept.run.devices)
         if not is_over:
