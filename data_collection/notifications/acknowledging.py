@@ -3,11 +3,12 @@
 from django.contrib import admin
 from django.contrib.auth.decorators import permission_required
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
+from data_collection.event_feeds.order import committed_in_order
 from data_collection.models import Event
+from data_collection.models.events import EventQuerySet
 from data_collection.notifications.events import counts_as_open
 from data_collection.notifications.models import EventProgress
 from infrastructure.models.validated import read_id
@@ -25,8 +26,9 @@ def acknowledge(request: HttpRequest, pk: int) -> HttpResponse:
             raise PermissionDenied
         Event.objects.filter(pk=pk).acknowledge(request.user)
         if through := read_id(request.POST.get("through", "")):  # and none that came after the page
-            others.filter(id__lte=through).acknowledge(request.user)  # type: ignore[attr-defined]
+            others.filter(id__lte=through).acknowledge(request.user)
         return redirect(request.get_full_path())
+    others = committed_in_order(others)  # or `through` would take a lower id that is yet to appear
     shown, count = list(others.select_related("event_type").order_by("-id")[:MAX_SHOWN]), others.count()
     context = {
         "title": "Acknowledge",
@@ -38,7 +40,7 @@ def acknowledge(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "notifications/acknowledge.html", admin.site.each_context(request) | context)
 
 
-def _told_with(event: Event, notification_id: int | None) -> QuerySet[Event]:
+def _told_with(event: Event, notification_id: int | None) -> EventQuerySet:
     """The others of its group that the notification told of, and that still wait for an answer."""
     rows = EventProgress.objects.filter(notification_id=notification_id or 0)
     if (group := rows.filter(event_id=event.pk).values_list("group", flat=True).first()) is None:

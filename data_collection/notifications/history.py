@@ -81,7 +81,9 @@ def _lines(event: Event, notification_id: int, progress: Progress) -> list[Line]
     if needs_no_answer and event.acknowledged_at:
         lines.append(Line(None, f"Will not be told{' again' * bool(progress.told)}: it is acknowledged"))
     elif progress.due and progress.waits in _WAITS:
-        lines.append(Line(to_datetime(progress.due), _WAITS[progress.waits], "info"))
+        is_alone = progress.waits == routing.GATHERING and not progress.group
+        words = "Will be told, unless its cause is open" if is_alone else _WAITS[progress.waits]
+        lines.append(Line(to_datetime(progress.due), words, "info"))
     return lines
 
 

@@ -41,11 +41,13 @@ from infrastructure.models.counters import Counter as StoredCounter
 from infrastructure.outbox.models import Delivery
 from infrastructure.outbox.queue import enqueue
 from infrastructure.storable import storable_json
-from infrastructure.times import from_datetime, to_datetime
+from infrastructure.times import SECOND, from_datetime, to_datetime
 from telemetry.devices import DeviceSettings
+from telemetry.history.completeness import events_complete_before, is_split
 from telemetry.models.devices import attributes_of
 
 ROWS_AT_ONCE = 25_000
+MAX_WAIT_FOR_SHARDS = 30 * SECOND  # longer than a move takes. One that is stuck must not silence the others.
 _LOCK = "notifications"  # one router at a time, however many cachers and workers there are
 _KEY = ("event_id", "notification_id")
 _UPSERT = f"ON CONFLICT ({', '.join(_KEY)}) DO UPDATE SET " + ", ".join(
@@ -79,7 +81,12 @@ def resolve_ended_by_hand(instance: Event, update_fields: Any, **signal: Any) ->
 
 def send_waiting() -> bool:
     """Moves on what has waited long enough: escalations, repeats, groups, and what was held back."""
-    due = EventProgress.objects.filter(due__isnull=False, due__lte=_now())
+    now = _now()
+    due = EventProgress.objects.filter(due__isnull=False, due__lte=now)
+    if not due.exists():
+        return False
+    # A shard that is behind may have yet to record the event's end, its cause, or the rest of its group.
+    due = due.filter(due__lt=max(events_complete_before(), now - MAX_WAIT_FOR_SHARDS))
     if not due.exists():
         return False
     with transaction.atomic():
@@ -179,7 +186,8 @@ def _load(progress: dict[Key, Progress], rows: Sequence[Notification]) -> Router
     routing = load_routing(rows, now)
     blockers = open_on(unless.trigger for unless in routing.blocking)
     routing.likes(device for _, device in blockers)
-    return Router(routing, now, progress, {hold for blocker in blockers for hold in routing.blocks(*blocker)})
+    blocked = {hold for blocker in blockers for hold in routing.blocks(*blocker)}
+    return Router(routing, now, progress, blocked, causes_may_follow=bool(routing.blocking) and is_split())
 
 
 @contextmanager

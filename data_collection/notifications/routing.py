@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from data_collection.effects import LEVELS, TriggerEffects, level_rank
 from data_collection.notifications.pace import MAX_LISTED, Pace
-from data_collection.notifications.rule import MuteRule, NotificationRule
+from data_collection.notifications.rule import MuteRule, NotificationRule, UnlessOpen
 from infrastructure.times import DAY, MINUTE, NEVER, parse_duration
 from telemetry.schedules import ScheduleTimes
 from telemetry.where import attribute_values
@@ -200,12 +200,21 @@ Key = tuple[int, int]  # an event's id and a route's
 
 
 class Router:
-    """`progress` holds what is known of the events that it is given. `blocked` holds what `blocks` gave."""
+    """`progress` holds what is known of the events that it is given. `blocked` holds what `blocks` gave.
+
+    With `causes_may_follow`, an event that `unless_open` names may be recorded after one that it should hold back.
+    """
 
     def __init__(
-        self, routing: Routing, now: int, progress: dict[Key, Progress], blocked: Container[str] = ()
+        self,
+        routing: Routing,
+        now: int,
+        progress: dict[Key, Progress],
+        blocked: Container[str] = (),
+        causes_may_follow: bool = False,
     ) -> None:
         self.routing, self.now, self.progress, self.blocked = routing, now, progress, blocked
+        self._causes_may_follow = causes_may_follow
         self.changed: dict[Key, Progress] = {}
         self._messages: dict[tuple[int, str], Message] = {}
 
@@ -322,7 +331,8 @@ class Router:
         progress = (was or Progress())._replace(group=self.routing.group_of(route, alarm.device).casefold())
         if route.after:
             return progress._replace(waits=AFTER, due=self.now + route.after), ()
-        return self._hold_back(route, alarm, progress) or self._gather(route, alarm, progress)
+        awaits_cause = self._causes_may_follow and not progress.told and bool(_block_for(route, alarm))
+        return self._hold_back(route, alarm, progress) or self._gather(route, alarm, progress, awaits_cause)
 
     def _due(self, route: Route, alarm: Alarm, was: Progress | None) -> Step:
         assert was
@@ -370,9 +380,11 @@ class Router:
             return was._replace(waits=ENDING, due=self._group_due(route, was.group, 0), held=None), ()
         return self._tell(route, alarm, was, ENDED)
 
-    def _gather(self, route: Route, alarm: Alarm, was: Progress) -> Step:
+    def _gather(self, route: Route, alarm: Alarm, was: Progress, awaits_cause: bool = False) -> Step:
         if route.group_by and route.group_for:
             return was._replace(waits=GATHERING, due=self._group_due(route, was.group, 0)), ()
+        if awaits_cause:  # no wait is over before all that came by then is recorded
+            return was._replace(waits=GATHERING, due=self.now), ()
         return self._tell(route, alarm, was, _news(alarm, was))
 
     def _tell(self, route: Route, alarm: Alarm, was: Progress, *states: str) -> Step:
@@ -408,8 +420,7 @@ class Router:
     # What holds a message back.
 
     def _blocked(self, route: Route, alarm: Alarm) -> str:
-        unless = route.rule.unless_open
-        if not unless or unless.trigger == alarm.trigger:
+        if not (unless := _block_for(route, alarm)):
             return ""
         hold = self.routing.block_on(alarm.device, unless.trigger, unless.same)
         return hold if hold in self.blocked else ""
@@ -467,6 +478,11 @@ class Router:
 @cache
 def gravity(state: str, level: str) -> int:
     return 0 if state in (ENDED, RESOLVED) else LEVELS.index(level)
+
+
+def _block_for(route: Route, alarm: Alarm) -> UnlessOpen | None:
+    unless = route.rule.unless_open
+    return unless if unless and unless.trigger != alarm.trigger else None
 
 
 def _news(alarm: Alarm, was: Progress) -> str:
