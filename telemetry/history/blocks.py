@@ -140,7 +140,7 @@ def in_order_of_arrival(
 ) -> Iterator[Chunk]:
     """It holds a part of the chunk at a time, which is the smaller the more `sharers` of memory there are."""
     address, sequence, backwards = chunk.address, pl.col("sequence"), order == "newest first"
-    keys = ["received", "sequence"] if order == "received" else ["sequence"]
+    keys = ["sequence"] if order == "sequence" else ["received", "sequence"]
     wanted = sequence.is_between(max(sequences.start, address.first), min(sequences.stop - 1, address.last))
     wanted &= pl.col("received").is_between(received.start, received.stop, "left")
     for part in _parts(address, device, wanted, keys, sharers)[:: -1 if backwards else 1]:

@@ -1,14 +1,15 @@
 """What arrived last on a topic, and how much."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from operator import attrgetter
+from operator import itemgetter
 
 import numpy as np
 from django.db.models import F, Sum
 
-from infrastructure.times import EARLIEST, NEVER, SECOND
+from infrastructure.times import EARLIEST, MINUTE, NEVER, SECOND
 from telemetry.history.chunks import NONE, RECEIVED, SEQUENCE, Chunk, Numbers
 from telemetry.history.models import Kind, StoredChunk
 from telemetry.history.reading import device_field_of, read_messages, read_records, sender
@@ -24,6 +25,8 @@ MAX_CHUNKS = 400
 MAX_BYTES = 4_000_000
 _STRETCH = 2_000
 
+_Place = tuple[int, int]  # received, and sequence number
+
 
 def arrivals(
     topic: str, device: str | None = None, received_by: int | None = None, most: int = MAX_MESSAGES
@@ -36,18 +39,18 @@ def arrivals(
         return list(islice(read_messages(topic, device=device, newest_first=True), most))
     device_field = device_field_of(topic)
     ends = dict.fromkeys([None, received_by])
-    addresses = list(dict.fromkeys(one for end in ends for one in _newest_chunks(pulsar_name(topic), end)))
-    messages = (
-        message
-        for address, chunk in zip(addresses, fetch_chunks(addresses), strict=True)
-        if chunk is not None
-        for piece in pieces_of(
-            chunk, range(address.first, address.last + 1), order="newest first", device=device
-        )
-        for message in _backwards(topic, piece, address, device_field)
-        if device is None or message.device == device
-    )
-    return list(islice(messages, most))
+    listed = sorted({one for end in ends for one in _newest_chunks(pulsar_name(topic), end)}, reverse=True)
+    found: list[tuple[_Place, Message]] = []
+    # Chunks overlap in arrival where several shards wrote them.
+    for (newest, address), chunk in zip(listed, fetch_chunks(one for _, one in listed), strict=True):
+        if len(found) == most and newest < found[-1][0]:
+            break
+        sequences = range(address.first, address.last + 1)
+        pieces = () if chunk is None else pieces_of(chunk, sequences, order="newest first", device=device)
+        own = (one for piece in pieces for one in _backwards(topic, piece, address, device_field))
+        found += islice((one for one in own if device is None or one[1].device == device), most)
+        found = sorted(found, key=itemgetter(0), reverse=True)[:most]
+    return [message for _, message in found]
 
 
 def has_corrections(topic: str) -> bool:
@@ -59,40 +62,49 @@ def newest_of(topic: str, devices: Iterable[str | None]) -> Iterator[Message]:
     waiting, end, device_field = set(devices), NEVER, device_field_of(topic)
     while waiting and (page := next(read_records(topic, EARLIEST, end, True, waiting), None)):
         newest: dict[str | None, int] = {}
-        for time, _, received, payload, series, origin in page:
+        for at, _, received, payload, series, origin in page:
             device = sender(payload, series, device_field)
-            if newest.setdefault(device, time) == time:
-                yield Message(topic, payload, received, time, device, series, origin)
+            if newest.setdefault(device, at) == at:
+                yield Message(topic, payload, received, at, device, series, origin)
         waiting, end = waiting - newest.keys(), page[-1][0]
 
 
-def _newest_chunks(topic_key: str, received_by: int | None) -> list[Address]:
-    found: list[Address] = []
+def _newest_chunks(topic_key: str, received_by: int | None) -> list[tuple[_Place, Address]]:
+    """Each with a place that none of its messages comes after."""
+    found: list[tuple[_Place, Address]] = []
     for kind in (Kind.SENT, Kind.DERIVED):
         chunks = StoredChunk.objects.filter(topic_key=topic_key, kind=kind)
+        if (written_last := chunks.order_by("-last").values_list("last_received", flat=True).first()) is None:
+            continue
+        # What a clock that has since been reset put in the future is not the newest.
+        chunks = chunks.filter(last_received__lte=max(written_last, time.time_ns()) + MINUTE)
         if received_by is not None:
             chunks = chunks.filter(first_received__lte=received_by)
-        found += map(Address._make, chunks.order_by("-last").values_list(*Address._fields)[:MAX_CHUNKS])
-    found.sort(key=attrgetter("last"), reverse=True)
+        rows = chunks.order_by("-last_received", "-last").values_list("last_received", *Address._fields)
+        for received, *own in rows[:MAX_CHUNKS]:
+            found.append(((received, (address := Address(*own)).last), address))
+    found.sort(reverse=True)
     size = 0
-    for place, address in enumerate(found):
-        if size > MAX_BYTES:
+    for place, ((received, _), address) in enumerate(found):
+        # Each shard may have one that spans `received_by`, and any of those may have the device.
+        if size > MAX_BYTES and (received_by is None or received < received_by):
             return found[:place]
         size += address.size
     return found
 
 
-def _backwards(topic: str, chunk: Chunk, address: Address, device_field: str) -> Iterator[Message]:
+def _backwards(
+    topic: str, chunk: Chunk, address: Address, device_field: str
+) -> Iterator[tuple[_Place, Message]]:
     payloads, summary = chunk.payloads(), chunk.summary
-    for place in reversed(range(len(payloads))):
-        sequence, received, time, series_index, origin_index = chunk.columns[:, place].tolist()
+    for place in np.argsort(chunk.columns[RECEIVED], kind="stable")[::-1]:
+        sequence, received, at, series_index, origin_index = chunk.columns[:, place].tolist()
         if address.first <= sequence <= address.last:  # compaction may have joined it to others
             payload = payloads[place]
             series = None if series_index == NONE else read_series(summary.series[series_index])
             origin = None if origin_index == NONE else summary.origins[origin_index]
-            yield Message(
-                topic, payload, received, time, sender(payload, series, device_field), series, origin
-            )
+            device = sender(payload, series, device_field)
+            yield (received, sequence), Message(topic, payload, received, at, device, series, origin)
 
 
 def arrival_counts(topic: str, now: int) -> list[int]:

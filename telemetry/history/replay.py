@@ -18,6 +18,7 @@ from telemetry.outages import OUTAGE
 from telemetry.topic_names import pulsar_name, topic_name
 
 _LARGE = 1024 * 1024  # bytes of payloads
+_OVERLAPPING = 100  # of the last chunks, any may have the newest message, since each shard writes its own
 
 _Batches = Iterator[tuple[int, Batch]]  # each with its first sequence number
 _Place = tuple[int, int]  # received, and sequence number
@@ -46,7 +47,8 @@ def replay(
 
 def newest_received() -> int:
     """When the newest message in history arrived."""
-    return StoredChunk.objects.order_by("-last").values_list("last_received", flat=True).first() or EARLIEST
+    newest = StoredChunk.objects.order_by("-last").values_list("last_received", flat=True)
+    return max(newest[:_OVERLAPPING], default=EARLIEST)
 
 
 def batches_after(position: int, topics: Collection[str]) -> Iterator[tuple[int, Batch]]:
