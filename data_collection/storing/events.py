@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
+from django.apps import apps
 from django.db import connection
-from django.db.models import F, Value
+from django.db.models import F, QuerySet, Value
 from django.db.models.functions import Greatest
 from django.utils import timezone
 
@@ -22,7 +23,7 @@ from data_collection.effects import (
 from data_collection.models import Event, EventType, Trigger
 from data_collection.models.event_types import Level
 from data_collection.models.events import still_open
-from infrastructure.bulk import insert_rows
+from infrastructure.bulk import any_of, insert_rows
 from infrastructure.storable import storable_json, storable_text
 from infrastructure.times import MICROSECOND, SECOND, from_datetime, to_datetime, to_iso
 from telemetry.devices import MAX_DEVICE_LENGTH
@@ -109,11 +110,21 @@ def end_events(ends: Sequence[EventEnded]) -> None:
 def end_retired(devices: Sequence[str]) -> None:
     """Their open events that no trigger holds, such as those entered by hand."""
     for some in _in_parts(devices):
-        still_open(Event.objects.filter(device__in=some)).update(
+        events = still_open(Event.objects.filter(device__in=some))
+        if held := _held(events):
+            events = events.exclude(id__in=any_of(held))
+        events.update(
             is_open=False,
             end_datetime=Greatest(F("fired_datetime"), Value(timezone.now())),
             end_reason=EndReason.DEVICE_RETIRED.value,
         )
+
+
+def _held(events: QuerySet[Event]) -> list[int]:
+    """Those that a trigger on another shard holds, and will end. The cacher's app lies above this one."""
+    names = [f"{key} {device}" for key, device in events.values_list("trigger_key", "device")]
+    states = apps.get_model("cacher", "StateRecord").objects.filter(section="episode", key__in=any_of(names))
+    return [json.loads(bytes(state)).get("event_id") or 0 for state in states.values_list("value", flat=True)]
 
 
 def _in_parts(keys: Sequence[Any]) -> Iterator[Sequence[Any]]:
