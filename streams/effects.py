@@ -78,3 +78,5 @@ class StreamEffects:
     rows: list[Row] = field(default_factory=list)
     corrections: list[Correction] = field(default_factory=list)  # a stream's before those of its readers
     counts: dict[str, StreamCounts] = field(default_factory=dict)  # by stream name
+    # By name. A shard that catches up with older rules knows a renamed stream by its former one.
+    serials: dict[str, int] = field(default_factory=dict, compare=False)

@@ -11,7 +11,7 @@ _ADD_COUNTS = f"""
         points = points + %s, "rows" = "rows" + %s, late_points = late_points + %s,
         skipped_values = skipped_values + %s, over_limit = over_limit + %s, open_windows = %s,
         lag = COALESCE(%s, lag), last_error = COALESCE(%s, last_error)
-    WHERE name = %s
+    WHERE id = %s
 """
 _MAX_LAG = 2**62
 
@@ -19,22 +19,22 @@ _MAX_LAG = 2**62
 def record(effects: StreamEffects) -> None:
     """In the cacher's transaction."""
     if effects.counts:
-        _add_counts(effects.counts)
+        _add_counts(effects.counts, effects.serials)
     if effects.corrections:
-        _add_corrections(effects.corrections)
+        _add_corrections(effects.corrections, effects.serials)
     if effects.rows:
         for stream in Stream.objects.exclude(forward_url=""):
-            forward(stream, (row for row in effects.rows if row.stream == stream.name))
+            forward(stream, (row for row in effects.rows if effects.serials[row.stream] == stream.pk))
 
 
-def _add_counts(by_stream: dict[str, StreamCounts]) -> None:
+def _add_counts(by_stream: dict[str, StreamCounts], ids: dict[str, int]) -> None:
     additions = [
         (
             *(counts.points, counts.rows, counts.late),
             *(counts.skipped, counts.over_limit, counts.open_windows),
             None if counts.lag is None else min(max(counts.lag, 0), _MAX_LAG),
             counts.last_error or None,
-            name,
+            ids[name],
         )
         for name, counts in by_stream.items()
     ]
@@ -42,8 +42,8 @@ def _add_counts(by_stream: dict[str, StreamCounts]) -> None:
         cursor.executemany(_ADD_COUNTS, additions)
 
 
-def _add_corrections(corrections: list[Correction]) -> None:
-    ids = dict(Stream.objects.values_list("name", "pk"))
+def _add_corrections(corrections: list[Correction], ids: dict[str, int]) -> None:
+    stored = set(Stream.objects.values_list("pk", flat=True))
     pending = [
         OwedCorrection(
             stream_id=ids[correction.stream],
@@ -52,6 +52,6 @@ def _add_corrections(corrections: list[Correction]) -> None:
             received_by=correction.received_by,
         )
         for correction in corrections
-        if correction.stream in ids
+        if ids.get(correction.stream) in stored
     ]
     OwedCorrection.objects.bulk_create(pending, batch_size=1000)

@@ -44,9 +44,8 @@ class SharedStreams:
         self._held += [
             [clock, one.stream, one.start, one.stored_keys, one.received_by] for one in effects.corrections
         ]
-        slowest = min(
-            (one for shard, one in load_clocks().items() if shard >= FIRST_DEVICE_SHARD), default=NEVER
-        )
+        clocks = {} if self._share.is_alone else load_clocks()  # also at a cut, where all have read the same
+        slowest = min((one for shard, one in clocks.items() if shard >= FIRST_DEVICE_SHARD), default=NEVER)
         effects.corrections = [Correction.from_stored(*one) for at, *one in self._held if at < slowest]
         self._held = [one for one in self._held if one[0] >= slowest]
         records["cacher"]["corrections"] = self._held or None

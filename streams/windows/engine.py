@@ -40,6 +40,7 @@ class Windows:
         self._settings: list[tuple[StreamRule, TopicSettings | None]] = []
         self._stale_keys: list[str] = []
         self._counts: dict[str, StreamCounts] = {}  # by stream name, until the effects are taken
+        self._serials: dict[str, int] = {}
 
     def configure(self, streams: Iterable[StreamRule], topics: Mapping[str, TopicSettings]) -> None:
         """A stream keeps its open windows unless what they hold has changed. Its target and delay may."""
@@ -47,6 +48,7 @@ class Windows:
         if settings == self._settings:
             return
         rules = in_order(rule for rule, _ in settings)
+        self._serials |= {rule.name: rule.serial for rule in rules}
         grouping_of = groupings(rules, topics)
         earlier = {state_name(stream.rule): stream for stream in self._windowed.values()}
         earlier_streams = self._streams
@@ -128,7 +130,7 @@ class Windows:
         context = self._context
         for stream in self._streams:
             self._collect_counts(stream)
-        effects, self._counts = StreamEffects(context.rows, counts=self._counts), {}
+        effects, self._counts = StreamEffects(context.rows, counts=self._counts, serials=self._serials), {}
         if context.corrections:
             ranks = {stream.rule.name: rank for rank, stream in enumerate(self._streams)}
             pending = [
