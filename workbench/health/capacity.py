@@ -72,13 +72,11 @@ def _spent_quota() -> Finding | None:
 
 def _storm() -> Finding:
     """By default events never expire, so a trigger that fires for every message fills the disk."""
-    newest = Event.objects.order_by("-id").values_list("id", flat=True).first() or 0
-    oldest = (
-        Event.objects.filter(id=newest - STORM_EVENTS + 1).values_list("received_datetime", flat=True).first()
-    )
+    first = Event.objects.order_by("-id").values("id")[STORM_EVENTS - 1 : STORM_EVENTS]  # ids have gaps
+    oldest = Event.objects.filter(id=first).values_list("received_datetime", flat=True).first()
     if oldest is None or timezone.now() - oldest > STORM_WITHIN:
         return Finding(True, "no storm")
-    triggers = Event.objects.filter(id__gt=newest - STORM_EVENTS).values_list("trigger_key")
+    triggers = Event.objects.filter(id__gte=first).values_list("trigger_key")
     key, count = triggers.annotate(count=Count("id")).order_by("-count")[0]
     return Finding(
         False,
