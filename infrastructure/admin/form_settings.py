@@ -35,6 +35,7 @@ class FormSettings:
         shown = [*self._fields.values(), *(_inputs(field) for row in rows for field in row)]
         self.stored = self._read({name: values for inputs in shown for name, values in inputs.items()})
         self.stored |= {name: value for name, (_, value) in self._unshown.items()}
+        self.replacing = {name for names, value in self._unshown.values() if value for name in names}
 
     def merge(self, stamp: Stamp, data: QueryDict, files: Iterable[str]) -> Merge:
         """Writes what only the other changed into `data`."""

@@ -13,7 +13,9 @@ from infrastructure.admin.lists import ListAdmin
 from infrastructure.admin.moment_field import MomentField, MomentWidget
 from infrastructure.admin.saving import Saving, Stamp, answer_before_save, deleted_text
 
-_LOST = "_lost"  # the files and secrets that the last answer asked for again
+_LOST = "_lost"  # the files and secrets that an earlier answer asked for again
+_WITHOUT = "_without"  # those of them that the user has chosen to leave empty
+_GIVE_AGAIN = "Nothing is saved until you give this again: a secret or file is never sent back to the page."
 
 
 @dataclass(slots=True)
@@ -23,6 +25,11 @@ class _Post:
     saving: Saving
     stamp: Stamp = field(default_factory=Stamp)  # for the page, should it come back
     errors: list[tuple[str | None, str]] = field(default_factory=list)
+    replacing: set[str] = field(default_factory=set)  # the inputs for which a secret or file is stored
+
+
+def _give_again(name: str, post: _Post) -> str:
+    return _GIVE_AGAIN + " To keep the stored one instead, open this form anew." * (name in post.replacing)
 
 
 class SafeFormAdmin(ListAdmin):
@@ -63,18 +70,25 @@ class SafeFormAdmin(ListAdmin):
             for name, message in post.errors:
                 self.add_error(name, message)
             for name in self.fields.keys() & request.POST.getlist(_LOST):
-                if not (self[name].data or name in self.errors):
-                    self.add_error(name, "This is still empty. Give it again, or save again to go without.")
+                if name in self.errors or self.fields[name].to_python(self[name].data):
+                    continue
+                # Having none is a choice. Falling back on the stored one would pass for having saved the new.
+                is_removed = self.cleaned_data.get(f"remove{name.removeprefix('new')}")
+                if not (is_removed if name in post.replacing else name in request.POST.getlist(_WITHOUT)):
+                    self.add_error(name, _give_again(name, post))
 
         return type(form)(form.__name__, (form,), {"full_clean": full_clean})
 
     def render_change_form(self, request: Any, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         form, row = context["adminform"].form, context["original"]
         if form.is_bound:
-            lost = [one.name for one in form if is_never_sent_back(one) and one.data]
-            for name in set(lost) - form.errors.keys():
-                form.add_error(name, "Give this again: it is never sent back to the page.")
-            context |= {"stamp": request.form_post.stamp, "lost": lost}
+            post, asked = request.form_post, request.POST.getlist(_LOST)
+            lost = [one for one in form if is_never_sent_back(one) and (one.data or one.name in asked)]
+            for name in {one.name for one in lost if one.data} - form.errors.keys():
+                form.add_error(name, _give_again(name, post))
+            optional = [one for one in lost if not (one.field.required or one.name in post.replacing)]
+            context |= {"stamp": post.stamp, "lost": lost, "optional": optional}
+            context["without"] = request.POST.getlist(_WITHOUT)
         elif row is None:
             context["stamp"] = Stamp()
         elif self.has_change_permission(request, row):
@@ -103,7 +117,7 @@ class SafeFormAdmin(ListAdmin):
         settings = FormSettings(
             self.get_form(request, row, change=True, fields=fields)(instance=row), inlines
         )
-        post.stamp = Stamp.of(settings.stored)
+        post.stamp, post.replacing = Stamp.of(settings.stored), settings.replacing
         if saving.stamp:
             merge = settings.merge(saving.stamp, request.POST, request.FILES)
             saving.report(row, merge, settings.label)

@@ -22,6 +22,7 @@ from data_collection.models import Campaign, Scenario, Trial, Trigger
 from generators.assets.factories import AssetModelFactory
 from generators.kinds import KINDS
 from infrastructure.access.models import Token
+from streams.models import Stream
 from tests.support.forms import form_on, inputs_on
 from tests.support.system import ROOT
 from workbench.trials.rules import own_text
@@ -164,21 +165,64 @@ def test_a_secret_or_file_that_a_refusal_dropped_is_asked_for_again(admin_client
         refused = admin_client.post(url, form_on(page) | given)
         again = admin_client.post(url, form_on(refused))
         for name in given:
-            assert "Give this again" in str(refused.context["adminform"].form.errors[name]), (url, name)
+            assert "give this again" in str(refused.context["adminform"].form.errors[name]), (url, name)
             assert name in again.context["adminform"].form.errors, (url, name)
         assert "hush" not in refused.text
         tried |= given.keys()
     assert tried >= {"new_service_url", "new_credentials", "new_password", "new_client_key", "upload"}
 
 
-def test_a_new_url_is_not_dropped_by_a_mistake_elsewhere(admin_client):
-    row = factories.NotificationFactory()
-    url = url_of(row)
-    typed = {"new_service_url": "json://localhost/new", "timezone": "Mars"}
-    mended = form_on(admin_client.post(url, form_on(admin_client.get(url)) | typed)) | {"timezone": "UTC"}
-    asked = admin_client.post(url, mended)
-    assert "This is still empty" in asked.text
-    assert admin_client.post(url, form_on(asked)).status_code == 302
+def a_file(text):
+    return SimpleUploadedFile(f"{text}.csv", f"time,{text}\n2026-01-05T10:00:00Z,2\n".encode())
+
+
+def a_replay(admin_client):
+    url = "/admin/generators/generator/add/?kind=replay"
+    typed = {"key": "again", "topic": "/again", "upload": a_file("old")}
+    added = admin_client.post(url, form_on(admin_client.get(url)) | typed)
+    assert added.status_code == 302, refusal(added)
+    return apps.get_model("generators.Generator").objects.get()
+
+
+def a_stream(credentials):
+    return MAKERS[Stream](forward_url="http://localhost/write?db=d", forward_credentials=credentials)
+
+
+SECRETS = {  # each with its row, a mistake elsewhere, and what is stored
+    "new_service_url": (lambda _: factories.NotificationFactory(), "timezone", lambda row: row.service_url),
+    "new_credentials": (lambda _: a_stream("old"), "statement", lambda row: row.forward_credentials),
+    "upload": (a_replay, "speed", lambda row: row.config["file"]),
+}
+
+
+@pytest.mark.parametrize("name", SECRETS)
+def test_a_form_that_dropped_a_secret_or_file_never_saves_with_the_old_one(admin_client, name):
+    make, other, stored = SECRETS[name]
+    row = make(admin_client)
+    url, old = url_of(row), stored(row)
+    opened = form_on(admin_client.get(url))
+
+    def new():
+        return {name: a_file("fresh") if name == "upload" else "json://localhost/fresh"}
+
+    page = admin_client.post(url, opened | new() | {other: "Mars"})
+    for trying in ({}, {}, {name: " "}, {"_without": name}):
+        page = admin_client.post(url, form_on(page) | {other: opened[other]} | trying)
+        assert page.status_code == 200 and "Nothing is saved until you give this again" in page.text
+    assert stored(type(row).objects.get()) == old
+    assert admin_client.post(url, form_on(page) | new()).status_code == 302
+    assert "fresh" in stored(type(row).objects.get())
+
+
+@pytest.mark.parametrize(("old", "choice"), [("old", "remove_credentials"), ("", "_without")])
+def test_a_dropped_secret_can_be_given_up_for_none(admin_client, old, choice):
+    url = url_of(a_stream(old))
+    opened = form_on(admin_client.get(url))
+    page = admin_client.post(url, opened | {"new_credentials": "new", "statement": "Mars"})
+    assert inputs_on(page).keys() & {"remove_credentials", "_without"} == {choice}
+    mended = form_on(page) | {"statement": opened["statement"], choice: "new_credentials"}
+    assert admin_client.post(url, mended).status_code == 302
+    assert Stream.objects.get().forward_credentials == ""
 
 
 @pytest.mark.long
