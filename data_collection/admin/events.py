@@ -148,7 +148,9 @@ class EventForm(ValidatedForm):
 
     def clean_note(self) -> str:
         stored = self.instance.note
-        return merged_note(stored, self.data.get("initial-note", stored), self.cleaned_data["note"])
+        # One that is added anew, after it was deleted, has only what this form holds.
+        shown = self.data.get("initial-note", stored) if self.instance.pk else stored
+        return merged_note(stored, shown, self.cleaned_data["note"])
 
 
 @admin.register(Event)

@@ -8,6 +8,7 @@ from django.utils.http import content_disposition_header, urlencode
 from django.views.decorators.http import require_safe
 
 from data_collection.models import Event, Trigger
+from infrastructure.admin.saving import Stamp, answer_before_save
 from infrastructure.errors import InputError
 from infrastructure.outbox.models import Delivery
 from infrastructure.times import from_datetime, to_datetime, to_iso
@@ -28,6 +29,7 @@ from workbench.replay.budget import BusyError, replay_budget
 MAX_LISTED = 1000
 MAX_DELIVERIES = 50
 SEEING = ("data_collection.view_trigger", "data_collection.view_event", "access.read_data")
+_TIMES = ("start_datetime", "fired_datetime", "end_datetime")
 _GOOD = (Reason.FIRED, Reason.ALREADY_OPEN)
 
 
@@ -94,6 +96,8 @@ def _download(trace: Trace) -> HttpResponse:
 @admin_page("data_collection.view_event")
 @require_safe
 def show_event(request: HttpRequest, pk: int) -> HttpResponse:
+    if answer := answer_before_save(request, request.user.has_perm("data_collection.change_event")):
+        return answer
     event = get_object_or_404(Event.objects.select_related("event_type", "trigger"), pk=pk)
     version = version_that_fired(event) if request.user.has_perms(SEEING) else None
     deliveries = Delivery.with_problems().filter(event_id=pk).order_by("id")[:MAX_DELIVERIES]
@@ -117,6 +121,8 @@ def show_event(request: HttpRequest, pk: int) -> HttpResponse:
         metadata=event.metadata and json.dumps(event.metadata, indent=2, ensure_ascii=False),
         deliveries=deliveries if request.user.has_perm("outbox.view_delivery") else None,
         why_not=_why_not_url(event),
+        stamp=Stamp.of({}),
+        times={name: time for name in _TIMES if (time := getattr(event, name))},
     )
 
 

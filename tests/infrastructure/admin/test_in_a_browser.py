@@ -88,9 +88,14 @@ def test_a_note_outlives_a_login_and_its_event(admin_page, live_server):
     expect(page.get_by_text("The note is saved.")).to_be_visible()
     page.fill("#note", "Cable.")
     Event.objects.all().delete()
+    page.evaluate("import('/static/pages/refresh.js').then((page) => page.refreshAll())")
+    expect(page.locator(".tg-stale")).to_contain_text("what it shows was deleted")
     page.get_by_role("button", name="Save note").click()
-    expect(page.locator("#not-sent")).to_contain_text("has been deleted")
-    expect(page.locator("#note")).to_have_value("Cable.")
+    expect(page.get_by_text("This event was deleted while you were editing")).to_be_visible()
+    expect(page.locator("#id_note")).to_have_value("Cable.")
+    page.click(SAVE)
+    expect(page.get_by_text("was added successfully")).to_be_visible()
+    assert Event.objects.values_list("event_type", "note").get() == (event.event_type_id, "Cable.")
     page.problems[:] = [one for one in page.problems if not one.startswith("Failed to load")]
 
 
@@ -128,7 +133,7 @@ def test_a_secret_is_asked_for_again(admin_page, live_server):
     page.fill("#id_name", "mine")
     type(row).objects.update(name="theirs")
     page.click(SAVE)
-    expect(page.get_by_text("Give this again")).to_be_visible()
+    expect(page.get_by_text("until you give this again")).to_be_visible()
     page.fill("#id_new_service_url", "json://localhost/new")
     page.click(SAVE)
     expect(page.get_by_text("was changed successfully")).to_be_visible()

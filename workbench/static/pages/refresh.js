@@ -69,6 +69,7 @@ async function load(part, evenIfInUse) {
       if (part.dataset.fresh) part.dataset.paused = true; // each try would leave a warning for the next page
       return report(part, `${part.dataset.fresh ? "it was deleted, or " : ""}you were logged out. Load it again.`);
     }
+    if (answer.status === 404) return report(part, "what it shows was deleted.");
     if (!answer.ok) return report(part, `Tidegate answered ${answer.status}. Trying again…`);
     const html = await answer.text();
     if (turns.get(part) === turn && (evenIfInUse || !isInUse(part))) (part.dataset.fresh ? takeFresh : replace)(part, html);
