@@ -1,14 +1,15 @@
 """Backtests an unsaved trigger, beside the saved one, on history or on a file. It sends and stores nothing."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from django.core.files.uploadedfile import UploadedFile
 
-from cacher.engine import Rules
+from cacher.engine import Effects, Rules
 from data_collection.firing.trigger import TraceStep
+from data_collection.notifications.preview import Blockers, blocking_triggers
 from data_collection.notifications.replay import Changes
 from data_collection.trigger_rule import TriggerRule
 from infrastructure.errors import InputError
@@ -19,7 +20,8 @@ from telemetry.messages import Batch, OutageMark
 from telemetry.models import Device
 from workbench.backtest.field_check import FieldCheck
 from workbench.backtest.inputs import input_topics, target_for, targets_for
-from workbench.backtest.running import describe_fields
+from workbench.backtest.running import describe_fields, run_backtest
+from workbench.backtest.summary import Summary
 from workbench.editor.upload import Upload
 from workbench.explain.nearby import Senders, last_words
 from workbench.file_options import skipped_lines
@@ -33,6 +35,7 @@ from workbench.tuning.tuning import Replay
 USUAL_MESSAGES = 50_000
 MAX_MESSAGES = 250_000
 MAX_FIRINGS = 20_000
+Items = Iterable[Batch | OutageMark]
 
 
 @dataclass(slots=True)
@@ -58,10 +61,12 @@ class Preview:
     ) -> None:
         self.rule = rule
         self.saved = saved
+        self.stored_key = stored_key
         self.budget = budget
         self.keeps_input = keeps_input
         self.versions = [rule, saved] if saved else [rule]
         self.around = rules_around(self.versions, stored_key, Device.objects.all(), with_streams=True)
+        self._again: Callable[[Rules, Sequence[TriggerRule]], Blockers]  # backtests them on the same input
 
     @property
     def rules(self) -> Rules:
@@ -78,7 +83,14 @@ class Preview:
         if began > EARLIEST and any(rule.uses(Kind.FLEET) for rule in self.versions):
             prelude = last_words(self.rules, Senders(), began, began, self.budget)
         items = history_for(self.rules, began, end)
-        outcome = self._run(items, min(end, time.time_ns()), 2 * MAX_MESSAGES, prelude)
+        until = min(end, time.time_ns())
+        outcome = self._run(items, until, 2 * MAX_MESSAGES, prelude)
+
+        def again(rules: Rules, blocking: Sequence[TriggerRule]) -> Blockers:
+            since = max(EARLIEST, began - max(map(memory_of, blocking)))
+            return self._backtest(rules, blocking, history_for(rules, since, end), until)
+
+        self._again = again
         if start is not None and start < reach and not outcome.cut_short:
             outcome.cut_short = (
                 f"That time has more messages than a preview takes. It began at {moment(reach)}, "
@@ -93,8 +105,7 @@ class Preview:
             raise InputError("No rule here reads a topic that a file could be for.")
         with Upload(options, self.budget, targets_for(self.rules)) as recording:
             recording.open(upload, topic, partial(target_for, own, topic))
-            topics = {one.name: one for one in (*self.around.topics, *recording.topics.values())}
-            self.around = replace(self.around, topics=tuple(topics.values()))
+            self.around = _with_topics_of(recording, self.around)
             outcome = recording.replay(partial(self._run, until=None, most=MAX_MESSAGES, end=recording.end))
             if outcome.draft.summary.first is None and not outcome.cut_short:
                 raise InputError(
@@ -103,11 +114,52 @@ class Preview:
             outcome.notes += (
                 [" ".join(skipped_lines(recording))] if recording.skipped or recording.notes else []
             )
+
+        def again(rules: Rules, blocking: Sequence[TriggerRule]) -> Blockers:
+            upload.seek(0)
+            with Upload(options, self.budget, targets_for(rules)) as wider:
+                wider.open(upload, topic, partial(target_for, rules, topic))
+                rules = _with_topics_of(wider, rules)
+                return wider.replay(partial(self._backtest, rules, blocking, until=None, end=wider.end))
+
+        self._again = again
         return outcome
+
+    def blockers(self, outcome: PreviewResult) -> Blockers | None:
+        """None if they cannot be replayed to the end. They come last, so that they cost the chart no time."""
+        has_events = outcome.draft.health.fired and self.rule.creates_event
+        if not (has_events and (blocking := blocking_triggers({self.stored_key, self.rule.key}))):
+            return Blockers((), Changes(), EARLIEST)
+        triggers = [self.rule, *blocking]  # one of them may read the draft's events
+        around = rules_around(triggers, self.stored_key, Device.objects.all(), with_streams=True)
+        try:
+            found = self._again(with_triggers(around, *triggers), blocking)
+        except InputError:
+            return None
+        return None if self.budget.stopped_by else found
+
+    def _backtest(
+        self,
+        rules: Rules,
+        blocking: Sequence[TriggerRule],
+        items: Items,
+        until: int | None,
+        end: int | None = None,
+    ) -> Blockers:
+        changes = Changes()
+
+        def watch(effects: Effects, summary: Summary) -> None:
+            changes.add(effects.triggers)
+            self.budget.limit(
+                max(summary.triggers[one.key].fired for one in blocking), MAX_FIRINGS, "firings"
+            )
+
+        backtest = run_backtest(rules, self.budget.in_steps(items), until, watch, lambda: end or EARLIEST)
+        return Blockers(blocking, changes, backtest.summary.last or EARLIEST)
 
     def _run(
         self,
-        items: Iterable[Batch | OutageMark],
+        items: Items,
         until: int | None,
         most: int,
         prelude: Sequence[Batch] = (),
@@ -160,3 +212,8 @@ class Preview:
             own = f'trigger "{self.rule.key}"'
             outcome.notes += [text.replace(own, "The trigger", 1) for _, text in check.missing()]
         return outcome
+
+
+def _with_topics_of(recording: Upload, rules: Rules) -> Rules:
+    topics = {one.name: one for one in (*rules.topics, *recording.topics.values())}
+    return replace(rules, topics=tuple(topics.values()))

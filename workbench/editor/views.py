@@ -194,10 +194,13 @@ def preview_draft(request: HttpRequest) -> JsonResponse:
             outcome = _outcome(request, preview)
             on_history = form.get("source") != "file"
             context = preview_context(outcome, form.get("device", ""), zoom, stored if on_history else None)
-            level, until = check.draft.texts["level"], outcome.draft.engine.clock
-            notified, in_part = count_messages(outcome.changes, outcome.rule, level, until)
             context |= {"has_condition": bool(check.rule), "on_history": on_history}
-            context |= {"notified": notified, "notified_in_part": in_part}
+            if (blockers := preview.blockers(outcome)) is None:
+                context["not_counted"] = True
+            else:
+                level, until = check.draft.texts["level"], outcome.draft.engine.clock
+                notified, in_part = count_messages(outcome.changes, outcome.rule, level, until, blockers)
+                context |= {"notified": notified, "notified_in_part": in_part}
             return JsonResponse({"html": render_to_string("editor/preview.html", context)})
     except BusyError as busy:
         return JsonResponse({"busy": busy.message})
