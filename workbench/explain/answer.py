@@ -81,8 +81,7 @@ def explain(key: str, device: str, at: str, budget: Budget) -> Answer:
         answer.trace = replayer.trace(place, versions, recorded)
         answer.findings = list(_while_running(answer.trace, recorded, today))
     else:
-        switched_on = replace(today, definition=today.definition | {"is_active": True})
-        answer.trace = replayer.trace(place, [switched_on], None)
+        answer.trace = replayer.trace(place, [today.as_if_always()], None)
         first, *rest = _from_replay(answer.trace)
         answer.findings = [
             _not_running(in_force, versions, place.at, place.arrival),

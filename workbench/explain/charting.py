@@ -13,6 +13,7 @@ from workbench.charts import Chart, Lane, Marker, Panel, Shade, Signal
 from workbench.explain.parts import truth
 from workbench.explain.replaying import Trace
 from workbench.explain.waits import Wait, waits_in
+from workbench.pages.period import Period
 from workbench.replay import wording
 from workbench.replay.readings import height_of
 
@@ -21,36 +22,36 @@ MAX_EVENTS = 500
 _STATES = {True: True, False: False, None: "unknown"}
 
 
-def chart_of(trace: Trace, recorded: QuerySet[Event], mark: str) -> Chart:
-    place = trace.place
-    panels = trace.readings.panels(trace.device, trace.attributes, place.start, place.end)
-    events = _recorded(recorded, place.start, place.end)
+def chart_of(trace: Trace, recorded: QuerySet[Event], period: Period, at: int, mark: str) -> Chart:
+    """The period lies within the trace's stretch. Only its points are thinned, so a shorter one has finer."""
+    panels = trace.readings.panels(trace.device, trace.attributes, period.start, period.end)
+    events = _recorded(recorded, period.start, period.end)
     on_record = {to_datetime(shade.start) for shade in events}
     replayed = [
         Shade(one.fired, one.end, f"fires at {wording.moment(one.fired)} in the replay", "info")
         for one in trace.run.firings
         if one.device == trace.device and to_datetime(one.fired) not in on_record
-        if one.fired <= place.end and (one.end is None or one.end >= place.start)
+        if one.fired <= period.end and (one.end is None or one.end >= period.start)
     ]
     outages = [Shade(one.start, one.end, "Tidegate could not receive", "muted") for one in trace.outages]
     waits = [_wait_shade(wait, bool(trace.rule.match)) for wait in waits_in(trace)]
     lanes = [Lane("Waits", waits), Lane("Events", events), Lane("In the replay only", replayed)]
     return Chart(
-        [*panels, Panel(list(_part_signals(trace)))],
-        place.start,
-        place.end,
+        [*panels, Panel(list(_part_signals(trace, period)))],
+        period.start,
+        period.end,
         shades=[*_waits(trace), *outages, *(Shade(one.start, one.end, one.label) for one in events)],
-        markers=[Marker(place.at, mark, "info")],
+        markers=[Marker(at, mark, "info")],
         lanes=[lane for lane in lanes if lane.shades],
         height=height_of(panels),
     )
 
 
-def charts_url(trace: Trace) -> str:
-    """The same fields and time on the Charts page, where one can zoom, pan and compare."""
+def charts_url(trace: Trace, period: Period) -> str:
+    """The same fields and time on the Charts page, where others can join them."""
     fields = {f"chart{number}": ref for number, ref in enumerate(trace.readings.sources.values(), 1)}
-    period = {"from": to_iso(trace.place.start), "to": to_iso(trace.place.end)}
-    return page_url("charts-page", **fields, device=trace.device, **period) if fields else ""
+    ends = {"from": to_iso(period.start), "to": to_iso(period.end)}
+    return page_url("charts-page", **fields, device=trace.device, **ends) if fields else ""
 
 
 def _recorded(events: QuerySet[Event], start: int, end: int) -> list[Shade]:
@@ -84,7 +85,7 @@ def _waits(trace: Trace) -> Iterator[Shade]:
             yield Shade(first.since, ended, "true, and waiting to fire", "warn")
 
 
-def _part_signals(trace: Trace) -> Iterator[Signal]:
+def _part_signals(trace: Trace, period: Period) -> Iterator[Signal]:
     rule = trace.rule
     if rule.silence:
         return
@@ -99,6 +100,6 @@ def _part_signals(trace: Trace) -> Iterator[Signal]:
             points = (
                 (step.time, _STATES[truth(part.truth(step.values))])
                 for step in trace.steps
-                if step.time >= trace.full_at
+                if max(trace.full_at, period.start) <= step.time <= period.end
             )
             yield Signal(prefix + part.text, points)

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from cacher.engine import Rules
 from data_collection.models import Event
-from infrastructure.times import EARLIEST, from_datetime, to_datetime
+from infrastructure.times import from_datetime, to_datetime
 from telemetry.expressions import Unknown
 from telemetry.expressions.inputs import ZONES
 from workbench.changes.past import settings_at
@@ -25,7 +25,7 @@ MAX_SHOWN_LENGTH = 20  # times the usual stretch; the end of a longer event is l
 
 def trace_of(event: Event, version: Version, budget: Budget) -> Trace:
     """The rule that fired is replayed as if it had always been in force."""
-    always = replace(version, since=EARLIEST, definition=version.definition | {"is_active": True})
+    always = version.as_if_always()
     now, fired = time.time_ns(), from_datetime(event.fired_datetime)
     arrived = from_datetime(event.received_datetime)
     replayer = Replayer(event.trigger_key, [always], event.device or None, arrived, now, budget)

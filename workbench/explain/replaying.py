@@ -104,6 +104,15 @@ class Replayer:
     def place_of(self, at: int, rule: TriggerRule) -> Place:
         return place_of(at, self.rules, rule, self._evaluated_at(rule), self.now, self.budget)
 
+    def place_over(self, start: int, end: int, rule: TriggerRule) -> Place:
+        """Its moment is the start, and has the settings under which its first message came."""
+        first, last = self.place_of(start, rule), self.place_of(end, rule)
+        heard = first_arrival(self.rules, self._evaluated_at(rule), start, self.budget)
+        arrivals = first.first_arrival, first.last_arrival, last.first_arrival, last.last_arrival
+        return Place(
+            start, max(first.arrival, min(heard, last.arrival)), start, end, min(arrivals), max(arrivals)
+        )
+
     def trace(self, place: Place, versions: list[Version], recorded: QuerySet[Event] | None) -> Trace:
         """`recorded` tells how the trigger stood when the replay begins. One version must be in force."""
         version = [one for one in versions if one.since <= place.arrival][-1]

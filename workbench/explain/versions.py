@@ -1,6 +1,6 @@
 """A trigger's rule as it was at any time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db.models import QuerySet
@@ -10,7 +10,7 @@ from data_collection.models.triggers import SETTINGS
 from data_collection.requested_data import RequestedDataRule
 from data_collection.trigger_rule import TriggerRule, build_trigger
 from infrastructure.errors import InputError
-from infrastructure.times import from_datetime
+from infrastructure.times import EARLIEST, from_datetime
 
 MAX_VERSIONS = 200
 
@@ -25,6 +25,9 @@ class Version:
     @property
     def is_active(self) -> bool:
         return self.definition["is_active"]
+
+    def as_if_always(self) -> "Version":
+        return replace(self, since=EARLIEST, definition=self.definition | {"is_active": True})
 
 
 def version_of(definition: dict[str, Any], number: int, since: int) -> Version:

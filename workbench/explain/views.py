@@ -16,12 +16,12 @@ from infrastructure.value_text import value_text
 from workbench.admin_pages import admin_page, render_page
 from workbench.explain import event_page
 from workbench.explain.answer import Answer, explain
-from workbench.explain.charting import chart_of, charts_url
 from workbench.explain.circumstances import devices_of
 from workbench.explain.conditions import step_at
 from workbench.explain.findings import Reason
 from workbench.explain.replaying import Trace
 from workbench.explain.rule_test import rule_test_of
+from workbench.explain.stretch import chart_context
 from workbench.explain.versions import version_that_fired
 from workbench.replay import wording
 from workbench.replay.budget import BusyError, replay_budget
@@ -47,13 +47,18 @@ def why_not(request: HttpRequest) -> HttpResponse:
             with replay_budget() as budget:
                 answer = explain(asked["trigger"], asked["device"], asked["at"], budget)
                 context |= _answer_context(answer)
-                if answer.trace and "test" in request.GET:
-                    return _download(answer.trace)
+                if trace := answer.trace:
+                    if "test" in request.GET:
+                        return _download(trace)
+                    recorded = Event.objects.filter(trigger=answer.trigger, device=answer.device or "")
+                    context |= chart_context(trace, request.GET, recorded, "the moment asked about", budget)
     except InputError as mistake:
         is_a_prompt = mistake.path == ("device",) and not asked["device"]
         context |= {"mistake": wording.as_html(mistake.message), "is_a_prompt": is_a_prompt}
     except BusyError as busy:
-        context["mistake"] = busy.message
+        context |= {"mistake": busy.message, "busy": True}
+    if request.GET.get("part") == "chart":
+        return render(request, "explain/why_not_chart.html", context)
     return render_page(request, "explain/why_not.html", "Why didn't it fire?", **context)
 
 
@@ -76,13 +81,10 @@ def _answer_context(answer: Answer) -> dict[str, Any]:
     }
     if trace := answer.trace:
         step = step_at(trace)
-        recorded = Event.objects.filter(trigger=answer.trigger, device=answer.device or "")
         context |= {
             "parts": answer.parts,
             "evaluated": step and wording.moment(step.time, answer.at),
             "words": wording.as_html(wording.rule_in_words(trace.rule)),
-            "chart": str(chart_of(trace, recorded, "the moment asked about")),
-            "charts_url": charts_url(trace),
         }
     return context
 
@@ -129,7 +131,7 @@ def show_event(request: HttpRequest, pk: int) -> HttpResponse:
 @admin_page(*SEEING)
 @require_safe
 def replay_event(request: HttpRequest, pk: int) -> HttpResponse:
-    """The part of the event's page that needs a replay, and so is fetched after the rest."""
+    """The part of the event's page that needs a replay, and so is fetched after the rest, and on each zoom."""
     event = get_object_or_404(Event.objects.select_related("trigger"), pk=pk)
     version = version_that_fired(event)
     if version is None:
@@ -143,12 +145,10 @@ def replay_event(request: HttpRequest, pk: int) -> HttpResponse:
             context |= {
                 "parts": event_page.parts_when_fired(event, version, trace),
                 "ended": event_page.why_it_ended(event, trace),
-                "chart": str(chart_of(trace, event_page.events_like(event), "fired"))
-                if trace.messages
-                else "",
-                "charts_url": charts_url(trace),
                 "stopped_by": trace.stopped_by,
             }
+            if trace.messages:
+                context |= chart_context(trace, request.GET, event_page.events_like(event), "fired", budget)
     except (BusyError, InputError) as refusal:
         if "test" in request.GET:
             return render_page(

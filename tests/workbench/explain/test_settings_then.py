@@ -13,6 +13,7 @@ from workbench.changes.models import PastSettings
 from workbench.explain.answer import explain
 from workbench.explain.charting import chart_of
 from workbench.explain.findings import Reason
+from workbench.pages.period import Period
 from workbench.replay.budget import replay_budget
 
 FAR_AWAY = {"type": "Polygon", "coordinates": [[[50, 50], [51, 50], [51, 51], [50, 50]]]}
@@ -68,7 +69,7 @@ def test_a_later_change_leaves_the_past_as_it_was(past, fired, admin_client, cha
 
 def test_a_chart_draws_the_limit_of_each_time(past, fired):
     def panel():
-        return chart_of(ask(10).trace, Event.objects.all(), "").panels[0]
+        return chart_of(ask(10).trace, Event.objects.all(), Period(at(0), at(20)), at(10), "").panels[0]
 
     CHANGES["attribute"]()
     past.rules_changed(7200)

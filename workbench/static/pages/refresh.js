@@ -1,20 +1,23 @@
 // Keeps each [data-every] element fresh, by asking for its data-part of this page or for its data-source.
 // One with data-fresh asks for the whole page instead, and takes from it the elements which that selector names.
+// A data-source with no data-every is asked for only when the period changes, and while it holds a [data-awaited].
 const REST_FACTOR = 5; // it rests at least this many times as long as the server took
 const PATIENCE = 30000;
+const RETRY = 2000;
 const READING_TIME = 10000; // a pointer that has lain still for longer was only left there
 const MAX_HOLD = 300000; // after which so was a selection or an open form, as on a screen on a wall
 
 const failing = new Set();
 const turns = new WeakMap();
 const banner = Object.assign(document.createElement("div"), { className: "tg-stale", role: "alert" });
-const parts = [...document.querySelectorAll("[data-every]")];
+const parts = [...document.querySelectorAll("[data-every], [data-source]")];
 let isPressing = false;
 let movedAt = 0;
 
 function addressOf(part) {
-  const url = new URL(part.dataset.source ?? location.pathname, location.href);
-  url.search = location.search;
+  const source = new URL(part.dataset.source ?? location.pathname, location.href);
+  const url = new URL(source.pathname + location.search, source);
+  source.searchParams.forEach((value, name) => url.searchParams.set(name, value));
   if (part.dataset.part) url.searchParams.set("part", part.dataset.part);
   return url;
 }
@@ -63,6 +66,11 @@ function report(part, reason) {
 async function load(part, evenIfInUse) {
   const turn = Symbol();
   turns.set(part, turn);
+  const retry = () => part.dataset.every || setTimeout(() => turns.get(part) === turn && load(part, true), RETRY);
+  const fail = (reason) => {
+    report(part, `${reason} Trying again…`);
+    retry();
+  };
   try {
     const answer = await fetch(addressOf(part), { redirect: "manual", signal: AbortSignal.timeout(PATIENCE) });
     if (answer.type === "opaqueredirect") {
@@ -70,16 +78,18 @@ async function load(part, evenIfInUse) {
       return report(part, `${part.dataset.fresh ? "it was deleted, or " : ""}you were logged out. Load it again.`);
     }
     if (answer.status === 404) return report(part, "what it shows was deleted.");
-    if (!answer.ok) return report(part, `Tidegate answered ${answer.status}. Trying again…`);
+    if (!answer.ok) return fail(`Tidegate answered ${answer.status}.`);
     const html = await answer.text();
     if (turns.get(part) === turn && (evenIfInUse || !isInUse(part))) (part.dataset.fresh ? takeFresh : replace)(part, html);
     report(part, "");
+    if (part.querySelector("[data-awaited]")) retry();
   } catch {
-    report(part, "Tidegate does not answer. Trying again…");
+    fail("Tidegate does not answer.");
   }
 }
 
 async function keepFresh(part) {
+  if (!part.dataset.every) return part.querySelector("[data-awaited]") && load(part, true);
   if (part.dataset.source) await load(part, true);
   for (let took = 0; ; ) {
     await new Promise((wake) => setTimeout(wake, Math.max(part.dataset.every * 1000, took * REST_FACTOR)));
