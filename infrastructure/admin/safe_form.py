@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from django import forms
 from django.contrib.admin.utils import flatten_fieldsets, unquote
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
 
 from infrastructure.admin.form_settings import FormSettings, as_new_rows, is_never_sent_back
 from infrastructure.admin.lists import ListAdmin
@@ -30,6 +32,16 @@ class _Post:
 
 def _give_again(name: str, post: _Post) -> str:
     return _GIVE_AGAIN + " To keep the stored one instead, open this form anew." * (name in post.replacing)
+
+
+def _ask_again(lost: forms.BoundField, post: _Post, is_waived: bool) -> None:
+    if lost.data and not lost.errors:
+        lost.form.add_error(lost.name, _give_again(lost.name, post))
+    if lost.name in post.replacing:
+        lost.field.widget.attrs.pop("placeholder", None)  # which offers to keep the stored one
+    elif not lost.field.required:
+        box = {"help": lost.help_text, "name": lost.name, "is_waived": is_waived}
+        lost.help_text = render_to_string("forms/without.html", box)
 
 
 class SafeFormAdmin(ListAdmin):
@@ -84,11 +96,9 @@ class SafeFormAdmin(ListAdmin):
         if form.is_bound:
             post, asked = request.form_post, request.POST.getlist(_LOST)
             lost = [one for one in form if is_never_sent_back(one) and (one.data or one.name in asked)]
-            for name in {one.name for one in lost if one.data} - form.errors.keys():
-                form.add_error(name, _give_again(name, post))
-            optional = [one for one in lost if not (one.field.required or one.name in post.replacing)]
-            context |= {"stamp": post.stamp, "lost": lost, "optional": optional}
-            context["without"] = request.POST.getlist(_WITHOUT)
+            for one in lost:
+                _ask_again(one, post, is_waived=one.name in request.POST.getlist(_WITHOUT))
+            context |= {"stamp": post.stamp, "lost": [one.name for one in lost]}
         elif row is None:
             context["stamp"] = Stamp()
         elif self.has_change_permission(request, row):

@@ -209,7 +209,7 @@ def test_a_form_that_dropped_a_secret_or_file_never_saves_with_the_old_one(admin
     for trying in ({}, {}, {name: " "}, {"_without": name}):
         page = admin_client.post(url, form_on(page) | {other: opened[other]} | trying)
         assert page.status_code == 200 and "Nothing is saved until you give this again" in page.text
-    assert stored(type(row).objects.get()) == old
+    assert stored(type(row).objects.get()) == old and "Leave empty to keep" not in page.text
     assert admin_client.post(url, form_on(page) | new()).status_code == 302
     assert "fresh" in stored(type(row).objects.get())
 
