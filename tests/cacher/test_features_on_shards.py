@@ -10,7 +10,7 @@ from cacher.live import loop
 from cacher.live.lease import forget_positions
 from cacher.live.regrouping import load_plan
 from data_collection.factories import factories
-from data_collection.models import Event, TriggerVersion
+from data_collection.models import Event, Trigger, TriggerVersion
 from data_collection.notifications import queueing
 from gateways.mqtt.entries import RECEIPTS, RESENT, YES, Stamper, as_retry
 from gateways.mqtt.models import Receipt
@@ -37,6 +37,7 @@ from tests.cacher.test_shard_simulation import apply, shards  # noqa: F401
 from tests.cacher.test_shards import CROWD, ECHO, HOT, ON_2, ON_3, TOPICS, send, split  # noqa: F401
 from tests.workbench.trials.conftest import verdicts, work
 from workbench.backtest.sources import on_history
+from workbench.editor.preview import Preview
 from workbench.explain.answer import explain
 from workbench.explain.findings import Reason
 from workbench.health import capacity
@@ -376,3 +377,12 @@ def test_a_generator_hears_each_message_once_and_its_own_are_split(divide, monke
     assert "/g" in load_plan().split and Event.objects.count() == sent > 40
     assert sorted(number for _, number in heard) == [*range(1, sent - 6 + 1)]
     assert set(Counter(device for device, _ in heard).values()) == {sent // 6 - 1}
+
+
+def test_a_preview_finds_no_silence_in_what_a_shard_has_yet_to_store(divide):
+    cachers = divide(triggers=[QUIET])
+    talk(cachers, 3, behind=None)
+    talk(cachers, 10, behind=3)
+    with replay_budget() as budget:
+        preview = Preview(Trigger.objects.get().to_rule(), None, "quiet", budget)
+        assert not preview.on_history(None, cachers.now).draft.firings

@@ -16,6 +16,7 @@ from infrastructure.errors import InputError
 from infrastructure.times import EARLIEST
 from telemetry.expressions import Kind
 from telemetry.files.options import ReadOptions
+from telemetry.history.completeness import history_complete_before
 from telemetry.messages import Batch, OutageMark
 from telemetry.models import Device
 from workbench.backtest.field_check import FieldCheck
@@ -77,6 +78,7 @@ class Preview:
 
         It begins earlier by as long as the rules look back, and a fleet begins with its devices' last values.
         """
+        end = min(end, history_complete_before())
         reach, memory = reach_back(self.rules, end, MAX_MESSAGES), max(map(memory_of, self.versions))
         asked = reach_back(self.rules, end, USUAL_MESSAGES) if start is None else start
         began, prelude = max(asked - memory, reach), []
