@@ -53,7 +53,7 @@ class Partition:
         topic: str | None,
         position: Position,
         arrived: threading.Event,
-        last: Place | None,
+        last: Position | None,
     ) -> None:
         """With `last`, the partition is taken to end there for good."""
         self.consumer = consumer
@@ -112,7 +112,7 @@ class Partition:
     def ask_for_end(self) -> None:
         if not self._end:
             self._end, self._idle_seconds = (
-                self.current_end() if self._last is None else End(self._last, NEVER),
+                self.current_end() if self._last is None else End(self._last.place, NEVER),
                 0,
             )
 
@@ -134,9 +134,11 @@ class Partition:
         if self.messages:
             self.stamps = self._stamps_for(self.messages)
             self._latest_stamp = self.stamps[-1]
-        elif self._end and self._end.place > self._taken.place and self._idle_seconds >= SECONDS_UNTIL_GONE:
-            log.info("The last messages of %s expired or were read before.", self.consumer.topic())
-            self._gone = self._end.place
+        elif self._end and self._end.place > max(self._taken.place, self._gone) and self._idle_seconds:
+            self.current_end()  # raises if the broker is silent because it has stalled
+            if self._idle_seconds >= SECONDS_UNTIL_GONE and not self._fetched:
+                log.info("The last messages of %s expired or were read before.", self.consumer.topic())
+                self._gone = self._end.place
 
     def _unseen(self, messages: list[RawMessage]) -> list[RawMessage]:
         """Drops what the broker sends again.
@@ -145,7 +147,10 @@ class Partition:
         taken last. If they do not, they were no repeats; none of them has been acknowledged.
         """
         if self._last is not None:
-            messages = messages[: bisect_right(messages, self._last, key=place_of)]
+            count = bisect_right(messages, self._last.place, key=place_of)
+            if count < len(messages):  # so the broker has no more from before
+                self._gone = self._last.place
+            messages = messages[:count]
         repeats = bisect_right(messages, self._taken.place, key=place_of)
         if repeats:
             last = messages[repeats - 1]
@@ -191,7 +196,11 @@ class Partition:
         """Brings `position` and `read_to` up to what was handed out. True if that reaches the end."""
         if self._to_acknowledge:
             self.position = Position.of(self._to_acknowledge)
-        if self._end and self._end.place <= max(self.position.place, self._gone):
+        if self._last and self.position.place < self._gone and not self.messages:
+            # Another shard had them before they expired, or before a restore. All wait for this one to get there.
+            self.position = self._taken = self._last
+        is_gone = self._end and self._end.place <= self._gone and not self.messages
+        if self._end and (is_gone or self._end.place <= self.position.place):
             self.read_to, self._end = self._end.at, None
         return self._end is None
 

@@ -88,7 +88,7 @@ class Subscriptions:
                     queue = TOPIC_QUEUE if topic else INTAKE_QUEUE
                     consumer = subscribe(self._client, name, self._name, queue)
                     position = positions.get(name, Position())
-                    last = None if self._until is None else self._until.get(name, Position()).place
+                    last = None if self._until is None else self._until.get(name, Position())
                     self.partitions[name] = Partition(consumer, topic, position, self.arrived, last)
         except REFUSALS as refusal:
             if topic is None:

@@ -3,14 +3,17 @@
 import random
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pulsar
 import pytest
 
 from telemetry.bus.contract import Entry
 from telemetry.bus.pulsar import PulsarBus, partition, subscriptions
+from telemetry.bus.pulsar.position import Position
 from telemetry.topic_names import EVENTS_TOPIC, PULSAR_PREFIX, pulsar_name
 from tests.support.services import needs_program, wait_until
 from tests.telemetry.bus.reading import bodies_from, flattened, read_all
@@ -241,3 +244,42 @@ def test_no_name_that_a_publisher_gives_a_topic_stops_the_reading(pulsar_bus, to
     reader = following(pulsar_bus, "/_change_events", *(topic + ending for ending in endings))
 
     assert b"{}" in [body for _, body, _ in read_all(reader, timeout=30)[0]]
+
+
+@pytest.mark.parametrize("more_follows", [False, True])
+def test_a_shard_reaches_a_cut_though_the_messages_before_it_are_gone(
+    pulsar_bus, producer_for, topic, monkeypatch, more_follows
+):
+    """As after a restore: the broker has had their acknowledgement, and the database has not had them."""
+    monkeypatch.setattr(partition, "SECONDS_UNTIL_GONE", 1000 if more_follows else 1)
+    producer, reader, places = producer_for(topic), following(pulsar_bus, topic), []
+    for body in (b"1", b"2"):
+        producer.send(body)
+        places.append(read_all(reader)[1])
+        reader.acknowledge()
+    reader.close()
+    if more_follows:
+        producer.send(b"3")
+    restored, cut = places
+
+    reader = pulsar_bus.reader(restored, until=cut)
+    reader.follow([topic])
+    wait_until(lambda: not pulsar_bus.is_behind(reader.read(0).positions, cut), "the cut", timeout=20)
+    reader.close()
+    assert bodies_from(following(pulsar_bus, topic, positions=cut)) == [b"3"] * more_follows
+
+
+def test_a_broker_that_stalls_is_not_taken_to_have_lost_its_messages(monkeypatch):
+    def stall(*_):
+        time.sleep(0.01)
+        raise pulsar.Timeout
+
+    monkeypatch.setattr(partition, "SECONDS_UNTIL_GONE", 1)
+    consumer = Mock(**{"_consumer.receive": stall, "get_last_message_id": stall})
+    stalled = partition.Partition(consumer, "/t", Position(), threading.Event(), Position((1, 1, 0), "cut"))
+    stalled.ask_for_end()
+
+    with pytest.raises(pulsar.Timeout):
+        wait_until(lambda: stalled.take() or stalled.settle(), "the cut")
+    stalled.stop()
+    assert stalled.position == Position()
