@@ -39,7 +39,7 @@ def insert_rows(model: type[Model], columns: Sequence[str], rows: Rows, tail: st
                 cursor.executemany(f"INSERT INTO {into} {select} {tail}", blocks)
             if rest := rows[whole:]:
                 cursor.executemany(f"INSERT INTO {into} VALUES {_places(len(columns))} {tail}", rest)
-        elif not tail:
+        elif not tail and bytes not in map(type, rows[0]):  # which COPY would spell out in hex
             with cursor.copy(f"COPY {into} FROM STDIN") as copy:
                 for row in rows:
                     copy.write_row(row)

@@ -3,6 +3,12 @@
 from django.db import migrations, models
 
 
+def store_uncompressed(apps, editor):
+    """Records are soon replaced, and PostgreSQL's compression would be most of the cost of writing them."""
+    if editor.connection.vendor == "postgresql":
+        editor.execute("ALTER TABLE cacher_staterecord ALTER value SET STORAGE EXTERNAL")
+
+
 class Migration(migrations.Migration):
     dependencies = [
         ("cacher", "0003_longer_state_keys"),
@@ -60,4 +66,5 @@ class Migration(migrations.Migration):
                 fields=("section", "key", "shard"), name="one_record_per_key_and_shard"
             ),
         ),
+        migrations.RunPython(store_uncompressed, migrations.RunPython.noop),
     ]

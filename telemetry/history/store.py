@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from django.db import connection, transaction
 
+from infrastructure.bulk import insert_rows
 from infrastructure.models.counters import Counter
 from telemetry.history.chunks import (
     JSON,
@@ -30,15 +31,8 @@ SEQUENCE_COUNTER = "history"
 MAX_FETCHED = 200  # chunks in one query
 MAX_FETCHED_BYTES = 2 * 1024 * 1024
 
-# Written out, because the ORM would cost a small commit more than all the rest of its history.
-_INSERT_CHUNK = (
-    'INSERT INTO history_chunk ("last", "first", topic_key, kind, size, first_received, last_received,'
-    ' "count", loose, format, summary, messages) VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)'
-)
-_INSERT_BLOCK = (
-    'INSERT INTO history_block (chunk, topic_key, earliest, latest, "count", size, may_repeat)'
-    " VALUES (%s, %s, %s, %s, %s, %s, TRUE)"
-)
+_REST_OF_CHUNK = ("first_received", "last_received", "count", "loose", "format", "summary", "messages")
+_BLOCK_COLUMNS = ("chunk", "topic_key", "earliest", "latest", "count", "size", "may_repeat")
 
 
 Order = Literal["sequence", "received", "newest first"]
@@ -90,10 +84,9 @@ def insert_chunks(chunks: Iterable[Packed], shift: int = 0) -> None:
     block_rows: list[tuple[Any, ...]] = []
     for (last, first, topic_key, kind, size), rest, blocks in chunks:
         chunk_rows.append((last + shift, first + shift, topic_key, kind, size, *rest))
-        block_rows += [(last + shift, topic_key, *block) for block in blocks]
-    with connection.cursor() as cursor:
-        cursor.executemany(_INSERT_CHUNK, chunk_rows)
-        cursor.executemany(_INSERT_BLOCK, block_rows)
+        block_rows += [(last + shift, topic_key, *block, True) for block in blocks]
+    insert_rows(StoredChunk, (*Address._fields, *_REST_OF_CHUNK), chunk_rows)
+    insert_rows(Block, _BLOCK_COLUMNS, block_rows)
 
 
 def newest_position() -> int:

@@ -1,6 +1,13 @@
 from django.db import migrations, models
 
 
+def store_as_given(apps, editor):
+    """These are compressed already, which PostgreSQL would otherwise find out at length for each."""
+    if editor.connection.vendor == 'postgresql':
+        editor.execute('ALTER TABLE history_chunk ALTER messages SET STORAGE EXTERNAL, ALTER summary SET STORAGE EXTERNAL')
+        editor.execute('ALTER TABLE history_block ALTER parquet SET STORAGE EXTERNAL')
+
+
 class Migration(migrations.Migration):
 
     dependencies = [
@@ -60,4 +67,5 @@ class Migration(migrations.Migration):
             model_name='block',
             index=models.Index(fields=['topic_key', 'latest', 'earliest', 'device_field', 'first_device', 'last_device'], name='history_block_bounds'),
         ),
+        migrations.RunPython(store_as_given, migrations.RunPython.noop),
     ]
