@@ -3,6 +3,12 @@
 from django.db import migrations, models
 
 
+def leave_room_for_updates(apps, editor):
+    """A row that is replaced within its page needs no new index entry and no vacuum, and costs under half."""
+    if editor.connection.vendor == "postgresql":
+        editor.execute("ALTER TABLE telemetry_lastvalues SET (fillfactor = 50)")
+
+
 class Migration(migrations.Migration):
     dependencies = [
         ("telemetry", "0006_schedule"),
@@ -32,4 +38,5 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
+        migrations.RunPython(leave_room_for_updates, migrations.RunPython.noop),
     ]
