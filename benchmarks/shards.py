@@ -45,6 +45,8 @@ _UNWRITTEN = "SELECT count(*) FROM cacher_staterecord WHERE section = 'cacher' A
 _IS_HELD = "SELECT NOT EXISTS (SELECT FROM telemetry_counter WHERE name = 'rules' FOR SHARE SKIP LOCKED)"
 _WAITING = """SELECT count(*) FILTER (WHERE wait_event_type = 'Lock') FROM pg_stat_activity
     WHERE datname = current_database() AND application_name LIKE 'tidegate cacher%'"""
+# One query, since two cachers leave no idle core to watch them from.
+_PROGRESS = f"SELECT ({_COUNTED}), ({_ALL_HAVE_READ}), ({_WAITING}), ({_IS_HELD})"
 
 
 class Drained(NamedTuple):
@@ -139,10 +141,13 @@ class Load:
             self.send(messages)
             own = each()  # only from here on do the cachers work
         started, waiting, held = time.perf_counter(), [], []
-        while self.ask(_COUNTED) < self.sent or not self.ask(_ALL_HAVE_READ):
-            waiting.append(self.ask(_WAITING) / len(self.cachers))
-            held.append(self.ask(_IS_HELD))
-            time.sleep(0.02)
+        while True:
+            [(counted, have_read, waiters, is_held)] = self._database.execute(_PROGRESS, prepare=True)
+            if counted >= self.sent and have_read:
+                break
+            waiting.append(waiters / len(self.cachers))
+            held.append(is_held)
+            time.sleep(0.04)
         seconds, scale = time.perf_counter() - started, 1e6 / MESSAGES
         wait_until(lambda: not self.ask(_UNWRITTEN), "the last values to be written")
         cachers = [(now - then) * scale for now, then in zip(each(), own, strict=True)]
