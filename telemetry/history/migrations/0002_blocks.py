@@ -1,7 +1,9 @@
+from typing import Any
+
 from django.db import migrations, models
 
 
-def store_as_given(apps, editor):
+def store_as_given(apps: Any, editor: Any) -> None:
     """These are compressed already, which PostgreSQL would otherwise find out at length for each."""
     if editor.connection.vendor == 'postgresql':
         editor.execute('ALTER TABLE history_chunk ALTER messages SET STORAGE EXTERNAL, ALTER summary SET STORAGE EXTERNAL')
