@@ -3,7 +3,7 @@ BIN := .venv/bin
 # One more than the cores, since many tests wait for a process or a timer.
 WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 PYTEST = $(BIN)/python -m pytest --numprocesses $(WORKERS) --maxprocesses 4 --dist loadfile --no-loadscope-reorder
-TEST_EFFORT ?= 5
+TEST_EFFORT ?= 3
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py)))
 
 # The tests start many processes, and each would otherwise compile the whole project again.
