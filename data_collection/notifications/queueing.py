@@ -83,19 +83,19 @@ def send_waiting() -> bool:
     """Moves on what has waited long enough: escalations, repeats, groups, and what was held back."""
     now = _now()
     due = EventProgress.objects.filter(due__isnull=False, due__lte=now)
-    if not due.exists():
+    if (first := due.order_by("due").values_list("due", flat=True).first()) is None:
         return False
     # A shard that is behind may have yet to record the event's end, its cause, or the rest of its group.
-    due = due.filter(due__lt=max(events_complete_before(), now - MAX_WAIT_FOR_SHARDS))
-    if not due.exists():
+    if first >= (complete := max(events_complete_before(), now - MAX_WAIT_FOR_SHARDS)):
         return False
+    due = due.filter(due__lt=complete)
     with transaction.atomic():
         _lock_as_a_cacher_does()
         progress = _read(due.order_by("due", "notification_id", "group")[:ROWS_AT_ONCE])
         if has_more := len(progress) == ROWS_AT_ONCE:
             _drop_last_group(progress)
         events = {event for event, _ in progress}
-        alarms = {alarm.id: alarm for alarm in _alarms(sorted(events))}
+        alarms = {alarm.id: alarm for alarm in _alarms(events)}
         by_route: dict[int, list[Alarm]] = defaultdict(list)
         for event, route in progress:
             if event in alarms:

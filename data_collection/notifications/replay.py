@@ -144,7 +144,7 @@ class _Replay:
                 events = self.held.pop((route, hold))
                 woken[route].update(one for one in events if self.progress[one, route].held == hold)
         for route, events in woken.items():
-            router.wake(route, [self.alarms[event] for event in sorted(events)])
+            router.wake(route, [self.alarms[event] for event in events])
         for (event, route), progress in () if self.is_finishing else router.changed.items():
             if progress.held:
                 self.held[route, progress.held].add(event)

@@ -241,7 +241,7 @@ class Router:
     def wake(self, route_id: int, alarms: Sequence[Alarm]) -> None:
         """For events whose wait is over, or whose hold may be."""
         if route := next((route for route in self.routing.routes if route.id == route_id), None):
-            self._move(route, _DUE, self._tell_gathered(route, alarms))
+            self._move(route, _DUE, self._tell_gathered(route, sorted(alarms)))
             return
         for alarm in alarms:
             key = alarm.id, route_id
@@ -306,7 +306,7 @@ class Router:
         decide = {FIRED: self._fired, _DUE: self._due}.get(cause)
         decided: dict[object, tuple[Progress | None, tuple[str, ...], list[tuple[str, Alarm]]]] = {}
         likes = self.routing.likes(alarm.device for alarm in alarms)
-        for alarm in alarms:
+        for alarm in sorted(alarms):  # a group's name is spelled as its first event's device has it
             key = alarm.id, route.id
             was = self.progress.get(key)
             alike = likes[alarm.device], alarm[2:], was

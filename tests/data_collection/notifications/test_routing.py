@@ -227,6 +227,21 @@ def test_a_group_has_one_repeat_however_its_events_came(site):
     assert site.told()[3:] == [(minute, "All", "north: 3 devices silent: still open") for minute in (61, 121)]
 
 
+@pytest.mark.parametrize("group_for", ["0s", "1m"])
+def test_a_groups_name_does_not_depend_on_the_order_of_rows(site, monkeypatch, group_for):
+    read, read_alarms = queueing._read, queueing.read_alarms
+    monkeypatch.setattr(queueing, "_read", lambda rows: dict(sorted(read(rows).items(), reverse=True)))
+    monkeypatch.setattr(queueing, "read_alarms", lambda rows: sorted(read_alarms(rows), reverse=True))
+    site.notify("All", group_by="site", group_for=group_for, repeat="1h")
+    events = site.fire("p1", "p2")
+    site.go_to(70)
+    site.end(events)
+    site.go_to(72)
+    assert [title for *_, title in site.told()] == [
+        f"north: 2 devices silent{state}" for state in ("", ": still open", ": ended")
+    ]
+
+
 def test_an_event_with_no_end_is_repeated_for_a_day(site):
     site.notify("Crew", repeat="10h")
     site.fire("p1", stays_open=False)
