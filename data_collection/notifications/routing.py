@@ -265,7 +265,7 @@ class Router:
                 self._pace(message)
             elif len(message.notices) > MAX_LISTED:
                 message.room = 1
-        return list(self._messages.values())
+        return [self._messages[key] for key in sorted(self._messages)]
 
     def _tell_gathered(self, route: Route, alarms: Sequence[Alarm]) -> list[Alarm]:
         """Moves each group on as one, and returns the events that need a look at their own device.
