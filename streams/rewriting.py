@@ -19,7 +19,7 @@ from streams.models import EVERY_FIELD, Stream
 from streams.windows.grouping import groupings
 from streams.windows.recomputing import messages_in, recompute
 from streams.windows.windowed import DEFAULT_WAIT
-from telemetry.history.completeness import history_complete_before
+from telemetry.bus.shards import history_complete_before
 from telemetry.history.reading import read_batches, read_records
 from telemetry.history.writing import correct_rows
 from telemetry.messages import Batch, Message, Payload

@@ -42,8 +42,8 @@ from infrastructure.outbox.models import Delivery
 from infrastructure.outbox.queue import enqueue
 from infrastructure.storable import storable_json
 from infrastructure.times import SECOND, from_datetime, to_datetime
+from telemetry.bus.shards import events_complete_before, is_split
 from telemetry.devices import DeviceSettings
-from telemetry.history.completeness import events_complete_before, is_split
 from telemetry.models.devices import attributes_of
 
 ROWS_AT_ONCE = 25_000

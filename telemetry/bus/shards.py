@@ -40,6 +40,24 @@ def all_committed_to() -> int:
     return min((int(bytes(clock)) for clock in clocks.values_list("value", flat=True)), default=NEVER)
 
 
+def is_split() -> bool:
+    return apps.get_model("cacher", "Lease").objects.filter(pk__gt=MAIN_SHARD).exists()
+
+
+def history_complete_before() -> int:
+    """An arrival time. Past it, a shard that is behind would pass for devices that are silent.
+
+    A cacher that is alone commits in order of arrival and leaves no gap, so then it is NEVER.
+    """
+    return max(all_committed_to(), 0) if is_split() else NEVER
+
+
+def events_complete_before() -> int:
+    """The event shard commits only when it has work, so its heartbeat says how far it is."""
+    of_events = apps.get_model("cacher", "Heartbeat").objects.filter(pk__lt=MAIN_SHARD)
+    return min([history_complete_before(), *of_events.values_list("read_up_to", flat=True)])
+
+
 def read_to_name(shard: int) -> str:
     return READ_TO if shard == MAIN_SHARD else f"{READ_TO} {shard}"
 

@@ -171,7 +171,7 @@ def _is_slip(one: str, other: str) -> bool:
 
 def on_history(file: RulesFile, start: int, end: int, until: int | None) -> Findings:
     """Needs the database. A topic's stored settings serve where the rules file has none."""
-    from telemetry.history.completeness import history_complete_before
+    from telemetry.bus.shards import history_complete_before
     from telemetry.history.replay import replay
     from telemetry.models import Topic
 

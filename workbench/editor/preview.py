@@ -14,9 +14,9 @@ from data_collection.notifications.replay import Changes
 from data_collection.trigger_rule import TriggerRule
 from infrastructure.errors import InputError
 from infrastructure.times import EARLIEST
+from telemetry.bus.shards import history_complete_before
 from telemetry.expressions import Kind
 from telemetry.files.options import ReadOptions
-from telemetry.history.completeness import history_complete_before
 from telemetry.messages import Batch, OutageMark
 from telemetry.models import Device
 from workbench.backtest.field_check import FieldCheck

@@ -16,10 +16,10 @@ from data_collection.firing.trigger import TraceStep
 from data_collection.models import Event
 from data_collection.trigger_rule import EVERY, TriggerRule
 from infrastructure.times import EARLIEST, HOUR, NEVER, from_datetime, to_datetime
+from telemetry.bus.shards import history_complete_before
 from telemetry.devices import device_name
 from telemetry.expressions import Kind
 from telemetry.fields import ABSENT, read_field
-from telemetry.history.completeness import history_complete_before
 from telemetry.messages import Batch, Message, OutageMark
 from telemetry.models import LastValues
 from telemetry.outages import Outage

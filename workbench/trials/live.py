@@ -14,7 +14,7 @@ from typing import Any
 
 from data_collection.models import Trial
 from infrastructure.times import NEVER, SECOND
-from telemetry.history.completeness import history_complete_before
+from telemetry.bus.shards import history_complete_before
 from telemetry.history.models import Kind, StoredChunk
 from telemetry.history.reading import read_records
 from telemetry.history.replay import batches_after
