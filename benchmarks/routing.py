@@ -2,14 +2,15 @@
 
     python -m benchmarks.routing [DEVICES_A_SITE]
 
-Each device fires once. The figures are CPU time, of the cacher's and the worker's parts together.
-It makes a database of its own: SQLite, or a test database on the server in DATABASE_URL.
+Each device fires once. The figures are CPU time, of the cacher's and the worker's parts together, and the best of
+three rounds. Each has a process and a database of its own: SQLite, or a test database on the server in DATABASE_URL.
 """
 
 import os
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
 from pathlib import Path
 from unittest.mock import patch
@@ -75,7 +76,7 @@ def deliver(receiver):
     return len(receiver.posts)
 
 
-def compare(devices, home, receiver):
+def compare(names, devices, home, receiver):
     from cacher.live import Cacher
     from data_collection.notifications.models import Notification
     from infrastructure.gc_tuning import expect_batches
@@ -92,20 +93,18 @@ def compare(devices, home, receiver):
     cacher, costs, sent = Cacher(), {}, {}
     assert cacher.start()
     url = f"json://127.0.0.1:{receiver.port}"
-    for case, (name, notifications) in enumerate(CASES.items()):
-        for number, settings in enumerate(notifications):
+    for case, name in enumerate(names):
+        for number, settings in enumerate(CASES[name]):
             Notification.objects.create(name=str(number), service_url=url, **settings)
         expect_batches()  # each time, so that no case pays for searching what an earlier one left
         costs[name] = storm(cacher, devices, f"/m{case}")
         sent[name] = deliver(receiver)
         Notification.objects.all().delete()
     cacher.close()
-    print(f"{devices:,} events over {SITES:,} sites\n{'':16} {'CPU s':>6} {'ratio':>6} {'messages':>9}")
-    for name, seconds in costs.items():
-        print(f"{name:16} {seconds:6.2f} {seconds / costs['without routing']:6.2f} {sent[name]:9,}")
+    return costs, sent
 
 
-def main(devices, home):
+def one_round(names, devices, home):
     os.environ.update(TIDEGATE_HOME=home, DJANGO_SETTINGS_MODULE="config.settings")
     import django
     from django.db import connection
@@ -117,11 +116,22 @@ def main(devices, home):
     connection.creation.create_test_db(verbosity=0, autoclobber=True, serialize=False)
     try:
         with Receiver() as receiver:
-            compare(devices, home, receiver)
+            return compare(names, devices, home, receiver)
     finally:
         connection.creation.destroy_test_db(name, verbosity=0)
 
 
+def main(devices):
+    best, names = dict.fromkeys(CASES, float("inf")), list(CASES)
+    for first in range(len(names)):  # each case comes first once, since later ones meet a fuller database
+        order = names[first:] + names[:first]
+        with tempfile.TemporaryDirectory() as home, ProcessPoolExecutor(1) as process:
+            costs, sent = process.submit(one_round, order, devices, home).result()
+        best = {name: min(best[name], costs[name]) for name in CASES}
+    print(f"{devices:,} events over {SITES:,} sites\n{'':16} {'CPU s':>6} {'ratio':>6} {'messages':>9}")
+    for name, seconds in best.items():
+        print(f"{name:16} {seconds:6.2f} {seconds / best['without routing']:6.2f} {sent[name]:9,}")
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        main(SITES * (int(sys.argv[1]) if sys.argv[1:] else 100), folder)
+    main(SITES * (int(sys.argv[1]) if sys.argv[1:] else 100))
